@@ -1,0 +1,1 @@
+"""The types and the few pieces of mathematics that every other package shares."""

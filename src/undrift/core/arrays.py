@@ -1,0 +1,65 @@
+"""Array types, and the base of the checked, frozen types that go into files."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    GetPydanticSchema,
+    PlainSerializer,
+    PlainValidator,
+    ValidationError,
+)
+from pydantic_core import core_schema
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+Triad = Literal["gyro", "accel"]
+TRIADS: dict[Triad, slice] = {"gyro": slice(0, 3), "accel": slice(3, 6)}
+"""Where each triad sits in a six-vector."""
+
+
+def frozen_array(value: Any, *shape: int | None) -> Floats:
+    """A read-only, finite float64 copy of the given shape, in which None is any length."""
+    try:
+        array = np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise ValueError("must be an array of numbers") from None
+    if array.ndim != len(shape) or any(
+        n not in (None, m) for n, m in zip(shape, array.shape, strict=True)
+    ):
+        raise ValueError(f"must have shape {shape}, not {array.shape}".replace("None", "n"))
+    if not np.isfinite(array).all():
+        raise ValueError("must be finite")
+    array.flags.writeable = False
+    return array
+
+
+def _shaped(*shape: int | None) -> PlainValidator:
+    return PlainValidator(lambda value: frozen_array(value, *shape))
+
+
+_Array = Annotated[Floats, GetPydanticSchema(lambda *_: core_schema.any_schema())]
+_AS_LIST = PlainSerializer(lambda array: array.tolist())
+Vector3 = Annotated[_Array, _shaped(3), _AS_LIST]
+Matrix3 = Annotated[_Array, _shaped(3, 3), _AS_LIST]
+Vector = Annotated[_Array, _shaped(None), _AS_LIST]
+Matrix = Annotated[_Array, _shaped(None, None), _AS_LIST]
+
+
+class Checked(BaseModel):
+    """Frozen, checked on construction, and strict about unknown fields."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def first_fault(error: ValidationError) -> str:
+    """The first thing that pydantic objects to, as `field: what is wrong`."""
+    fault = error.errors()[0]
+    message = fault["msg"].removeprefix("Value error, ")
+    field = ".".join(map(str, fault["loc"]))
+    return f"{field}: {message}" if field else message

@@ -1,0 +1,122 @@
+"""Everything that `fit` learns about one IMU: the content of a calibration file."""
+
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from undrift.core.arrays import Checked, Triad, Vector3
+from undrift.core.network import Network
+from undrift.core.sensor import SensorModel
+from undrift.core.units import LogFormat
+
+STAGES = ("classical", "rest", "network")
+
+WINDOW = 10
+"""Blocks in the window over which stillness is judged: a second, on all but slow logs."""
+
+REST_GATE = 4.0
+"""A still reading more than this many sigmas from the expected bias is a slow rotation."""
+
+
+class RestModel(Checked):
+    """What the rest stage needs to know. Spreads are standard deviations of block means."""
+
+    gyro_limit: PositiveFloat
+    """rad/s: the largest spread, as a norm over the axes, that counts as still."""
+    accel_limit: PositiveFloat
+    """m/s²: the same for specific force."""
+    noise: Vector3
+    """rad/s: the gyro's spread at its stillest."""
+    bias_spread: Vector3
+    """rad/s: one sigma of the bias that the classical stage leaves, which is the prior."""
+    bias_walk: Vector3
+    """rad/s/√s: how fast that bias wanders."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(*self.noise, *self.bias_spread, *self.bias_walk) <= 0:
+            raise ValueError("noise, bias_spread and bias_walk must be positive")
+        return self
+
+
+class Estimate(Checked):
+    """One classical parameter, as a departure from a perfect sensor."""
+
+    group: str
+    axis: str
+    unit: str
+    value: float
+    sigma: float | None
+    """One standard deviation; None where the parameter was unobservable and left at zero."""
+
+
+class Score(Checked):
+    """One triad's RMS error on data left out of the fit, in rad/s or m/s², stage by stage."""
+
+    raw: float
+    classical: float
+    rest: float
+    network: float | None = None
+    """With the network as trained, whether or not it was kept."""
+    network_kept: bool = False
+
+
+class Curve(Checked):
+    """One triad's error during training, as a share of the error with no network."""
+
+    steps: tuple[int, ...]
+    training: tuple[float, ...]
+    held_out: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.steps) == len(self.training) == len(self.held_out):
+            raise ValueError("steps, training and held_out must be equally long")
+        return self
+
+
+class Validation(Checked):
+    """How the chain did on data that was left out."""
+
+    split: Literal["recordings", "blocks"]
+    folds: int
+    scores: dict[Triad, Score]
+    curves: dict[Triad, Curve] = {}
+    steps: int = 0
+    """The training steps after which the held-out error was least."""
+
+
+class Source(Checked):
+    """A recording that went into the fit."""
+
+    name: str
+    sha256: str
+    """Of its samples, as little-endian float64 in SI."""
+    sketch: tuple[int, ...] = Field(max_length=1024)
+    """Hashes of a few short runs of samples, by which a part or a copy is recognised."""
+    duration_s: float
+    rest_s: float
+    reference_s: float
+    format: LogFormat | None
+    notes: tuple[str, ...]
+
+
+class Calibration(Checked):
+    """The three stages, and what is known about their quality."""
+
+    model: SensorModel
+    block_s: PositiveFloat
+    """The rest stage and the network advance once in this many seconds."""
+    rest: RestModel
+    estimates: tuple[Estimate, ...] = ()
+    advice: tuple[str, ...] = ()
+    """What to record next."""
+    validation: Validation | None = None
+    sources: tuple[Source, ...] = ()
+    seed: int = 0
+    network: Network | None = None
+
+    @property
+    def formats(self) -> list[LogFormat]:
+        """How the training logs were read."""
+        return [source.format for source in self.sources if source.format]

@@ -1,0 +1,46 @@
+"""What `evaluate` finds. Angles are in degrees here, as their names say; the rest is SI."""
+
+from pydantic import Field
+
+from undrift.core.arrays import Checked, Matrix, Vector, Vector3
+
+LABELS = {"raw": "raw", "classical": "classical", "rest": "+rest", "network": "+network"}
+"""The columns of an evaluation. Each includes the stages before it."""
+
+
+class Residual(Checked):
+    """One triad's errors against the evidence, each averaged over a window, in body axes."""
+
+    mean: Vector3
+    spread: Vector3
+    t: Vector = Field(exclude=True)
+    values: Matrix = Field(exclude=True)
+
+
+class StageScore(Checked):
+    """The first four need a reference."""
+
+    attitude_rmse_deg: float | None = None
+    attitude_1s_deg: float | None = None
+    velocity_1s_mps: float | None = None
+    position_1s_m: float | None = None
+    gyro: Residual
+    accel: Residual
+    attitude_trace: Matrix | None = Field(None, exclude=True)
+    """(n, 2) seconds and degrees."""
+
+
+class RecordingScore(Checked):
+    name: str
+    used_in_training: bool
+    """Whether any of its samples were."""
+    duration_s: float
+    window_s: float
+    notes: tuple[str, ...]
+    stages: dict[str, StageScore]
+
+
+class Evaluation(Checked):
+    recordings: tuple[RecordingScore, ...]
+    held_out_attitude_rmse_deg: dict[str, float] | None
+    """By stage: the mean over the recordings that have a reference and were not trained on."""

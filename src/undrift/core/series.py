@@ -1,0 +1,128 @@
+"""Operations on time series.
+
+The causal ones carry their state between calls and add in a fixed order, so that any
+split of a log into chunks gives the same bits.
+"""
+
+import numpy as np
+from numba import njit
+from scipy.integrate import cumulative_trapezoid
+
+from undrift.core.arrays import Floats, Ints
+
+
+def integral(t: Floats, x: Floats) -> Floats:
+    """The running integral of (n, m) samples, from zero."""
+    return np.asarray(cumulative_trapezoid(x, t, axis=0, initial=0), dtype=np.float64)
+
+
+def interpolate(at: Floats, t: Floats, x: Floats) -> Floats:
+    """(n, m) samples, linearly interpolated to other times."""
+    return np.column_stack([np.interp(at, t, column) for column in x.T])
+
+
+def nearest(t: Floats, at: Floats) -> Ints:
+    """The index of the time in `t` that is closest to each of `at`."""
+    after = np.clip(np.searchsorted(t, at), 1, len(t) - 1)
+    return np.asarray(after - (at - t[after - 1] < t[after] - at))
+
+
+@njit(cache=True)
+def transform(matrix: Floats, x: Floats) -> Floats:
+    """`x @ matrix.T`, rounded the same way however many rows x has, which BLAS is not."""
+    columns = np.ascontiguousarray(matrix.T)
+    out = np.zeros((len(x), len(matrix)))
+    for k in range(len(x)):
+        for j in range(len(columns)):
+            for i in range(len(matrix)):
+                out[k, i] += columns[j, i] * x[k, j]
+    return out
+
+
+@njit(cache=True)
+def _lead(t: Floats, x: Floats, lags: Floats, last: Floats, lagged: Floats) -> Floats:
+    out = np.empty((len(t), len(lags)))
+    for k in range(len(t)):
+        for j in range(len(lags)):
+            lagged[j] = x[k] + (lagged[j] - x[k]) * np.exp((last[0] - t[k]) / lags[j])
+            out[k, j] = x[k] - lagged[j]
+        last[0] = t[k]
+    return out
+
+
+class Lags:
+    """How far a signal is ahead of first-order lags of itself, which start settled."""
+
+    def __init__(self, seconds: Floats) -> None:
+        self._seconds = np.array(seconds, dtype=np.float64)
+        self._last = np.array([-np.inf])
+        self._lagged = np.zeros(len(seconds))
+
+    def __call__(self, t: Floats, x: Floats) -> Floats:
+        return _lead(t, x, self._seconds, self._last, self._lagged)
+
+
+@njit(cache=True)
+def _gather(
+    t: Floats, x: Floats, period: float, state: Floats, total: Floats
+) -> tuple[Floats, Floats, Ints]:
+    origin, block, count = state
+    if count == 0:
+        origin = t[0]
+    most = min(len(t), int((t[-1] - origin) / period - block) + 2)
+    means, starts = np.empty((most, x.shape[1])), np.empty(most)
+    closed = np.empty(len(t), np.int64)
+    n = 0
+    for k in range(len(t)):
+        # The allowance keeps a sample that is due on a boundary from rounding to either side.
+        now = np.floor((t[k] - origin) / period + 1e-3)
+        if now > block:
+            means[n], starts[n] = total / count, block * period
+            n += 1
+            total[:] = 0.0
+            block, count = now, 0.0
+        for j in range(x.shape[1]):
+            total[j] += x[k, j]
+        count += 1
+        closed[k] = n
+    state[:] = origin, block, count
+    return means[:n], starts[:n], closed
+
+
+class Blocks:
+    """Means over consecutive spans of `period` seconds. A span with no samples gives no block."""
+
+    def __init__(self, period: float, width: int) -> None:
+        self._period = period
+        self._state = np.zeros(3)
+        self._total = np.zeros(width)
+
+    def __call__(self, t: Floats, x: Floats) -> tuple[Floats, Floats, Ints]:
+        """The blocks that these samples close: their means, their start times since the first
+        sample, and how many of them had closed when each sample arrived."""
+        return _gather(t, x, self._period, self._state, self._total)
+
+
+class Grid:
+    """The blocks of a whole log, exactly as `Blocks` cuts them, the last open one included."""
+
+    def __init__(self, t: Floats, period: float) -> None:
+        self.period = period
+        self.index = Blocks(period, 0)(t, np.empty((len(t), 0)))[2]
+        """(n,) each sample's block."""
+        self.first = np.flatnonzero(np.diff(self.index, prepend=-1))
+        """Each block's first sample."""
+        self.edges = np.append(t[self.first], 2 * t[-1] - t[-2])
+        """Block k lasts from `edges[k]` to `edges[k + 1]`."""
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def mean(self, x: Floats) -> Floats:
+        """(n, m) samples to (blocks, m) means."""
+        return np.asarray(np.add.reduceat(x, self.first) / np.bincount(self.index)[:, None])
+
+
+def block_period(step: float) -> float:
+    """Seconds in a block: a tenth, or two samples of a slow log."""
+    return max(0.1, round(2 * step, 2))

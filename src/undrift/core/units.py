@@ -1,0 +1,32 @@
+"""The units that logs come in. Only `undrift.io` converts them."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat
+
+from undrift.core.arrays import Checked
+
+GyroUnit = Literal["rad/s", "deg/s", "counts"]
+AccelUnit = Literal["m/s2", "g", "counts"]
+TimeUnit = Literal["s", "ms", "us", "ns"]
+
+
+class Units(Checked):
+    """A log's units, as far as they are known."""
+
+    gyro_unit: GyroUnit | None = None
+    accel_unit: AccelUnit | None = None
+    time_unit: TimeUnit | None = None
+    gyro_counts: PositiveFloat | None = None
+    """Counts per °/s."""
+    accel_counts: PositiveFloat | None = None
+    """Counts per g."""
+
+
+class LogFormat(Checked):
+    """The units that a file with these column names was read in."""
+
+    columns: tuple[str, ...]
+    units: Units
+    corrected: bool = False
+    """Whether `apply` wrote the file."""

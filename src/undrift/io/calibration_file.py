@@ -1,0 +1,59 @@
+"""The calibration file: one JSON document."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from undrift.core.arrays import first_fault
+from undrift.core.calibration import Calibration
+from undrift.core.errors import UndriftError, about
+from undrift.core.files import atomic
+
+FORMAT = "undrift calibration"
+VERSION = 1
+UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
+LARGEST_FILE = 64 << 20
+
+_LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
+
+
+def save_calibration(calibration: Calibration, path: str | os.PathLike[str]) -> None:
+    document = {"format": FORMAT, "version": VERSION, "units": UNITS}
+    text = json.dumps(document | calibration.model_dump(mode="json"), indent=1)
+    text = _LIST_OF_NUMBERS.sub(lambda numbers: "".join(numbers[0].split()), text)
+    with atomic(Path(path)) as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+
+
+def load_calibration(path: str | os.PathLike[str]) -> Calibration:
+    path = Path(path)
+    damaged = "damaged calibration file ({}). Restore it, or run `undrift fit` again."
+    with about(path):
+        if path.stat().st_size > LARGEST_FILE:
+            raise UndriftError(f"not a calibration file: larger than {LARGEST_FILE >> 20} MiB")
+        try:
+            document = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise UndriftError(damaged.format(f"not JSON: {error}")) from None
+        if not isinstance(document, dict) or document.pop("format", None) != FORMAT:
+            raise UndriftError("not a calibration file written by `undrift fit`")
+        version = document.pop("version", None)
+        if isinstance(version, int) and version > VERSION:
+            raise UndriftError(
+                f"written by a newer undrift, in format version {version}; this one reads up "
+                f"to version {VERSION}. Upgrade undrift."
+            )
+        if version != VERSION or document.pop("units", None) != UNITS:
+            raise UndriftError(damaged.format("unknown version or units"))
+        try:
+            calibration = Calibration.model_validate(document)
+        except ValidationError as error:
+            raise UndriftError(damaged.format(first_fault(error))) from None
+        # Defaults serve programs that build a model. In a file, an absent field is a lost one.
+        for part in (calibration, calibration.model):
+            if lost := set(type(part).model_fields) - part.model_fields_set:
+                raise UndriftError(damaged.format(f"{min(lost)} is missing"))
+        return calibration

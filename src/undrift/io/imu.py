@@ -1,0 +1,179 @@
+"""Read an IMU log from delimited text, into SI."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
+from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
+from undrift.io import physics
+from undrift.io.clock import read_stamps, repair
+from undrift.io.headers import ACCEL, GYRO, find_columns
+from undrift.io.options import ReadOptions
+from undrift.io.table import Table, read_table
+
+CORRECTED_HEADERS = {("t", *GYRO, *ACCEL, *temp, "status") for temp in [(), ("temp",)]}
+"""What `apply` writes."""
+SI = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="s")
+
+_Columns = dict[str, tuple[int, str | None]]
+_UNIT_OF = {
+    "gyro_unit": (GYRO, get_args(GyroUnit)),
+    "accel_unit": (ACCEL, get_args(AccelUnit)),
+    "time_unit": (("t",), get_args(TimeUnit)),
+}
+
+
+def read_imu(
+    path: Path, options: ReadOptions, usual: Units | None = None, known: Sequence[LogFormat] = ()
+) -> tuple[ImuLog, LogFormat, list[str]]:
+    """The log, how it was read, and notes on every inference and repair.
+
+    A unit comes from the header or the options; failing those, from `usual`, or from a `known`
+    format with the same columns; failing those, from physics.
+    """
+    table = read_table(path)
+    names = table.header or options.columns or ()
+    columns = find_columns(table.header, table.cells.width, options.columns)
+    corrected = names in CORRECTED_HEADERS and options.gyro_unit is None
+    remembered = {f.units for f in known if f.columns == names and not f.corrected}
+    if corrected:
+        usual = SI
+    elif usual is None and len(remembered) == 1:
+        usual = remembered.pop()
+    units = _stated_units(columns, options, usual or Units())
+
+    samples = table.numbers([columns[role][0] for role in GYRO + ACCEL])
+    stamps, valid, time_unit = _stamps(table, columns, units.time_unit, options.rate)
+    # No sensor reads 1e10, in any unit, or exactly zero on all six axes.
+    valid = valid & (np.abs(samples) < 1e10).all(axis=1) & samples.any(axis=1)
+    notes = []
+    if dropped := table.broken + int(np.sum(~valid)):
+        notes.append(f"rows dropped as incomplete, non-finite or all zero: {dropped}")
+    if dropped > valid.sum():
+        raise UndriftError(f"only {valid.sum()} of {dropped + valid.sum()} rows hold valid numbers")
+    order, stamps, repairs = repair(stamps[valid])
+    rows = np.flatnonzero(valid)[order]
+    t = (stamps - stamps[0]) / 1e9
+    if time_unit and not units.time_unit:
+        notes.append(f"time read as {time_unit}, judging by its steps")
+
+    gyro, accel, units = _to_si(
+        t, samples[rows], units.model_copy(update={"time_unit": time_unit}), notes
+    )
+    temp = _temperature(table, columns["temp"], rows, notes) if "temp" in columns else None
+    log = ImuLog(t, gyro, accel, temp, int(stamps[0]))
+    if options.rate and abs(options.rate * log.step - 1) > 0.05:
+        raise UndriftError(
+            f"--rate says {options.rate:g} Hz, and the time column {1 / log.step:.4g} Hz. "
+            "Drop --rate, or skip that column with --columns."
+        )
+    if log.stretch[-1]:
+        notes.append(f"gaps in the log: {log.stretch[-1]}, the longest {np.diff(t).max():.3g} s")
+    return log, LogFormat(columns=names, units=units, corrected=corrected), notes + repairs
+
+
+def _stated_units(columns: _Columns, options: ReadOptions, usual: Units) -> Units:
+    """With --columns the options overrule the header. Without, the two must agree."""
+    units: dict[str, Any] = {}
+    for field, (roles, choices) in _UNIT_OF.items():
+        option, given = "--" + field.replace("_", "-"), getattr(options, field)
+        stated = {unit for role in roles if role in columns and (unit := columns[role][1])}
+        if given and (options.columns or not stated & set(choices) or stated == {given}):
+            units[field] = given
+        elif len(stated) > 1 or not stated <= set(choices):
+            raise UndriftError(
+                f"the header's unit for {', '.join(roles)} is {' and '.join(map(repr, sorted(stated)))}, "
+                f"not one of {', '.join(choices)}. Give {option}."
+            )
+        elif given:
+            raise UndriftError(
+                f"the header says {stated.pop()}, and {option} says {given}. "
+                f"Drop {option}, or add --columns to overrule the header."
+            )
+        else:
+            units[field] = stated.pop() if stated else getattr(usual, field)
+    for field in ("gyro_counts", "accel_counts"):
+        units[field] = getattr(options, field) or getattr(usual, field)
+    return Units(**units)
+
+
+def _stamps(
+    table: Table, columns: _Columns, unit: TimeUnit | None, rate: float | None
+) -> tuple[Ints, Mask, TimeUnit | None]:
+    if "t" in columns:
+        return read_stamps(table, columns["t"][0], unit)
+    if rate is None:
+        raise UndriftError(
+            "no time column was recognised. Give --rate in Hz, or name the column with --columns."
+        )
+    stamps = np.round(table.line * (1e9 / rate)).astype(np.int64)
+    return stamps, np.ones(len(stamps), dtype=bool), None
+
+
+def _per_count(triad: str, counts: float | None, per: str) -> float:
+    if counts is None:
+        raise UndriftError(
+            f"the {triad} is in counts. Give --{triad}-counts, the datasheet's counts per {per}."
+        )
+    return 1 / counts
+
+
+def _to_si(
+    t: Floats, samples: Floats, units: Units, notes: list[str]
+) -> tuple[Floats, Floats, Units]:
+    gyro, accel = samples[:, :3], samples[:, 3:]
+    for triad, values in (("gyro", gyro), ("accelerometer", accel)):
+        steady = np.ptp(values, axis=0) == 0
+        noisy = (np.diff(values, axis=0) != 0).mean(axis=0) > 0.5
+        if len(t) > 100 and steady.sum() == 1 and noisy.sum() == 2:
+            notes.append(f"the {triad}'s {'xyz'[steady.argmax()]} never changes: is it dead?")
+
+    if (accel_unit := units.accel_unit) is None:
+        accel_unit = physics.settle_accel_unit(accel)
+        notes.append(f"accelerometer read as {accel_unit}, judging by gravity")
+    if accel_unit != "m/s2":
+        in_g = 1 if accel_unit == "g" else _per_count("accel", units.accel_counts, "g")
+        accel = accel * (in_g * STANDARD_GRAVITY)
+    physics.check_accel(accel, accel_unit)
+
+    gain = physics.gyro_gain(t, gyro, accel)
+    if (gyro_unit := units.gyro_unit) is None:
+        gyro_unit = physics.settle_gyro_unit(gain)
+        notes.append(f"gyro read as {gyro_unit}, judging by how gravity turns")
+    if gyro_unit != "rad/s":
+        in_degrees = 1 if gyro_unit == "deg/s" else _per_count("gyro", units.gyro_counts, "°/s")
+        gyro, gain = np.radians(gyro * in_degrees), gain and np.radians(gain * in_degrees)
+    physics.check_gyro(gyro, gain, gyro_unit)
+    return gyro, accel, units.model_copy(update={"gyro_unit": gyro_unit, "accel_unit": accel_unit})
+
+
+def _temperature(
+    table: Table, column: tuple[int, str | None], rows: Ints, notes: list[str]
+) -> Floats | None:
+    """In °C. It is often sampled less often than motion, so a missing value holds the last."""
+    temp, unit = table.numbers([column[0]])[rows, 0], column[1]
+    if unit == "K":
+        temp = temp - 273.15
+    elif unit == "F":
+        temp = (temp - 32) / 1.8
+    present = np.isfinite(temp)
+    if not present.any():
+        notes.append("the temperature column holds no numbers, and is ignored")
+        return None
+    valid = present & (temp > -100) & (temp < 200)
+    if 2 * valid.sum() < present.sum():
+        raise UndriftError(
+            f"temperatures near {np.median(temp[present]):.4g} are not in °C. Put [K] or [F] "
+            "in the column's name, or skip it with --columns."
+        )
+    if not valid.all():
+        notes.append(f"missing temperatures filled with the last one: {np.sum(~valid)}")
+    return np.asarray(
+        temp[np.maximum.accumulate(np.where(valid, np.arange(len(temp)), valid.argmax()))]
+    )

@@ -1,0 +1,60 @@
+"""Write files whole or not at all, and never over an input."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from undrift.core.arrays import Floats, Ints
+from undrift.core.errors import UndriftError
+from undrift.core.files import atomic
+from undrift.core.logs import ImuLog, Trajectory
+from undrift.io.headers import ACCEL, GYRO
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    """Refuse, before any work is done, outputs that cannot or must not be written."""
+    paths = [path for path in outputs if path is not None]
+    existing = [path for path in inputs if path.exists()]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UndriftError(f"{paths[-1]}: named for two outputs")
+    for path in paths:
+        if path.exists() and not path.is_file():
+            raise UndriftError(f"{path}: is not a regular file. Name a file to write.")
+        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+            raise UndriftError(f"{path}: its folder does not exist, or cannot be written to")
+        if path.exists() and any(path.samefile(source) for source in existing):
+            raise UndriftError(f"{path}: is an input, and will not be overwritten")
+
+
+def _seconds(epoch_ns: int, t: Floats) -> pl.Series:
+    """Exact decimal seconds."""
+    stamps = pl.Series(epoch_ns + np.round(t * 1e9).astype(np.int64))
+    return stamps.cast(pl.Decimal(38, 9)) / 10**9
+
+
+def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
+    """With a status, the table that `apply` writes; without, a raw log that states its units."""
+    columns = {"t [s]": _seconds(log.epoch_ns, log.t)}
+    for roles, unit, values in ((GYRO, "rad/s", log.gyro), (ACCEL, "m/s2", log.accel)):
+        columns |= {f"{r} [{unit}]": pl.Series(x) for r, x in zip(roles, values.T, strict=True)}
+    if log.temp is not None:
+        columns["temp [C]"] = pl.Series(log.temp)
+    table = pl.DataFrame(columns)
+    if status is None:
+        return table
+    return table.rename(lambda name: name.split()[0]).with_columns(status=pl.Series(status))
+
+
+def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
+    with atomic(path) as temporary:
+        log_table(log, status).write_csv(temporary)
+
+
+def write_tum(path: Path, trajectory: Trajectory) -> None:
+    poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
+    poses.insert_column(0, _seconds(trajectory.epoch_ns, trajectory.t).rename("t"))
+    with atomic(path) as temporary:
+        poses.write_csv(temporary, separator=" ", include_header=False, float_precision=9)

@@ -1,0 +1,1 @@
+"""Training the residual network. The only package that imports torch."""

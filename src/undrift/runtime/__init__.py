@@ -1,0 +1,1 @@
+"""The causal correction chain. It needs no reference and no training library."""

@@ -1,0 +1,91 @@
+"""A consumer-grade IMU on a rig with motion capture, in changing temperature."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats
+from undrift.core.logs import Recording, Trajectory
+from undrift.core.sensor import SensorModel, Thermal
+from undrift.simulate.motion import tumble
+
+
+def _six(gyro: float, accel: float) -> Floats:
+    return np.repeat([gyro, accel], 3)
+
+
+@dataclass(frozen=True, eq=False)
+class Sensor:
+    """A `SensorModel`, and the errors that it cannot hold. Six-vectors are in SI."""
+
+    model: SensorModel = field(default_factory=SensorModel)
+    noise_density: Floats = field(default_factory=lambda: _six(1.2e-4, 1.5e-3))
+    turn_on: Floats = field(default_factory=lambda: _six(1e-3, 3e-3))
+    """One sigma of the bias drawn at each power-up."""
+    hysteresis: Floats = field(default_factory=lambda: np.zeros(6))
+    """The bias added while warming, and subtracted while cooling."""
+    hysteresis_width: float = 2.0
+    """°C over which that swings about after temperature turns."""
+
+
+def consumer_sensor(rng: np.random.Generator, hysteresis: bool = True) -> Sensor:
+    """Errors drawn at the sizes that datasheets of phone-grade parts give."""
+    per_term = np.array([1, 0.01, 1e-4, 0.5]) * _six(3e-4, 3e-3)[:, None]
+    model = SensorModel(
+        gyro_matrix=np.eye(3) + rng.normal(0, 0.01, (3, 3)),
+        gyro_bias=rng.normal(0, 0.015, 3),
+        g_sensitivity=rng.normal(0, 1e-4, (3, 3)),
+        accel_matrix=np.eye(3) + rng.normal(0, 0.01, (3, 3)),
+        accel_bias=rng.normal(0, 0.2, 3),
+        thermal=Thermal(
+            low=-40,
+            high=85,
+            reference=25,
+            lags=np.array([100.0]),
+            coefficients=rng.normal(0, per_term),
+        ),
+    )
+    loop = _six(1.5e-3, 0.02) * rng.choice([-1, 1], 6) * rng.uniform(0.7, 1.3, 6)
+    return Sensor(model, hysteresis=loop * hysteresis)
+
+
+def loop_state(temp: Floats, width: float) -> Floats:
+    """From -1 after cooling to +1 after warming, however slowly: Dahl's model of hysteresis."""
+    state, states = 0.0, []
+    for change in np.diff(temp, prepend=temp[0]).tolist():
+        state += (np.sign(change) - state) * -np.expm1(-abs(change) / width)
+        states.append(state)
+    return np.array(states)
+
+
+def _temperature(t: Floats, rng: np.random.Generator) -> Floats:
+    """Swings between warm and cool that differ in depth and in pace."""
+    turns = np.cumsum([0, *rng.uniform(60, 200, int(t[-1] // 60) + 2)])
+    levels = 25 + rng.choice([-1, 1]) * (-1) ** np.arange(len(turns)) * rng.uniform(
+        3, 15, len(turns)
+    )
+    leg = np.searchsorted(turns, t, "right") - 1
+    eased = (1 - np.cos(np.pi * (t - turns[leg]) / np.diff(turns)[leg])) / 2
+    return np.asarray(levels[leg] + np.diff(levels)[leg] * eased)
+
+
+def record(
+    name: str, sensor: Sensor, rng: np.random.Generator, duration: float = 600, rate: float = 50
+) -> Recording:
+    """One power-up. The reference has half the rate, and 0.03° and 0.3 mm of noise."""
+    t = np.arange(round(duration * rate)) / rate
+    truth, trajectory = tumble(t, rng)
+    temp = _temperature(t, rng)
+    log = sensor.model.distort(replace(truth, temp=temp))
+    errors = (
+        rng.normal(0, sensor.turn_on)
+        + loop_state(temp, sensor.hysteresis_width)[:, None] * sensor.hysteresis
+        + rng.normal(0, sensor.noise_density * np.sqrt(rate), (len(t), 6))
+    )
+    log = replace(log.with_samples(log.samples + errors), temp=temp + rng.normal(0, 0.02, len(t)))
+
+    n = len(t[::2])
+    R_wb = trajectory.R_wb[::2] * Rotation.from_rotvec(rng.normal(0, np.radians(0.03), (n, 3)))
+    position = trajectory.position[::2] + rng.normal(0, 3e-4, (n, 3))
+    return Recording(name, log, Trajectory(t[::2], position, R_wb.as_quat(scalar_first=True)))

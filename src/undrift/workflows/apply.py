@@ -1,0 +1,49 @@
+"""Correct a whole log."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from undrift.core.arrays import Ints
+from undrift.core.calibration import STAGES, Calibration
+from undrift.core.errors import UndriftError, about
+from undrift.core.logs import ImuLog, Recording
+from undrift.runtime.corrector import Corrector
+
+_CHUNK = 1 << 16  # samples: keeps the working arrays small
+
+
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    log: ImuLog
+    status: Ints
+    """(n,) `Status` bits."""
+
+
+def apply(
+    calibration: Calibration, recording: Recording | ImuLog, stages: Iterable[str] = STAGES
+) -> Corrected:
+    """Run the chain over a log from its start, as a `Corrector` would sample by sample."""
+    stages = tuple(stages)
+    corrector = Corrector(calibration, stages)
+    if isinstance(recording, ImuLog):
+        recording = Recording("the log", recording)
+    log = recording.imu
+    with about(recording.name):
+        if recording.format and recording.format.corrected:
+            raise UndriftError(
+                "its header is the one that `undrift apply` writes, so it is corrected already. "
+                "Use the raw log. If this is one, say so by giving --gyro-unit."
+            )
+        if "network" in stages and calibration.network and log.step > 0.55 * calibration.block_s:
+            raise UndriftError(
+                f"at {1 / log.step:.3g} Hz it is too slow for this network, which needs "
+                f"{2 / calibration.block_s:.3g} Hz. Give --stages classical,rest, or fit at this rate."
+            )
+        samples, status = np.empty((len(log.t), 6)), np.empty(len(log.t), dtype=np.int64)
+        for start in range(0, len(log.t), _CHUNK):
+            k = slice(start, start + _CHUNK)
+            temp = None if log.temp is None else log.temp[k]
+            samples[k], status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
+    return Corrected(log.with_samples(samples), status)

@@ -1,0 +1,84 @@
+"""Measure what each stage gains on recordings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from undrift.analyze import fingerprint
+from undrift.analyze.metrics import after_one_second, attitude_error, rms
+from undrift.calibrate.evidence import Survey, survey
+from undrift.calibrate.residuals import Residuals
+from undrift.core.calibration import STAGES, WINDOW, Calibration
+from undrift.core.errors import UndriftError
+from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, Residual, StageScore
+from undrift.core.logs import ImuLog, Recording
+from undrift.core.progress import Progress, silent
+from undrift.core.series import block_period
+from undrift.workflows.apply import apply
+
+
+def evaluate(
+    calibration: Calibration, recordings: Sequence[Recording], *, progress: Progress = silent
+) -> Evaluation:
+    """Score the raw log and the chain after each stage. The chain never sees the reference."""
+    scores = []
+    for n, recording in enumerate(recordings):
+        progress("Evaluating", n, len(recordings))
+        scores.append(_score_recording(calibration, recording))
+    progress("Evaluating", len(recordings), len(recordings))
+
+    held_out = [
+        [stage.attitude_rmse_deg for stage in score.stages.values()]
+        for score in scores
+        if not score.used_in_training and score.stages["raw"].attitude_rmse_deg is not None
+    ]
+    mean = dict(zip(LABELS, np.array(held_out).mean(axis=0), strict=True)) if held_out else None
+    return Evaluation(recordings=tuple(scores), held_out_attitude_rmse_deg=mean)
+
+
+def _score_recording(calibration: Calibration, recording: Recording) -> RecordingScore:
+    log = recording.imu
+    s = survey(recording, max(calibration.block_s, block_period(log.step)))
+    stages = {"raw": _score_stage(s, log)}
+    for n, stage in enumerate(STAGES, 1):
+        stages[stage] = _score_stage(s, apply(calibration, recording, STAGES[:n]).log)
+    sources = calibration.sources
+    return RecordingScore(
+        name=recording.name,
+        used_in_training=any(fingerprint.shares(log, [source.sketch for source in sources]))
+        or fingerprint.sha256(log) in [source.sha256 for source in sources],
+        duration_s=log.duration,
+        window_s=WINDOW * s.grid.period,
+        notes=s.recording.notes,
+        stages=stages,
+    )
+
+
+def _score_stage(s: Survey, log: ImuLog) -> StageScore:
+    found = s.residuals(log, [1])
+    if not found:
+        raise UndriftError(
+            f"{s.recording.name}: nothing to score: it has no rest, and its reference has no "
+            f"three poses within {WINDOW * s.grid.period:g} s"
+        )
+    # A reference covers the rests too, and knows more about them.
+    found = [r for r in found if r.kind == "reference"] or found
+    score = StageScore.model_validate({r.triad: _residual(s, r) for r in found})
+    if (reference := s.recording.reference) is None:
+        return score
+    t, error = attitude_error(log, reference)
+    # The plot needs a few thousand points at most.
+    trace = np.column_stack([t - log.t[0], np.degrees(error)])[:: len(t) // 2000 + 1]
+    update = {"attitude_rmse_deg": float(np.degrees(rms(error))), "attitude_trace": trace}
+    if short := after_one_second(log, reference, s.recording.gravity):
+        update |= {
+            "attitude_1s_deg": float(np.degrees(short.attitude)),
+            "velocity_1s_mps": short.velocity,
+            "position_1s_m": short.position,
+        }
+    return score.model_copy(update=update)
+
+
+def _residual(s: Survey, r: Residuals) -> Residual:
+    t = s.grid.edges[r.first] - s.grid.edges[0]
+    return Residual(mean=r.values.mean(axis=0), spread=r.values.std(axis=0), t=t, values=r.values)

@@ -1,0 +1,128 @@
+"""From recordings to a calibration."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from undrift.analyze import fingerprint
+from undrift.calibrate.advice import advise
+from undrift.calibrate.evidence import Survey, survey
+from undrift.core.arrays import TRIADS
+from undrift.core.calibration import STAGES, Calibration, Score, Source, Validation
+from undrift.core.errors import UndriftError
+from undrift.core.logs import Recording
+from undrift.core.progress import Progress, silent
+from undrift.core.series import block_period
+from undrift.learn.settings import Training
+from undrift.workflows.folds import Fold, first_stages, make_folds, score
+
+
+def fit(
+    recordings: Sequence[Recording],
+    *,
+    network: bool = True,
+    seed: int = 0,
+    device: str = "cpu",
+    training: Training | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: Progress = silent,
+) -> Calibration:
+    """Learn one IMU's errors from recordings of it, each a power-up of its own.
+
+    With a `checkpoint` path, an interrupted call resumes when it is repeated, with the same
+    result. The file is removed at the end.
+    """
+    if seed < 0:
+        raise UndriftError("the seed must not be negative")
+    _check_together(recordings)
+    fit_network = None
+    if network:
+        from undrift.workflows.residual_network import NetworkFit  # torch is slow to import
+
+        path = None if checkpoint is None else Path(checkpoint)
+        fit_network = NetworkFit(training or Training(), seed, device, path, progress)
+
+    period = block_period(max(r.imu.step for r in recordings))
+    surveys = []
+    for n, recording in enumerate(recordings):
+        progress("Classical fit", n, len(recordings) + 1)
+        surveys.append(survey(recording, period))
+    solution, calibration = first_stages(surveys)
+    progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
+
+    folds = make_folds(surveys, progress)
+    validation, trained = _validate(folds, len(surveys)), None
+    if fit_network and validation and len(folds) > 1:
+        outcome = fit_network(surveys, solution, folds)
+        scores = {
+            triad: before.model_copy(update={"network": float(error), "network_kept": bool(kept)})
+            for (triad, before), error, kept in zip(
+                validation.scores.items(), outcome.scores, outcome.kept, strict=True
+            )
+        }
+        curves = dict(zip(TRIADS, outcome.curves, strict=True))
+        validation = validation.model_copy(
+            update={"scores": scores, "curves": curves, "steps": outcome.steps}
+        )
+        trained = outcome.network
+    return calibration.model_copy(
+        update={
+            "advice": advise(surveys, solution, len(folds) > 1),
+            "validation": validation,
+            "sources": tuple(map(_source, surveys)),
+            "seed": seed,
+            "network": trained,
+        }
+    )
+
+
+def _check_together(recordings: Sequence[Recording]) -> None:
+    if not recordings:
+        raise UndriftError("too little data: no recordings")
+    without = [r.name for r in recordings if r.imu.temp is None]
+    if 0 < len(without) < len(recordings):
+        raise UndriftError(
+            f"{without[0]} has no temperature, and other recordings have. Leave it out, or skip "
+            "their temperature with --columns."
+        )
+    sketches = [fingerprint.sketch(r.imu) for r in recordings]
+    for recording in recordings:
+        found = np.flatnonzero(fingerprint.shares(recording.imu, sketches))
+        if len(found) > 1:
+            a, b = (recordings[k].name for k in found[:2])
+            raise UndriftError(
+                f"{a} and {b} share samples, so neither could be held out from the other. "
+                "Give each recording once."
+            )
+
+
+def _validate(folds: list[Fold], recordings: int) -> Validation | None:
+    if not folds:
+        return None
+    raw, classical, rest = (
+        score(np.sum([fold.errors(STAGES[:n]) for fold in folds], axis=0)) for n in range(3)
+    )
+    return Validation(
+        split="blocks" if recordings == 1 else "recordings",
+        folds=len(folds),
+        scores={
+            triad: Score(raw=raw[k], classical=classical[k], rest=rest[k])
+            for k, triad in enumerate(TRIADS)
+        },
+    )
+
+
+def _source(s: Survey) -> Source:
+    recording = s.recording
+    return Source(
+        name=recording.name,
+        sha256=fingerprint.sha256(recording.imu),
+        sketch=fingerprint.sketch(recording.imu),
+        duration_s=recording.imu.duration,
+        rest_s=s.rest_s,
+        reference_s=s.reference_s,
+        format=recording.format,
+        notes=recording.notes,
+    )

@@ -1,0 +1,87 @@
+"""Leave data out, fit the first two stages without it, and measure errors on it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from undrift.calibrate.evidence import SPANS, Survey
+from undrift.calibrate.rest_model import measure_rest_model
+from undrift.calibrate.solver import Solution, solve
+from undrift.core.arrays import TRIADS, Floats
+from undrift.core.calibration import STAGES, WINDOW, Calibration
+from undrift.core.errors import UndriftError
+from undrift.core.network import Network
+from undrift.core.progress import Progress
+from undrift.workflows.apply import apply
+
+FOLDS = 3
+GUARD = 0.03
+"""The share of a lone recording that is left unused on each side of a held-out block."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    training: list[Survey]
+    held_out: list[Survey]
+    solution: Solution
+    calibration: Calibration
+
+    def errors(self, stages: tuple[str, ...] = STAGES, network: Network | None = None) -> Floats:
+        """(2, triads, spans) the sums of squared held-out residuals, and their counts.
+
+        The chain runs as it would in use, knowing nothing of the recording's turn-on bias.
+        """
+        calibration = self.calibration.model_copy(update={"network": network})
+        totals = np.zeros((2, len(TRIADS), len(SPANS)))
+        for s in self.held_out:
+            log = apply(calibration, s.recording.imu, stages).log if stages else s.recording.imu
+            for r in s.residuals(log):
+                span = SPANS.index(round(r.span / WINDOW / s.grid.period))
+                totals[:, list(TRIADS).index(r.triad), span] += np.sum(r.values**2), r.values.size
+        return totals
+
+
+def score(errors: Floats) -> Floats:
+    """(triads,) from `Fold.errors` or a sum of them: the geometric mean over spans of the RMS."""
+    squares, counts = errors
+    rms = np.sqrt(np.maximum(squares, 1e-24) / np.maximum(counts, 1))
+    return np.asarray(np.exp(np.mean(np.log(rms), axis=1, where=counts > 0)))
+
+
+def first_stages(surveys: list[Survey]) -> tuple[Solution, Calibration]:
+    solution = solve(surveys)
+    return solution, Calibration(
+        model=solution.model,
+        block_s=surveys[0].grid.period,
+        rest=measure_rest_model(surveys, solution),
+        estimates=solution.estimates,
+    )
+
+
+def make_folds(surveys: list[Survey], progress: Progress) -> list[Fold]:
+    """Those splits in which both sides have enough evidence."""
+    splits = _split_blocks(surveys[0]) if len(surveys) == 1 else _split_recordings(surveys)
+    folds = []
+    for n, (training, held_out) in enumerate(splits):
+        progress("Leaving data out", n, len(splits))
+        with suppress(UndriftError):
+            fold = Fold(training, held_out, *first_stages(training))
+            if fold.errors(())[1].any():
+                folds.append(fold)
+    progress("Leaving data out", len(splits), len(splits))
+    return folds
+
+
+def _split_recordings(surveys: list[Survey]) -> list[tuple[list[Survey], list[Survey]]]:
+    n = min(FOLDS, len(surveys))
+    return [([s for s in surveys if s not in surveys[k::n]], surveys[k::n]) for k in range(n)]
+
+
+def _split_blocks(survey: Survey) -> list[tuple[list[Survey], list[Survey]]]:
+    place = np.cumsum(survey.covered) / survey.covered.sum()
+    splits = []
+    for k in range(FOLDS):
+        distance = np.abs(place - (k + 0.5) / FOLDS) - 0.5 / FOLDS
+        splits.append(([survey.only(distance > GUARD)], [survey.only(distance <= 0)]))
+    return splits
