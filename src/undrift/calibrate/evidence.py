@@ -41,11 +41,16 @@ class Survey:
         return replace(self, usable=self.usable & blocks)
 
     @property
+    def resting(self) -> Mask:
+        resting = np.zeros(len(self.grid), dtype=bool)
+        for rest in self.rests:
+            resting[rest.first : rest.stop] = True
+        return resting
+
+    @property
     def covered(self) -> Mask:
         """The blocks about which there is evidence."""
-        covered = np.zeros(len(self.grid), dtype=bool)
-        for rest in self.rests:
-            covered[rest.first : rest.stop] = True
+        covered = self.resting
         if (reference := self.recording.reference) is not None:
             edges = self.grid.edges
             covered |= (edges[1:] > reference.t[0]) & (edges[:-1] <= reference.t[-1])
@@ -53,7 +58,7 @@ class Survey:
 
     @property
     def rest_s(self) -> float:
-        return sum(rest.stop - rest.first for rest in self.rests) * self.grid.period
+        return float(self.resting.sum()) * self.grid.period
 
     @property
     def reference_s(self) -> float:

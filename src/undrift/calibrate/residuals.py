@@ -1,13 +1,21 @@
 """What every kind of evidence produces, and all that the solver and the network see of it."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 
 from undrift.core.arrays import Floats, Ints, Mask, Triad
 from undrift.core.logs import ImuLog
+
+
+class Group(NamedTuple):
+    """Residuals of one group are taken to be equally noisy."""
+
+    kind: str
+    triad: Triad
+    span: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +43,8 @@ class Residuals:
     """(3n, m) the effect of unknowns that are not the sensor's, per sigma of their priors."""
 
     @property
-    def group(self) -> tuple[str, Triad, float]:
-        """Residuals of one group are taken to be equally noisy."""
-        return self.kind, self.triad, self.span
+    def group(self) -> Group:
+        return Group(self.kind, self.triad, self.span)
 
     def within(self, blocks: Mask) -> Self:
         """Only the spans that lie wholly in these blocks."""

@@ -22,7 +22,10 @@ LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
 """Seconds: the thermal time constants on offer, of which at most two are kept."""
 
 TURN_ON = np.repeat([np.radians(0.05), 0.02], 3)
-"""The spread of turn-on bias that is assumed, with the weight of one recording."""
+"""The spread of turn-on bias that is assumed until recordings show it."""
+
+TURN_ON_WEIGHT = 3
+"""How many recordings that assumption is worth."""
 
 FEWEST_SPANS = 8
 """Of one kind and length: fewer cannot show their own noise."""
@@ -182,7 +185,9 @@ def _settle(problem: Problem, u: Floats, prior: Floats, p: int) -> tuple[Floats,
         u, covariance = problem.solve(prior)
         variance = np.diag(covariance)
         squares = (u[p:] ** 2 + variance[p:]).reshape(-1, 6)
-        spread = np.sqrt((TURN_ON**2 + squares.sum(axis=0)) / (1 + len(squares)))
+        spread = np.sqrt(
+            (TURN_ON_WEIGHT * TURN_ON**2 + squares.sum(axis=0)) / (TURN_ON_WEIGHT + len(squares))
+        )
         prior[p:] = np.tile(spread, len(squares))
         if (np.abs(u - before) <= 0.02 * np.sqrt(variance)).all():
             break

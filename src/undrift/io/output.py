@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.errors import UndriftError
+from undrift.core.errors import UndriftError, about
 from undrift.core.files import atomic
-from undrift.core.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Recording, Trajectory
 from undrift.io.headers import ACCEL, GYRO
 
 
@@ -58,3 +58,16 @@ def write_tum(path: Path, trajectory: Trajectory) -> None:
     poses.insert_column(0, _seconds(trajectory.epoch_ns, trajectory.t).rename("t"))
     with atomic(path) as temporary:
         poses.write_csv(temporary, separator=" ", include_header=False, float_precision=9)
+
+
+def write_recording(folder: Path, recording: Recording) -> None:
+    """As a folder with a recording.toml."""
+    with about(folder):
+        folder.mkdir(exist_ok=True)
+    write_log(folder / "imu.csv", recording.imu)
+    manifest = f'imu = "imu.csv"\ngravity = {recording.gravity}\n'
+    if recording.reference is not None:
+        write_tum(folder / "reference.tum", recording.reference)
+        manifest += 'reference = "reference.tum"\n'
+    with atomic(folder / "recording.toml") as temporary:
+        temporary.write_text(manifest, encoding="utf-8")

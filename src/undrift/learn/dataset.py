@@ -1,6 +1,7 @@
 """The evidence as a linear function of the network's output, block by block."""
 
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -8,20 +9,20 @@ from scipy.sparse.linalg import lsqr
 
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.least_squares import robust_spread
-from undrift.calibrate.residuals import Residuals
-from undrift.calibrate.solver import Solution
-from undrift.core.arrays import TRIADS, Floats, Ints, Triad
+from undrift.calibrate.residuals import Group, Residuals
+from undrift.calibrate.solver import LAGS, Solution
+from undrift.core.arrays import TRIADS, Floats, Ints
 from undrift.core.network import Inputs, features, signals
+from undrift.core.sensor import SensorModel
 from undrift.core.series import Lags
 
 SPANS = (1, 4, 16)  # windows
-LAGS = np.array([10.0, 60.0, 300.0])  # s
 BOUND = 5.0  # the largest correction, in sigmas of the error that the classical stage leaves
 
 # An input is never magnified beyond these scales. At rest the reading *is* the error, and a
 # network that could resolve it would learn to erase every slow rotation.
 _LEAST_SCALE = np.array([0.3] * 3 + [2.0] * 3 + [1.0] * 2 + [5.0] + [1.0] * len(LAGS))
-_LEAST_ERROR = np.repeat([1e-6, 1e-5], 3)
+_LEAST_ERROR = {"gyro": 1e-6, "accel": 1e-5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,96 +43,106 @@ class Dataset:
     """The first block of each residual's span, increasing."""
     last: Ints
     weight: Floats
-    """(residuals, 2) for gyro and accelerometer: the span's length, or zero for the other."""
+    """(residuals, 2) in the gyro's loss and in the accelerometer's."""
 
 
 def build_dataset(surveys: list[Survey], solution: Solution) -> Dataset:
-    thermal = all(s.recording.imu.temp is not None for s in surveys)
     starts = np.cumsum([0, *(len(s.grid) for s in surveys)])
-    x, found = [], []
-    for n, s in enumerate(surveys):
-        log = s.recording.imu
-        corrected = solution.model.correct(log).samples
-        x.append(
-            features(
-                s.grid.mean(signals(log.t, corrected, log.temp, Lags(LAGS) if thermal else None))
-            )
-        )
-        own = solution.model.correct(log.with_samples(log.samples - solution.turn_on[n]))
-        found += [(n, r) for r in s.residuals(own, SPANS)]
-    seen = np.concatenate([f[s.usable] for f, s in zip(x, surveys, strict=True)])
-    inputs = Inputs(
-        lags=LAGS if thermal else LAGS[:0],
-        low=seen.min(axis=0),
-        high=seen.max(axis=0),
-        centre=seen.mean(axis=0),
-        scale=np.maximum(seen.std(axis=0), _LEAST_SCALE[: seen.shape[1]]),
-    )
-
-    errors = [_without_nuisance(r) for _, r in found]
-    sigma = {
-        group: _sigma(
-            [e for e, (_, r) in zip(errors, found, strict=True) if r.group == group], group[1]
-        )
-        for group in {r.group for _, r in found}
-    }
+    inputs, x = _inputs(surveys, solution.model)
+    labels = [
+        replace(r, first=r.first + start, last=r.last + start, operator=_placed(r, start, len(x)))
+        for s, turn_on, start in zip(surveys, solution.turn_on, starts, strict=False)
+        for r in _labels(s, solution.model, turn_on)
+    ]
+    sigma = _sigmas(labels)
     size = np.concatenate(
-        [np.max([s for group, s in sigma.items() if group[1] == triad], axis=0) for triad in TRIADS]
+        [np.max([s for group, s in sigma.items() if group.triad == t], axis=0) for t in TRIADS]
     )
+    operator = sparse.vstack([r.operator for r in labels], format="csr")
+    operator = operator @ sparse.diags_array(np.tile(size, len(x)))
+    own = [_unit(r.nuisance) * size[TRIADS[r.triad]].mean() for r in labels]
+    nuisance = sparse.hstack([operator @ _turn_on(starts), sparse.block_diag(own)], format="csr")
 
-    operators, weights = [], []
-    for n, r in found:
-        entries = r.operator.tocoo()
-        axis = TRIADS[r.triad].start + entries.col % 3
-        column = 6 * (starts[n] + entries.col // 3) + axis
-        shape = (r.values.size, 6 * starts[-1])
-        operators.append(
-            sparse.coo_array((entries.data * size[axis], (entries.row, column)), shape)
-        )
-        weights.append(np.tile([r.span * (r.triad == t) for t in TRIADS], (r.values.size, 1)))
-    operator = sparse.vstack(operators, format="csr")
-    nuisance = sparse.hstack(
-        [
-            operator @ _turn_on(starts),
-            sparse.block_diag([_unit(r.nuisance) * size[TRIADS[r.triad]].mean() for _, r in found]),
-        ],
-        format="csr",
-    )
-    whiten = sparse.diags_array(
-        np.concatenate([np.tile(1 / sigma[r.group], len(r.values)) for _, r in found])
-    )
-    first = np.concatenate([np.repeat(r.first + starts[n], 3) for n, r in found])
-    last = np.concatenate([np.repeat(r.last + starts[n], 3) for n, r in found])
+    # Rests weigh as much as motion, however brief: the rest stage carries whatever the network
+    # gets wrong at rest through all the motion that follows.
+    seconds: Counter[str] = Counter()
+    for r in labels:
+        seconds[r.kind] += round(r.span * len(r.values))
+    weight = [
+        np.tile([(r.triad == t) * r.span / seconds[r.kind] for t in TRIADS], (r.values.size, 1))
+        for r in labels
+    ]
+    scale = np.concatenate([np.tile(sigma[r.group], len(r.values)) for r in labels])
+    whiten = sparse.diags_array(1 / scale)
+    first = np.repeat(np.concatenate([r.first for r in labels]), 3)
     order = np.argsort(first, kind="stable")
     return Dataset(
         inputs=inputs,
         bound=BOUND * size,
-        x=inputs.normalise(np.concatenate(x)),
+        x=x,
         starts=starts,
-        values=(whiten @ np.concatenate(errors).ravel())[order],
+        values=(np.concatenate([r.values for r in labels]).ravel() / scale)[order],
         operator=(whiten @ operator * BOUND).tocsr()[order],
         nuisance=(whiten @ nuisance).tocsr()[order],
         first=first[order],
-        last=last[order],
-        weight=np.concatenate(weights)[order],
+        last=np.repeat(np.concatenate([r.last for r in labels]), 3)[order],
+        weight=np.concatenate(weight)[order],
     )
 
 
-def _without_nuisance(r: Residuals) -> Floats:
-    if not r.nuisance.shape[1]:
-        return r.values
-    z = lsqr(r.nuisance, r.values.ravel(), damp=float(r.values.std()))[0]
-    return np.asarray(r.values - (r.nuisance @ z).reshape(-1, 3))
+def _inputs(surveys: list[Survey], model: SensorModel) -> tuple[Inputs, Floats]:
+    """The scaling, from the usable blocks alone, and every block's scaled features."""
+    lags = np.array([] if surveys[0].recording.imu.temp is None else LAGS)
+    blocks = []
+    for s in surveys:
+        log = model.correct(s.recording.imu)
+        watched = signals(log.t, log.samples, log.temp, Lags(lags) if len(lags) else None)
+        blocks.append(features(s.grid.mean(watched)))
+    x = np.concatenate(blocks)
+    seen = x[np.concatenate([s.usable & s.covered for s in surveys])]
+    inputs = Inputs(
+        lags=lags,
+        low=seen.min(axis=0),
+        high=seen.max(axis=0),
+        centre=seen.mean(axis=0),
+        scale=np.maximum(seen.std(axis=0), _LEAST_SCALE[: x.shape[1]]),
+    )
+    return inputs, inputs.normalise(x)
 
 
-def _sigma(errors: list[Floats], triad: Triad) -> Floats:
-    """(3,). No axis is trusted much more than the others: its error may hide in a nuisance."""
-    sigma = robust_spread(np.concatenate(errors))
-    return np.maximum(np.maximum(sigma, sigma.max() / 3), _LEAST_ERROR[TRIADS[triad]])
+def _labels(s: Survey, model: SensorModel, turn_on: Floats) -> list[Residuals]:
+    """What the classical stage leaves, less turn-on bias and nuisances. Where the sensor rests,
+    that is known better than any reference knows it."""
+    log = s.recording.imu
+    labels = []
+    for r in s.residuals(model.correct(log.with_samples(log.samples - turn_on)), SPANS):
+        if r.nuisance.shape[1]:
+            z = lsqr(r.nuisance, r.values.ravel(), damp=float(r.values.std()))[0]
+            r = replace(r, values=r.values - (r.nuisance @ z).reshape(-1, 3))
+        labels.append(r if r.kind == "rest" else r.within(~s.resting))
+    return [r for r in labels if len(r.values)]
+
+
+def _placed(r: Residuals, start: int, blocks: int) -> sparse.csr_array:
+    """The operator on one triad of one recording, as one on all six outputs of all blocks."""
+    block, axis = np.divmod(r.operator.indices.astype(np.int64), 3)
+    columns = 6 * (start + block) + TRIADS[r.triad].start + axis
+    return sparse.csr_array(
+        (r.operator.data, columns, r.operator.indptr), (r.values.size, 6 * blocks)
+    )
+
+
+def _sigmas(labels: list[Residuals]) -> dict[Group, Floats]:
+    """No axis is trusted much more than the others: its error may hide in a nuisance."""
+    pooled = defaultdict(list)
+    for r in labels:
+        pooled[r.group].append(r.values)
+    spreads = {group: robust_spread(np.concatenate(values)) for group, values in pooled.items()}
+    return {g: np.maximum(s, max(s.max() / 3, _LEAST_ERROR[g.triad])) for g, s in spreads.items()}
 
 
 def _unit(nuisance: sparse.csr_array) -> sparse.csr_array:
-    return nuisance / max(np.abs(nuisance.data).max(initial=0), 1e-12)
+    return nuisance / float(max(np.abs(nuisance.data).max(initial=0), 1e-12))
 
 
 def _turn_on(starts: Ints) -> sparse.csr_array:

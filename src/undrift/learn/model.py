@@ -22,8 +22,8 @@ class ResidualLstm(nn.Module):
         with torch.no_grad():
             self.head.weight.zero_()
             self.head.bias.zero_()
-            # The cells start with memories from two blocks to a few hundred.
-            memory = torch.linspace(0, 5, hidden)
+            # The cells start with memories of between two and twenty blocks.
+            memory = torch.linspace(0, 3, hidden)
             for layer in range(layers):
                 bias = self.lstm.get_parameter(f"bias_ih_l{layer}")
                 bias[:hidden], bias[hidden : 2 * hidden] = -memory, memory

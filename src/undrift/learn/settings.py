@@ -16,6 +16,8 @@ class Training(Checked):
     """How many times along the way the network is validated, and progress saved."""
     learning_rate: float = Field(3e-3, gt=0)
     weight_decay: float = Field(0.1, ge=0)
+    sparsity: float = Field(0.03, ge=0)
+    """The price of using an input at all. Idle inputs only help to memorise recordings."""
     streams: int = Field(16, ge=1)
     """Places in the recordings that are trained on side by side."""
 

@@ -92,7 +92,8 @@ class _Trainer:
         losses, gradient = _loss(batch, unknowns.detach().cpu().double().numpy())
         self.optimiser.zero_grad()
         surrogate = unknowns @ torch.from_numpy(gradient).to(unknowns)
-        (surrogate + OUTPUT_PENALTY * y.square().mean()).backward()  # type: ignore[no-untyped-call]
+        used = self.model.lstm.get_parameter("weight_ih_l0").norm(dim=0).sum()
+        (surrogate + OUTPUT_PENALTY * y.square().mean() + self.settings.sparsity * used).backward()
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
         rate = self.settings.learning_rate * min(1, step / WARM_UP)
         for group, factor in zip(self.optimiser.param_groups, (1, 1, 5), strict=True):

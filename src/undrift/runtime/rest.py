@@ -46,18 +46,17 @@ def _track(
             and spread[:3].sum() < limits[0]
             and spread[3:].sum() < limits[1]
         ):
-            error = np.maximum(spread[:3], noise) / WINDOW
+            # Shaking about one axis makes the others suspect too.
+            error = np.maximum(spread[:3].mean(), noise) / WINDOW
             from_prior = np.sum(mean[:3] ** 2 / (prior + error))
-            from_estimate = np.sum((mean[:3] - bias) ** 2 / (variance + error))
+            # Motion can shift a bias in ways that no random walk foresees: keep the gate ajar.
+            from_estimate = np.sum((mean[:3] - bias) ** 2 / (variance + error + prior / 16))
             if max(from_prior, from_estimate) < REST_GATE**2:
                 # Each block lies in WINDOW sliding windows, and must count only once.
                 gain = variance / (variance + WINDOW * error)
-                if state[2, 0] == 0:
-                    gain = variance / (variance + error)
                 bias += gain * (mean[:3] - bias)
                 variance *= 1 - gain
                 rests[k] = True
-        state[2, 0] = rests[k]
         biases[k] = bias
     return biases, rests
 
@@ -72,8 +71,8 @@ class RestTracker:
         # The last blocks, with their times. They start too old to make a window.
         self._window = np.zeros((WINDOW, 7))
         self._window[:, 6] = -self._longest
-        # The bias, its variance, and whether the last window was a rest.
-        self._state = np.array([np.zeros(3), model.bias_spread**2, np.zeros(3)])
+        # The bias and its variance.
+        self._state = np.array([np.zeros(3), model.bias_spread**2])
 
     def __call__(self, t: Floats, means: Floats) -> tuple[Floats, Mask]:
         return _track(

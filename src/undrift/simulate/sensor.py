@@ -60,11 +60,11 @@ def loop_state(temp: Floats, width: float) -> Floats:
 
 
 def _temperature(t: Floats, rng: np.random.Generator) -> Floats:
-    """Swings between warm and cool that differ in depth and in pace."""
-    turns = np.cumsum([0, *rng.uniform(60, 200, int(t[-1] // 60) + 2)])
-    levels = 25 + rng.choice([-1, 1]) * (-1) ** np.arange(len(turns)) * rng.uniform(
-        3, 15, len(turns)
-    )
+    """From 25 °C, swings at random paces: by turns out to 10 or 40 °C, and part of the way back."""
+    turns = np.cumsum([0, *rng.uniform(50, 130, int(t[-1] // 50) + 2)])
+    depth = np.resize([0.0, 1, -1, 0, -1, 1], len(turns))
+    depth[3::3] = rng.uniform(-0.6, 0.6, len(depth[3::3]))
+    levels = 25 + 15 * rng.choice([-1, 1]) * depth
     leg = np.searchsorted(turns, t, "right") - 1
     eased = (1 - np.cos(np.pi * (t - turns[leg]) / np.diff(turns)[leg])) / 2
     return np.asarray(levels[leg] + np.diff(levels)[leg] * eased)
@@ -83,7 +83,10 @@ def record(
         + loop_state(temp, sensor.hysteresis_width)[:, None] * sensor.hysteresis
         + rng.normal(0, sensor.noise_density * np.sqrt(rate), (len(t), 6))
     )
-    log = replace(log.with_samples(log.samples + errors), temp=temp + rng.normal(0, 0.02, len(t)))
+    log = replace(
+        log.with_samples(np.round(log.samples + errors, 6)),
+        temp=np.round(temp + rng.normal(0, 0.02, len(t)), 2),
+    )
 
     n = len(t[::2])
     R_wb = trajectory.R_wb[::2] * Rotation.from_rotvec(rng.normal(0, np.radians(0.03), (n, 3)))

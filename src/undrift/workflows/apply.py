@@ -9,7 +9,7 @@ from undrift.core.arrays import Ints
 from undrift.core.calibration import STAGES, Calibration
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Recording
-from undrift.runtime.corrector import Corrector
+from undrift.runtime.corrector import Corrector, Status
 
 _CHUNK = 1 << 16  # samples: keeps the working arrays small
 
@@ -19,6 +19,13 @@ class Corrected:
     log: ImuLog
     status: Ints
     """(n,) `Status` bits."""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a user should know about the correction."""
+        if clamped := np.count_nonzero(self.status & Status.TEMPERATURE_CLAMPED):
+            return (f"samples outside the fitted temperatures, clamped and flagged: {clamped}",)
+        return ()
 
 
 def apply(

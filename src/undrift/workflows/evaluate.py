@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.analyze import fingerprint
 from undrift.analyze.metrics import after_one_second, attitude_error, rms
-from undrift.calibrate.evidence import Survey, survey
+from undrift.calibrate.evidence import SPANS, Survey, survey
 from undrift.calibrate.residuals import Residuals
 from undrift.core.calibration import STAGES, WINDOW, Calibration
 from undrift.core.errors import UndriftError
@@ -39,28 +39,28 @@ def evaluate(
 def _score_recording(calibration: Calibration, recording: Recording) -> RecordingScore:
     log = recording.imu
     s = survey(recording, max(calibration.block_s, block_period(log.step)))
-    stages = {"raw": _score_stage(s, log)}
+    # The shortest span that the evidence allows: a slow reference has none of one window.
+    windows = next((n for n in SPANS if s.residuals(log, [n])), None)
+    if windows is None:
+        raise UndriftError(f"{recording.name}: too little data: no rest, and too few poses")
+    stages = {"raw": _score_stage(s, log, windows)}
     for n, stage in enumerate(STAGES, 1):
-        stages[stage] = _score_stage(s, apply(calibration, recording, STAGES[:n]).log)
+        corrected = apply(calibration, recording, STAGES[:n])
+        stages[stage] = _score_stage(s, corrected.log, windows)
     sources = calibration.sources
     return RecordingScore(
         name=recording.name,
         used_in_training=any(fingerprint.shares(log, [source.sketch for source in sources]))
         or fingerprint.sha256(log) in [source.sha256 for source in sources],
         duration_s=log.duration,
-        window_s=WINDOW * s.grid.period,
-        notes=s.recording.notes,
+        window_s=windows * WINDOW * s.grid.period,
+        notes=s.recording.notes + corrected.notes,
         stages=stages,
     )
 
 
-def _score_stage(s: Survey, log: ImuLog) -> StageScore:
-    found = s.residuals(log, [1])
-    if not found:
-        raise UndriftError(
-            f"{s.recording.name}: nothing to score: it has no rest, and its reference has no "
-            f"three poses within {WINDOW * s.grid.period:g} s"
-        )
+def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
+    found = s.residuals(log, [windows])
     # A reference covers the rests too, and knows more about them.
     found = [r for r in found if r.kind == "reference"] or found
     score = StageScore.model_validate({r.triad: _residual(s, r) for r in found})

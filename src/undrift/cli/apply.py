@@ -1,0 +1,41 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from undrift.cli.arguments import CalibrationPath, RecordingPath, with_reading_options
+
+if TYPE_CHECKING:
+    from undrift.io.options import ReadOptions
+
+
+@with_reading_options
+def apply(
+    calibration: CalibrationPath,
+    recording: RecordingPath,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.csv", help="In SI; - for stdout.")
+    ],
+    options: "ReadOptions",
+    stages: Annotated[
+        str, typer.Option(metavar="LIST", help="The stages to run.")
+    ] = "classical,rest,network",
+) -> None:
+    """Correct a log. Causal, and needs no reference."""
+    import undrift
+    from undrift.cli import console
+    from undrift.io.output import check_outputs, log_table, write_log
+    from undrift.io.recording import input_files
+
+    to_stdout = str(output) == "-"
+    if not to_stdout:
+        check_outputs([output], [calibration, *input_files(recording)])
+    loaded = undrift.load_calibration(calibration)
+    log = undrift.read_recording(recording, options, known=loaded.formats, reference=False)
+    corrected = undrift.apply(loaded, log, stages.lower().replace(" ", "").split(","))
+    if to_stdout:
+        log_table(corrected.log, corrected.status).write_csv(sys.stdout.buffer)
+    else:
+        write_log(output, corrected.log, corrected.status)
+    console.note(log.name, log.notes + corrected.notes)

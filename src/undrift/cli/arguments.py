@@ -1,0 +1,59 @@
+"""The arguments that several commands take."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+_RECORDING = "a log file, a EuRoC or TUM-VI folder, or a folder with a recording.toml"
+
+RecordingPath = Annotated[Path, typer.Argument(metavar="RECORDING", help=f"One of: {_RECORDING}.")]
+RecordingPaths = Annotated[
+    list[Path], typer.Argument(metavar="RECORDING...", help=f"Each {_RECORDING}.")
+]
+CalibrationPath = Annotated[
+    Path, typer.Argument(metavar="CALIBRATION", help="The file that `undrift fit` wrote.")
+]
+ReportPath = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained report.")
+]
+
+_READING: dict[str, tuple[Any, str, str]] = {
+    "columns": (str, "LIST", "Roles by position, as t,gx,gy,gz,ax,ay,az,temp; _ skips one."),
+    "gyro_unit": (str, "UNIT", "rad/s, deg/s or counts."),
+    "accel_unit": (str, "UNIT", "m/s2, g or counts."),
+    "time_unit": (str, "UNIT", "s, ms, us or ns."),
+    "gyro_counts": (float, "N", "Counts per °/s, from the datasheet."),
+    "accel_counts": (float, "N", "Counts per g, from the datasheet."),
+    "rate": (float, "HZ", "The sample rate of a log with no time column."),
+    "gravity": (float, "M/S2", "Local gravity. Standard gravity if not given."),
+    "latitude": (float, "DEGREES", "Gives local gravity."),
+}
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, gathered into its `options` argument."""
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        from undrift.io.options import ReadOptions
+
+        options = ReadOptions.of(**{name: arguments.pop(name) for name in _READING})
+        command(options=options, **arguments)
+
+    parameters = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    for name, (kind, metavar, text) in _READING.items():
+        panel = "Reading options, for what a log does not say itself"
+        option = typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
+        annotation = Annotated[kind | None, option]
+        parameters.append(
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper

@@ -1,0 +1,60 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from undrift.cli.arguments import RecordingPaths, ReportPath, with_reading_options
+
+if TYPE_CHECKING:
+    from undrift.io.options import ReadOptions
+
+
+@with_reading_options
+def fit(
+    recordings: RecordingPaths,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.json", help="The calibration to write.")
+    ],
+    options: "ReadOptions",
+    report: ReportPath = None,
+    network: Annotated[bool, typer.Option(help="Train the residual network.")] = True,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Of the training.")] = 0,
+    device: Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or auto.")] = "cpu",
+) -> None:
+    """Learn one IMU's errors from recordings of it, and write a calibration file."""
+    import undrift
+    from undrift.cli import console
+    from undrift.io.output import check_outputs
+    from undrift.io.recording import input_files
+    from undrift.report import summary
+
+    resume = Path(f"{output}.resume")
+    check_outputs([output, report, resume], [f for path in recordings for f in input_files(path)])
+    logs = [undrift.read_recording(path, options) for path in recordings]
+    if network and resume.exists():
+        console.note(str(resume), ["resuming, as far as the data and settings are the same"])
+    try:
+        with console.progress() as progress:
+            calibration = undrift.fit(
+                logs,
+                network=network,
+                seed=seed,
+                device=device,
+                checkpoint=resume,
+                progress=progress,
+            )
+            evaluation = undrift.evaluate(calibration, logs, progress=progress) if report else None
+    except KeyboardInterrupt:
+        print("Interrupted. Run the same command again to resume.", file=sys.stderr)
+        raise
+    undrift.save_calibration(calibration, output)
+    if report and evaluation:
+        undrift.write_report(calibration, evaluation, report)
+
+    for source in calibration.sources:
+        console.note(source.name, source.notes)
+    console.show(summary.headline(calibration), *summary.findings(calibration))
+    console.show(summary.validation_table(calibration))
+    if calibration.advice:
+        console.show("\nTo do better:", *(f"- {line}" for line in calibration.advice))

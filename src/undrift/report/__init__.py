@@ -1,0 +1,1 @@
+"""Results in words, tables and plots. Nothing is computed from logs here."""

@@ -1,0 +1,68 @@
+"""The report's figures."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from undrift.core.calibration import Validation
+from undrift.core.evaluation import LABELS, RecordingScore, Residual
+from undrift.report.summary import SHOWN
+
+_COLOURS = {"raw": "#8a8f98", "classical": "#e69f00", "rest": "#56b4e9", "network": "#00734f"}
+_POINTS = 150
+
+
+def _panels(n: int) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    panels = list(figure.subplots(1, n, squeeze=False)[0])
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25)
+    return figure, panels
+
+
+def _sizes(residual: Residual) -> tuple[np.ndarray, np.ndarray]:
+    """The size of the mean residual over runs of windows, which shows drift and not noise."""
+    run = len(residual.t) // _POINTS + 1
+    n = len(residual.t) // run * run
+    means = residual.values[:n].reshape(-1, run, 3).mean(axis=1)
+    return residual.t[:n:run], np.linalg.norm(means, axis=1)
+
+
+def before_and_after(score: RecordingScore) -> Figure:
+    """Attitude error, if there is a reference, and each triad's residual, stage by stage."""
+    has_attitude = score.stages["raw"].attitude_trace is not None
+    figure, panels = _panels(2 + has_attitude)
+    for stage, result in score.stages.items():
+        curves = [] if result.attitude_trace is None else [tuple(result.attitude_trace.T)]
+        for triad, (_, factor, _) in SHOWN.items():
+            t, size = _sizes(getattr(result, triad))
+            curves.append((t, size * factor))
+        for panel, (t, y) in zip(panels, curves, strict=True):
+            least = 0.01 if has_attitude and panel is panels[0] else 1e-6
+            panel.semilogy(
+                t, np.maximum(y, least), color=_COLOURS[stage], lw=1.2, label=LABELS[stage]
+            )
+    titles = [f"{name} residual ({unit})" for name, _, unit in SHOWN.values()]
+    for panel, title in zip(
+        panels, ["Attitude error, open loop (°)"] * has_attitude + titles, strict=True
+    ):
+        panel.set_title(title, loc="left", fontsize=11)
+        panel.set_xlabel("time (s)")
+    figure.legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def loss_curves(validation: Validation) -> Figure:
+    figure, panels = _panels(len(validation.curves))
+    for panel, (triad, curve) in zip(panels, validation.curves.items(), strict=True):
+        panel.plot(curve.steps, curve.training, color=_COLOURS["raw"], label="training")
+        panel.plot(curve.steps, curve.held_out, ".-", color=_COLOURS["network"], label="held out")
+        panel.axhline(1, color="black", lw=0.8)
+        panel.axvline(validation.steps, color="black", lw=0.8, ls=":", label="best stop")
+        panel.set_title(
+            f"{SHOWN[triad][0]} error over that with no network", loc="left", fontsize=11
+        )
+        panel.set_xlabel("training step")
+    panels[0].legend(frameon=False)
+    return figure

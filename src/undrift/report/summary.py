@@ -1,0 +1,164 @@
+"""The sentences and tables that the terminal and the HTML report share."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from undrift.core.arrays import Triad
+from undrift.core.calibration import REST_GATE, Calibration, Estimate
+from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, StageScore
+
+DEGREES = 180 / math.pi
+SHOWN: dict[Triad, tuple[str, float, str]] = {
+    "gyro": ("Gyro", DEGREES, "°/s"),
+    "accel": ("Accelerometer", 1.0, "m/s²"),
+}
+"""Each triad's name, and the factor and unit in which people read it."""
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits."""
+    if value is None:
+        return "-"
+    return f"{value:#.3g}".rstrip(".") if abs(value) < 999 else f"{value:.0f}"
+
+
+def _change(before: float, after: float) -> str:
+    return f"{'falls' if after < before else 'rises'} from {figure(before)} to {figure(after)}"
+
+
+def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> str:
+    """The gain on data that the fit never saw, from the best evidence at hand."""
+    if evaluation and (mean := evaluation.held_out_attitude_rmse_deg):
+        change = _change(mean["raw"], mean["network"])
+        return f"On data that the fit never saw, attitude RMSE {change} degrees."
+    if calibration.validation is None:
+        return "No gain is proven: there was too little data to leave any out."
+    changes = []
+    for triad, score in calibration.validation.scores.items():
+        name, factor, unit = SHOWN[triad]
+        final = score.network if score.network_kept and score.network is not None else score.rest
+        changes.append(f"{name.lower()} error {_change(score.raw * factor, final * factor)} {unit}")
+    return f"On {calibration.validation.split} left out of the fit, {', and '.join(changes)}."
+
+
+def findings(calibration: Calibration) -> list[str]:
+    """A sentence for each stage."""
+    estimated = sum(e.sigma is not None for e in calibration.estimates)
+    left = len(calibration.estimates) - estimated
+    gate = ", ".join(f"{x:.2f}" for x in REST_GATE * DEGREES * calibration.rest.bias_spread)
+    lines = [
+        f"Classical stage: {estimated} parameters estimated"
+        + (f", {left} unobservable and left alone." if left else "."),
+        f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation.",
+    ]
+    scores = calibration.validation.scores if calibration.validation else {}
+    for triad, score in scores.items():
+        if score.network is not None:
+            gain = 1 - score.network / max(score.rest, 1e-300)
+            change = f"held-out error {abs(gain):.0%} {'lower' if gain > 0 else 'higher'}"
+            if score.network_kept:
+                verdict = f"kept, with {change} than the stages before it"
+            else:
+                verdict = f"no gain, so left out ({change}{', but not reliably' * (gain > 0)})"
+            lines.append(f"{SHOWN[triad][0]} network: {verdict}.")
+    if all(score.network is None for score in scores.values()):
+        lines.append("Network: not trained.")
+    return lines
+
+
+def validation_table(calibration: Calibration) -> Table | None:
+    if (validation := calibration.validation) is None:
+        return None
+    rows = []
+    for triad, score in validation.scores.items():
+        name, factor, unit = SHOWN[triad]
+        errors = score.raw, score.classical, score.rest, score.network
+        rows.append([f"{name} ({unit})", *(figure(e and e * factor) for e in errors)])
+    title = f"RMS error on {validation.split} left out of the fit ({validation.folds} folds)"
+    return Table(title, ["", *LABELS.values()], rows)
+
+
+def title(score: RecordingScore) -> str:
+    use = "used in training, so this is no proof" if score.used_in_training else "held out"
+    return f"{score.name} ({use})"
+
+
+def _size(vector: np.ndarray) -> float:
+    return float(np.linalg.norm(vector))
+
+
+_MEASURES: dict[str, Callable[[StageScore], float | None]] = {
+    "Attitude RMSE, open loop (°)": lambda s: s.attitude_rmse_deg,
+    "Attitude after 1 s (°)": lambda s: s.attitude_1s_deg,
+    "Velocity after 1 s (m/s)": lambda s: s.velocity_1s_mps,
+    "Position after 1 s (m)": lambda s: s.position_1s_m,
+    "Gyro residual mean (°/s)": lambda s: DEGREES * _size(s.gyro.mean),
+    "Gyro residual spread (°/s)": lambda s: DEGREES * _size(s.gyro.spread),
+    "Accel residual mean (m/s²)": lambda s: _size(s.accel.mean),
+    "Accel residual spread (m/s²)": lambda s: _size(s.accel.spread),
+}
+
+
+def recording_table(score: RecordingScore) -> Table:
+    rows = [
+        [name, *(figure(measure(stage)) for stage in score.stages.values())]
+        for name, measure in _MEASURES.items()
+        if measure(score.stages["raw"]) is not None
+    ]
+    return Table(title(score), ["", *LABELS.values()], rows)
+
+
+def attitude_table(evaluation: Evaluation) -> Table | None:
+    """All recordings at a glance, if there are several with a reference."""
+    rows = [
+        [
+            score.name + " (trained on)" * score.used_in_training,
+            *(figure(stage.attitude_rmse_deg) for stage in score.stages.values()),
+        ]
+        for score in evaluation.recordings
+        if score.stages["raw"].attitude_rmse_deg is not None
+    ]
+    if len(rows) < 2:
+        return None
+    if mean := evaluation.held_out_attitude_rmse_deg:
+        rows.append(["Mean of the held out", *map(figure, mean.values())])
+    return Table("Attitude RMSE, open loop (°)", ["", *LABELS.values()], rows)
+
+
+def _estimate(estimate: Estimate) -> tuple[str, str]:
+    """The unit in which people read it, and the value with its 95% interval."""
+    factor, unit = 1.0, estimate.unit
+    if unit == "1":
+        factor, unit = 100.0, "%"
+    elif unit.startswith("rad"):
+        factor, unit = DEGREES, unit.replace("rad", "°")
+    if estimate.sigma is None:
+        return unit, "unobservable"
+    return unit, f"{figure(estimate.value * factor)} ± {1.96 * estimate.sigma * factor:.2g}"
+
+
+def parameter_table(calibration: Calibration) -> Table:
+    rows = []
+    for group, estimates in groupby(calibration.estimates, lambda e: e.group):
+        units, cells = zip(*map(_estimate, estimates), strict=True)
+        rows.append([f"{group} ({units[0]})", *cells])
+    return Table("Classical parameters, with 95% intervals", ["", "x", "y", "z"], rows)
+
+
+def source_table(calibration: Calibration) -> Table:
+    rows = [
+        [s.name, *(f"{x:.0f}" for x in (s.duration_s, s.rest_s, s.reference_s))]
+        for s in calibration.sources
+    ]
+    return Table("Fitted on", ["", "length (s)", "at rest (s)", "with a reference (s)"], rows)

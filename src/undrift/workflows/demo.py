@@ -1,0 +1,52 @@
+"""The whole job on a simulated sensor with thermal hysteresis."""
+
+from pathlib import Path
+
+import numpy as np
+
+from undrift.core.calibration import Calibration
+from undrift.core.errors import UndriftError, about
+from undrift.core.evaluation import Evaluation
+from undrift.core.logs import Recording
+from undrift.core.progress import Progress, silent
+from undrift.io.calibration_file import save_calibration
+from undrift.io.output import write_log, write_recording
+from undrift.io.recording import read_recording
+from undrift.report.page import write_report
+from undrift.simulate.sensor import consumer_sensor, record
+from undrift.workflows.apply import apply
+from undrift.workflows.evaluate import evaluate
+from undrift.workflows.fit import fit
+
+_MARKER = ".undrift-demo"
+
+
+def simulated_runs(seed: int, hysteresis: bool = True) -> list[Recording]:
+    """Six power-ups of one sensor to fit on, and a seventh to judge by, of 15 minutes each."""
+    rng = np.random.default_rng(seed)
+    sensor = consumer_sensor(rng, hysteresis)
+    names = [*(f"simulated-{n}" for n in range(1, 7)), "simulated-test"]
+    return [record(name, sensor, rng, duration=900) for name in names]
+
+
+def demo(folder: Path, progress: Progress = silent) -> tuple[Calibration, Evaluation]:
+    """Writes the recordings, `imu.json`, `corrected.csv` and `report.html` into the folder."""
+    with about(folder):
+        if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
+            raise UndriftError("holds other files. Give -o a new or empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / _MARKER).touch()
+    recordings, runs = [], simulated_runs(seed=0)
+    for n, run in enumerate(runs, 1):
+        write_recording(folder / run.name, run)
+        recordings.append(read_recording(folder / run.name))
+        progress("Simulating", n, len(runs))
+    *training, held_out = recordings
+
+    calibration = fit(training, checkpoint=folder / "imu.json.resume", progress=progress)
+    save_calibration(calibration, folder / "imu.json")
+    corrected = apply(calibration, held_out)
+    write_log(folder / "corrected.csv", corrected.log, corrected.status)
+    evaluation = evaluate(calibration, [held_out], progress=progress)
+    write_report(calibration, evaluation, folder / "report.html")
+    return calibration, evaluation
