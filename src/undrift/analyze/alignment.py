@@ -88,7 +88,7 @@ class _Rates:
             fitted = x @ np.linalg.lstsq(x * weight, self.reference * weight)[0]
             miss = np.linalg.norm(fitted - self.reference, axis=1, keepdims=True) + 1e-12
             weight = 1 / np.hypot(1, miss / (2 * np.median(miss)))
-        return np.asarray(fitted)
+        return fitted
 
     def miss(self, offset: float) -> float:
         return float(np.linalg.norm(self.explained(offset) - self.reference, axis=1).mean())

@@ -62,7 +62,7 @@ def find_rests(recording: Recording, grid: Grid) -> list[Rest]:
 
 
 def _norm(x: Floats) -> Floats:
-    return np.asarray(np.linalg.norm(x, axis=-1))
+    return np.linalg.norm(x, axis=-1)
 
 
 def _reference_turns(recording: Recording, start: Floats, stop: Floats) -> Mask:
@@ -70,7 +70,7 @@ def _reference_turns(recording: Recording, start: Floats, stop: Floats) -> Mask:
     if reference is None or not len(start):
         return np.zeros(len(start), dtype=bool)
     a, b = (reference.R_wb[nearest(reference.t, t)] for t in (start, stop))
-    return np.asarray((a.inv() * b).magnitude() > np.radians(0.5))
+    return (a.inv() * b).magnitude() > np.radians(0.5)
 
 
 def _agreeing(runs: Ints, mean: Floats, tolerance: float) -> Ints:

@@ -39,7 +39,7 @@ class Equations:
             return x[:0]
         white = self.whitening @ self.nuisance
         information = sparse.csc_array(white.T @ white + sparse.eye_array(white.shape[1]))
-        return np.asarray(splu(information).solve(white.T @ (self.whitening @ x)))
+        return splu(information).solve(white.T @ (self.whitening @ x))
 
     def normal(self) -> tuple[Floats, Floats]:
         """The information matrix and the gradient at u = 0."""
@@ -56,7 +56,7 @@ class Equations:
 
 def robust_spread(x: Floats) -> Floats:
     """Sigma by the 80th percentile, which withstands outliers and still sees worse recordings."""
-    return np.asarray(np.quantile(np.abs(x), 0.8, axis=0) / 1.2816 + 1e-300)
+    return np.quantile(np.abs(x), 0.8, axis=0) / 1.2816 + 1e-300
 
 
 def _persistence(residuals: list[Floats]) -> Floats:
@@ -65,14 +65,16 @@ def _persistence(residuals: list[Floats]) -> Floats:
     if len(now) < 10:
         return np.zeros(3)
     together, apart = robust_spread(now + before), robust_spread(now - before)
-    return np.asarray(np.clip(np.cos(2 * np.arctan2(apart, together)), -0.5, 0.99))
+    return np.clip(np.cos(2 * np.arctan2(apart, together)), -0.5, 0.99)
 
 
 def _innovations(n: int, persistence: Floats) -> sparse.csr_array:
     """Takes n triples of first-order autoregressive noise to its independent steps."""
     diagonal = np.concatenate([np.sqrt(1 - persistence**2), np.ones(3 * n - 3)])
     below = np.tile(-persistence, n - 1)
-    return sparse.diags_array([diagonal, below], offsets=[0, -3], shape=(3 * n, 3 * n)).tocsr()
+    return (
+        sparse.diags_array(diagonal) + sparse.diags_array(below, offsets=-3, shape=(3 * n, 3 * n))
+    ).tocsr()
 
 
 def correlation_time(x: Floats) -> float:
@@ -105,7 +107,7 @@ class Problem:
     @property
     def information(self) -> Floats:
         """What the data alone says, as weighted at present."""
-        return np.asarray(np.sum(list(self._information.values()), axis=0))
+        return np.sum(list(self._information.values()), axis=0)
 
     def reweigh(self, u: Floats) -> None:
         """Weigh each equation by its group's noise at u, and down if it is an outlier."""

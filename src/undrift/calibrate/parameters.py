@@ -128,5 +128,5 @@ def build_model(
         gyro_bias=W[:3, BIAS],
         accel_matrix=W[3:, 3:6],
         accel_bias=W[3:, BIAS],
-        thermal=thermal and Thermal(**dict(thermal) | {"coefficients": W[:, BIAS + 1 :]}),
+        thermal=thermal and thermal.but(coefficients=W[:, BIAS + 1 :]),
     )

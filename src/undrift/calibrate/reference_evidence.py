@@ -104,7 +104,7 @@ class _Comparison:
 def _box(t: Floats, knots: Floats) -> Floats:
     """The share of a uniform weight over a span that lies before t."""
     a, _, c = knots.T
-    return np.asarray(np.clip((t - a) / (c - a), 0, 1))
+    return np.clip((t - a) / (c - a), 0, 1)
 
 
 def _triangle(t: Floats, knots: Floats) -> Floats:

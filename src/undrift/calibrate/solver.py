@@ -136,11 +136,10 @@ def _linearise(
     """The problem around u, and how many of its spans come from motion."""
     p = len(table)
     model = _model(table, u[:p], thermal)
-    inverse = np.linalg.inv(model.matrix)
     turn_on = np.zeros((6, *table[0].pattern.shape))
     turn_on[:, :, BIAS] = np.eye(6)
     # corrected = inverse @ (measured - offset), so d corrected = -inverse @ dW @ [truth, 1, terms]
-    effect = -inverse @ np.concatenate([[q.pattern for q in table], turn_on])
+    effect = -model.inverse @ np.concatenate([[q.pattern for q in table], turn_on])
 
     equations = []
     counts: Counter[Hashable] = Counter()
@@ -219,9 +218,9 @@ def _pruned(model: SensorModel) -> SensorModel:
     """Without the lags, or the whole thermal model, if all their coefficients are zero."""
     if (thermal := model.thermal) is None:
         return model
-    used = thermal.coefficients.any(axis=0)
+    used = np.count_nonzero(thermal.coefficients, axis=0) > 0
     if not used.any():
-        return model.model_copy(update={"thermal": None})
+        return model.but(thermal=None)
     used[:DEGREE] = True
     kept = {"lags": thermal.lags[used[DEGREE:]], "coefficients": thermal.coefficients[:, used]}
-    return model.model_copy(update={"thermal": Thermal(**dict(thermal) | kept)})
+    return model.but(thermal=thermal.but(**kept))

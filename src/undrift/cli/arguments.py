@@ -48,7 +48,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     for name, (kind, metavar, text) in _READING.items():
         panel = "Reading options, for what a log does not say itself"
         option = typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
-        annotation = Annotated[kind | None, option]
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         parameters.append(
             inspect.Parameter(
                 name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

@@ -1,6 +1,6 @@
 """Array types, and the base of the checked, frozen types that go into files."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,10 @@ class Checked(BaseModel):
     """Frozen, checked on construction, and strict about unknown fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def but(self, **changes: Any) -> Self:
+        """A copy with these fields changed, checked again."""
+        return type(self)(**dict(self) | changes)
 
 
 def first_fault(error: ValidationError) -> str:

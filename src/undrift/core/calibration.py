@@ -81,7 +81,7 @@ class Validation(Checked):
     split: Literal["recordings", "blocks"]
     folds: int
     scores: dict[Triad, Score]
-    curves: dict[Triad, Curve] = {}
+    curves: dict[Triad, Curve] = Field(default_factory=dict)
     steps: int = 0
     """The training steps after which the held-out error was least."""
 

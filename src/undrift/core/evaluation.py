@@ -26,7 +26,7 @@ class StageScore(Checked):
     position_1s_m: float | None = None
     gyro: Residual
     accel: Residual
-    attitude_trace: Matrix | None = Field(None, exclude=True)
+    attitude_trace: Matrix | None = Field(default=None, exclude=True)
     """(n, 2) seconds and degrees."""
 
 

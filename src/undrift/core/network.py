@@ -9,7 +9,6 @@ from undrift.core.arrays import Checked, Floats, Matrix, Vector
 from undrift.core.sensor import require_temperature
 from undrift.core.series import Lags
 
-
 TEMPERATURE = 8
 """Its place among the signals and the features. Motion comes before it, and its lags after."""
 
@@ -59,7 +58,7 @@ class Inputs(Checked):
         return self
 
     def normalise(self, x: Floats) -> Floats:
-        return np.asarray((np.clip(x, self.low, self.high) - self.centre) / self.scale)
+        return (np.clip(x, self.low, self.high) - self.centre) / self.scale
 
 
 class Layer(Checked):

@@ -81,6 +81,10 @@ class SensorModel(Checked):
             [[self.gyro_matrix, self.g_sensitivity], [np.zeros((3, 3)), self.accel_matrix]]
         )
 
+    @property
+    def inverse(self) -> Floats:
+        return np.linalg.inv(self.matrix).astype(np.float64)
+
     def offset(self, t: Floats, temp: Floats | None, lags: Lags | None = None) -> Floats:
         """Bias with its thermal part, to be broadcast over (n, 6) samples."""
         bias = np.concatenate([self.gyro_bias, self.accel_bias])
@@ -95,4 +99,4 @@ class SensorModel(Checked):
     def correct(self, log: ImuLog) -> ImuLog:
         """The truth, given what this sensor read."""
         unbiased = log.samples - self.offset(log.t, log.temp)
-        return log.with_samples(transform(np.linalg.inv(self.matrix), unbiased))
+        return log.with_samples(transform(self.inverse, unbiased))

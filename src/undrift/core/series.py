@@ -24,7 +24,7 @@ def interpolate(at: Floats, t: Floats, x: Floats) -> Floats:
 def nearest(t: Floats, at: Floats) -> Ints:
     """The index of the time in `t` that is closest to each of `at`."""
     after = np.clip(np.searchsorted(t, at), 1, len(t) - 1)
-    return np.asarray(after - (at - t[after - 1] < t[after] - at))
+    return after - (at - t[after - 1] < t[after] - at)
 
 
 @njit(cache=True)
@@ -120,7 +120,7 @@ class Grid:
 
     def mean(self, x: Floats) -> Floats:
         """(n, m) samples to (blocks, m) means."""
-        return np.asarray(np.add.reduceat(x, self.first) / np.bincount(self.index)[:, None])
+        return np.add.reduceat(x, self.first) / np.bincount(self.index)[:, None]
 
 
 def block_period(step: float) -> float:

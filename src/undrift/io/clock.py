@@ -55,7 +55,7 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
     """The rows to keep in order of time, their strictly increasing stamps, and what was done."""
     if len(stamps) < 2:
         raise UndriftError(f"too little data: {len(stamps)} valid rows")
-    notes = []
+    notes: list[str] = []
     step = np.median(np.diff(stamps))
     if step < 0:
         rows, stamps, notes = repair(stamps[::-1])

@@ -63,9 +63,7 @@ def read_imu(
     if time_unit and not units.time_unit:
         notes.append(f"time read as {time_unit}, judging by its steps")
 
-    gyro, accel, units = _to_si(
-        t, samples[rows], units.model_copy(update={"time_unit": time_unit}), notes
-    )
+    gyro, accel, units = _to_si(t, samples[rows], units.but(time_unit=time_unit), notes)
     temp = _temperature(table, columns["temp"], rows, notes) if "temp" in columns else None
     log = ImuLog(t, gyro, accel, temp, int(stamps[0]))
     if options.rate and abs(options.rate * log.step - 1) > 0.05:
@@ -87,8 +85,9 @@ def _stated_units(columns: _Columns, options: ReadOptions, usual: Units) -> Unit
         if given and (options.columns or not stated & set(choices) or stated == {given}):
             units[field] = given
         elif len(stated) > 1 or not stated <= set(choices):
+            said = " and ".join(map(repr, sorted(stated)))
             raise UndriftError(
-                f"the header's unit for {', '.join(roles)} is {' and '.join(map(repr, sorted(stated)))}, "
+                f"the header's unit for {', '.join(roles)} is {said}, "
                 f"not one of {', '.join(choices)}. Give {option}."
             )
         elif given:
@@ -150,7 +149,7 @@ def _to_si(
         in_degrees = 1 if gyro_unit == "deg/s" else _per_count("gyro", units.gyro_counts, "°/s")
         gyro, gain = np.radians(gyro * in_degrees), gain and np.radians(gain * in_degrees)
     physics.check_gyro(gyro, gain, gyro_unit)
-    return gyro, accel, units.model_copy(update={"gyro_unit": gyro_unit, "accel_unit": accel_unit})
+    return gyro, accel, units.but(gyro_unit=gyro_unit, accel_unit=accel_unit)
 
 
 def _temperature(

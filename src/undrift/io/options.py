@@ -15,11 +15,11 @@ from undrift.io.headers import ACCEL, GYRO, ROLES
 class ReadOptions(Units):
     columns: tuple[str, ...] | None = None
     """The role of each column by position; `_` skips one."""
-    rate: float | None = Field(None, ge=0.001, le=1e6)
+    rate: float | None = Field(default=None, ge=0.001, le=1e6)
     """Hz, for a log with no time column."""
-    gravity: float | None = Field(None, gt=9.6, lt=10)
+    gravity: float | None = Field(default=None, gt=9.6, lt=10)
     """m/s²."""
-    latitude: float | None = Field(None, ge=-90, le=90)
+    latitude: float | None = Field(default=None, ge=-90, le=90)
     """Degrees; gives gravity."""
 
     @classmethod

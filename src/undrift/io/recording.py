@@ -26,8 +26,8 @@ class Manifest(ReadOptions):
     """The content of a recording.toml. Paths are relative to it."""
 
     imu: str = Field(min_length=1, pattern=r"^[^\x00]*$")
-    reference: str | None = Field(None, min_length=1, pattern=r"^[^\x00]*$")
-    reference_offset: float = Field(0.0, gt=-4e9, lt=4e9)
+    reference: str | None = Field(default=None, min_length=1, pattern=r"^[^\x00]*$")
+    reference_offset: float = Field(default=0.0, gt=-4e9, lt=4e9)
     """Seconds to add to the reference's stamps, before the fine search."""
     reference_rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
     """The quaternion, wxyz, that takes the IMU's axes to the reference's body axes."""

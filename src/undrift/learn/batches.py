@@ -65,6 +65,6 @@ def _dither(data: Dataset, streams: int, rng: np.random.Generator) -> Floats:
     tell recordings apart by their turn-on bias.
     """
     levels = rng.standard_normal((streams, LENGTH + 1, 6))
-    level = np.cumsum(rng.random((streams, LENGTH, 1)) < 0.02, axis=1)
-    size = np.maximum(DITHER, [3, 3, 3, 1, 1, 1] * data.bound)
-    return np.asarray(np.take_along_axis(levels, level, axis=1) * size / data.inputs.scale[:6])
+    level = np.cumsum(rng.random((streams, LENGTH, 1)) < 0.02, axis=1, dtype=np.int64)
+    size = np.maximum(DITHER, np.repeat([3, 1], 3) * data.bound)
+    return np.take_along_axis(levels, level, axis=1) * size / data.inputs.scale[:6]

@@ -8,17 +8,17 @@ from undrift.core.arrays import Checked
 class Training(Checked):
     """The defaults serve every sensor."""
 
-    hidden: int = Field(32, ge=1, le=512)
-    layers: int = Field(1, ge=1, le=4)
-    steps: int = Field(800, ge=1)
+    hidden: int = Field(default=32, ge=1, le=512)
+    layers: int = Field(default=1, ge=1, le=4)
+    steps: int = Field(default=800, ge=1)
     """The most optimiser steps; validation chooses where to stop."""
-    checks: int = Field(16, ge=1)
+    checks: int = Field(default=16, ge=1)
     """How many times along the way the network is validated, and progress saved."""
-    learning_rate: float = Field(3e-3, gt=0)
-    weight_decay: float = Field(0.1, ge=0)
-    sparsity: float = Field(0.03, ge=0)
+    learning_rate: float = Field(default=3e-3, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0)
+    sparsity: float = Field(default=0.03, ge=0)
     """The price of using an input at all. Idle inputs only help to memorise recordings."""
-    streams: int = Field(16, ge=1)
+    streams: int = Field(default=16, ge=1)
     """Places in the recordings that are trained on side by side."""
 
     @property

@@ -66,14 +66,12 @@ class _Trainer:
         self.model = ResidualLstm(data.x.shape[1], settings.hidden, settings.layers, rng).to(device)
         self.average = {name: w.clone() for name, w in self.model.state_dict().items()}
         self.nuisance = torch.zeros(data.nuisance.shape[1], device=device, requires_grad=True)
-        self.optimiser = torch.optim.AdamW(
-            [
-                {"params": [w for w in self.model.parameters() if w.ndim > 1]},
-                {"params": [w for w in self.model.parameters() if w.ndim == 1], "weight_decay": 0},
-                {"params": [self.nuisance], "weight_decay": 0},
-            ],
-            weight_decay=settings.weight_decay,
-        )
+        groups: list[dict[str, Any]] = [
+            {"params": [w for w in self.model.parameters() if w.ndim > 1]},
+            {"params": [w for w in self.model.parameters() if w.ndim == 1], "weight_decay": 0},
+            {"params": [self.nuisance], "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
         self.cursors = np.full(settings.streams, -1)
         self.memory = torch.zeros(
             2, settings.layers, settings.streams, settings.hidden, device=device

@@ -49,8 +49,8 @@ class Corrector:
                 f"not {','.join(stages)!r}"
             )
         self._model = model = calibration.model
-        self._inverse = np.linalg.inv(model.matrix)
-        self._thermal_lags = model.thermal and Lags(model.thermal.lags)
+        self._inverse = model.inverse
+        self._thermal_lags = Lags(model.thermal.lags) if model.thermal else None
         self._rest = (
             RestTracker(calibration.rest, calibration.block_s) if "rest" in stages else None
         )

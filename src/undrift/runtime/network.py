@@ -43,4 +43,4 @@ class NetworkRunner:
         for layer, columns, (h, c) in zip(network.layers, self._columns, self._states, strict=True):
             x = _recur(transform(layer.input_weights, x) + layer.bias, columns, h, c)
         head = transform(network.head_weights, x) + network.head_bias
-        return np.asarray(network.bound * np.tanh(head))
+        return network.bound * np.tanh(head)

@@ -67,7 +67,7 @@ def _temperature(t: Floats, rng: np.random.Generator) -> Floats:
     levels = 25 + 15 * rng.choice([-1, 1]) * depth
     leg = np.searchsorted(turns, t, "right") - 1
     eased = (1 - np.cos(np.pi * (t - turns[leg]) / np.diff(turns)[leg])) / 2
-    return np.asarray(levels[leg] + np.diff(levels)[leg] * eased)
+    return levels[leg] + np.diff(levels)[leg] * eased
 
 
 def record(

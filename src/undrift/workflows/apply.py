@@ -46,7 +46,8 @@ def apply(
         if "network" in stages and calibration.network and log.step > 0.55 * calibration.block_s:
             raise UndriftError(
                 f"at {1 / log.step:.3g} Hz it is too slow for this network, which needs "
-                f"{2 / calibration.block_s:.3g} Hz. Give --stages classical,rest, or fit at this rate."
+                f"{2 / calibration.block_s:.3g} Hz. Give --stages classical,rest, or fit at "
+                "this rate."
             )
         samples, status = np.empty((len(log.t), 6)), np.empty(len(log.t), dtype=np.int64)
         for start in range(0, len(log.t), _CHUNK):

@@ -76,7 +76,7 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
             "velocity_1s_mps": short.velocity,
             "position_1s_m": short.position,
         }
-    return score.model_copy(update=update)
+    return score.but(**update)
 
 
 def _residual(s: Survey, r: Residuals) -> Residual:

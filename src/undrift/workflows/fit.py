@@ -57,24 +57,20 @@ def fit(
     if fit_network and validation and len(folds) > 1:
         outcome = fit_network(surveys, solution, folds)
         scores = {
-            triad: before.model_copy(update={"network": float(error), "network_kept": bool(kept)})
-            for (triad, before), error, kept in zip(
-                validation.scores.items(), outcome.scores, outcome.kept, strict=True
+            triad: validation.scores[triad].but(network=error, network_kept=kept)
+            for triad, error, kept in zip(
+                TRIADS, outcome.scores, outcome.kept.tolist(), strict=True
             )
         }
         curves = dict(zip(TRIADS, outcome.curves, strict=True))
-        validation = validation.model_copy(
-            update={"scores": scores, "curves": curves, "steps": outcome.steps}
-        )
+        validation = validation.but(scores=scores, curves=curves, steps=outcome.steps)
         trained = outcome.network
-    return calibration.model_copy(
-        update={
-            "advice": advise(surveys, solution, len(folds) > 1),
-            "validation": validation,
-            "sources": tuple(map(_source, surveys)),
-            "seed": seed,
-            "network": trained,
-        }
+    return calibration.but(
+        advice=advise(surveys, solution, len(folds) > 1),
+        validation=validation,
+        sources=tuple(map(_source, surveys)),
+        seed=seed,
+        network=trained,
     )
 
 

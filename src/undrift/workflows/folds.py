@@ -32,7 +32,7 @@ class Fold:
 
         The chain runs as it would in use, knowing nothing of the recording's turn-on bias.
         """
-        calibration = self.calibration.model_copy(update={"network": network})
+        calibration = self.calibration.but(network=network)
         totals = np.zeros((2, len(TRIADS), len(SPANS)))
         for s in self.held_out:
             log = apply(calibration, s.recording.imu, stages).log if stages else s.recording.imu
@@ -46,7 +46,7 @@ def score(errors: Floats) -> Floats:
     """(triads,) from `Fold.errors` or a sum of them: the geometric mean over spans of the RMS."""
     squares, counts = errors
     rms = np.sqrt(np.maximum(squares, 1e-24) / np.maximum(counts, 1))
-    return np.asarray(np.exp(np.mean(np.log(rms), axis=1, where=counts > 0)))
+    return np.exp(np.mean(np.log(rms), axis=1, where=counts > 0))
 
 
 def first_stages(surveys: list[Survey]) -> tuple[Solution, Calibration]:

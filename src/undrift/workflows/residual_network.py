@@ -72,8 +72,7 @@ class NetworkFit:
             network = self._train(surveys, solution, until, "Training on all data", 0, until)[
                 -1
             ].network
-            bound = network.bound * np.repeat(wins[best], 3)
-            network = Network(**dict(network) | {"bound": bound})
+            network = network.but(bound=network.bound * np.repeat(wins[best], 3))
         self._checkpoint.discard()
         curves = [
             Curve(steps=tuple(stops), training=tuple(loss), held_out=tuple(held_out))

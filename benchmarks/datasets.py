@@ -1,0 +1,25 @@
+"""The public recordings, under the folder that UNDRIFT_DATA names, and their standard splits."""
+
+import os
+import sys
+from pathlib import Path
+
+DATA = Path(os.environ.get("UNDRIFT_DATA") or sys.exit("Set UNDRIFT_DATA: see docs/benchmarks.md"))
+
+
+def _folders(dataset, names):
+    return [DATA / dataset / name for name in names.split()]
+
+
+EUROC_TRAIN = _folders(
+    "euroc", "MH_01_easy MH_03_medium MH_05_difficult V1_02_medium V2_01_easy V2_03_difficult"
+)
+EUROC_TEST = _folders("euroc", "MH_02_easy MH_04_difficult V1_01_easy V1_03_difficult V2_02_medium")
+EUROC_PUBLISHED_RAW = [123.05, 130.33, 113.47, 120.13, 116.92]  # attitude RMSE, degrees
+
+TUMVI_TRAIN = _folders("tumvi", "room1 room3 room5")
+TUMVI_TEST = _folders("tumvi", "room2 room4")
+TUMVI_OFFICIAL_SCALES = [0.943611, 1.09413, 1.015883]  # the gyro correction's diagonal
+
+SWEEP = DATA / "thermal" / "sweep.csv"
+SWEEP_HOTTEST = 3129  # s

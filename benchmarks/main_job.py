@@ -1,0 +1,185 @@
+"""Measure fit, apply and evaluate against their targets, with default settings.
+
+    python benchmarks/main_job.py [euroc] [tumvi] [thermal] [simulated] [speed]
+
+Exits with 1 if a target is missed.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import replace
+
+import baselines
+import datasets
+import numpy as np
+
+import undrift
+from undrift.analyze.metrics import rms
+from undrift.workflows.demo import simulated_runs
+
+SEEDS = (0, 1, 2)
+missed = []
+
+
+def check(name, value, limit, unit="", at_least=False):
+    met = value >= limit if at_least else value <= limit
+    target = f"{'≥' if at_least else '≤'} {limit:g}{unit}"
+    print(f"{'met   ' if met else 'MISSED'} {name}: {value:.3g}{unit} (target {target})")
+    if not met:
+        missed.append(name)
+
+
+def row(name, values):
+    print(f"       {name:<44}" + "".join(f"{v:10.3f}" for v in values))
+
+
+def validation_gains(calibration):
+    """The network's gain in percent for each triad, and whether it was kept."""
+    scores = calibration.validation.scores.values()
+    return [(100 * (1 - s.network / s.rest), s.network_kept) for s in scores]
+
+
+def show_verdicts(calibrations):
+    for triad, gains in zip(
+        ("gyro", "accel"), zip(*map(validation_gains, calibrations), strict=True), strict=True
+    ):
+        words = ", ".join(f"{gain:+.0f}% {'kept' if kept else 'no gain'}" for gain, kept in gains)
+        print(f"       {triad} network in validation, by seed: {words}")
+
+
+def measure(evaluations, name):
+    """(seeds, stages, recordings)."""
+    values = [
+        [[getattr(s, name) for s in r.stages.values()] for r in e.recordings] for e in evaluations
+    ]
+    return np.transpose(values, (0, 2, 1))
+
+
+def in_motion(train_paths, test_paths, limit):
+    training, test = (
+        [undrift.read_recording(p) for p in paths] for paths in (train_paths, test_paths)
+    )
+    calibrations = [undrift.fit(training, seed=seed) for seed in SEEDS]
+    evaluations = [undrift.evaluate(c, test) for c in calibrations]
+    attitude = measure(evaluations, "attitude_rmse_deg")
+    print(f"       attitude RMSE (°) on {', '.join(r.name for r in test)}, and their mean")
+    for stage, values in zip(("raw", "classical", "+rest"), attitude[0], strict=False):
+        row(stage, [*values, values.mean()])
+    for seed, values in zip(SEEDS, attitude[:, 3], strict=True):
+        row(f"+network, seed {seed}", [*values, values.mean()])
+    simple = baselines.motion_offset_rmse(calibrations[0], training, test)
+    row("mean of +rest with a constant in motion", [simple])
+    for name in ("attitude_1s_deg", "position_1s_m"):
+        row(f"{name}, by stage", measure(evaluations, name).mean(axis=(0, 2)))
+    show_verdicts(calibrations)
+    final = attitude[:, 3].mean()
+    print(f"       the network's share on the test set: {1 - final / attitude[:, 2].mean():.0%}")
+    check("mean attitude RMSE", final, limit, "°")
+    return calibrations[0], attitude[0, 0]
+
+
+def euroc():
+    _, raw = in_motion(datasets.EUROC_TRAIN, datasets.EUROC_TEST, 1.8)
+    for path, ours, published in zip(
+        datasets.EUROC_TEST, raw, datasets.EUROC_PUBLISHED_RAW, strict=True
+    ):
+        limit = 1 if path.name.startswith("V1_01") else 0.1
+        check(f"raw {path.name} against the published figure", abs(ours - published), limit, "°")
+
+
+def tumvi():
+    calibration, _ = in_motion(datasets.TUMVI_TRAIN, datasets.TUMVI_TEST, 1.7)
+    scales = np.diag(calibration.model.inverse)[:3]
+    worst = np.abs(scales / datasets.TUMVI_OFFICIAL_SCALES - 1).max()
+    check("gyro scales against the official ones", 100 * worst, 0.5, "%")
+
+
+def thermal():
+    options = undrift.ReadOptions(time_unit="us", gyro_unit="rad/s")
+    recording = undrift.read_recording(datasets.SWEEP, options)
+    log = recording.imu
+    early = log.t < datasets.SWEEP_HOTTEST
+    training = replace(recording, imu=log.between(0, datasets.SWEEP_HOTTEST))
+    calibrations = [undrift.fit([training], seed=seed) for seed in SEEDS]
+
+    def late_error(calibration, stages):
+        """The true force is gravity, in the direction that the training part gives."""
+        samples = undrift.apply(calibration, recording, stages).log.samples
+        up = samples[early, 3:].mean(axis=0)
+        return samples[~early] - [0, 0, 0, *(recording.gravity * up / np.linalg.norm(up))]
+
+    errors = {
+        "cubic": baselines.cubic_error(log, early)[~early],
+        "classical": late_error(calibrations[0], ["classical"]),
+    }
+    for seed, calibration in zip(SEEDS, calibrations, strict=True):
+        errors[f"+network, seed {seed}"] = late_error(calibration, ["classical", "network"])
+    print("       RMS after the hottest point: gyro x y z (mrad/s), accel x y z (mm/s²)")
+    for name, error in errors.items():
+        row(name, [1e3 * rms(axis) for axis in error.T])
+    show_verdicts(calibrations)
+    cubic, classical, *final = (rms(error[:, 3:]) for error in errors.values())
+    print(f"       the network's share on the test part: {1 - np.mean(final) / classical:.0%}")
+    check("accelerometer RMS below the cubic's", 100 * (1 - np.mean(final) / cubic), 50, "%", True)
+
+
+def simulated():
+    for hysteresis in (True, False):
+        print(f"       simulated, with {'hysteresis' if hysteresis else 'white noise only'}")
+        calibrations, evaluations = [], []
+        for seed in SEEDS:
+            *training, test = simulated_runs(seed, hysteresis)
+            calibrations.append(undrift.fit(training, seed=seed))
+            evaluations.append(undrift.evaluate(calibrations[-1], [test]))
+        for seed, attitude in zip(SEEDS, measure(evaluations, "attitude_rmse_deg"), strict=True):
+            row(f"attitude RMSE (°) by stage, sensor {seed}", attitude[:, 0])
+        for seed, residuals in zip(SEEDS, measure(evaluations, "accel"), strict=True):
+            spread = [1e3 * np.linalg.norm(r.spread) for r in residuals[:, 0]]
+            row(f"accel spread (mm/s²) by stage, sensor {seed}", spread)
+        show_verdicts(calibrations)
+        kept = sum(kept for c in calibrations for _, kept in validation_gains(c))
+        check("networks kept", kept, 2 * len(SEEDS) * hysteresis, at_least=hysteresis)
+
+
+def _run(*arguments):
+    """Seconds and peak gigabytes of a Python process."""
+    # Through a small parent, since a child's peak starts at its parent's size.
+    meter = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    start = time.perf_counter()
+    kilobytes = subprocess.check_output([sys.executable, "-c", meter, sys.executable, *arguments])
+    return time.perf_counter() - start, int(kilobytes) * 1024 / 1e9
+
+
+def speed():
+    print(f"       on {os.cpu_count()} cores")
+    peer = baselines.bare_lstm_seconds()
+    with tempfile.TemporaryDirectory() as folder:
+        seconds, memory = _run(
+            "-m", "undrift", "fit", *datasets.EUROC_TRAIN, "-o", f"{folder}/imu.json"
+        )
+        check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 600, " s")
+        check("its memory", memory, 2, " GB")
+        seconds, _ = _run("-m", "undrift", "demo", "-o", f"{folder}/demo")
+        check(f"demo, {seconds / peer:.1f}x a bare LSTM loop", seconds, 180, " s")
+    seconds, peer = (
+        np.median([_run(*arguments)[0] for _ in range(7)])
+        for arguments in (["-m", "undrift", "--help"], ["-m", "typer", "--help"])
+    )
+    check(f"--help, {seconds / peer:.1f}x Typer's own", seconds, 0.5, " s")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (euroc, tumvi, thermal, simulated, speed)}
+    if not set(sys.argv[1:]) <= set(parts):
+        sys.exit(__doc__)
+    for name in sys.argv[1:] or parts:
+        print(f"\n{name}", flush=True)
+        parts[name]()
+    sys.exit(bool(missed))
