@@ -1,6 +1,7 @@
 """Simple rivals to the learned results."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,30 +10,44 @@ from undrift.analyze.metrics import attitude_error, rms
 from undrift.calibrate.evidence import survey
 
 
-def motion_offset_rmse(calibration, training, test):
-    """Mean attitude RMSE in degrees of classical + rest, less one constant whenever not at rest.
+def attitude_rmse(calibration, recordings, adjust=lambda log: log):
+    """The mean over recordings, in degrees, of classical + rest on the adjusted logs."""
+    errors = []
+    for recording in recordings:
+        corrected = undrift.apply(calibration, adjust(recording.imu), ["classical", "rest"]).log
+        reference = survey(recording, calibration.block_s).recording.reference
+        errors.append(np.degrees(rms(attitude_error(corrected, reference)[1])))
+    return np.mean(errors)
 
-    The constant is the training recordings' mean difference between gyro error in motion and
-    at rest: the simplest thing that a network could learn from them.
+
+def _vibration(log):
+    """The network's own vibration signal, with knocks cut off."""
+    steps = np.diff(log.accel, axis=0, prepend=log.accel[:1])
+    return np.minimum(np.sum(steps**2, axis=1), 100)
+
+
+def vibration_line(calibration, training):
+    """An adjustment for `attitude_rmse` that subtracts gyro bias in proportion to vibration.
+
+    Its three slopes come from each training recording's difference between motion and rest.
+    It is the strongest simple rival to the network that leaving flights out has found.
     """
-    differences = []
+    rises, changes, still = [], [], []
     for recording in training:
         s = survey(recording, calibration.block_s)
-        found = s.residuals(calibration.model.correct(recording.imu), [1])
-        gyro = {r.kind: r for r in found if r.triad == "gyro"}
+        found = s.best_residuals(calibration.model.correct(recording.imu), [2])
+        gyro = {r.kind: r.values.mean(axis=0) for r in found if r.triad == "gyro"}
         if "rest" in gyro:
-            moving = gyro["reference"].within(~s.resting)
-            differences.append(moving.values.mean(axis=0) - gyro["rest"].values.mean(axis=0))
-    offset = np.append(np.mean(differences or [np.zeros(3)], axis=0), np.zeros(3))
-
-    errors = []
-    for recording in test:
-        corrected = undrift.apply(calibration, recording, ["classical", "rest"])
-        moving = (corrected.status & undrift.Status.AT_REST) == 0
-        log = corrected.log.with_samples(corrected.log.samples - moving[:, None] * offset)
-        reference = survey(recording, calibration.block_s).recording.reference
-        errors.append(np.degrees(rms(attitude_error(log, reference)[1])))
-    return np.mean(errors)
+            vibration, resting = _vibration(recording.imu), s.resting[s.grid.index]
+            still.append(vibration[resting].mean())
+            rises.append([vibration[~resting].mean() - still[-1]])
+            changes.append(gyro["reference"] - gyro["rest"])
+    if not rises:
+        return lambda log: log
+    slopes = np.linalg.lstsq(rises, changes)[0]
+    return lambda log: replace(
+        log, gyro=log.gyro - (_vibration(log) - np.mean(still))[:, None] * slopes
+    )
 
 
 def cubic_error(log, training):
@@ -41,15 +56,15 @@ def cubic_error(log, training):
     return log.samples - terms @ np.linalg.lstsq(terms[training], log.samples[training])[0]
 
 
-def bare_lstm_seconds():
-    """The time that PyTorch alone takes for as many steps as a default fit can make."""
+def bare_lstm_seconds(runs):
+    """The time that PyTorch alone takes for this many training runs of the default length."""
     import torch
 
     torch.set_num_threads(1)
     settings = undrift.Training()
-    lstm = torch.nn.LSTM(14, settings.hidden, settings.layers, batch_first=True)
+    lstm = torch.nn.LSTM(13, settings.hidden, settings.layers, batch_first=True)
     optimiser = torch.optim.AdamW(lstm.parameters())
-    x = torch.randn(settings.streams, 320, 14)
+    x = torch.randn(settings.streams, 320, 13)
     timed = 200
     for step in range(-10, timed):
         if step == 0:
@@ -57,4 +72,4 @@ def bare_lstm_seconds():
         optimiser.zero_grad()
         lstm(x)[0].square().mean().backward()
         optimiser.step()
-    return (time.perf_counter() - start) * 4 * settings.steps / timed
+    return (time.perf_counter() - start) * runs * settings.steps / timed

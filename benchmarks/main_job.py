@@ -70,8 +70,11 @@ def in_motion(train_paths, test_paths, limit):
         row(stage, [*values, values.mean()])
     for seed, values in zip(SEEDS, attitude[:, 3], strict=True):
         row(f"+network, seed {seed}", [*values, values.mean()])
-    simple = baselines.motion_offset_rmse(calibrations[0], training, test)
-    row("mean of +rest with a constant in motion", [simple])
+    first = calibrations[0]
+    line = baselines.vibration_line(first, training)
+    row("mean, +rest and a line in vibration", [baselines.attitude_rmse(first, test, line)])
+    plain = first.but(rest=first.rest.but(levelling=False))
+    row("mean, +rest with no levelling", [baselines.attitude_rmse(plain, test)])
     for name in ("attitude_1s_deg", "position_1s_m"):
         row(f"{name}, by stage", measure(evaluations, name).mean(axis=(0, 2)))
     show_verdicts(calibrations)
@@ -159,7 +162,7 @@ def _run(*arguments):
 
 def speed():
     print(f"       on {os.cpu_count()} cores")
-    peer = baselines.bare_lstm_seconds()
+    peer = baselines.bare_lstm_seconds(runs=4)
     with tempfile.TemporaryDirectory() as folder:
         seconds, memory = _run(
             "-m", "undrift", "fit", *datasets.EUROC_TRAIN, "-o", f"{folder}/imu.json"

@@ -37,6 +37,12 @@ class Survey:
         found = [r for e in self.evidence for r in e.residuals(corrected, spans)]
         return [r for r in (r.within(self.usable) for r in found) if len(r.values)]
 
+    def best_residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
+        """With each moment counted once: a rest is known better than any reference knows it."""
+        found = self.residuals(corrected, windows)
+        found = [r if r.kind == "rest" else r.within(~self.resting) for r in found]
+        return [r for r in found if len(r.values)]
+
     def only(self, blocks: Mask) -> Self:
         return replace(self, usable=self.usable & blocks)
 

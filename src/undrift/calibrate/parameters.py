@@ -1,29 +1,27 @@
 """The classical model as a list of numbers, each with a name and a prior.
 
-A sensor reads `W @ [w, f, 1, thermal terms]`. Each parameter adds a multiple of a fixed
-pattern to a perfect sensor's W. A triad's matrix is the identity plus scale (its diagonal),
-non-orthogonality (the rest of its symmetric part) and mounting (its antisymmetric part).
+A sensor reads `W @ [w, f, 1, thermal terms]`. Each parameter adds a multiple of a
+fixed pattern to a perfect sensor's W. A triad's matrix is the identity plus scale (its
+diagonal), non-orthogonality (the rest of its symmetric part) and mounting (its antisymmetric
+part).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from undrift.core.arrays import TRIADS, Floats
+from undrift.core.errors import UndriftError
 from undrift.core.sensor import DEGREE, SensorModel, Thermal
 
-BIAS = 6
-"""The column of W that holds the bias; thermal terms follow it."""
+BIAS, THERMAL = 6, 7
+"""Columns of W."""
 
-# One sigma of what cheap MEMS sensors show. The priors only regularise, and set the bar for
-# calling a parameter observed.
-_PRIORS = {
-    "gyro": {"bias": 0.1, "scale": 0.05, "angle": 0.03, "thermal": 1e-3},
-    "accel": {"bias": 1.0, "scale": 0.02, "angle": 0.03, "thermal": 1e-2},
-}
-_G_SENSITIVITY = 3e-4  # rad/s per m/s², 0.17 °/s per g
 _BEND = 50.0  # °C over which each power of temperature becomes as large as the last
-_UNITS = {"gyro": "rad/s", "accel": "m/s²"}
+
+_Entries = Callable[[int, int, int], dict[tuple[int, int], float]]
+"""A pattern's entries, from the row of its axis and the rows of the next two."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,95 +30,79 @@ class Parameter:
     axis: str
     unit: str
     prior: float
-    pattern: Floats
+    """One sigma of what cheap sensors show. It regularises, and sets the bar for "observed"."""
     revealed_by: str
     """The motion that would make it observable."""
-    lag: float | None = None
+    lag: float | None
+    """The thermal lag that it belongs to, if any."""
+    pattern: Floats
+
+
+def _column(column: int) -> _Entries:
+    return lambda i, j, k: {(i, column): 1}
+
+
+def _scale(i: int, j: int, k: int) -> dict[tuple[int, int], float]:
+    return {(i, i): 1}
+
+
+def _skew(i: int, j: int, k: int) -> dict[tuple[int, int], float]:
+    return {(j, k): 0.5, (k, j): 0.5}
+
+
+def _turn(i: int, j: int, k: int) -> dict[tuple[int, int], float]:
+    return {(j, k): -1, (k, j): 1}
 
 
 def parameters(thermal: Thermal | None) -> list[Parameter]:
-    """Every parameter of a model with these thermal terms."""
-    width = BIAS + 1 + (0 if thermal is None else thermal.coefficients.shape[1])
-
-    def pattern(*entries: tuple[int, int, float]) -> Floats:
-        W = np.zeros((6, width))
-        for row, column, value in entries:
-            W[row, column] = value
-        return W
-
+    """Every parameter of a model with these thermal terms, three to a group."""
+    width = THERMAL + (thermal.coefficients.shape[1] if thermal else 0)
     found = []
-    for triad, axes in TRIADS.items():
-        prior, unit, o = _PRIORS[triad], _UNITS[triad], axes.start
-        still, shape, frame = {
-            "gyro": ("rest", "turns", "turns"),
-            "accel": ("poses", "poses", "tumble"),
-        }[triad]
+
+    def add(
+        group: str,
+        unit: str,
+        prior: float,
+        revealed_by: str,
+        entries: _Entries,
+        lag: float | None = None,
+    ) -> None:
+        rows = np.arange(3) + (0 if group.startswith("gyro") else 3)
         for n, axis in enumerate("xyz"):
-            i, j, k = o + n, o + (n + 1) % 3, o + (n + 2) % 3
-            others = "xyz".replace(axis, "")
-            rows = [
-                ("bias", axis, unit, prior["bias"], pattern((i, BIAS, 1)), still),
-                ("scale", axis, "1", prior["scale"], pattern((i, i, 1)), shape),
-                (
-                    "non-orthogonality",
-                    others,
-                    "rad",
-                    prior["angle"],
-                    pattern((j, k, 0.5), (k, j, 0.5)),
-                    shape,
-                ),
-                ("mounting", axis, "rad", prior["angle"], pattern((j, k, -1), (k, j, 1)), frame),
-            ]
-            if triad == "gyro":
-                rows += [
-                    (
-                        f"g-sensitivity to {force}",
-                        axis,
-                        "rad/s/(m/s²)",
-                        _G_SENSITIVITY,
-                        pattern((i, 3 + m, 1)),
-                        "poses",
-                    )
-                    for m, force in enumerate("xyz")
-                ]
-            if thermal is not None:
-                rows += [
-                    (
-                        f"thermal {name}",
-                        axis,
-                        f"{unit}/°C{power}",
-                        prior["thermal"] / _BEND**m,
-                        pattern((i, BIAS + 1 + m, 1)),
-                        "sweep",
-                    )
-                    for m, (name, power) in enumerate(
-                        [("slope", ""), ("curvature", "²"), ("cubic", "³")]
-                    )
-                ]
-            found += [Parameter(f"{triad} {row[0]}", *row[1:]) for row in rows]
-            found += [
-                Parameter(
-                    f"{triad} thermal lag of {lag:g} s",
-                    axis,
-                    f"{unit}/°C",
-                    prior["thermal"],
-                    pattern((i, BIAS + 1 + DEGREE + m, 1)),
-                    "sweep",
-                    lag,
-                )
-                for m, lag in enumerate([] if thermal is None else thermal.lags.tolist())
-            ]
-    groups = list(dict.fromkeys(p.group for p in found))
-    return sorted(found, key=lambda p: groups.index(p.group))
+            pattern = np.zeros((6, width))
+            for place, value in entries(*np.roll(rows, -n)).items():
+                pattern[place] = value
+            found.append(Parameter(group, axis, unit, prior, revealed_by, lag, pattern))
+
+    add("gyro bias", "rad/s", 0.1, "rest", _column(BIAS))
+    add("gyro scale", "1", 0.05, "turns", _scale)
+    add("gyro non-orthogonality", "rad", 0.03, "turns", _skew)
+    add("gyro mounting", "rad", 0.03, "turns", _turn)
+    for n, axis in enumerate("xyz"):
+        add(f"gyro g-sensitivity to {axis}", "rad/s/(m/s²)", 3e-4, "poses", _column(3 + n))
+    add("accel bias", "m/s²", 1.0, "poses", _column(BIAS))
+    add("accel scale", "1", 0.02, "poses", _scale)
+    add("accel non-orthogonality", "rad", 0.03, "poses", _skew)
+    add("accel mounting", "rad", 0.03, "tumble", _turn)
+    if thermal is None:
+        return found
+
+    for triad, unit, slope in (("gyro", "rad/s/°C", 1e-3), ("accel", "m/s²/°C", 1e-2)):
+        for n, (name, power) in enumerate([("slope", ""), ("curvature", "²"), ("cubic", "³")]):
+            prior = slope / _BEND**n
+            add(f"{triad} thermal {name}", unit + power, prior, "sweep", _column(THERMAL + n))
+        for n, lag in enumerate(thermal.lags.tolist(), THERMAL + DEGREE):
+            add(f"{triad} thermal lag of {lag:g} s", unit, slope, "sweep", _column(n), lag)
+    return found
 
 
-def build_model(
-    parameters: list[Parameter], x: Floats, thermal: Thermal | None
-) -> SensorModel | None:
-    """None if no working sensor is that far from nominal."""
+def build_model(parameters: list[Parameter], x: Floats, thermal: Thermal | None) -> SensorModel:
     W = np.tensordot(x, [p.pattern for p in parameters], 1)
     if max(np.linalg.norm(W[axes, axes], 2) for axes in TRIADS.values()) > 0.5:
-        return None
+        raise UndriftError(
+            "the evidence asks for a scale or an axis more than 50% from nominal. Check the "
+            "units, the range setting, the order of the columns, and that no channel is dead."
+        )
     W[:, :6] += np.eye(6)
     return SensorModel(
         gyro_matrix=W[:3, :3],
@@ -128,5 +110,5 @@ def build_model(
         gyro_bias=W[:3, BIAS],
         accel_matrix=W[3:, 3:6],
         accel_bias=W[3:, BIAS],
-        thermal=thermal and thermal.but(coefficients=W[:, BIAS + 1 :]),
+        thermal=thermal and thermal.but(coefficients=W[:, THERMAL:]),
     )

@@ -13,13 +13,11 @@ import numpy as np
 from undrift.calibrate.evidence import SPANS, Survey
 from undrift.calibrate.least_squares import Equations, Problem
 from undrift.calibrate.parameters import BIAS, Parameter, build_model, parameters
+from undrift.calibrate.thermal import LAGS, blank_thermal, pruned
 from undrift.core.arrays import TRIADS, Floats, Mask
 from undrift.core.calibration import WINDOW, Estimate
 from undrift.core.errors import UndriftError
-from undrift.core.sensor import DEGREE, SensorModel, Thermal
-
-LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
-"""Seconds: the thermal time constants on offer, of which at most two are kept."""
+from undrift.core.sensor import SensorModel, Thermal
 
 TURN_ON = np.repeat([np.radians(0.05), 0.02], 3)
 """The spread of turn-on bias that is assumed until recordings show it."""
@@ -46,7 +44,7 @@ class Solution:
 
 
 def solve(surveys: list[Survey]) -> Solution:
-    thermal = _thermal_terms(surveys)
+    thermal = blank_thermal(surveys)
     table = parameters(thermal)
     p = len(table)
     # Turn-on biases start almost free: held tight, they would pass for correlated noise.
@@ -82,8 +80,9 @@ def solve(surveys: list[Survey]) -> Solution:
         (table[k].revealed_by, table[k].group) for k in shown if not free[k]
     ):
         missing.setdefault(motion, []).append(group)
+    model = build_model(table, u[:p], thermal)
     return Solution(
-        model=_pruned(_model(table, u[:p], thermal)),
+        model=model.but(thermal=pruned(model.thermal)),
         estimates=tuple(
             Estimate(
                 group=table[k].group,
@@ -100,42 +99,12 @@ def solve(surveys: list[Survey]) -> Solution:
     )
 
 
-def _thermal_terms(surveys: list[Survey]) -> Thermal | None:
-    """A thermal model of all zeros over the temperatures at which there is evidence."""
-    seen = []
-    for s in surveys:
-        if (temp := s.recording.imu.temp) is None:
-            return None
-        seen.append(temp[(s.usable & s.covered)[s.grid.index]])
-    temps = np.concatenate(seen)
-    if not len(temps):
-        return None
-    low, high = temps.min(), temps.max()
-    return Thermal(
-        low=low,
-        high=high,
-        reference=(low + high) / 2,
-        lags=np.array(LAGS),
-        coefficients=np.zeros((6, DEGREE + len(LAGS))),
-    )
-
-
-def _model(table: list[Parameter], x: Floats, thermal: Thermal | None) -> SensorModel:
-    model = build_model(table, x, thermal)
-    if model is None:
-        raise UndriftError(
-            "the evidence asks for a scale or an axis more than 50% from nominal. Check the "
-            "units, the range setting, the order of the columns, and that no channel is dead."
-        )
-    return model
-
-
 def _linearise(
     surveys: list[Survey], table: list[Parameter], thermal: Thermal | None, u: Floats
 ) -> tuple[Problem, int]:
     """The problem around u, and how many of its spans come from motion."""
     p = len(table)
-    model = _model(table, u[:p], thermal)
+    model = build_model(table, u[:p], thermal)
     turn_on = np.zeros((6, *table[0].pattern.shape))
     turn_on[:, :, BIAS] = np.eye(6)
     # corrected = inverse @ (measured - offset), so d corrected = -inverse @ dW @ [truth, 1, terms]
@@ -150,7 +119,7 @@ def _linearise(
         terms = np.ones((len(s.grid), 1))
         if thermal is not None:
             terms = np.hstack([terms, s.grid.mean(thermal.terms(log.t, log.temp))])
-        for r in s.residuals(corrected):
+        for r in s.best_residuals(corrected):
             regressors = np.hstack([r.truth, terms])
             jacobian = np.sum(
                 [
@@ -196,7 +165,7 @@ def _settle(problem: Problem, u: Floats, prior: Floats, p: int) -> tuple[Floats,
 def _best_lags(problem: Problem, table: list[Parameter], prior: Floats) -> Mask:
     """The parameters that remain with the likeliest choice of up to two thermal lags."""
     choices = [
-        np.array([q.lag is None or q.lag in lags for q in table])
+        np.array([q.lag in (None, *lags) for q in table])
         for count in range(3)
         for lags in combinations(LAGS, count)
     ]
@@ -212,15 +181,3 @@ def _observable(table: list[Parameter], sigma: Floats, moving_spans: int) -> Mas
     in_matrix = np.array([q.unit in ("1", "rad") for q in table])
     limit[in_matrix] = np.minimum(limit[in_matrix], 0.1 / np.sqrt(max(moving_spans, 1)))
     return sigma < limit
-
-
-def _pruned(model: SensorModel) -> SensorModel:
-    """Without the lags, or the whole thermal model, if all their coefficients are zero."""
-    if (thermal := model.thermal) is None:
-        return model
-    used = np.count_nonzero(thermal.coefficients, axis=0) > 0
-    if not used.any():
-        return model.but(thermal=None)
-    used[:DEGREE] = True
-    kept = {"lags": thermal.lags[used[DEGREE:]], "coefficients": thermal.coefficients[:, used]}
-    return model.but(thermal=thermal.but(**kept))

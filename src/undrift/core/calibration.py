@@ -31,6 +31,8 @@ class RestModel(Checked):
     """rad/s: one sigma of the bias that the classical stage leaves, which is the prior."""
     bias_walk: Vector3
     """rad/s/√s: how fast that bias wanders."""
+    levelling: bool = False
+    """Whether to go on tracking the bias in motion, from where gravity lies."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

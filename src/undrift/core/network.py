@@ -3,45 +3,47 @@
 from typing import Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from undrift.core.arrays import Checked, Floats, Matrix, Vector
 from undrift.core.sensor import require_temperature
 from undrift.core.series import Lags
 
-TEMPERATURE = 8
-"""Its place among the signals and the features. Motion comes before it, and its lags after."""
-
-_STILLEST = np.array([0.005, 0.05])  # rad/s and m/s²: less vibration than this is none
+VIBRATION, TEMPERATURE = 6, 7
+"""Places among the signals."""
 
 
-def signals(t: Floats, corrected: Floats, temp: Floats | None, lags: Lags | None) -> Floats:
-    """What to take block means of. With no lags, the network does without temperature.
+class Signals:
+    """What the network takes block means of, sample by sample through one stream.
 
-    The lags tell it which way temperature is heading, which takes minutes to see.
+    First come rate and specific force after the classical stage. Then vibration, as the
+    squared step in specific force from the sample before. Then, if there are `lags`, the
+    temperature and its lead over each, which tell the way it has been heading for minutes.
     """
-    squares = corrected * corrected
-    norms = squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3]
-    if lags is None:
-        return np.hstack([corrected, norms])
-    temp = np.array(require_temperature(temp))
-    return np.column_stack([corrected, norms, temp, lags(t, temp)])
 
+    def __init__(self, lags: Floats) -> None:
+        self._lags = Lags(lags) if len(lags) else None
+        self._force = np.empty((0, 3))
 
-def features(means: Floats) -> Floats:
-    """Block means of `signals`, with the squared norms turned into the log of vibration."""
-    squares = means[:, :6] * means[:, :6]
-    variance = means[:, 6:8] - (squares[:, 0::3] + squares[:, 1::3] + squares[:, 2::3])
-    vibration = np.log1p(np.maximum(variance, 0) / _STILLEST**2) / 2
-    return np.hstack([means[:, :6], vibration, means[:, TEMPERATURE:]])
+    def __call__(self, t: Floats, corrected: Floats, temp: Floats | None) -> Floats:
+        force = corrected[:, 3:]
+        x, y, z = np.diff(force, axis=0, prepend=self._force if len(self._force) else force[:1]).T
+        self._force = force[-1:]
+        columns = [corrected, x * x + y * y + z * z]
+        if self._lags:
+            temp = np.array(require_temperature(temp))
+            columns += [temp, self._lags(t, temp)]
+        return np.column_stack(columns)
 
 
 class Inputs(Checked):
-    """How `features` x become the network's inputs: `(clip(x, low, high) - centre) / scale`.
+    """How block means x become the network's inputs: `(clip(x, low, high) - centre) / scale`.
 
     `low..high` is the range of conditions seen in training.
     """
 
+    rates: tuple[PositiveFloat, PositiveFloat]
+    """Hz: the slowest and the fastest training log. Vibration reads differently at others."""
     lags: Vector
     low: Vector
     high: Vector

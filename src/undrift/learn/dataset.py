@@ -10,18 +10,18 @@ from scipy.sparse.linalg import lsqr
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.least_squares import robust_spread
 from undrift.calibrate.residuals import Group, Residuals
-from undrift.calibrate.solver import LAGS, Solution
+from undrift.calibrate.solver import Solution
+from undrift.calibrate.thermal import LAGS
 from undrift.core.arrays import TRIADS, Floats, Ints
-from undrift.core.network import Inputs, features, signals
+from undrift.core.network import VIBRATION, Inputs, Signals
 from undrift.core.sensor import SensorModel
-from undrift.core.series import Lags
 
 SPANS = (1, 4, 16)  # windows
 BOUND = 5.0  # the largest correction, in sigmas of the error that the classical stage leaves
 
 # An input is never magnified beyond these scales. At rest the reading *is* the error, and a
 # network that could resolve it would learn to erase every slow rotation.
-_LEAST_SCALE = np.array([0.3] * 3 + [2.0] * 3 + [1.0] * 2 + [5.0] + [1.0] * len(LAGS))
+_LEAST_SCALE = np.array([0.3] * 3 + [2.0] * 4 + [5.0] + [1.0] * len(LAGS))
 _LEAST_ERROR = {"gyro": 1e-6, "accel": 1e-5}
 
 
@@ -96,31 +96,36 @@ def _inputs(surveys: list[Survey], model: SensorModel) -> tuple[Inputs, Floats]:
     blocks = []
     for s in surveys:
         log = model.correct(s.recording.imu)
-        watched = signals(log.t, log.samples, log.temp, Lags(lags) if len(lags) else None)
-        blocks.append(features(s.grid.mean(watched)))
+        watched = Signals(lags)(log.t, log.samples, log.temp)
+        blocks.append(s.grid.mean(watched))
     x = np.concatenate(blocks)
     seen = x[np.concatenate([s.usable & s.covered for s in surveys])]
+    high, scale = seen.max(axis=0), seen.std(axis=0)
+    # Landings and knocks would otherwise set the range of vibration.
+    high[VIBRATION] = np.quantile(seen[:, VIBRATION], 0.995)
+    scale[VIBRATION] = seen[:, VIBRATION].mean() / 2
+    rates = [1 / s.recording.imu.step for s in surveys]
     inputs = Inputs(
+        rates=(min(rates), max(rates)),
         lags=lags,
         low=seen.min(axis=0),
-        high=seen.max(axis=0),
+        high=high,
         centre=seen.mean(axis=0),
-        scale=np.maximum(seen.std(axis=0), _LEAST_SCALE[: x.shape[1]]),
+        scale=np.maximum(scale, _LEAST_SCALE[: x.shape[1]]),
     )
     return inputs, inputs.normalise(x)
 
 
 def _labels(s: Survey, model: SensorModel, turn_on: Floats) -> list[Residuals]:
-    """What the classical stage leaves, less turn-on bias and nuisances. Where the sensor rests,
-    that is known better than any reference knows it."""
+    """What the classical stage leaves, less turn-on bias and nuisances."""
     log = s.recording.imu
     labels = []
-    for r in s.residuals(model.correct(log.with_samples(log.samples - turn_on)), SPANS):
+    for r in s.best_residuals(model.correct(log.with_samples(log.samples - turn_on)), SPANS):
         if r.nuisance.shape[1]:
             z = lsqr(r.nuisance, r.values.ravel(), damp=float(r.values.std()))[0]
             r = replace(r, values=r.values - (r.nuisance @ z).reshape(-1, 3))
-        labels.append(r if r.kind == "rest" else r.within(~s.resting))
-    return [r for r in labels if len(r.values)]
+        labels.append(r)
+    return labels
 
 
 def _placed(r: Residuals, start: int, blocks: int) -> sparse.csr_array:
@@ -154,4 +159,4 @@ def _turn_on(starts: Ints) -> sparse.csr_array:
     n = len(starts) - 1
     contrasts = sparse.csr_array(np.eye(n, n - 1) - np.eye(n, n - 1, -1))
     blocks = contrasts[np.repeat(np.arange(n), np.diff(starts))]
-    return sparse.csr_array(sparse.kron(blocks, sparse.eye_array(6), format="csr"))
+    return sparse.kron(blocks, sparse.eye_array(6)).tocsr()

@@ -60,7 +60,8 @@ def findings(calibration: Calibration) -> list[str]:
     lines = [
         f"Classical stage: {estimated} parameters estimated"
         + (f", {left} unobservable and left alone." if left else "."),
-        f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation.",
+        f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation."
+        + " Between rests, bias is tracked from gravity." * calibration.rest.levelling,
     ]
     scores = calibration.validation.scores if calibration.validation else {}
     for triad, score in scores.items():

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from undrift.core.arrays import Floats, Ints
 from undrift.core.calibration import STAGES, Calibration
 from undrift.core.errors import UndriftError
-from undrift.core.network import TEMPERATURE, signals
+from undrift.core.network import TEMPERATURE, Signals
 from undrift.core.sensor import require_temperature
 from undrift.core.series import Blocks, Lags, transform
+from undrift.runtime.level import LevelTracker
 from undrift.runtime.network import NetworkRunner
 from undrift.runtime.rest import RestTracker
 
@@ -54,10 +55,13 @@ class Corrector:
         self._rest = (
             RestTracker(calibration.rest, calibration.block_s) if "rest" in stages else None
         )
+        levelling = self._rest and calibration.rest.levelling
+        self._level = LevelTracker(calibration.rest) if levelling else None
 
         network = calibration.network if "network" in stages else None
         self._network = network and NetworkRunner(network)
-        self._network_lags = Lags(network.inputs.lags) if network and network.thermal else None
+        self._signals = Signals(network.inputs.lags) if network else None
+        self._needs_temperature = bool(model.thermal or (network and network.thermal))
         self._blocks = Blocks(calibration.block_s, len(network.inputs.scale) if network else 6)
 
         self._range = (-np.inf, np.inf)
@@ -93,30 +97,33 @@ class Corrector:
             self._inverse, samples - self._model.offset(t, temp, self._thermal_lags)
         )
 
-        watched = signals(t, corrected, temp, self._network_lags) if self._network else corrected
+        watched = self._signals(t, corrected, temp) if self._signals else corrected
         means, starts, closed = self._blocks(t, watched)
-        errors, at_rest = self._error, self._at_rest
+        errors, at_rest, variance = self._error, self._at_rest, np.empty((0, 3))
         if len(means):
             error = self._network(means) if self._network else np.zeros((len(means), 6))
             still = np.zeros(len(means), dtype=bool)
             if self._rest:
-                bias, still = self._rest(starts, means[:, :6] - error)
+                bias, variance, still = self._rest(starts, means[:, :6] - error)
                 error[:, :3] += bias
             errors, at_rest = np.vstack([errors, error]), np.append(at_rest, still)
         self._t, self._error, self._at_rest = t[-1], errors[-1:], at_rest[-1:]
+        corrected = corrected - errors[closed]
+        if self._level:
+            corrected[:, :3] -= self._level(t, corrected, closed, at_rest, variance)
 
         status = at_rest[closed] * int(Status.AT_REST)
         if temp is not None:
             outside = (temp < self._range[0]) | (temp > self._range[1])
             status += outside * int(Status.TEMPERATURE_CLAMPED)
-        return corrected - errors[closed], status
+        return corrected, status
 
     def _checked(
         self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None
     ) -> tuple[Floats, Floats, Floats | None]:
         t, gyro, accel = np.array(t, float), np.asarray(gyro, float), np.asarray(accel, float)
         temp = None if temp is None else np.array(temp, float)
-        if self._model.thermal or self._network_lags:
+        if self._needs_temperature:
             require_temperature(temp)
         n = t.size
         if (t.shape, gyro.shape, accel.shape, np.shape(t if temp is None else temp)) != (

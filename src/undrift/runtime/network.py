@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from undrift.core.arrays import Floats
-from undrift.core.network import Network, features
+from undrift.core.network import Network
 from undrift.core.series import transform
 
 
@@ -39,7 +39,7 @@ class NetworkRunner:
 
     def __call__(self, means: Floats) -> Floats:
         network = self._network
-        x = network.inputs.normalise(features(means))
+        x = network.inputs.normalise(means)
         for layer, columns, (h, c) in zip(network.layers, self._columns, self._states, strict=True):
             x = _recur(transform(layer.input_weights, x) + layer.bias, columns, h, c)
         head = transform(network.head_weights, x) + network.head_bias

@@ -21,10 +21,11 @@ def _track(
     tuning: Floats,
     window: Floats,
     state: Floats,
-) -> tuple[Floats, Mask]:
+) -> tuple[Floats, Floats, Mask]:
     noise, prior, walk = tuning[0], tuning[1], tuning[2]
     bias, variance = state[0], state[1]
-    biases, rests = np.empty((len(t), 3)), np.zeros(len(t), np.bool_)
+    biases, variances = np.empty((len(t), 3)), np.empty((len(t), 3))
+    rests = np.zeros(len(t), np.bool_)
     mean, spread = np.empty(6), np.empty(6)
     for k in range(len(t)):
         for j in range(3):
@@ -57,12 +58,12 @@ def _track(
                 bias += gain * (mean[:3] - bias)
                 variance *= 1 - gain
                 rests[k] = True
-        biases[k] = bias
-    return biases, rests
+        biases[k], variances[k] = bias, variance
+    return biases, variances, rests
 
 
 class RestTracker:
-    """Takes block means as they close, and gives the bias and whether the sensor is at rest."""
+    """Takes block means as they close, and gives the bias, its variance, and whether at rest."""
 
     def __init__(self, model: RestModel, period: float) -> None:
         self._longest = 1.5 * WINDOW * period
@@ -74,7 +75,7 @@ class RestTracker:
         # The bias and its variance.
         self._state = np.array([np.zeros(3), model.bias_spread**2])
 
-    def __call__(self, t: Floats, means: Floats) -> tuple[Floats, Mask]:
+    def __call__(self, t: Floats, means: Floats) -> tuple[Floats, Floats, Mask]:
         return _track(
             t, means, self._longest, self._limits, self._tuning, self._window, self._state
         )

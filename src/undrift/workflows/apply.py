@@ -43,12 +43,14 @@ def apply(
                 "its header is the one that `undrift apply` writes, so it is corrected already. "
                 "Use the raw log. If this is one, say so by giving --gyro-unit."
             )
-        if "network" in stages and calibration.network and log.step > 0.55 * calibration.block_s:
-            raise UndriftError(
-                f"at {1 / log.step:.3g} Hz it is too slow for this network, which needs "
-                f"{2 / calibration.block_s:.3g} Hz. Give --stages classical,rest, or fit at "
-                "this rate."
-            )
+        if "network" in stages and calibration.network:
+            slowest, fastest = calibration.network.inputs.rates
+            if not 0.8 * slowest < 1 / log.step < 1.25 * fastest:
+                raise UndriftError(
+                    f"its rate is {1 / log.step:.4g} Hz, and the network was trained at "
+                    f"{fastest:.4g} Hz. Log at that rate, give `apply` --stages classical,rest, "
+                    "or fit again."
+                )
         samples, status = np.empty((len(log.t), 6)), np.empty(len(log.t), dtype=np.int64)
         for start in range(0, len(log.t), _CHUNK):
             k = slice(start, start + _CHUNK)

@@ -16,7 +16,7 @@ from undrift.core.logs import Recording
 from undrift.core.progress import Progress, silent
 from undrift.core.series import block_period
 from undrift.learn.settings import Training
-from undrift.workflows.folds import Fold, first_stages, make_folds, score
+from undrift.workflows.folds import Fold, first_stages, make_folds, score, try_levelling
 
 
 def fit(
@@ -52,7 +52,7 @@ def fit(
     solution, calibration = first_stages(surveys)
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
-    folds = make_folds(surveys, progress)
+    calibration, folds = try_levelling(calibration, make_folds(surveys, progress))
     validation, trained = _validate(folds, len(surveys)), None
     if fit_network and validation and len(folds) > 1:
         outcome = fit_network(surveys, solution, folds)

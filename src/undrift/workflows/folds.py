@@ -1,7 +1,7 @@
 """Leave data out, fit the first two stages without it, and measure errors on it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from undrift.core.calibration import STAGES, WINDOW, Calibration
 from undrift.core.errors import UndriftError
 from undrift.core.network import Network
 from undrift.core.progress import Progress
-from undrift.workflows.apply import apply
+from undrift.runtime.corrector import Corrector
 
 FOLDS = 3
+SCARCE = 18_000
+"""Blocks, half an hour's worth. With fewer, a fit on two thirds is a poor stand-in for one on
+everything, so there are twice as many folds."""
+
 GUARD = 0.03
 """The share of a lone recording that is left unused on each side of a held-out block."""
 
@@ -35,7 +39,11 @@ class Fold:
         calibration = self.calibration.but(network=network)
         totals = np.zeros((2, len(TRIADS), len(SPANS)))
         for s in self.held_out:
-            log = apply(calibration, s.recording.imu, stages).log if stages else s.recording.imu
+            log = s.recording.imu
+            if stages:
+                log = log.with_samples(
+                    Corrector(calibration, stages).run(log.t, log.gyro, log.accel, log.temp)[0]
+                )
             for r in s.residuals(log):
                 span = SPANS.index(round(r.span / WINDOW / s.grid.period))
                 totals[:, list(TRIADS).index(r.triad), span] += np.sum(r.values**2), r.values.size
@@ -47,6 +55,20 @@ def score(errors: Floats) -> Floats:
     squares, counts = errors
     rms = np.sqrt(np.maximum(squares, 1e-24) / np.maximum(counts, 1))
     return np.exp(np.mean(np.log(rms), axis=1, where=counts > 0))
+
+
+def with_levelling(calibration: Calibration) -> Calibration:
+    return calibration.but(rest=calibration.rest.but(levelling=True))
+
+
+def try_levelling(calibration: Calibration, folds: list[Fold]) -> tuple[Calibration, list[Fold]]:
+    """Switch levelling on in both, if it lowers the held-out gyro error by a percent or more."""
+    levelled = [replace(fold, calibration=with_levelling(fold.calibration)) for fold in folds]
+    if len(folds) > 1:
+        on, off = (score(np.sum([f.errors() for f in fs], axis=0))[0] for fs in (levelled, folds))
+        if on < 0.99 * off:
+            return with_levelling(calibration), levelled
+    return calibration, folds
 
 
 def first_stages(surveys: list[Survey]) -> tuple[Solution, Calibration]:
@@ -74,7 +96,8 @@ def make_folds(surveys: list[Survey], progress: Progress) -> list[Fold]:
 
 
 def _split_recordings(surveys: list[Survey]) -> list[tuple[list[Survey], list[Survey]]]:
-    n = min(FOLDS, len(surveys))
+    scarce = sum(len(s.grid) for s in surveys) < SCARCE
+    n = min(FOLDS * (1 + scarce), len(surveys))
     return [([s for s in surveys if s not in surveys[k::n]], surveys[k::n]) for k in range(n)]
 
 

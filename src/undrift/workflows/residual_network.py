@@ -17,9 +17,9 @@ from undrift.learn.settings import Training
 from undrift.learn.training import Snapshot, find_device, train
 from undrift.workflows.folds import Fold, score
 
-MARGIN = 0.95
-"""To be kept, the network must bring the held-out error below this share, and raise it in no
-fold. The margin covers the luck in choosing the best of several stopping points."""
+MARGIN = 0.05
+"""To be kept, the network must lower the held-out error by this share, and raise it by as much
+in no fold. The margin covers the luck in choosing the best of several stopping points."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class NetworkFit:
         worst = np.max(
             [[score(e) / score(b) for e in a] for a, b in zip(after, before, strict=True)], axis=0
         )
-        wins = (share < MARGIN) & (worst < 1)
+        wins = (share < 1 - MARGIN) & (worst < 1 + MARGIN)
         best = int(np.argmin((np.where(wins, share, 1) if wins.any() else share).prod(axis=1)))
 
         network = None
