@@ -28,7 +28,7 @@ def read_stamps(
     if 2 * np.isfinite(rough).sum() <= len(rough):
         raise UndriftError(
             f"times like {text.drop_nulls().first()!r} are neither numbers nor ISO 8601 "
-            "date-times. Skip that column with --columns, and give --rate."
+            "date-times. For a log, skip that column with --columns, and give --rate."
         )
     unit = unit or _settle_unit(rough[np.isfinite(rough)])
     # Through decimals, since a float64 cannot hold nanoseconds since 1970.

@@ -35,7 +35,7 @@ class Column:
     """One of `_UNITS`, or the header's own words if they name none of those."""
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     text = text.lower().translate(
         str.maketrans({"°": "deg", "º": "deg", "²": "2", "µ": "u", "μ": "u"})
     )
@@ -49,8 +49,8 @@ def _unit(kind: str, spelling: str) -> str | None:
 def parse_name(name: str, role: str | None = None) -> Column:
     """Read a name such as `Gyro X (deg/s)` or `acc_y_g`. A role that is given is kept."""
     bracket = re.search(r"[\[(]([^\])]*)[\])]\s*$", name)
-    stated = bracket[1].strip() if bracket and _plain(bracket[1]) else None
-    stem = _plain(name[: bracket.start()] if bracket else name)
+    stated = bracket[1].strip() if bracket and plain(bracket[1]) else None
+    stem = plain(name[: bracket.start()] if bracket else name)
     for kind, words in _QUANTITIES.items():
         axis = "[xyz]" if kind in "ga" else ""
         units = "|".join(" ".join(_UNITS[kind].values()).split())
@@ -61,7 +61,7 @@ def parse_name(name: str, role: str | None = None) -> Column:
     if role is None or stated is None:
         return Column(role, None)
     kind = role if role in _UNITS else role[0]
-    return Column(role, _unit(kind, _plain(stated)) or stated)
+    return Column(role, _unit(kind, plain(stated)) or stated)
 
 
 def find_columns(

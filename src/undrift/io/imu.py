@@ -48,7 +48,7 @@ def read_imu(
         usual = remembered.pop()
     units = _stated_units(columns, options, usual or Units())
 
-    samples = table.numbers([columns[role][0] for role in GYRO + ACCEL])
+    samples = table.measurements([columns[role][0] for role in GYRO + ACCEL])
     stamps, valid, time_unit = _stamps(table, columns, units.time_unit, options.rate)
     # No sensor reads 1e10, in any unit, or exactly zero on all six axes.
     valid = valid & (np.abs(samples) < 1e10).all(axis=1) & samples.any(axis=1)

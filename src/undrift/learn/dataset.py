@@ -159,4 +159,4 @@ def _turn_on(starts: Ints) -> sparse.csr_array:
     n = len(starts) - 1
     contrasts = sparse.csr_array(np.eye(n, n - 1) - np.eye(n, n - 1, -1))
     blocks = contrasts[np.repeat(np.arange(n), np.diff(starts))]
-    return sparse.kron(blocks, sparse.eye_array(6)).tocsr()
+    return sparse.csr_array(sparse.kron(blocks, sparse.eye_array(6, format="csr"), format="csr"))
