@@ -12,13 +12,14 @@ import tempfile
 import time
 from dataclasses import replace
 
-import baselines
-import datasets
 import numpy as np
 
 import undrift
 from undrift.analyze.metrics import rms
 from undrift.workflows.demo import simulated_runs
+
+import baselines
+import datasets
 
 SEEDS = (0, 1, 2)
 missed = []

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import signal, sparse
+from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from undrift.core.arrays import Floats, Ints
@@ -82,7 +82,7 @@ def correlation_time(x: Floats) -> float:
 
     Sums the autocorrelation in pairs of lags while those stay positive (Geyer's rule).
     """
-    covariance = signal.correlate(x, x, method="fft")[len(x) - 1 :]
+    covariance = np.fft.irfft(np.abs(np.fft.rfft(x, 2 * len(x))) ** 2)[: len(x)]
     if covariance[0] <= 0:
         return 1.0
     pairs = covariance[: len(x) // 2 * 2].reshape(-1, 2).sum(axis=1) / covariance[0]

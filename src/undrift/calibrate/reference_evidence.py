@@ -41,7 +41,7 @@ class _Comparison:
         loop = OpenLoop(log.t, log.gyro)
         self.R_w0 = reference.R_wb * loop.at(self.t).inv()
         """Constant, for a perfect gyro."""
-        R_wb = (self.R_w0[nearest(self.t, log.t)] * loop.at_samples).as_matrix()
+        R_wb = self.R_w0.as_matrix()[nearest(self.t, log.t)] @ loop.at_samples.as_matrix()
         self.R_blocks = self.grid.mean(R_wb.reshape(-1, 9)).reshape(-1, 3, 3)
         self.R_poses = reference.R_wb.as_matrix()
         acceleration = np.einsum("nij,nj->ni", R_wb, log.accel) - [0, 0, self.gravity]

@@ -23,17 +23,18 @@ def apply(
     ] = "classical,rest,network",
 ) -> None:
     """Correct a log. Causal, and needs no reference."""
-    import undrift
     from undrift.cli import console
+    from undrift.io.calibration_file import load_calibration
     from undrift.io.output import check_outputs, log_table, write_log
-    from undrift.io.recording import input_files
+    from undrift.io.recording import input_files, read_recording
+    from undrift.workflows.apply import apply as correct
 
     to_stdout = str(output) == "-"
     if not to_stdout:
         check_outputs([output], [calibration, *input_files(recording)])
-    loaded = undrift.load_calibration(calibration)
-    log = undrift.read_recording(recording, options, known=loaded.formats, reference=False)
-    corrected = undrift.apply(loaded, log, stages.lower().replace(" ", "").split(","))
+    loaded = load_calibration(calibration)
+    log = read_recording(recording, options, known=loaded.formats, reference=False)
+    corrected = correct(loaded, log, stages.lower().replace(" ", "").split(","))
     if to_stdout:
         log_table(corrected.log, corrected.status).write_csv(sys.stdout.buffer)
     else:

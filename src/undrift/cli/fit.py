@@ -19,6 +19,9 @@ def fit(
     options: "ReadOptions",
     report: ReportPath = None,
     network: Annotated[bool, typer.Option(help="Train the residual network.")] = True,
+    levelling: Annotated[
+        bool, typer.Option(help="Try tracking gyro bias between rests, from gravity.")
+    ] = True,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Of the training.")] = 0,
     device: Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or auto.")] = "cpu",
 ) -> None:
@@ -39,6 +42,7 @@ def fit(
             calibration = undrift.fit(
                 logs,
                 network=network,
+                levelling=levelling,
                 seed=seed,
                 device=device,
                 checkpoint=resume,

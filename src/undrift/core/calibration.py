@@ -1,5 +1,6 @@
 """Everything that `fit` learns about one IMU: the content of a calibration file."""
 
+from collections import Counter
 from typing import Literal, Self
 
 from pydantic import Field, PositiveFloat, model_validator
@@ -117,6 +118,12 @@ class Calibration(Checked):
     sources: tuple[Source, ...] = ()
     seed: int = 0
     network: Network | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(n != 3 for n in Counter(e.group for e in self.estimates).values()):
+            raise ValueError("estimates must come in threes, one for each axis")
+        return self
 
     @property
     def formats(self) -> list[LogFormat]:

@@ -53,7 +53,7 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
         except ValidationError as error:
             raise UndriftError(damaged.format(first_fault(error))) from None
         # Defaults serve programs that build a model. In a file, an absent field is a lost one.
-        for part in (calibration, calibration.model):
+        for part in (calibration, calibration.model, calibration.rest):
             if lost := set(type(part).model_fields) - part.model_fields_set:
                 raise UndriftError(damaged.format(f"{min(lost)} is missing"))
         return calibration

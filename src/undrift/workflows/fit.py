@@ -23,6 +23,7 @@ def fit(
     recordings: Sequence[Recording],
     *,
     network: bool = True,
+    levelling: bool = True,
     seed: int = 0,
     device: str = "cpu",
     training: Training | None = None,
@@ -31,6 +32,7 @@ def fit(
 ) -> Calibration:
     """Learn one IMU's errors from recordings of it, each a power-up of its own.
 
+    The `network` and `levelling` are each kept only if they win on data that is left out.
     With a `checkpoint` path, an interrupted call resumes when it is repeated, with the same
     result. The file is removed at the end.
     """
@@ -52,7 +54,9 @@ def fit(
     solution, calibration = first_stages(surveys)
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
-    calibration, folds = try_levelling(calibration, make_folds(surveys, progress))
+    folds = make_folds(surveys, progress)
+    if levelling:
+        calibration, folds = try_levelling(calibration, folds)
     validation, trained = _validate(folds, len(surveys)), None
     if fit_network and validation and len(folds) > 1:
         outcome = fit_network(surveys, solution, folds)

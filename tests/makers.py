@@ -1,0 +1,40 @@
+"""Small recordings with known truth."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift import ImuLog, Recording, Trajectory
+from undrift.core.earth import STANDARD_GRAVITY as G
+from undrift.simulate.motion import tumble
+
+
+def noisy(log, seed=0, gyro=1e-3, accel=1e-2):
+    sigma = np.repeat([gyro, accel], 3)
+    return log.with_samples(np.random.default_rng(seed).normal(log.samples, sigma))
+
+
+def still(seconds=30, rate=50, up=(0, 0, 1), temp=None):
+    t = np.arange(round(seconds * rate)) / rate
+    force = np.tile(G * np.array(up) / np.linalg.norm(up), (len(t), 1))
+    return ImuLog(t, np.zeros((len(t), 3)), force, None if temp is None else temp(t))
+
+
+def tumbling(seconds=60, rate=100, seed=0):
+    """A perfect IMU and its reference."""
+    t = np.arange(round(seconds * rate)) / rate
+    return Recording("tumbling", *tumble(t, np.random.default_rng(seed)))
+
+
+def circling(seconds=60, rate=100, turn=0.5, radius=2.0):
+    """In closed form: x points along the path, y to the centre."""
+    t = np.arange(round(seconds * rate)) / rate
+    cos, sin, zero = np.cos(turn * t), np.sin(turn * t), np.zeros_like(t)
+    R_wb = Rotation.from_rotvec(np.outer(turn * t + np.pi / 2, [0, 0, 1]))
+    reference = Trajectory(
+        t,
+        radius * np.column_stack([cos, sin, zero]),
+        R_wb.as_quat(scalar_first=True),
+        radius * turn * np.column_stack([-sin, cos, zero]),
+    )
+    gyro, accel = np.tile([0, 0, turn], (len(t), 1)), np.tile([0, radius * turn**2, G], (len(t), 1))
+    return Recording("circling", ImuLog(t, gyro, accel), reference)

@@ -1,0 +1,134 @@
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import undrift
+from undrift.io.output import write_log, write_recording
+
+from makers import noisy, still
+
+
+@pytest.fixture
+def folder(runs, released, tmp_path, monkeypatch):
+    """The working folder, with recordings good and bad."""
+    monkeypatch.chdir(tmp_path)
+    for run in runs[:3]:
+        write_recording(Path(run.name), run)
+    write_recording(
+        Path("apart"), replace(runs[0], reference=replace(runs[0].reference, epoch_ns=10**12))
+    )
+    write_log(Path("short.csv"), runs[0].imu.between(0, 4))
+    write_log(Path("moving.csv"), runs[0].imu.between(10, 80))
+    write_log(Path("cold.csv"), noisy(still()))
+    Path("bare.csv").write_text(re.sub(r" \[.*?\]", "", Path("cold.csv").read_text()))
+    Path("empty.csv").touch()
+    Path("imu.json").write_text(released.read_text())
+    Path("cut.json").write_text(released.read_text()[:5000])
+    Path("newer.json").write_text(released.read_text().replace('"version": 1', '"version": 9'))
+    return tmp_path
+
+
+def test_fit_apply_evaluate(cli, folder, runs):
+    out, err, refusal = cli(
+        "fit", "run-0", "run-1", "-o", "new.json", "--no-network", "--report", "r.html"
+    )
+    assert not refusal
+    assert "On recordings left out of the fit, gyro error falls" in out
+    assert "run-1: clock offset" in err
+    assert "used in training" in Path("r.html").read_text()
+
+    assert not cli("apply", "new.json", "run-2", "-o", "out.csv")[2]
+    assert Path("out.csv").read_text().startswith("t,gx,gy,gz,ax,ay,az,temp,status\n")
+    expected = undrift.apply(undrift.load_calibration("new.json"), runs[2])
+    table = np.c_[expected.log.t, expected.log.samples, expected.log.temp, expected.status]
+    assert np.array_equal(np.loadtxt("out.csv", delimiter=",", skiprows=1), table)
+    assert "corrected already" in cli("apply", "new.json", "out.csv", "-o", "twice.csv")[2]
+
+    result = json.loads(cli("evaluate", "new.json", "run-1", "run-2", "--json")[0])
+    assert [r["used_in_training"] for r in result["recordings"]] == [True, False]
+    stages = result["recordings"][1]["stages"]
+    assert list(stages) == ["raw", "classical", "rest", "network"]
+    assert result["held_out_attitude_rmse_deg"]["rest"] == stages["rest"]["attitude_rmse_deg"]
+    assert stages["rest"]["attitude_rmse_deg"] < stages["raw"]["attitude_rmse_deg"] / 5
+    assert "short.csv (used in training" in cli("evaluate", "new.json", "short.csv")[0]
+
+
+def test_apply_does_not_open_the_reference(cli, folder):
+    Path("run-0/reference.tum").unlink()
+    assert not cli("apply", "imu.json", "run-0", "-o", "out.csv")[2]
+    assert Path("out.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("fit absent.csv -o out", "absent.csv: no such file"),
+        ("fit empty.csv -o out", "empty.csv: the file is empty"),
+        ("fit bare.csv -o out", "--gyro-unit"),
+        ("fit apart -o out --report out.html", "does not overlap"),
+        ("fit short.csv -o out", "too little data"),
+        ("fit moving.csv -o out", "no rest.*no reference"),
+        ("fit run-0 short.csv -o out", "share samples"),
+        ("fit run-0 cold.csv -o out", "cold.csv has no temperature"),
+        ("fit run-0 -o out --device abacus", "--device cpu"),
+        ("fit run-0 -o run-0/imu.csv", "is an input"),
+        ("fit run-0 -o out --report out", "two outputs"),
+        ("fit run-0 -o absent/out", "folder does not exist"),
+        ("apply cut.json run-0 -o out", "damaged calibration"),
+        ("apply newer.json run-0 -o out", "newer undrift"),
+        ("apply absent.json run-0 -o out", "absent.json: No such file"),
+        ("apply imu.json cold.csv -o out", "depends on temperature"),
+        ("apply imu.json run-0 -o out --stages rest", "must be classical"),
+        ("apply imu.json run-0 -o imu.json", "is an input"),
+        ("evaluate imu.json apart --report out.html", "does not overlap"),
+        ("demo -o run-0", "holds other files"),
+    ],
+)
+def test_bad_input_gets_one_message_and_changes_nothing(cli, folder, command, cause):
+    def files():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before = files()
+    out, _, refusal = cli(*command.split())
+    assert re.fullmatch(f"error: .*{cause}.*", refusal)
+    assert not out
+    assert files() == before
+
+
+def test_the_report_is_self_contained_and_keeps_names_as_text(calibration, runs, tmp_path):
+    name = '"><script>alert(1)</script>$\\x{{7*7}}'
+    evaluation = undrift.evaluate(calibration, [replace(runs[0], name=name)])
+    undrift.write_report(calibration, evaluation, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;$\\x{{7*7}}" in page
+    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data", "data"]
+    parts = ["never saw", "Before and after", "gyro scale", "held-out error against", "record next"]
+    assert sorted(parts, key=page.index) == parts
+
+
+def test_help_loads_nothing_heavy():
+    program = "import sys, undrift.cli; print({'numpy', 'torch', 'pydantic'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_the_demo_gains_on_a_run_that_it_never_saw(cli, tmp_path):
+    out, _, refusal = cli("demo", "-o", tmp_path)
+    assert not refusal
+    assert "Gyro network: kept" in out
+    assert "Accelerometer network: kept" in out
+    assert "simulated-test (held out)" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    held_out = undrift.read_recording(tmp_path / "simulated-test")
+    stages = (
+        undrift.evaluate(undrift.load_calibration(tmp_path / "imu.json"), [held_out])
+        .recordings[0]
+        .stages
+    )
+    assert stages["network"].attitude_rmse_deg < stages["raw"].attitude_rmse_deg / 20
+    assert stages["network"].accel.spread.sum() < 0.85 * stages["rest"].accel.spread.sum()
