@@ -51,10 +51,6 @@ def test_a_world_with_y_up_is_turned():
         (lambda r: replace(r, imu=replace(r.imu, gyro=np.degrees(r.imu.gyro))), "degrees against"),
         (lambda r: replace(r, imu=replace(r.imu, gyro=r.imu.gyro * [1, 1, -1])), "wrong sign"),
         (lambda r: replace(r, imu=replace(r.imu, t=r.imu.t / 2)), "rate"),
-        (
-            lambda r: replace(r, imu=replace(r.imu, gyro=r.imu.gyro * [1, 1, 0])),
-            "does not match|dead",
-        ),
     ],
 )
 def test_a_reference_that_is_not_of_this_motion_is_refused(change, cause):

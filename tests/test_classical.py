@@ -155,12 +155,12 @@ def test_a_steady_temperature_gives_no_thermal_model():
     assert solved(measured(Recording("", log), sensor())).model.thermal is None
 
 
-def test_a_dead_accelerometer_channel_is_refused():
+@pytest.mark.parametrize(("channel", "name"), [(2, "gyro z"), (3, "accelerometer x")])
+def test_a_dead_channel_is_refused(channel, name):
     recording = measured(tumbling(), sensor())
-    with pytest.raises(UndriftError, match=r"dead|gravity lies along no axis"):
-        solved(
-            replace(recording, imu=replace(recording.imu, accel=recording.imu.accel * [0, 1, 1]))
-        )
+    log = recording.imu.with_samples(recording.imu.samples * (np.arange(6) != channel))
+    with pytest.raises(UndriftError, match=f"{name} is dead"):
+        solved(replace(recording, imu=log))
 
 
 def test_correlation_time_of_an_autoregression():

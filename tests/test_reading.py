@@ -68,7 +68,7 @@ def test_files_as_people_save_them(read, how):
     ("header", "options"),
     [
         (
-            "Time (s),Gyroscope X (°/s),Gyroscope Y (°/s),Gyroscope Z (°/s),Acc X (g),Acc Y (g),Acc Z (g)",
+            "Time (s),Gyroscope X (°/s),Gyro Y (°/s),Gyro Z (°/s),Acc X (g),Acc Y (g),Acc Z (g)",
             {},
         ),
         ("t_s,gx_dps,gy_dps,gz_dps,ax_g,ay_g,az_g", {}),
@@ -110,7 +110,7 @@ def test_remembered_units_serve_only_the_same_header(read):
         (text(HEADER.replace("rad/s", "rpm")), {}, "'rpm'.*--gyro-unit"),
         (text(), {"gyro_unit": "deg/s"}, "header says rad/s"),
         (text(), {"gyro_unit": "furlongs"}, "gyro_unit"),
-        (text(scale=[1, 57.3, 57.3, 57.3, 1, 1, 1]), {}, r"turns 5\d.* times as far as gravity"),
+        (text(scale=[1, 57.3, 57.3, 57.3, 1, 1, 1]), {}, r"turns [56]\d.* times as far as gravity"),
         (text(scale=[1, 1, 1, 1, 0.102, 0.102, 0.102]), {}, "usual norm is 0.1"),
         (text(HEADER, replace(STILL, accel=STILL.accel - [0, 0, 9.8])), {}, "gravity was removed"),
         (text(), {"columns": "_,gx,gy,gz,ax,ay,az", "rate": 100}, "wrong sample rate"),

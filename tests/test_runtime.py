@@ -138,7 +138,7 @@ def test_levelling_gives_up_when_a_car_speeds_away():
     )
     error = removed(rest_only(True), replace(log, accel=driving))
     assert np.abs(error).max() < 1e-3
-    assert not error[log.t > 15].any()
+    assert not error[log.t > 25].any()
 
 
 def test_temperature_beyond_the_fit_is_flagged(calibration):

@@ -47,10 +47,11 @@ def find_rests(recording: Recording, grid: Grid) -> list[Rest]:
     if not quiet.any():
         return []
     tolerance = SAME_RATE + 3 * float(np.median(_norm(spread[quiet, :3]))) / np.sqrt(WINDOW)
-    # A window that holds a step in rate lies between two that disagree.
+    # A window that holds a step in rate or in pose lies between two that disagree.
     change = _norm(mean[2:, :3] - mean[:-2, :3])
     allowed = tolerance + 0.002 * np.abs(mean[2:, 6] - mean[:-2, 6])
-    quiet[1:-1] &= ~(quiet[2:] & quiet[:-2] & (change > allowed))
+    stepped = (change > allowed) | (_norm(mean[2:, 3:6] - mean[:-2, 3:6]) > 2 * ACCEL_LIMIT)
+    quiet[1:-1] &= ~(quiet[2:] & quiet[:-2] & stepped)
 
     runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
     runs = runs[runs[:, 1] - runs[:, 0] >= 2]

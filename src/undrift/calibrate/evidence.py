@@ -76,6 +76,8 @@ class Survey:
 
 def survey(recording: Recording, period: float) -> Survey:
     """Refuses a recording that says nothing about its own errors."""
+    if dead := recording.imu.dead_channel:
+        raise UndriftError(f"{recording.name}: {dead} is dead: its reading never changes")
     recording = align(recording)
     grid = Grid(recording.imu.t, period)
     rests = find_rests(recording, grid)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from undrift.analyze.metrics import spans as usable_spans
+from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT
 from undrift.calibrate.residuals import Residuals, block_operator, cover
 from undrift.core.arrays import Floats, Ints, Triad
 from undrift.core.logs import ImuLog, Trajectory
@@ -48,11 +49,15 @@ class _Comparison:
         position = integral(log.t, integral(log.t, acceleration))
         self.drift = interpolate(self.t, log.t, position) - reference.position
         """A straight line, for a perfect accelerometer."""
-        self.truth = self.grid.mean(log.samples)
+        means = self.grid.mean(log.samples)
+        self.truth = np.hstack(
+            [_excited(means[:, :3], GYRO_LIMIT), _excited(means[:, 3:], ACCEL_LIMIT)]
+        )
 
     def _knots(self, seconds: float) -> Ints:
         """(n, 3) the poses at the start, middle and end of each span."""
-        starts = np.arange(self.t[0], self.t[-1] - seconds, seconds)
+        starts = self.t[0] + seconds * np.unique((self.t - self.t[0]) // seconds)
+        starts = starts[starts < self.t[-1] - seconds]
         wanted = starts[:, None] + [0, seconds / 2, seconds]
         return usable_spans(self.log, self.t, wanted, seconds / 4)
 
@@ -99,6 +104,17 @@ class _Comparison:
             truth=self.truth,
             nuisance=sparse.csr_array((R_bw @ nuisance).reshape(3 * len(knots), nuisance.shape[2])),
         )
+
+
+def _excited(x: Floats, limit: float) -> Floats:
+    """Held constant in the directions in which it varies no more than a sensor at rest may.
+
+    Regressing on noise would let the solver shrink that noise by inflating a scale factor.
+    """
+    centre = x.mean(axis=0)
+    variance, directions = np.linalg.eigh(np.cov(x.T))
+    moving = directions[:, variance > limit**2]
+    return centre + (x - centre) @ moving @ moving.T
 
 
 def _box(t: Floats, knots: Floats) -> Floats:

@@ -176,8 +176,8 @@ def _best_lags(problem: Problem, table: list[Parameter], prior: Floats) -> Mask:
 def _observable(table: list[Parameter], sigma: Floats, moving_spans: int) -> Mask:
     """Parameters that the data pins down to half of their prior or better."""
     limit = np.array([q.prior for q in table]) / 2
-    # An axis that never moves still reads noise, and regressing on noise gives a sigma of
-    # 1/sqrt(spans) around a wrong answer. Real excitation must do ten times better.
+    # Motion no larger than the residuals gives a sigma of 1/sqrt(spans) around a biased answer.
+    # Real excitation must do ten times better.
     in_matrix = np.array([q.unit in ("1", "rad") for q in table])
     limit[in_matrix] = np.minimum(limit[in_matrix], 0.1 / np.sqrt(max(moving_spans, 1)))
     return sigma < limit

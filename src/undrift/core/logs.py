@@ -67,6 +67,17 @@ class ImuLog:
         """(n,) how many gaps lie before each sample."""
         return np.cumsum(np.diff(self.t, prepend=self.t[0]) > GAP_STEPS * self.step)
 
+    @property
+    def dead_channel(self) -> str | None:
+        """One that never changes while the other two of its triad show noise."""
+        for triad, values in (("gyro", self.gyro), ("accelerometer", self.accel)):
+            steps = np.diff(values, axis=0)
+            steady = np.count_nonzero(steps, axis=0) == 0
+            noisy = np.count_nonzero(steps[1:] * steps[:-1] < 0, axis=0) > max(30, len(steps) / 10)
+            if steady.sum() == 1 and noisy.sum() == 2:
+                return f"{triad} {'xyz'[steady.argmax()]}"
+        return None
+
     def with_samples(self, samples: Floats) -> Self:
         return replace(self, gyro=samples[:, :3], accel=samples[:, 3:])
 

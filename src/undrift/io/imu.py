@@ -71,6 +71,8 @@ def read_imu(
             f"--rate says {options.rate:g} Hz, and the time column {1 / log.step:.4g} Hz. "
             "Drop --rate, or skip that column with --columns."
         )
+    if log.dead_channel:
+        notes.append(f"{log.dead_channel} never changes: the channel is dead")
     if log.stretch[-1]:
         notes.append(f"gaps in the log: {log.stretch[-1]}, the longest {np.diff(t).max():.3g} s")
     return log, LogFormat(columns=names, units=units, corrected=corrected), notes + repairs
@@ -127,12 +129,6 @@ def _to_si(
     t: Floats, samples: Floats, units: Units, notes: list[str]
 ) -> tuple[Floats, Floats, Units]:
     gyro, accel = samples[:, :3], samples[:, 3:]
-    for triad, values in (("gyro", gyro), ("accelerometer", accel)):
-        steady = np.ptp(values, axis=0) == 0
-        noisy = (np.diff(values, axis=0) != 0).mean(axis=0) > 0.5
-        if len(t) > 100 and steady.sum() == 1 and noisy.sum() == 2:
-            notes.append(f"the {triad}'s {'xyz'[steady.argmax()]} never changes: is it dead?")
-
     if (accel_unit := units.accel_unit) is None:
         accel_unit = physics.settle_accel_unit(accel)
         notes.append(f"accelerometer read as {accel_unit}, judging by gravity")

@@ -1,6 +1,6 @@
 """Training's progress on disk, so that an interrupted fit goes on where it stopped."""
 
-import pickle
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,9 @@ class Checkpoint:
         self._earlier: dict[str, Any] = {}
         self._states: dict[str, Any] = {}
         if path is not None and path.exists():
-            try:
+            # It only saves time, so any damage means starting again.
+            with suppress(Exception):
                 self._earlier = dict(torch.load(path, map_location="cpu", weights_only=True))
-            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, TypeError, ValueError):
-                self._earlier = {}  # It only saves time: a damaged one means starting again.
 
     def get(self, key: str) -> Any:
         if key in self._earlier:

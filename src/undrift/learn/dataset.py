@@ -147,7 +147,7 @@ def _sigmas(labels: list[Residuals]) -> dict[Group, Floats]:
 
 
 def _unit(nuisance: sparse.csr_array) -> sparse.csr_array:
-    return nuisance / float(max(np.abs(nuisance.data).max(initial=0), 1e-12))
+    return sparse.csr_array(nuisance / max(np.abs(nuisance.data).max(initial=0), 1e-12))
 
 
 def _turn_on(starts: Ints) -> sparse.csr_array:
@@ -159,4 +159,4 @@ def _turn_on(starts: Ints) -> sparse.csr_array:
     n = len(starts) - 1
     contrasts = sparse.csr_array(np.eye(n, n - 1) - np.eye(n, n - 1, -1))
     blocks = contrasts[np.repeat(np.arange(n), np.diff(starts))]
-    return sparse.csr_array(sparse.kron(blocks, sparse.eye_array(6, format="csr"), format="csr"))
+    return sparse.kron(blocks, sparse.eye_array(6), format="csr")
