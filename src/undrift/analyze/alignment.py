@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError, about
-from undrift.core.logs import GAP_STEPS, ImuLog, Recording, Trajectory
+from undrift.core.logs import ImuLog, Recording, Trajectory
 from undrift.core.series import integral, interpolate, nearest
 
 SEARCH = 2.0  # s either way
@@ -24,6 +24,10 @@ def align(recording: Recording) -> Recording:
     with about(recording.name):
         t = reference.t + (reference.epoch_ns - log.epoch_ns) / 1e9
         _check_overlap(log, t)
+        if (step := np.median(np.diff(t))) > 1.1:
+            raise UndriftError(
+                f"the reference has a pose every {step:.3g} s, and needs one a second"
+            )
         reference = replace(reference, t=t, epoch_ns=log.epoch_ns)
         offset = clock_offset(log, reference)
         reference = replace(reference, t=t + (offset or 0.0)).between(log.t[0], log.t[-1])
@@ -35,8 +39,7 @@ def align(recording: Recording) -> Recording:
     ]
     if up != "+z":
         notes.append(f"the reference's world has {up} up; turned to z up")
-    steps = np.diff(reference.t)
-    if len(gaps := steps[steps > GAP_STEPS * np.median(steps)]):
+    if len(gaps := reference.gaps):
         notes.append(f"gaps in the reference masked: {len(gaps)}, {gaps.sum():.1f} s in all")
     return replace(recording, reference=reference, notes=(*recording.notes, *notes))
 

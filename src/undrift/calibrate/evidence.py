@@ -14,7 +14,7 @@ from undrift.calibrate.rest_evidence import RestEvidence
 from undrift.core.arrays import Mask
 from undrift.core.calibration import WINDOW
 from undrift.core.errors import UndriftError
-from undrift.core.logs import GAP_STEPS, ImuLog, Recording
+from undrift.core.logs import ImuLog, Recording
 from undrift.core.series import Grid
 
 SPANS = (1, 8, 32)
@@ -68,10 +68,8 @@ class Survey:
 
     @property
     def reference_s(self) -> float:
-        if self.recording.reference is None:
-            return 0.0
-        steps = np.diff(self.recording.reference.t)
-        return float(steps[steps <= GAP_STEPS * np.median(steps)].sum())
+        reference = self.recording.reference
+        return 0.0 if reference is None else float(np.ptp(reference.t) - reference.gaps.sum())
 
 
 def survey(recording: Recording, period: float) -> Survey:

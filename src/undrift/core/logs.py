@@ -113,6 +113,12 @@ class Trajectory:
     def R_wb(self) -> Rotation:
         return Rotation.from_quat(np.array(self.q_wb), scalar_first=True)
 
+    @property
+    def gaps(self) -> Floats:
+        """The length of each, in seconds."""
+        steps = np.diff(self.t)
+        return steps[steps > GAP_STEPS * np.median(steps)]
+
     def turned(self, R_vw: Rotation) -> Self:
         """The same motion in another world frame."""
         matrix = R_vw.as_matrix()

@@ -6,14 +6,17 @@ split of a log into chunks gives the same bits.
 
 import numpy as np
 from numba import njit
-from scipy.integrate import cumulative_trapezoid
 
 from undrift.core.arrays import Floats, Ints
+from undrift.core.logs import GAP_STEPS
 
 
 def integral(t: Floats, x: Floats) -> Floats:
-    """The running integral of (n, m) samples, from zero."""
-    return np.asarray(cumulative_trapezoid(x, t, axis=0, initial=0), dtype=np.float64)
+    """The running trapezoid integral of (n, m) samples, from zero. It pauses in gaps, across
+    which it would mean nothing and could grow until it lost its precision."""
+    steps = np.diff(t)
+    steps[steps > GAP_STEPS * np.median(steps)] = 0
+    return np.cumsum(np.vstack([0 * x[0], (x[:-1] + x[1:]) * steps[:, None] / 2]), axis=0)
 
 
 def interpolate(at: Floats, t: Floats, x: Floats) -> Floats:

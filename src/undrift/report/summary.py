@@ -34,6 +34,8 @@ def figure(value: float | None) -> str:
 
 
 def _change(before: float, after: float) -> str:
+    if figure(before) == figure(after):
+        return f"stays at {figure(after)}"
     return f"{'falls' if after < before else 'rises'} from {figure(before)} to {figure(after)}"
 
 
