@@ -69,10 +69,8 @@ class NetworkFit:
         network = None
         if wins[best].any():
             until = stops[best]
-            network = self._train(surveys, solution, until, "Training on all data", 0, until)[
-                -1
-            ].network
-            network = network.but(bound=network.bound * np.repeat(wins[best], 3))
+            *_, last = self._train(surveys, solution, until, "Training on all data", 0, until)
+            network = last.network.but(bound=last.network.bound * np.repeat(wins[best], 3))
         self._checkpoint.discard()
         curves = [
             Curve(steps=tuple(stops), training=tuple(loss), held_out=tuple(held_out))
