@@ -36,7 +36,8 @@ def apply(
     log = read_recording(recording, options, known=loaded.formats, reference=False)
     corrected = correct(loaded, log, stages.lower().replace(" ", "").split(","))
     if to_stdout:
-        log_table(corrected.log, corrected.status).write_csv(sys.stdout.buffer)
+        for n, rows in enumerate(log_table(corrected.log, corrected.status).iter_slices()):
+            sys.stdout.write(rows.write_csv(include_header=n == 0))
     else:
         write_log(output, corrected.log, corrected.status)
     console.note(log.name, log.notes + corrected.notes)
