@@ -21,5 +21,7 @@ TUMVI_TRAIN = _folders("tumvi", "room1 room3 room5")
 TUMVI_TEST = _folders("tumvi", "room2 room4")
 TUMVI_OFFICIAL_SCALES = [0.943611, 1.09413, 1.015883]  # the gyro correction's diagonal
 
+ADIS = DATA / "static" / "adis16405_100hz.csv.gz"
+
 SWEEP = DATA / "thermal" / "sweep.csv"
 SWEEP_HOTTEST = 3129  # s

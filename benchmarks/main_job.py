@@ -20,21 +20,9 @@ from undrift.workflows.demo import simulated_runs
 
 import baselines
 import datasets
+from harness import check, main, row, run
 
 SEEDS = (0, 1, 2)
-missed = []
-
-
-def check(name, value, limit, unit="", at_least=False):
-    met = value >= limit if at_least else value <= limit
-    target = f"{'≥' if at_least else '≤'} {limit:g}{unit}"
-    print(f"{'met   ' if met else 'MISSED'} {name}: {value:.3g}{unit} (target {target})")
-    if not met:
-        missed.append(name)
-
-
-def row(name, values):
-    print(f"       {name:<44}" + "".join(f"{v:10.3f}" for v in values))
 
 
 def validation_gains(calibration):
@@ -148,42 +136,23 @@ def simulated():
         check("networks kept", kept, 2 * len(SEEDS) * hysteresis, at_least=hysteresis)
 
 
-def _run(*arguments):
-    """Seconds and peak gigabytes of a Python process."""
-    # Through a small parent, since a child's peak starts at its parent's size.
-    meter = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    start = time.perf_counter()
-    kilobytes = subprocess.check_output([sys.executable, "-c", meter, sys.executable, *arguments])
-    return time.perf_counter() - start, int(kilobytes) * 1024 / 1e9
-
-
 def speed():
     print(f"       on {os.cpu_count()} cores")
     peer = baselines.bare_lstm_seconds(runs=4)
     with tempfile.TemporaryDirectory() as folder:
-        seconds, memory = _run(
+        seconds, memory = run(
             "-m", "undrift", "fit", *datasets.EUROC_TRAIN, "-o", f"{folder}/imu.json"
         )
         check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 600, " s")
         check("its memory", memory, 2, " GB")
-        seconds, _ = _run("-m", "undrift", "demo", "-o", f"{folder}/demo")
+        seconds, _ = run("-m", "undrift", "demo", "-o", f"{folder}/demo")
         check(f"demo, {seconds / peer:.1f}x a bare LSTM loop", seconds, 180, " s")
     seconds, peer = (
-        np.median([_run(*arguments)[0] for _ in range(7)])
+        np.median([run(*arguments)[0] for _ in range(7)])
         for arguments in (["-m", "undrift", "--help"], ["-m", "typer", "--help"])
     )
     check(f"--help, {seconds / peer:.1f}x Typer's own", seconds, 0.5, " s")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (euroc, tumvi, thermal, simulated, speed)}
-    if not set(sys.argv[1:]) <= set(parts):
-        sys.exit(__doc__)
-    for name in sys.argv[1:] or parts:
-        print(f"\n{name}", flush=True)
-        parts[name]()
-    sys.exit(bool(missed))
+    main(__doc__, euroc, tumvi, thermal, simulated, speed)

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 import undrift
 from undrift.cli import main
-from undrift.simulate.sensor import consumer_sensor, record
+from undrift.simulate.rig import consumer_sensor, record
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -5,6 +5,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift import ImuLog, Recording, Trajectory
 from undrift.core.earth import STANDARD_GRAVITY as G
+from undrift.core.earth import Earth
 from undrift.simulate.motion import tumble
 
 
@@ -22,7 +23,8 @@ def still(seconds=30, rate=50, up=(0, 0, 1), temp=None):
 def tumbling(seconds=60, rate=100, seed=0):
     """A perfect IMU and its reference."""
     t = np.arange(round(seconds * rate)) / rate
-    return Recording("tumbling", *tumble(t, np.random.default_rng(seed)))
+    moving = tumble(t, np.random.default_rng(seed))
+    return Recording("tumbling", moving.readings(Earth()), moving.trajectory)
 
 
 def circling(seconds=60, rate=100, turn=0.5, radius=2.0):

@@ -11,7 +11,7 @@ from undrift.analyze.alignment import align, clock_offset
 from undrift.analyze.metrics import after_one_second, attitude_error, spans
 from undrift.analyze.rests import find_rests
 from undrift.core.series import Grid
-from undrift.simulate.sensor import consumer_sensor
+from undrift.simulate.rig import consumer_sensor
 
 from makers import circling, noisy, still, tumbling
 

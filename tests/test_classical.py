@@ -11,7 +11,7 @@ from undrift.calibrate.parameters import parameters
 from undrift.calibrate.solver import solve
 from undrift.core.arrays import TRIADS
 from undrift.core.sensor import Thermal
-from undrift.simulate.sensor import consumer_sensor, record
+from undrift.simulate.rig import consumer_sensor, record
 
 from makers import circling, noisy, still, tumbling
 

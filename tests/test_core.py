@@ -8,7 +8,8 @@ from undrift import ImuLog, SensorModel, Trajectory, UndriftError
 from undrift.core.earth import normal_gravity
 from undrift.core.rotations import OpenLoop
 from undrift.core.series import Blocks, Grid, Lags
-from undrift.simulate.sensor import consumer_sensor, loop_state
+from undrift.simulate.rig import consumer_sensor
+from undrift.simulate.sensor import loop_state
 
 from makers import still, tumbling
 

@@ -14,7 +14,7 @@ from undrift.learn.dataset import build_dataset
 from undrift.learn.model import ResidualLstm, to_network
 from undrift.learn.training import _loss, train
 from undrift.runtime.network import NetworkRunner
-from undrift.simulate.sensor import consumer_sensor, record
+from undrift.simulate.rig import consumer_sensor, record
 from undrift.workflows.folds import make_folds
 
 from makers import noisy, still

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from undrift.cli import apply, demo, evaluate, fit
+from undrift.cli import allan, apply, demo, drift, evaluate, fit, navigate, simulate
 from undrift.core.errors import UndriftError
 
 app = typer.Typer(
@@ -13,7 +13,16 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, fit.fit, apply.apply, evaluate.evaluate):
+for command in (
+    demo.demo,
+    fit.fit,
+    apply.apply,
+    evaluate.evaluate,
+    allan.allan,
+    simulate.simulate,
+    navigate.navigate,
+    drift.drift,
+):
     app.command()(command)
 
 

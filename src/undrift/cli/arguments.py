@@ -21,6 +21,28 @@ ReportPath = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a self-contained report.")
 ]
 
+OptionalCalibration = Annotated[
+    Path | None, typer.Option(metavar="FILE.json", help="A file that `undrift fit` wrote.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of everything that is random.")]
+ScenarioName = Annotated[
+    str,
+    typer.Argument(
+        metavar="SCENARIO",
+        help="A TOML file; or rest, six-faces, by-hand, rate-table, circle, car, multirotor or "
+        "tumble; or a grade of sensor, for an hour at rest.",
+    ),
+]
+Grade = Annotated[
+    str | None,
+    typer.Option(metavar="GRADE", help="consumer, industrial, tactical or perfect."),
+]
+Duration = Annotated[
+    float | None,
+    typer.Option(min=0, max=1e7, metavar="SECONDS", help="In place of the scenario's."),
+]
+
 _READING: dict[str, tuple[Any, str, str]] = {
     "columns": (str, "LIST", "Roles by position, as t,gx,gy,gz,ax,ay,az,temp; _ skips one."),
     "gyro_unit": (str, "UNIT", "rad/s, deg/s or counts."),

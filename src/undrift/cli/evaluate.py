@@ -1,8 +1,12 @@
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
-
-from undrift.cli.arguments import CalibrationPath, RecordingPaths, ReportPath, with_reading_options
+from undrift.cli.arguments import (
+    CalibrationPath,
+    Json,
+    RecordingPaths,
+    ReportPath,
+    with_reading_options,
+)
 
 if TYPE_CHECKING:
     from undrift.io.options import ReadOptions
@@ -14,7 +18,7 @@ def evaluate(
     recordings: RecordingPaths,
     options: "ReadOptions",
     report: ReportPath = None,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    json: Json = False,
 ) -> None:
     """Show what each stage gains, on recordings with a reference or with rests."""
     import undrift

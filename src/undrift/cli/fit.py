@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from undrift.cli.arguments import RecordingPaths, ReportPath, with_reading_options
+from undrift.cli.arguments import RecordingPaths, ReportPath, Seed, with_reading_options
 
 if TYPE_CHECKING:
     from undrift.io.options import ReadOptions
@@ -22,7 +22,7 @@ def fit(
     levelling: Annotated[
         bool, typer.Option(help="Try tracking gyro bias between rests, from gravity.")
     ] = True,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Of the training.")] = 0,
+    seed: Seed = 0,
     device: Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or auto.")] = "cpu",
 ) -> None:
     """Learn one IMU's errors from recordings of it, and write a calibration file."""

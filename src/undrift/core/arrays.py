@@ -1,5 +1,6 @@
 """Array types, and the base of the checked, frozen types that go into files."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -46,6 +47,7 @@ def _shaped(*shape: int | None) -> PlainValidator:
 _Array = Annotated[Floats, GetPydanticSchema(lambda *_: core_schema.any_schema())]
 _AS_LIST = PlainSerializer(lambda array: array.tolist())
 Vector3 = Annotated[_Array, _shaped(3), _AS_LIST]
+Vector6 = Annotated[_Array, _shaped(6), _AS_LIST]
 Matrix3 = Annotated[_Array, _shaped(3, 3), _AS_LIST]
 Vector = Annotated[_Array, _shaped(None), _AS_LIST]
 Matrix = Annotated[_Array, _shaped(None, None), _AS_LIST]
@@ -63,7 +65,13 @@ class Checked(BaseModel):
 
 def first_fault(error: ValidationError) -> str:
     """The first thing that pydantic objects to, as `field: what is wrong`."""
-    fault = error.errors()[0]
+    # A misspelt key also leaves a field missing, and is the more useful of the two to hear of.
+    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     message = fault["msg"].removeprefix("Value error, ")
-    field = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        message = "unknown key"
+    # Pydantic also puts the names of a union's types in the path.
+    field = ".".join(
+        str(part) for part in fault["loc"] if not re.search(r"\[|^constrained", str(part))
+    )
     return f"{field}: {message}" if field else message

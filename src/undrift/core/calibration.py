@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from undrift.core.arrays import Checked, Triad, Vector3
 from undrift.core.network import Network
+from undrift.core.noise import NoiseTerms
 from undrift.core.sensor import SensorModel
 from undrift.core.units import LogFormat
 
@@ -112,6 +113,8 @@ class Calibration(Checked):
     """The rest stage and the network advance once in this many seconds."""
     rest: RestModel
     estimates: tuple[Estimate, ...] = ()
+    noise_terms: dict[Triad, NoiseTerms] | None = None
+    """The intervals behind `model.noise`, where that was measured."""
     advice: tuple[str, ...] = ()
     """What to record next."""
     validation: Validation | None = None

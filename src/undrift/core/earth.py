@@ -1,11 +1,92 @@
-"""Gravity."""
+"""Gravity and the Earth's rotation, in an east-north-up frame that is fixed to the ground."""
 
 import math
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from undrift.core.arrays import Floats
 
 STANDARD_GRAVITY = 9.80665
+EARTH_RATE = 7.292115e-5  # rad/s
+
+# WGS-84
+_RADIUS = 6378137.0
+_E2 = 0.00669437999014
+_EQUATOR_GRAVITY = 9.7803253359
+_SOMIGLIANA = 0.00193185265241
 
 
-def normal_gravity(latitude: float) -> float:
-    """Gravity in m/s² on the WGS-84 ellipsoid at a latitude in radians (Somigliana)."""
-    sin2 = math.sin(latitude) ** 2
-    return 9.7803253359 * (1 + 0.00193185265241 * sin2) / math.sqrt(1 - 0.00669437999014 * sin2)
+@njit(cache=True, inline="always")
+def _gravity(sin2: float, height: float) -> float:
+    on_ellipsoid = _EQUATOR_GRAVITY * (1 + _SOMIGLIANA * sin2) / math.sqrt(1 - _E2 * sin2)
+    up = height / _RADIUS
+    return on_ellipsoid * (1 - (2.01360 - 0.01341 * sin2) * up + 3 * up * up)
+
+
+def normal_gravity(latitude: float, height: float = 0.0) -> float:
+    """m/s², at a latitude in radians and a height in metres above the WGS-84 ellipsoid."""
+    return float(_gravity.py_func(math.sin(latitude) ** 2, height))
+
+
+@njit(cache=True)
+def gravity_at(
+    east: float, north: float, up: float, place: tuple[float, float, float, float]
+) -> tuple[float, float, float]:
+    """The gravity vector at a position, for an `Earth.place`."""
+    scale, sin, cos, origin_height = place
+    if math.isnan(sin):
+        return 0.0, 0.0, -scale
+    # To Earth-centred axes in which the origin has longitude zero.
+    normal = _RADIUS / math.sqrt(1 - _E2 * sin * sin)
+    x = (normal + origin_height + up) * cos - north * sin
+    z = (normal * (1 - _E2) + origin_height + up) * sin + north * cos
+    # Bowring's step to the ellipsoid's normal through the point.
+    p, squash = math.sqrt(x * x + east * east) + 1e-9, math.sqrt(1 - _E2)
+    inverse = 1 / math.sqrt(z * z + (p * squash) ** 2)
+    rise = z + _E2 / squash * _RADIUS * (z * inverse) ** 3
+    run = p - _E2 * _RADIUS * (p * squash * inverse) ** 3
+    inverse = 1 / math.sqrt(rise * rise + run * run)
+    s, c = rise * inverse, run * inverse
+    g = scale * _gravity(s * s, p * c + z * s - _RADIUS * math.sqrt(1 - _E2 * s * s))
+    outward = c * x / p
+    return -g * c * east / p, -g * (s * cos - outward * sin), -g * (s * sin + outward * cos)
+
+
+@njit(cache=True)
+def _field(position: Floats, place: tuple[float, float, float, float]) -> Floats:
+    out = np.empty_like(position)
+    for k in range(len(position)):
+        out[k] = gravity_at(position[k, 0], position[k, 1], position[k, 2], place)
+    return out
+
+
+@dataclass(frozen=True)
+class Earth:
+    """Flat and still; or, given a latitude, the turning WGS-84 ellipsoid."""
+
+    gravity: float = STANDARD_GRAVITY
+    """m/s² at the origin."""
+    latitude: float | None = None
+    """Radians, of the origin."""
+    height: float = 0.0
+
+    @property
+    def rate(self) -> Floats:
+        """(3,) rad/s."""
+        if self.latitude is None:
+            return np.zeros(3)
+        return EARTH_RATE * np.array([0, math.cos(self.latitude), math.sin(self.latitude)])
+
+    @property
+    def place(self) -> tuple[float, float, float, float]:
+        """The numbers that `gravity_at` needs."""
+        if self.latitude is None:
+            return float(self.gravity), math.nan, math.nan, 0.0
+        scale = self.gravity / normal_gravity(self.latitude, self.height)
+        return scale, math.sin(self.latitude), math.cos(self.latitude), float(self.height)
+
+    def field(self, position: Floats) -> Floats:
+        """(n, 3) gravity at (n, 3) positions."""
+        return _field(np.ascontiguousarray(position, dtype=np.float64), self.place)

@@ -71,8 +71,7 @@ class ImuLog:
     def dead_channel(self) -> str | None:
         """One that never changes while the other two of its triad show noise."""
         for triad, values in (("gyro", self.gyro), ("accelerometer", self.accel)):
-            steps = np.diff(values, axis=0)
-            steady = np.count_nonzero(steps, axis=0) == 0
+            steady, steps = np.ptp(values, axis=0) == 0, np.diff(values[:100_000], axis=0)
             noisy = np.count_nonzero(steps[1:] * steps[:-1] < 0, axis=0) > max(30, len(steps) / 10)
             if steady.sum() == 1 and noisy.sum() == 2:
                 return f"{triad} {'xyz'[steady.argmax()]}"
@@ -155,6 +154,8 @@ class Recording:
     """How the log's file was read, if it came from one."""
     notes: tuple[str, ...] = ()
     """Every repair and inference made on the way in."""
+    latitude: float | None = None
+    """Radians, where it is known."""
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:

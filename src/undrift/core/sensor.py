@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from undrift.core.arrays import Checked, Floats, Matrix, Matrix3, Vector, Vector3
+from undrift.core.arrays import Checked, Floats, Matrix, Matrix3, Vector, Vector3, Vector6
 from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog
 from undrift.core.series import Lags, transform
@@ -52,6 +52,26 @@ def require_temperature(temp: Floats | None) -> Floats:
     return temp
 
 
+class Noise(Checked):
+    """Six-vectors of continuous densities, in units u of rad/s or m/s².
+
+    The two-sided spectrum is `density² + instability² / (2πf) + walk² / (2πf)²`.
+    """
+
+    density: Vector6
+    """N, white noise, in u/√Hz."""
+    instability: Vector6
+    """B, flicker noise, in u. The Allan deviation's floor is 0.664 B."""
+    walk: Vector6
+    """K, the bias's random walk, in u/√s. A filter's process noise takes this, never B."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(*self.density, *self.instability, *self.walk) < 0:
+            raise ValueError("noise terms must not be negative")
+        return self
+
+
 class SensorModel(Checked):
     """How a sensor distorts the true rate w and specific force f. The default is a perfect one.
 
@@ -65,6 +85,8 @@ class SensorModel(Checked):
     accel_matrix: Matrix3 = Field(default=np.eye(3), validate_default=True)
     accel_bias: Vector3 = Field(default=np.zeros(3), validate_default=True)
     thermal: Thermal | None = None
+    noise: Noise | None = None
+    """What does not repeat. `distort` adds none; the simulator draws it."""
 
     @field_validator("gyro_matrix", "accel_matrix")
     @classmethod
@@ -94,7 +116,10 @@ class SensorModel(Checked):
 
     def distort(self, log: ImuLog) -> ImuLog:
         """What this sensor reads, given the truth."""
-        return log.with_samples(transform(self.matrix, log.samples) + self.offset(log.t, log.temp))
+        return log.with_samples(self.distorted(log.t, log.samples, log.temp))
+
+    def distorted(self, t: Floats, samples: Floats, temp: Floats | None) -> Floats:
+        return transform(self.matrix, samples) + self.offset(t, temp)
 
     def correct(self, log: ImuLog) -> ImuLog:
         """The truth, given what this sensor read."""

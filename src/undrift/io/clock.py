@@ -7,7 +7,7 @@ from scipy.ndimage import median_filter
 from undrift.core.arrays import Ints, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.units import TimeUnit
-from undrift.io.table import Table
+from undrift.io.cells import Cells
 
 NANOSECONDS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _RATES = (0.5, 10_000)  # Hz: within these, a step can settle the unit
@@ -15,22 +15,22 @@ _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
 
 
 def read_stamps(
-    table: Table, column: int, unit: TimeUnit | None
+    cells: Cells, column: int, unit: TimeUnit | None
 ) -> tuple[Ints, Mask, TimeUnit | None]:
     """Integer nanoseconds, where they are valid, and the unit; None for ISO 8601 date-times."""
-    text = table.text(column)
+    text = cells.text(column)
     if 2 * text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d").sum() > len(text):
         stamps = text.str.to_datetime(time_unit="ns", time_zone="UTC", strict=False).dt.epoch("ns")
         return stamps.fill_null(0).to_numpy(), stamps.is_not_null().to_numpy(), None
 
-    text = table.decimals(column)
+    text = cells.decimals(column)
     rough = text.cast(pl.Float64, strict=False).to_numpy()
-    if 2 * np.isfinite(rough).sum() <= len(rough):
+    if 2 * np.isfinite(rough).sum() <= len(rough) and len(rough) > 3:
         raise UndriftError(
             f"times like {text.drop_nulls().first()!r} are neither numbers nor ISO 8601 "
             "date-times. For a log, skip that column with --columns, and give --rate."
         )
-    unit = unit or _settle_unit(rough[np.isfinite(rough)])
+    unit = unit or _settle_unit(rough[np.isfinite(rough) & cells.whole])
     # Through decimals, since a float64 cannot hold nanoseconds since 1970.
     exact = text.cast(pl.Decimal(38, 9), strict=False).to_physical()
     stamps = (exact // (10**9 // NANOSECONDS[unit])).cast(pl.Int64, strict=False)
@@ -56,7 +56,10 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
     if len(stamps) < 2:
         raise UndriftError(f"too little data: {len(stamps)} valid rows")
     notes: list[str] = []
-    step = np.median(np.diff(stamps))
+    steps = np.diff(stamps)
+    step = np.median(steps)
+    if steps.min() > 0 and steps.max() < 100 * step:
+        return np.arange(len(stamps)), stamps, notes
     if step < 0:
         rows, stamps, notes = repair(stamps[::-1])
         return rows.max() - rows, stamps, ["rows in reverse order of time: turned round", *notes]

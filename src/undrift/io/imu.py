@@ -6,16 +6,18 @@ from typing import Any, get_args
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Mask
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog
+from undrift.core.progress import Progress, silent
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
 from undrift.io import physics
-from undrift.io.clock import read_stamps, repair
+from undrift.io.cells import Cells
+from undrift.io.columns import read_series
 from undrift.io.headers import ACCEL, GYRO, find_columns
 from undrift.io.options import ReadOptions
-from undrift.io.table import Table, read_table
+from undrift.io.table import open_table
 
 CORRECTED_HEADERS = {("t", *GYRO, *ACCEL, *temp, "status") for temp in [(), ("temp",)]}
 """What `apply` writes."""
@@ -30,16 +32,20 @@ _UNIT_OF = {
 
 
 def read_imu(
-    path: Path, options: ReadOptions, usual: Units | None = None, known: Sequence[LogFormat] = ()
+    path: Path,
+    options: ReadOptions,
+    usual: Units | None = None,
+    known: Sequence[LogFormat] = (),
+    progress: Progress = silent,
 ) -> tuple[ImuLog, LogFormat, list[str]]:
     """The log, how it was read, and notes on every inference and repair.
 
     A unit comes from the header or the options; failing those, from `usual`, or from a `known`
     format with the same columns; failing those, from physics.
     """
-    table = read_table(path)
+    table = open_table(path)
     names = table.header or options.columns or ()
-    columns = find_columns(table.header, table.cells.width, options.columns)
+    columns = find_columns(table.header, table.width, options.columns)
     corrected = names in CORRECTED_HEADERS and options.gyro_unit is None
     remembered = {f.units for f in known if f.columns == names and not f.corrected}
     if corrected:
@@ -48,24 +54,31 @@ def read_imu(
         usual = remembered.pop()
     units = _stated_units(columns, options, usual or Units())
 
-    samples = table.measurements([columns[role][0] for role in GYRO + ACCEL])
-    stamps, valid, time_unit = _stamps(table, columns, units.time_unit, options.rate)
-    # No sensor reads 1e10, in any unit, or exactly zero on all six axes.
-    valid = valid & (np.abs(samples) < 1e10).all(axis=1) & samples.any(axis=1)
-    notes = []
-    if dropped := table.broken + int(np.sum(~valid)):
-        notes.append(f"rows dropped as incomplete, non-finite or all zero: {dropped}")
-    if dropped > valid.sum():
-        raise UndriftError(f"only {valid.sum()} of {dropped + valid.sum()} rows hold valid numbers")
-    order, stamps, repairs = repair(stamps[valid])
-    rows = np.flatnonzero(valid)[order]
-    t = (stamps - stamps[0]) / 1e9
-    if time_unit and not units.time_unit:
-        notes.append(f"time read as {time_unit}, judging by its steps")
+    if "t" not in columns and options.rate is None:
+        raise UndriftError(
+            "no time column was recognised. Give --rate in Hz, or name the column with --columns."
+        )
 
-    gyro, accel, units = _to_si(t, samples[rows], units.but(time_unit=time_unit), notes)
-    temp = _temperature(table, columns["temp"], rows, notes) if "temp" in columns else None
-    log = ImuLog(t, gyro, accel, temp, int(stamps[0]))
+    def parse(cells: Cells) -> tuple[Floats, Mask]:
+        values = cells.measurements([columns[role][0] for role in GYRO + ACCEL])
+        # No sensor reads 1e10, in any unit, or exactly zero on all six axes.
+        valid = (np.abs(values) < 1e10).all(axis=1) & values.any(axis=1)
+        if "temp" in columns:
+            values = np.hstack([values, cells.numbers([columns["temp"][0]])])
+        return values, valid
+
+    time = columns["t"][0] if "t" in columns else float(options.rate or 0)
+    series = read_series(
+        table, time, units.time_unit, parse, "whole, finite and not all zero", progress
+    )
+    notes, t, values = series.notes, series.t, series.values
+    if series.time_unit and not units.time_unit:
+        notes.append(f"time read as {series.time_unit}, judging by its steps")
+
+    units = _to_si(t, values, units.but(time_unit=series.time_unit), notes)
+    temp = _temperature(values[:, 6], columns["temp"][1], notes) if "temp" in columns else None
+    log = ImuLog(t, values[:, :3], values[:, 3:6], temp, series.epoch_ns)
+    del series, values  # the log has its own copy
     if options.rate and abs(options.rate * log.step - 1) > 0.05:
         raise UndriftError(
             f"--rate says {options.rate:g} Hz, and the time column {1 / log.step:.4g} Hz. "
@@ -74,8 +87,10 @@ def read_imu(
     if log.dead_channel:
         notes.append(f"{log.dead_channel} never changes: the channel is dead")
     if log.stretch[-1]:
-        notes.append(f"gaps in the log: {log.stretch[-1]}, the longest {np.diff(t).max():.3g} s")
-    return log, LogFormat(columns=names, units=units, corrected=corrected), notes + repairs
+        notes.append(
+            f"gaps in the log: {log.stretch[-1]}, the longest {np.diff(log.t).max():.3g} s"
+        )
+    return log, LogFormat(columns=names, units=units, corrected=corrected), notes
 
 
 def _stated_units(columns: _Columns, options: ReadOptions, usual: Units) -> Units:
@@ -104,19 +119,6 @@ def _stated_units(columns: _Columns, options: ReadOptions, usual: Units) -> Unit
     return Units(**units)
 
 
-def _stamps(
-    table: Table, columns: _Columns, unit: TimeUnit | None, rate: float | None
-) -> tuple[Ints, Mask, TimeUnit | None]:
-    if "t" in columns:
-        return read_stamps(table, columns["t"][0], unit)
-    if rate is None:
-        raise UndriftError(
-            "no time column was recognised. Give --rate in Hz, or name the column with --columns."
-        )
-    stamps = np.round(table.line * (1e9 / rate)).astype(np.int64)
-    return stamps, np.ones(len(stamps), dtype=bool), None
-
-
 def _per_count(triad: str, counts: float | None, per: str) -> float:
     if counts is None:
         raise UndriftError(
@@ -125,16 +127,15 @@ def _per_count(triad: str, counts: float | None, per: str) -> float:
     return 1 / counts
 
 
-def _to_si(
-    t: Floats, samples: Floats, units: Units, notes: list[str]
-) -> tuple[Floats, Floats, Units]:
-    gyro, accel = samples[:, :3], samples[:, 3:]
+def _to_si(t: Floats, values: Floats, units: Units, notes: list[str]) -> Units:
+    """Converts the values in place, and returns the units that they were in."""
+    gyro, accel = values[:, :3], values[:, 3:6]
     if (accel_unit := units.accel_unit) is None:
         accel_unit = physics.settle_accel_unit(accel)
         notes.append(f"accelerometer read as {accel_unit}, judging by gravity")
     if accel_unit != "m/s2":
         in_g = 1 if accel_unit == "g" else _per_count("accel", units.accel_counts, "g")
-        accel = accel * (in_g * STANDARD_GRAVITY)
+        accel *= in_g * STANDARD_GRAVITY
     physics.check_accel(accel, accel_unit)
 
     gain = physics.gyro_gain(t, gyro, accel)
@@ -143,16 +144,14 @@ def _to_si(
         notes.append(f"gyro read as {gyro_unit}, judging by how gravity turns")
     if gyro_unit != "rad/s":
         in_degrees = 1 if gyro_unit == "deg/s" else _per_count("gyro", units.gyro_counts, "°/s")
-        gyro, gain = np.radians(gyro * in_degrees), gain and np.radians(gain * in_degrees)
+        gyro *= np.radians(in_degrees)
+        gain = gain and np.radians(gain * in_degrees)
     physics.check_gyro(gyro, gain, gyro_unit)
-    return gyro, accel, units.but(gyro_unit=gyro_unit, accel_unit=accel_unit)
+    return units.but(gyro_unit=gyro_unit, accel_unit=accel_unit)
 
 
-def _temperature(
-    table: Table, column: tuple[int, str | None], rows: Ints, notes: list[str]
-) -> Floats | None:
+def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | None:
     """In °C. It is often sampled less often than motion, so a missing value holds the last."""
-    temp, unit = table.numbers([column[0]])[rows, 0], column[1]
     if unit == "K":
         temp = temp - 273.15
     elif unit == "F":

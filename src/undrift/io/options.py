@@ -3,7 +3,7 @@
 import math
 from typing import Any, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator
 
 from undrift.core.arrays import first_fault
 from undrift.core.earth import STANDARD_GRAVITY, normal_gravity
@@ -20,7 +20,7 @@ class ReadOptions(Units):
     gravity: float | None = Field(default=None, gt=9.6, lt=10)
     """m/s²."""
     latitude: float | None = Field(default=None, ge=-90, le=90)
-    """Degrees; gives gravity."""
+    """Degrees. Gives gravity, unless that is given too."""
 
     @classmethod
     def of(cls, **values: Any) -> Self:
@@ -51,14 +51,8 @@ class ReadOptions(Units):
             raise ValueError("must name each of gx,gy,gz,ax,ay,az once, and may add t, temp and _")
         return columns
 
-    @model_validator(mode="after")
-    def _one_gravity(self) -> Self:
-        if self.gravity is not None and self.latitude is not None:
-            raise ValueError("give gravity or latitude, not both")
-        return self
-
     @property
     def local_gravity(self) -> float:
-        if self.latitude is not None:
+        if self.latitude is not None and self.gravity is None:
             return normal_gravity(math.radians(self.latitude))
         return self.gravity or STANDARD_GRAVITY

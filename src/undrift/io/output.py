@@ -60,12 +60,29 @@ def write_tum(path: Path, trajectory: Trajectory) -> None:
         poses.write_csv(temporary, separator=" ", include_header=False, float_precision=9)
 
 
+def write_encoder(path: Path, t: Floats, angle: Floats) -> None:
+    with atomic(path) as temporary:
+        pl.DataFrame({"t [s]": _seconds(0, t), "angle [rad]": angle}).write_csv(temporary)
+
+
+def claim_folder(folder: Path, owner: str) -> None:
+    """Make an output folder. One that holds files must be from an earlier run of this command."""
+    marker = folder / f".undrift-{owner}"
+    with about(folder):
+        if folder.exists() and any(folder.iterdir()) and not marker.exists():
+            raise UndriftError("holds other files. Give -o a new or empty folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        marker.touch()
+
+
 def write_recording(folder: Path, recording: Recording) -> None:
     """As a folder with a recording.toml."""
     with about(folder):
         folder.mkdir(exist_ok=True)
     write_log(folder / "imu.csv", recording.imu)
     manifest = f'imu = "imu.csv"\ngravity = {recording.gravity}\n'
+    if recording.latitude is not None:
+        manifest += f"latitude = {np.degrees(recording.latitude):.12g}\n"
     if recording.reference is not None:
         write_tum(folder / "reference.tum", recording.reference)
         manifest += 'reference = "reference.tum"\n'

@@ -9,10 +9,15 @@ from undrift.core.series import Grid, block_period
 from undrift.core.units import AccelUnit, GyroUnit
 
 FASTEST = 100.0  # rad/s: beyond the range of MEMS gyros
+_ENOUGH = 1_000_000  # samples to judge by
+
+
+def _thinned(x: Floats) -> Floats:
+    return x[:: len(x) // _ENOUGH + 1]
 
 
 def _gravities(accel: Floats) -> float:
-    return float(np.median(np.linalg.norm(accel, axis=1))) / STANDARD_GRAVITY
+    return float(np.median(np.linalg.norm(_thinned(accel), axis=1))) / STANDARD_GRAVITY
 
 
 def settle_accel_unit(accel: Floats) -> AccelUnit:
@@ -42,6 +47,7 @@ def gyro_gain(t: Floats, gyro: Floats, accel: Floats) -> float | None:
 
     None unless the log tilts enough, and gently enough, to show it.
     """
+    t, gyro, accel = t[:_ENOUGH], gyro[:_ENOUGH], accel[:_ENOUGH]
     grid = Grid(t, block_period(float(np.median(np.diff(t)))))
     if len(grid) < 30:
         return None
@@ -78,5 +84,5 @@ def check_gyro(gyro: Floats, gain: float | None, unit: str) -> None:
         raise UndriftError(
             f"read in {unit}, the gyro turns {gain:.3g} times as far as gravity does. {cure}."
         )
-    if (peak := np.quantile(np.abs(gyro), 0.999)) > FASTEST:
+    if (peak := np.quantile(np.abs(_thinned(gyro)), 0.999)) > FASTEST:
         raise UndriftError(f"read in {unit}, the gyro reaches {np.degrees(peak):.0f} °/s. {cure}.")

@@ -1,7 +1,7 @@
 """Open a RECORDING: a log file, a EuRoC or TUM-VI folder, or a folder with a recording.toml."""
 
+import math
 import os
-import tomllib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +12,15 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import Recording, Trajectory
+from undrift.core.progress import Progress, silent
 from undrift.core.units import LogFormat, Units
 from undrift.io.imu import read_imu
 from undrift.io.options import ReadOptions
 from undrift.io.reference import read_reference
+from undrift.io.toml import read_toml
 
 _EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
 _EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
-_LARGEST_MANIFEST = 1 << 20
 
 
 class Manifest(ReadOptions):
@@ -46,6 +47,7 @@ def read_recording(
     *,
     known: Sequence[LogFormat] = (),
     reference: bool = True,
+    progress: Progress = silent,
 ) -> Recording:
     """Read a recording into SI.
 
@@ -57,13 +59,16 @@ def read_recording(
     with about(path):
         manifest = _merged(manifest, options)
     with about(folder / manifest.imu):
-        log, log_format, notes = read_imu(folder / manifest.imu, manifest, usual, known)
+        log, log_format, notes = read_imu(folder / manifest.imu, manifest, usual, known, progress)
     trajectory = None
     if reference and manifest.reference is not None:
         with about(folder / manifest.reference):
             trajectory, more = read_reference(folder / manifest.reference)
         trajectory, notes = _in_imu_terms(trajectory, manifest), notes + more
-    return Recording(_name(path), log, trajectory, manifest.local_gravity, log_format, tuple(notes))
+    latitude = None if manifest.latitude is None else math.radians(manifest.latitude)
+    return Recording(
+        _name(path), log, trajectory, manifest.local_gravity, log_format, tuple(notes), latitude
+    )
 
 
 def input_files(path: Path) -> list[Path]:
@@ -99,15 +104,7 @@ def _locate(path: Path) -> tuple[Path, Manifest, Units | None]:
 
 
 def _read_manifest(path: Path) -> Manifest:
-    if path.stat().st_size > _LARGEST_MANIFEST:
-        raise UndriftError("larger than the limit of 1 MiB")
-    try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise UndriftError(f"not valid UTF-8 TOML: {error}") from None
-    keys = {key.lower().replace("-", "_"): value for key, value in values.items()}
-    if len(keys) < len(values):
-        raise UndriftError("a key is given twice, in two spellings")
+    keys = read_toml(path)
     if unknown := sorted(set(keys) - set(Manifest.model_fields)):
         raise UndriftError(
             f"unknown key {unknown[0]!r}. The keys are {', '.join(sorted(Manifest.model_fields))}."

@@ -1,124 +1,121 @@
-"""Delimited text as columns of strings, under whatever header it has."""
+"""Delimited text under whatever header it has, gzipped or not."""
 
 import csv
+import gzip
+import io
 import re
+import zlib
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.io.cells import MINUS, Cells
 
-LARGEST_FILE = 2 << 30
+LARGEST_FILE = 4 << 30
 MOST_COLUMNS = 500
-_HEAD = 1 << 18  # characters within which the data must begin
+_HEAD = 1 << 18  # bytes within which the data must begin
 _FEWEST_NUMBERS = 6
-_MINUS = "\N{MINUS SIGN}"
-_NUMBER = re.compile(rf"[-+{_MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{_MINUS}]?\d+)?|nan|inf)", re.I)
+_CHUNK = 16 << 20
+_NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
 
 
 @dataclass(frozen=True)
 class Table:
+    """Where a file's data begins, and how it is laid out."""
+
+    path: Path
     header: tuple[str, ...] | None
-    cells: pl.DataFrame
-    """Strings, a row for each line that has the usual number of fields."""
-    line: Ints
-    """Each row's place among the lines of data, the broken ones too."""
-    broken: int
-    """Lines with too few or too many fields, such as one cut short."""
+    width: int
+    separator: str
+    line_end: str
+    start: int
+    """Lines above the data."""
 
-    def text(self, column: int) -> pl.Series:
-        return self.cells.to_series(column).str.strip_chars(' \t"')
+    def chunks(self, progress: Progress = silent) -> Iterator[Cells]:
+        """A few megabytes at a time, so that the text is never in memory whole."""
+        end, skip, size, rest = self.line_end.encode(), self.start, 0, b""
+        total = self.path.stat().st_size
+        with _opened(self.path) as file:
+            while text := rest + (more := file.read(_CHUNK)):
+                _check_size(size := size + len(more))
+                progress("Reading", min(size, total), total)
+                cut = text.rfind(end) + 1 if len(more) == _CHUNK else len(text)
+                if not cut:
+                    raise UndriftError(f"a line is longer than the limit of {_CHUNK >> 20} MiB")
+                text, rest = text[:cut], text[cut:]
+                if text.strip():
+                    yield self._cells(text, skip)
+                skip = 0
 
-    def decimals(self, column: int) -> pl.Series:
-        """With a decimal point where there was a decimal comma."""
-        text = self.text(column).str.replace_all(_MINUS, "-", literal=True)
-        commas = text.filter(text.str.contains(",", literal=True))
-        if not len(commas):
-            return text
-        if commas.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+$|\.").all():
-            raise UndriftError(
-                f"{self._name(column)} has numbers like {commas[0]!r}, where a mark may group "
-                "digits or begin the decimals. Save the file without digit grouping."
+    def _cells(self, text: bytes, skip: int) -> Cells:
+        width = self.width
+        if self.separator == " ":
+            text = re.sub(rb"(?<![^\r\n]) | (?![^\r\n])", b"", re.sub(rb"[ \t]+", b" ", text))
+        try:
+            cells = pl.read_csv(
+                text,
+                has_header=False,
+                separator=self.separator,
+                eol_char=self.line_end,
+                skip_lines=skip,
+                # A spare column catches lines that run together.
+                schema={str(k): pl.String for k in range(width + 1)},
+                missing_columns="insert",
+                extra_columns="ignore",
+                truncate_ragged_lines=True,
+                encoding="utf8-lossy",
             )
-        return text.str.replace(",", ".", literal=True)
+        except pl.exceptions.PolarsError as error:
+            raise UndriftError(f"not readable as a table: {str(error).splitlines()[0]}") from None
 
-    def numbers(self, columns: list[int]) -> Floats:
-        """(rows, columns), NaN where a cell is not a number."""
-        series = [self.decimals(c).cast(pl.Float64, strict=False) for c in columns]
-        return pl.DataFrame(series).to_numpy(order="c", writable=True)
-
-    def measurements(self, columns: list[int]) -> Floats:
-        """Like `numbers`, for columns that must hold numbers in nearly every row.
-
-        A few bad cells are damage. Many are a way of writing numbers that is not understood,
-        and dropping those, all the negative ones for instance, would bias the rest.
-        """
-        values = self.numbers(columns)
-        rows, places = np.nonzero(~np.isfinite(values))
-        if (bad := len(np.unique(rows))) > max(3, len(values) / 10):
-            row, column = int(rows[len(rows) // 2]), columns[places[len(rows) // 2]]
-            raise UndriftError(
-                f"{bad} of {len(values)} rows hold something other than plain numbers, such as "
-                f"{self.text(column)[row] or ''!r} in {self._name(column)}"
-            )
-        return values
-
-    def _name(self, column: int) -> str:
-        return f"column {self.header[column]!r}" if self.header else f"column {column + 1}"
+        filled = cells.select(pl.all().str.strip_chars().ne("").fill_null(False)).to_numpy()
+        rows = np.flatnonzero(filled.any(axis=1))
+        # A whole line reaches the last column that nearly all lines fill, and ends within the width.
+        usual = filled[rows, 1:width].sum(axis=0) > 0.9 * len(rows)
+        whole = filled[rows, np.flatnonzero([True, *usual])[-1]] & ~filled[rows, width]
+        return Cells(self.header, cells if len(rows) == len(cells) else cells[rows], whole)
 
 
-def read_table(path: Path) -> Table:
-    if path.stat().st_size > LARGEST_FILE:
+@contextmanager
+def _opened(path: Path) -> Iterator[io.BufferedIOBase]:
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield file
+    except (EOFError, zlib.error) as error:
+        raise UndriftError(f"damaged gzip file: {error}") from None
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_FILE:
         raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB. Split the log.")
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = file.read(_HEAD).split("\n")[:1000]
-        line_end = "\r" if file.newlines == "\r" else "\n"
-    if not any(line.strip() for line in lines):
+
+
+def open_table(path: Path) -> Table:
+    _check_size(path.stat().st_size)
+    with _opened(path) as file:
+        head = file.read(_HEAD).decode("utf-8-sig", errors="replace")
+    line_end = "\r" if "\n" not in head else "\n"
+    lines = [line.strip("\r") for line in head.split(line_end)[:1000]]
+    if not head.strip():
         raise UndriftError("the file is empty")
     if "\0" in "".join(lines[:10]):
-        raise UndriftError("not UTF-8 text: a binary, compressed or UTF-16 file. Export it as CSV.")
+        raise UndriftError("not UTF-8 text: a binary or UTF-16 file. Export it as CSV.")
     separator, start, width = _layout(lines)
     header, start = _header(lines[:start], separator, width)
-
-    source: Path | bytes = path
-    if separator == " ":
-        source = re.sub(
-            rb"(?<![^\r\n]) | (?![^\r\n])", b"", re.sub(rb"[ \t]+", b" ", path.read_bytes())
-        )
-    try:
-        cells = pl.read_csv(
-            source,
-            has_header=False,
-            separator=separator,
-            eol_char=line_end,
-            skip_lines=start,
-            # A spare column catches lines that run together.
-            schema={str(k): pl.String for k in range(width + 1)},
-            missing_columns="insert",
-            truncate_ragged_lines=True,
-            encoding="utf8-lossy",
-            glob=False,
-        )
-    except pl.exceptions.PolarsError as error:
-        raise UndriftError(f"not readable as a table: {str(error).splitlines()[0]}") from None
-
-    filled = cells.select(pl.all().str.contains(r"\S").fill_null(False)).to_numpy()
-    rows = np.flatnonzero(filled.any(axis=1))
-    # A whole line reaches the last column that nearly all lines fill, and ends within the width.
-    last = np.flatnonzero([True, *(filled[rows, 1:width].mean(axis=0) > 0.9)])[-1]
-    line = np.flatnonzero(filled[rows, last] & ~filled[rows, width])
-    whole = cells if len(line) == len(cells) else cells[rows[line]]
-    return Table(header, whole[:, :width], line, len(rows) - len(line))
+    return Table(path, header, width, separator, line_end, start)
 
 
 def _fields(line: str, separator: str) -> list[str]:
     if separator == " ":
         return line.split()
-    fields = next(csv.reader([line[:100_000]], delimiter=separator), [])
+    fields = next(csv.reader([line[:100_000].replace("\r", " ")], delimiter=separator), [])
     return [field.strip(' \t"') for field in fields]
 
 

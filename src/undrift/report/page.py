@@ -8,10 +8,13 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from undrift.core.budget import Budget
 from undrift.core.calibration import Calibration
 from undrift.core.evaluation import Evaluation
 from undrift.core.files import atomic
-from undrift.report import plots, summary
+from undrift.core.noise import NoiseAnalysis
+from undrift.report import budget as budget_view
+from undrift.report import noise, plots, summary
 
 
 def _data_url(figure: Figure) -> str:
@@ -20,15 +23,26 @@ def _data_url(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(image.getvalue()).decode()
 
 
+def _write(template: str, path: str | os.PathLike[str], **values: object) -> None:
+    environment = Environment(
+        loader=PackageLoader("undrift.report"), autoescape=True, undefined=StrictUndefined
+    )
+    environment.filters["data_url"] = _data_url
+    page = environment.get_template(template).render(**values)
+    with atomic(Path(path)) as temporary:
+        temporary.write_text(page, encoding="utf-8")
+
+
 def write_report(
     calibration: Calibration, evaluation: Evaluation, path: str | os.PathLike[str]
 ) -> None:
-    environment = Environment(
-        loader=PackageLoader("undrift.report", ""), autoescape=True, undefined=StrictUndefined
-    )
-    environment.filters["data_url"] = _data_url
-    page = environment.get_template("page.html").render(
-        calibration=calibration, evaluation=evaluation, summary=summary, plots=plots
-    )
-    with atomic(Path(path)) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+    values = {"calibration": calibration, "evaluation": evaluation}
+    _write("calibration.html", path, summary=summary, plots=plots, **values)
+
+
+def write_noise_report(analysis: NoiseAnalysis, path: str | os.PathLike[str]) -> None:
+    _write("noise.html", path, analysis=analysis, notes=analysis.notes, noise=noise)
+
+
+def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:
+    _write("budget.html", path, budget=budget, view=budget_view)

@@ -12,13 +12,13 @@ _COLOURS = {"raw": "#8a8f98", "classical": "#e69f00", "rest": "#56b4e9", "networ
 _POINTS = 150
 
 
-def _panels(n: int) -> tuple[Figure, list[Axes]]:
+def panels(n: int) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(11, 3.2), layout="constrained")
-    panels = list(figure.subplots(1, n, squeeze=False)[0])
-    for panel in panels:
+    axes = list(figure.subplots(1, n, squeeze=False)[0])
+    for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
-    return figure, panels
+    return figure, axes
 
 
 def _sizes(residual: Residual) -> tuple[np.ndarray, np.ndarray]:
@@ -32,30 +32,30 @@ def _sizes(residual: Residual) -> tuple[np.ndarray, np.ndarray]:
 def before_and_after(score: RecordingScore) -> Figure:
     """Attitude error, if there is a reference, and each triad's residual, stage by stage."""
     has_attitude = score.stages["raw"].attitude_trace is not None
-    figure, panels = _panels(2 + has_attitude)
+    figure, axes = panels(2 + has_attitude)
     for stage, result in score.stages.items():
         curves = [] if result.attitude_trace is None else [tuple(result.attitude_trace.T)]
         for triad, (_, factor, _) in SHOWN.items():
             t, size = _sizes(getattr(result, triad))
             curves.append((t, size * factor))
-        for panel, (t, y) in zip(panels, curves, strict=True):
-            least = 0.01 if has_attitude and panel is panels[0] else 1e-6
+        for panel, (t, y) in zip(axes, curves, strict=True):
+            least = 0.01 if has_attitude and panel is axes[0] else 1e-6
             panel.semilogy(
                 t, np.maximum(y, least), color=_COLOURS[stage], lw=1.2, label=LABELS[stage]
             )
     titles = [f"{name} residual ({unit})" for name, _, unit in SHOWN.values()]
     for panel, title in zip(
-        panels, ["Attitude error, open loop (°)"] * has_attitude + titles, strict=True
+        axes, ["Attitude error, open loop (°)"] * has_attitude + titles, strict=True
     ):
         panel.set_title(title, loc="left", fontsize=11)
         panel.set_xlabel("time (s)")
-    figure.legend(handles=panels[0].get_lines(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=axes[0].get_lines(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
 
 def loss_curves(validation: Validation) -> Figure:
-    figure, panels = _panels(len(validation.curves))
-    for panel, (triad, curve) in zip(panels, validation.curves.items(), strict=True):
+    figure, axes = panels(len(validation.curves))
+    for panel, (triad, curve) in zip(axes, validation.curves.items(), strict=True):
         panel.plot(curve.steps, curve.training, color=_COLOURS["raw"], label="training")
         panel.plot(curve.steps, curve.held_out, ".-", color=_COLOURS["network"], label="held out")
         panel.axhline(1, color="black", lw=0.8)
@@ -64,5 +64,5 @@ def loss_curves(validation: Validation) -> Figure:
             f"{SHOWN[triad][0]} error over that with no network", loc="left", fontsize=11
         )
         panel.set_xlabel("training step")
-    panels[0].legend(frameon=False)
+    axes[0].legend(frameon=False)
     return figure

@@ -65,6 +65,11 @@ def findings(calibration: Calibration) -> list[str]:
         f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation."
         + " Between rests, bias is tracked from gravity." * calibration.rest.levelling,
     ]
+    if noise := calibration.model.noise:
+        gyro, accel = noise.density.reshape(2, 3).mean(axis=1) * 60
+        lines.append(
+            f"Noise: {figure(gyro * DEGREES)} °/√h and {figure(accel)} m/s/√h, stored in the file."
+        )
     scores = calibration.validation.scores if calibration.validation else {}
     for triad, score in scores.items():
         if score.network is not None:

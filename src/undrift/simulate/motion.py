@@ -1,39 +1,112 @@
-"""A tumbling motion with pauses, and the perfect readings that go with it."""
+"""Smooth motions. Rates and accelerations are exact derivatives of the poses."""
 
 import numpy as np
-from scipy.interpolate import CubicHermiteSpline, make_interp_spline
+from scipy.interpolate import CubicHermiteSpline, make_interp_spline, make_lsq_spline
 from scipy.spatial.transform import Rotation, RotationSpline
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.logs import ImuLog, Trajectory
+from undrift.core.logs import Trajectory
+from undrift.core.series import nearest
+from undrift.simulate.kinematics import Kinematics
 
-_KEY_POSES = 2.0  # s apart
+_WAIT = 6.0  # s at rest before setting off
+_UP = np.array([0.0, 0.0, 1.0])
 
 
-def tumble(
-    t: Floats, rng: np.random.Generator, rest: float = 6.0, move: float = 80.0
-) -> tuple[ImuLog, Trajectory]:
-    """Starting at rest, by turns `rest` seconds still and `move` seconds through random poses.
+def rest(t: Floats) -> Kinematics:
+    zero = np.zeros((len(t), 3))
+    return Kinematics(t, Rotation.identity(len(t)), zero, zero, zero, zero)
 
-    A smooth path is followed at a speed that eases between 0 and 1, so that rate and specific
-    force are exact derivatives of the trajectory.
+
+def _on_the_level(
+    t: Floats, heading: Floats, turn: Floats, speed: Floats, push: Floats, position: Floats
+) -> Kinematics:
+    """Moving along the body's x axis."""
+    R_wb = Rotation.from_rotvec(np.outer(heading, _UP))
+    velocity = R_wb.apply(np.column_stack([speed, 0 * t, 0 * t]))
+    acceleration = R_wb.apply(np.column_stack([push, speed * turn, 0 * t]))
+    return Kinematics(t, R_wb, np.outer(turn, _UP), position, velocity, acceleration)
+
+
+def circle(t: Floats, rate: float, radius: float) -> Kinematics:
+    """Already under way at the start, heading east."""
+    heading, one = rate * t, np.ones_like(t)
+    bend = np.copysign(radius, rate)
+    position = bend * np.column_stack([np.sin(heading), 1 - np.cos(heading), 0 * t])
+    return _on_the_level(t, heading, rate * one, rate * bend * one, 0 * t, position)
+
+
+def _eased(times: Floats, levels: Floats) -> CubicHermiteSpline:
+    return CubicHermiteSpline(times, levels, np.zeros_like(levels))
+
+
+def car(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
+    """From rest, with bends, changes of speed about `speed`, and a stop every two minutes."""
+    leg = max(8.0, 0.8 * speed)  # s, which keeps acceleration under about 3 m/s²
+    times = np.r_[0, _WAIT + leg * np.arange(t[-1] // leg + 3)]
+    going = np.arange(len(times)) % max(5, round(120 / leg)) >= 2
+    speeds = _eased(times, going * speed * rng.uniform(0.6, 1.4, len(times)))
+    turns = _eased(times, going * rng.normal(0, min(0.15, 1 / speed), len(times)))
+    headings = turns.antiderivative()
+
+    fine = np.linspace(0, t[-1], int(t[-1] * 10) + 10)
+    velocity = speeds(fine)[:, None] * np.column_stack(
+        [np.cos(headings(fine)), np.sin(headings(fine)), 0 * fine]
+    )
+    position = make_interp_spline(fine, velocity, k=3).antiderivative()(t)
+    return _on_the_level(t, headings(t), turns(t), speeds(t), speeds(t, 1), position)
+
+
+def multirotor(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
+    """From rest through random waypoints, with its z axis along the thrust."""
+    leg = max(3.0, speed)
+    times = np.arange(0, max(t[-1], 1) + 7 * leg, leg)
+    points = rng.normal(0, [speed * leg / 2.5, speed * leg / 2.5, 0.4, 0.8], (len(times), 4))
+    points[1:, 2] += 3
+    points[0] = 0
+    still = [(order, np.zeros(4)) for order in (1, 2, 3)]
+    path = make_interp_spline(times, points, k=7, bc_type=(still, still))
+
+    def at(time: Floats, order: int) -> Floats:
+        return path(np.maximum(time - _WAIT, 0), order)
+
+    keys = np.linspace(0, t[-1], int(t[-1] * 10) + 10)
+    thrust = at(keys, 2)[:, :3] + STANDARD_GRAVITY * _UP
+    thrust /= np.linalg.norm(thrust, axis=1, keepdims=True)
+    lean = Rotation.from_quat(np.column_stack([np.cross(_UP, thrust), 1 + thrust[:, 2]]))
+    attitude = RotationSpline(keys, lean * Rotation.from_rotvec(np.outer(at(keys, 0)[:, 3], _UP)))
+    return Kinematics(t, attitude(t), attitude(t, 1), *(at(t, order)[:, :3] for order in range(3)))
+
+
+def tumble(t: Floats, rng: np.random.Generator) -> Kinematics:
+    """By turns 6 s still and 80 s through random poses, as if waved about in motion capture.
+
+    A smooth path is followed at a speed that eases between 0 and 1.
     """
-    cycles = np.arange(t[-1] // (rest + move) + 2)[:, None] * (rest + move)
-    corners = (cycles + np.array([0, rest, rest + 1, rest + move - 1])).ravel()
-    level = np.tile([0.0, 0.0, 1.0, 1.0], len(cycles))
-    speed = CubicHermiteSpline(corners, level, np.zeros_like(level))
+    cycles = np.arange(t[-1] // (_WAIT + 80) + 2)[:, None] * (_WAIT + 80)
+    corners = (cycles + np.array([0, _WAIT, _WAIT + 1, _WAIT + 79])).ravel()
+    speed = _eased(corners, np.tile([0.0, 0.0, 1.0, 1.0], len(cycles)))
     s, ds, dds = speed.antiderivative()(t), speed(t)[:, None], speed(t, 1)[:, None]
 
-    keys = np.arange(0, s[-1] + 6 * _KEY_POSES, _KEY_POSES)
+    keys = np.arange(0, s[-1] + 12, 2.0)
     poses = [Rotation.identity()]
     for turn in rng.normal(0, 0.7, (len(keys) - 1, 3)):
         poses.append(poses[-1] * Rotation.from_rotvec(turn))
     attitude = RotationSpline(keys, Rotation.concatenate(poses))
     path = make_interp_spline(keys, rng.normal(0, 0.5, (len(keys), 3)), k=5)
-
-    R_wb = attitude(s)
     acceleration = path(s, 2) * ds**2 + path(s, 1) * dds
-    force = R_wb.inv().apply(acceleration + np.array([0, 0, STANDARD_GRAVITY]))
-    trajectory = Trajectory(t, path(s), R_wb.as_quat(scalar_first=True), path(s, 1) * ds)
-    return ImuLog(t, attitude(s, 1) * ds, force), trajectory
+    return Kinematics(t, attitude(s), attitude(s, 1) * ds, path(s), path(s, 1) * ds, acceleration)
+
+
+def replay(t: Floats, reference: Trajectory, smoothing: float) -> Kinematics:
+    """Splines through a reference, with knots `smoothing` seconds apart to calm its noise."""
+    times = reference.t - reference.t[0]
+    spacing = max(smoothing, 2 * np.median(np.diff(times)))
+    keys = np.unique(nearest(times, np.linspace(0, times[-1], int(times[-1] / spacing) + 2)))
+    attitude = RotationSpline(times[keys], reference.R_wb[keys])
+    # A knot at every other pose at most, so that the data determines the spline.
+    inner = np.unique(keys[(keys > 3) & (keys < len(times) - 4)] // 2 * 2)
+    knots = np.r_[[0] * 6, times[inner], [times[-1]] * 6]
+    path = make_lsq_spline(times, reference.position, knots, k=5)
+    return Kinematics(t, attitude(t), attitude(t, 1), path(t), path(t, 1), path(t, 2))

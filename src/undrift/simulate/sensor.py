@@ -1,94 +1,119 @@
-"""A consumer-grade IMU on a rig with motion capture, in changing temperature."""
+"""One simulated unit, and what it reads."""
 
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+from numba import njit
+from scipy import signal
 
-from undrift.core.arrays import Floats
-from undrift.core.logs import Recording, Trajectory
-from undrift.core.sensor import SensorModel, Thermal
-from undrift.simulate.motion import tumble
+from undrift.core.arrays import Floats, Ints
+from undrift.core.logs import ImuLog
+from undrift.core.sensor import SensorModel
+from undrift.core.series import Lags
+from undrift.simulate import noise
+
+ROOM = 25.0
+"""°C at which thermal errors are zero."""
+
+_HYSTERESIS_WIDTH = 2.0  # °C
+_VIBRATION_LAG = 0.05  # s: what changes faster is vibration
 
 
-def _six(gyro: float, accel: float) -> Floats:
-    return np.repeat([gyro, accel], 3)
+def _none() -> Floats:
+    return np.zeros(6)
 
 
 @dataclass(frozen=True, eq=False)
 class Sensor:
-    """A `SensorModel`, and the errors that it cannot hold. Six-vectors are in SI."""
+    """A `SensorModel`, and the errors that it cannot hold, as six-vectors in SI. Zero is off."""
 
     model: SensorModel = field(default_factory=SensorModel)
-    noise_density: Floats = field(default_factory=lambda: _six(1.2e-4, 1.5e-3))
-    turn_on: Floats = field(default_factory=lambda: _six(1e-3, 3e-3))
+    turn_on: Floats = field(default_factory=_none)
     """One sigma of the bias drawn at each power-up."""
-    hysteresis: Floats = field(default_factory=lambda: np.zeros(6))
+    markov: Floats = field(default_factory=_none)
+    markov_time: Floats = field(default_factory=lambda: np.ones(6))
+    ramp: Floats = field(default_factory=_none)
+    cubic: Floats = field(default_factory=_none)
+    asymmetry: Floats = field(default_factory=_none)
+    thermal_scale: Floats = field(default_factory=_none)
+    hysteresis: Floats = field(default_factory=_none)
     """The bias added while warming, and subtracted while cooling."""
-    hysteresis_width: float = 2.0
-    """°C over which that swings about after temperature turns."""
+    rectification: Floats = field(default_factory=_none)
+    bandwidth: Floats = field(default_factory=_none)
+    resolution: Floats = field(default_factory=_none)
+    carry: Floats = field(default_factory=_none)
+    range: Floats = field(default_factory=_none)
+    jitter: float = 0.0
+    dropped: float = 0.0
+
+    def measure(self, truth: ImuLog, rng: np.random.Generator) -> tuple[ImuLog, Ints]:
+        """One power-up over evenly spaced samples. Also returns which of them were logged."""
+        t, n, step = truth.t, len(truth.t), float(truth.t[1] - truth.t[0])
+        temp = np.full(n, ROOM) if truth.temp is None else truth.temp
+        x = self.model.distorted(t, truth.samples, temp)
+        self._bend(x, truth, temp)
+        x += rng.normal(0, self.turn_on)
+        if terms := self.model.noise:
+            if terms.density.any():
+                x += noise.white(terms.density, n, step, rng)
+            if terms.instability.any():
+                x += noise.flicker(terms.instability, n, rng)
+            if terms.walk.any():
+                x += noise.random_walk(terms.walk, n, step, rng)
+        if self.markov.any():
+            x += noise.gauss_markov(self.markov, self.markov_time, n, step, rng)
+        self._digitise(x, step)
+
+        kept = np.arange(n)
+        if self.jitter:
+            t = t + np.clip(rng.normal(0, self.jitter, n), -0.45 * step, 0.45 * step)
+        if not self.dropped:
+            return replace(truth, t=t, gyro=x[:, :3], accel=x[:, 3:]), kept
+        kept = kept[(rng.random(n) >= self.dropped) | (kept == 0) | (kept == n - 1)]
+        logged = None if truth.temp is None else temp[kept]
+        return ImuLog(t[kept], x[kept, :3], x[kept, 3:], logged, truth.epoch_ns), kept
+
+    def _bend(self, x: Floats, truth: ImuLog, temp: Floats) -> None:
+        """Add the errors that follow the signal, temperature and time."""
+        if self.cubic.any() or self.asymmetry.any() or self.thermal_scale.any():
+            s = truth.samples
+            x += s * (self.cubic * s * s + self.thermal_scale * (temp - ROOM)[:, None])
+            x += self.asymmetry * np.abs(s)
+        if self.hysteresis.any():
+            x += loop_state(temp, _HYSTERESIS_WIDTH)[:, None] * self.hysteresis
+        if self.rectification.any():
+            lag = np.array([_VIBRATION_LAG])
+            power = sum(Lags(lag)(truth.t, np.array(force)) ** 2 for force in truth.accel.T)
+            x += power * self.rectification
+        if self.ramp.any():
+            x += np.outer(truth.t - truth.t[0], self.ramp)
+
+    def _digitise(self, x: Floats, step: float) -> None:
+        """Filter, round and clip. A second-order Butterworth delays by 0.225 / bandwidth."""
+        for j in np.flatnonzero((self.bandwidth > 0) & (self.bandwidth < 0.45 / step)):
+            sections = signal.butter(2, self.bandwidth[j], fs=1 / step, output="sos")
+            x[:, j] = x[0, j] + signal.sosfilt(sections, x[:, j] - x[0, j])
+        _round_and_clip(x, self.resolution, self.carry, self.range)
 
 
-def consumer_sensor(rng: np.random.Generator, hysteresis: bool = True) -> Sensor:
-    """Errors drawn at the sizes that datasheets of phone-grade parts give."""
-    per_term = np.array([1, 0.01, 1e-4, 0.5]) * _six(3e-4, 3e-3)[:, None]
-    model = SensorModel(
-        gyro_matrix=np.eye(3) + rng.normal(0, 0.01, (3, 3)),
-        gyro_bias=rng.normal(0, 0.015, 3),
-        g_sensitivity=rng.normal(0, 1e-4, (3, 3)),
-        accel_matrix=np.eye(3) + rng.normal(0, 0.01, (3, 3)),
-        accel_bias=rng.normal(0, 0.2, 3),
-        thermal=Thermal(
-            low=-40,
-            high=85,
-            reference=25,
-            lags=np.array([100.0]),
-            coefficients=rng.normal(0, per_term),
-        ),
-    )
-    loop = _six(1.5e-3, 0.02) * rng.choice([-1, 1], 6) * rng.uniform(0.7, 1.3, 6)
-    return Sensor(model, hysteresis=loop * hysteresis)
+@njit(cache=True)
+def _round_and_clip(x: Floats, resolution: Floats, carry: Floats, limit: Floats) -> None:
+    owed = np.zeros(6)
+    for k in range(len(x)):
+        for j in range(6):
+            if resolution[j]:
+                exact = x[k, j] + owed[j]
+                x[k, j] = np.rint(exact / resolution[j]) * resolution[j]
+                owed[j] = carry[j] * (exact - x[k, j])
+            if limit[j]:
+                x[k, j] = min(max(x[k, j], -limit[j]), limit[j])
 
 
+@njit(cache=True)
 def loop_state(temp: Floats, width: float) -> Floats:
     """From -1 after cooling to +1 after warming, however slowly: Dahl's model of hysteresis."""
-    state, states = 0.0, []
-    for change in np.diff(temp, prepend=temp[0]).tolist():
-        state += (np.sign(change) - state) * -np.expm1(-abs(change) / width)
-        states.append(state)
-    return np.array(states)
-
-
-def _temperature(t: Floats, rng: np.random.Generator) -> Floats:
-    """From 25 °C, swings at random paces: by turns out to 10 or 40 °C, and part of the way back."""
-    turns = np.cumsum([0, *rng.uniform(50, 130, int(t[-1] // 50) + 2)])
-    depth = np.resize([0.0, 1, -1, 0, -1, 1], len(turns))
-    depth[3::3] = rng.uniform(-0.6, 0.6, len(depth[3::3]))
-    levels = 25 + 15 * rng.choice([-1, 1]) * depth
-    leg = np.searchsorted(turns, t, "right") - 1
-    eased = (1 - np.cos(np.pi * (t - turns[leg]) / np.diff(turns)[leg])) / 2
-    return levels[leg] + np.diff(levels)[leg] * eased
-
-
-def record(
-    name: str, sensor: Sensor, rng: np.random.Generator, duration: float = 600, rate: float = 50
-) -> Recording:
-    """One power-up. The reference has half the rate, and 0.03° and 0.3 mm of noise."""
-    t = np.arange(round(duration * rate)) / rate
-    truth, trajectory = tumble(t, rng)
-    temp = _temperature(t, rng)
-    log = sensor.model.distort(replace(truth, temp=temp))
-    errors = (
-        rng.normal(0, sensor.turn_on)
-        + loop_state(temp, sensor.hysteresis_width)[:, None] * sensor.hysteresis
-        + rng.normal(0, sensor.noise_density * np.sqrt(rate), (len(t), 6))
-    )
-    log = replace(
-        log.with_samples(np.round(log.samples + errors, 6)),
-        temp=np.round(temp + rng.normal(0, 0.02, len(t)), 2),
-    )
-
-    n = len(t[::2])
-    R_wb = trajectory.R_wb[::2] * Rotation.from_rotvec(rng.normal(0, np.radians(0.03), (n, 3)))
-    position = trajectory.position[::2] + rng.normal(0, 3e-4, (n, 3))
-    return Recording(name, log, Trajectory(t[::2], position, R_wb.as_quat(scalar_first=True)))
+    state = np.zeros(len(temp))
+    for k in range(1, len(temp)):
+        change = temp[k] - temp[k - 1]
+        state[k] = state[k - 1] - (np.sign(change) - state[k - 1]) * np.expm1(-abs(change) / width)
+    return state

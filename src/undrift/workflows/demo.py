@@ -5,20 +5,17 @@ from pathlib import Path
 import numpy as np
 
 from undrift.core.calibration import Calibration
-from undrift.core.errors import UndriftError, about
 from undrift.core.evaluation import Evaluation
 from undrift.core.logs import Recording
 from undrift.core.progress import Progress, silent
 from undrift.io.calibration_file import save_calibration
-from undrift.io.output import write_log, write_recording
+from undrift.io.output import claim_folder, write_log, write_recording
 from undrift.io.recording import read_recording
 from undrift.report.page import write_report
-from undrift.simulate.sensor import consumer_sensor, record
+from undrift.simulate.rig import consumer_sensor, record
 from undrift.workflows.apply import apply
 from undrift.workflows.evaluate import evaluate
 from undrift.workflows.fit import fit
-
-_MARKER = ".undrift-demo"
 
 
 def simulated_runs(seed: int, hysteresis: bool = True) -> list[Recording]:
@@ -31,11 +28,7 @@ def simulated_runs(seed: int, hysteresis: bool = True) -> list[Recording]:
 
 def demo(folder: Path, progress: Progress = silent) -> tuple[Calibration, Evaluation]:
     """Writes the recordings, `imu.json`, `corrected.csv` and `report.html` into the folder."""
-    with about(folder):
-        if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
-            raise UndriftError("holds other files. Give -o a new or empty folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / _MARKER).touch()
+    claim_folder(folder, "demo")
     recordings, runs = [], simulated_runs(seed=0)
     for n, run in enumerate(runs, 1):
         write_recording(folder / run.name, run)

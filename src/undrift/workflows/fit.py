@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,12 @@ from undrift.core.logs import Recording
 from undrift.core.progress import Progress, silent
 from undrift.core.series import block_period
 from undrift.learn.settings import Training
+from undrift.workflows.allan import allan, with_noise
+from undrift.workflows.apply import apply
 from undrift.workflows.folds import Fold, first_stages, make_folds, score, try_levelling
+
+LONG_REST = 300.0  # s
+STEADY = 10.0  # °C: over a wider span, what the thermal model misses would pass for noise
 
 
 def fit(
@@ -69,13 +75,33 @@ def fit(
         curves = dict(zip(TRIADS, outcome.curves, strict=True))
         validation = validation.but(scores=scores, curves=curves, steps=outcome.steps)
         trained = outcome.network
-    return calibration.but(
+    calibration = calibration.but(
         advice=advise(surveys, solution, len(folds) > 1),
         validation=validation,
         sources=tuple(map(_source, surveys)),
         seed=seed,
         network=trained,
     )
+    return _with_measured_noise(calibration, surveys, progress)
+
+
+def _with_measured_noise(
+    calibration: Calibration, surveys: list[Survey], progress: Progress
+) -> Calibration:
+    """From the longest rest at a steady temperature, if there is a long one."""
+    rests = [
+        s.recording.imu.between(s.grid.edges[rest.first], s.grid.edges[rest.stop])
+        for s in surveys
+        for rest in s.rests
+        if (rest.stop - rest.first) * s.grid.period >= LONG_REST
+    ]
+    for log in sorted(rests, key=lambda log: -log.duration):
+        if log.temp is None or np.ptp(log.temp) < STEADY:
+            with suppress(UndriftError):
+                corrected = Recording("", apply(calibration, log, ["classical", "network"]).log)
+                return with_noise(calibration, allan(corrected, progress=progress))
+    advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or, better, hours, to measure its noise."
+    return calibration.but(advice=(*calibration.advice, advice))
 
 
 def _check_together(recordings: Sequence[Recording]) -> None:

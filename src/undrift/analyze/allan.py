@@ -1,0 +1,63 @@
+"""The overlapping Allan deviation, and its intervals."""
+
+import numpy as np
+from numba import njit
+from scipy.special import chdtri
+
+from undrift.core.arrays import Floats, Ints
+
+_TILE = 2048  # samples: every averaging factor visits a tile while it is still in the cache
+
+
+@njit(cache=True, fastmath=True)
+def _square_sum(a: Floats, b: Floats, c: Floats) -> float:
+    total = 0.0
+    for k in range(len(c)):
+        total += (a[k] - 2 * b[k] + c[k]) ** 2
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _deviation(x: Floats, factors: Ints) -> Floats:
+    n = len(x) + 1
+    # Any constant may go, and removing one keeps the running sum's precision.
+    phase, centre = np.zeros(n), x[:: len(x) // 1000 + 1].mean()
+    for k in range(len(x)):
+        phase[k + 1] = phase[k] + (x[k] - centre)
+    totals = np.zeros(len(factors))
+    for start in range(0, n, _TILE):
+        for j, m in enumerate(factors):
+            a, b = max(start, m), min(start + _TILE, n - m)
+            if a < b:
+                totals[j] += _square_sum(phase[a - m : b - m], phase[a:b], phase[a + m : b + m])
+    return np.sqrt(totals / (2 * (n - 2 * factors))) / factors
+
+
+def allan_deviation(x: Floats, factors: Ints) -> Floats:
+    """Of evenly spaced rates, at averaging times of `factors` samples, each at most half of them."""
+    return _deviation(np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64))
+
+
+def averaging_factors(samples: int) -> Ints:
+    """Ten to a decade, up to a quarter of the log."""
+    return np.unique(np.round(10 ** np.arange(0, np.log10(samples / 4), 0.1)).astype(np.int64))
+
+
+def interval_factors(samples: int, factors: Ints, shares: Floats, level: float = 0.95) -> Floats:
+    """(2, taus) what to multiply the deviation by for the two ends of its interval.
+
+    The variance is chi-squared, with degrees of freedom that depend on the kind of noise (the
+    approximations of NIST SP 1065). `shares`, (taus, 4), are the variances of quantisation,
+    white noise, flicker and random walk, by which those are blended.
+    """
+    n, m = samples + 1.0, factors.astype(np.float64)
+    by_kind = np.column_stack(
+        [
+            (n + 1) * (n - 2 * m) / (2 * (n - m)),
+            (3 * (n - 1) / (2 * m) - 2 * (n - 2) / n) * 4 * m**2 / (4 * m**2 + 5),
+            np.where(m == 1, 2 * (n - 2) ** 2 / (2.3 * n - 4.9), 5 * n**2 / (4 * m * (n + 3 * m))),
+            (n - 2) / m * ((n - 1) ** 2 - 3 * m * (n - 1) + 4 * m**2) / (n - 3) ** 2,
+        ]
+    )
+    freedom = shares.sum(axis=1) / np.sum(shares / by_kind, axis=1)
+    return np.sqrt(freedom / chdtri(freedom, np.array([[1 - level], [1 + level]]) / 2))

@@ -1,0 +1,44 @@
+"""Static alignment: the first attitude, from a sensor at rest."""
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS
+from undrift.core.earth import Earth
+from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
+from undrift.core.series import Grid, block_period
+from undrift.navigate.strapdown import State
+
+
+def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: Earth) -> State:
+    """Level from gravity over the log's first `seconds`.
+
+    `heading` is that of the x axis (of y, if x is within 30° of vertical), in radians clockwise
+    from north. With None, north is found from the Earth's rate.
+    """
+    first = log.between(log.t[0], log.t[0] + max(seconds, 2.5 * log.step))
+    means = Grid(first.t, block_period(log.step)).mean(first.samples)
+    rate, force = first.gyro.mean(axis=0), first.accel.mean(axis=0)
+    shaking = np.linalg.norm(means.std(axis=0).reshape(2, 3), axis=1)
+    if (shaking > [GYRO_LIMIT, ACCEL_LIMIT]).any() or np.linalg.norm(rate) > LARGEST_BIAS:
+        raise UndriftError(
+            f"the sensor moves in its first {seconds:g} s, so it cannot be levelled. Begin the "
+            "log at rest, shorten --align, or give --from-reference."
+        )
+    up = force / np.linalg.norm(force)
+    if heading is None:
+        pointer, bearing = rate, 0.0
+        level = np.linalg.norm(np.cross(up, rate))
+        if not 0.8 * earth.rate[1] < level < 1.25 * earth.rate[1]:
+            raise UndriftError(
+                f"north cannot be found: the gyro reads {np.degrees(level) * 3600:.3g} °/h "
+                f"horizontally, and the Earth gives {np.degrees(earth.rate[1]) * 3600:.3g}. It "
+                "takes --latitude, a long --align and a gyro good to about 1 °/h."
+            )
+    else:
+        pointer, bearing = np.eye(3)[int(abs(up[0]) > np.cos(np.pi / 6))], heading
+    R_wb = Rotation.align_vectors(
+        [[0, 0, 1], [np.sin(bearing), np.cos(bearing), 0]], [up, pointer], [np.inf, 1]
+    )[0]
+    return State(R_wb, np.zeros(3), np.zeros(3))

@@ -1,0 +1,96 @@
+"""An Allan analysis in tables and a figure."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from undrift.core.arrays import TRIADS, Triad
+from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.noise import TERMS, Interval, NoiseAnalysis
+from undrift.report.plots import panels
+from undrift.report.summary import DEGREES, SHOWN, Table
+
+_NAMES = ("Quantisation Q", "Noise density N", "Bias instability B", "Random walk K", "Ramp R")
+_MICRO_G = 1e6 / STANDARD_GRAVITY
+_UNITS: dict[Triad, list[tuple[str, str, float]]] = {
+    "gyro": [
+        ("rad", "arcsec", DEGREES * 3600),
+        ("rad/s/√Hz", "°/√h", DEGREES * 60),
+        ("rad/s", "°/h", DEGREES * 3600),
+        ("rad/s/√s", "°/h/√h", DEGREES * 3600 * 60),
+        ("rad/s²", "°/h/h", DEGREES * 3600**2),
+    ],
+    "accel": [
+        ("m/s", "mm/s", 1e3),
+        ("m/s²/√Hz", "m/s/√h", 60),
+        ("m/s²", "µg", _MICRO_G),
+        ("m/s²/√s", "µg/√h", _MICRO_G * 60),
+        ("m/s³", "µg/h", _MICRO_G * 3600),
+    ],
+}
+"""For each term: its SI unit, its datasheet unit, and the factor from one to the other."""
+
+
+def _cell(interval: Interval, factor: float) -> str:
+    if interval.value is None:
+        return f"< {interval.high * factor:.3g}"
+    low, high = (100 * (end / interval.value - 1) for end in (interval.low, interval.high))
+    spread = f"±{high:.2g}" if high < 5 else f"{low:+.0f}/{high:+.0f}"
+    return f"{interval.value * factor:.3g} {spread}%"
+
+
+def tables(analysis: NoiseAnalysis) -> list[Table]:
+    found = []
+    stages = {"": analysis}
+    if analysis.corrected:
+        stages = {", raw": analysis, ", corrected": analysis.corrected}
+    for triad in TRIADS:
+        for stage, result in stages.items():
+            rows = []
+            for term, name, (si, unit, factor) in zip(TERMS, _NAMES, _UNITS[triad], strict=True):
+                axes = getattr(getattr(result, triad), term)
+                rows.append([f"{name[-1]} ({si})", *(_cell(axis, 1) for axis in axes)])
+                rows.append([f"  ({unit})", *(_cell(axis, factor) for axis in axes)])
+            found.append(Table(f"{SHOWN[triad][0]} noise{stage}", ["", "x", "y", "z"], rows))
+    return found
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds > 1.5 * size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds:.3g} s"
+
+
+def verdict(analysis: NoiseAnalysis) -> list[str]:
+    used = f"{_duration(analysis.used_s)} at rest"
+    if analysis.record_s is None:
+        first = f"{used} gives every random walk to about 30%."
+    else:
+        more = _duration(analysis.record_s - analysis.used_s)
+        first = f"{used} is too short for every random walk: record at least {more} longer."
+    legend = "; ".join(f"{name[-1]}: {name[:-2].lower()}" for name in _NAMES)
+    return [first, f"{legend}. Intervals are 95%, and < marks a term that is only bounded."]
+
+
+def curves(analysis: NoiseAnalysis, triad: Triad) -> Figure:
+    """One panel for each axis."""
+    figure, axes = panels(3)
+    name, factor, unit = SHOWN[triad]
+    stages = [("measured", analysis, "#0072b2")]
+    if analysis.corrected:
+        stages = [("raw", analysis, "#8a8f98"), ("corrected", analysis.corrected, "#00734f")]
+    for panel, axis, k in zip(axes, "xyz", range(6)[TRIADS[triad]], strict=True):
+        for label, result, colour in stages:
+            c = result.curve
+            low, deviation, high, fitted = (
+                np.maximum(x[:, k] * factor, 1e-15) for x in (c.low, c.deviation, c.high, c.fitted)
+            )
+            panel.fill_between(c.tau, low, high, color=colour, alpha=0.25, lw=0)
+            panel.loglog(c.tau, deviation, ".", color=colour, label=f"{label}, with 95% band")
+            within = c.tau >= 0.45 / result.band_hz[k]
+            panel.loglog(c.tau[within], fitted[within], color="black", lw=1)
+        panel.lines[-1].set_label("fitted")
+        panel.set_title(f"{name} {axis} ({unit})", loc="left", fontsize=11)
+        panel.set_xlabel("averaging time (s)")
+    axes[0].legend(frameon=False, fontsize=9)
+    return figure

@@ -1,0 +1,119 @@
+"""Motions made of rests and single turns: poses in a jig or by hand, and a rate table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats
+from undrift.core.scenario import Poses, Table
+from undrift.simulate.kinematics import Kinematics
+
+_UP = np.array([0.0, 0.0, 1.0])
+_REMOUNT = 3.0  # s
+_SPIN_UP = 1.0  # s
+
+
+@dataclass(frozen=True, eq=False)
+class _Leg:
+    seconds: float
+    ramp: float
+    """Seconds to reach full rate, and to stop."""
+    turn: Floats
+    """A rotation vector in the world."""
+    on_table: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Script:
+    legs: list[_Leg]
+    lever_arm: Floats
+    """From the centre of every turn to the IMU, in body axes."""
+
+    @property
+    def duration(self) -> float:
+        return sum(leg.seconds for leg in self.legs)
+
+    def _progress(self, t: Floats) -> tuple[np.ndarray, Floats, Floats, Floats]:
+        """Each time's leg, the share of its turn that is done, and two derivatives of that."""
+        seconds, ramp = np.array([[leg.seconds, leg.ramp] for leg in self.legs]).T
+        starts = np.cumsum(seconds) - seconds
+        k = np.searchsorted(starts, t, "right") - 1
+        seconds, ramp = seconds[k], ramp[k]
+        elapsed = np.minimum(t - starts[k], seconds)
+        # The rate rises as a raised cosine, and the same shape, delayed, takes it back to zero.
+        share = np.zeros((3, len(t)))
+        for sign, since in ((1, elapsed), (-1, np.maximum(elapsed - seconds + ramp, 0))):
+            phase = np.pi * np.minimum(since / ramp, 1)
+            angle = (phase - np.sin(phase)) * ramp / (2 * np.pi) + np.maximum(since - ramp, 0)
+            share += sign * np.array(
+                [angle, (1 - np.cos(phase)) / 2, np.sin(phase) * np.pi / (2 * ramp)]
+            )
+        done, speed, acceleration = share / (seconds - ramp)
+        return k, done, speed, acceleration
+
+    def kinematics(self, t: Floats) -> Kinematics:
+        starts = [Rotation.identity()]
+        for leg in self.legs[:-1]:
+            starts.append(Rotation.from_rotvec(leg.turn) * starts[-1])
+        k, *shares = self._progress(t)
+        turn = np.array([leg.turn for leg in self.legs])[k]
+        angle, rate, spin_up = (share[:, None] * turn for share in shares)
+        R_wb = Rotation.from_rotvec(angle) * Rotation.concatenate(starts)[k]
+        arm = R_wb.apply(self.lever_arm)
+        velocity = np.cross(rate, arm)
+        acceleration = np.cross(spin_up, arm) + np.cross(rate, velocity)
+        return Kinematics(
+            t, R_wb, R_wb.apply(rate, inverse=True), arm - arm[0], velocity, acceleration
+        )
+
+    def table_angle(self, t: Floats) -> Floats:
+        """Radians, unwrapped."""
+        turns = np.array([leg.turn[2] * leg.on_table for leg in self.legs])
+        k, done, _, _ = self._progress(t)
+        return (np.cumsum(turns) - turns)[k] + done * turns[k]
+
+
+def _rest(seconds: float) -> _Leg:
+    return _Leg(max(seconds, 1e-3), max(seconds, 1e-3) / 2, np.zeros(3))
+
+
+def _facing(up: str) -> Rotation:
+    """The attitude in which a named axis points up."""
+    axis = np.eye(3)["xyz".index(up[-1])] * (-1 if up[0] == "-" else 1)
+    return Rotation.align_vectors(_UP, axis)[0]
+
+
+def _move(start: Rotation, end: Rotation) -> _Leg:
+    return _Leg(_REMOUNT, _REMOUNT / 2, (end * start.inv()).as_rotvec())
+
+
+def poses(motion: Poses, rng: np.random.Generator) -> Script:
+    by_hand = motion.kind == "by-hand"
+    attitudes = [_facing(up) for up in ("x", "-z", "-x", "y", "-y")]
+    if by_hand:
+        attitudes = [Rotation.random(rng=rng) for _ in range(motion.poses - 1)]
+    legs = [_rest(motion.dwell)]
+    for start, end in zip([Rotation.identity(), *attitudes], attitudes, strict=False):
+        legs += [_move(start, end), _rest(motion.dwell)]
+    return Script(legs, np.array([0.1, 0.05, 0.02]) * by_hand)
+
+
+def table(motion: Table, rng: np.random.Generator) -> Script:
+    legs, attitude, angle = [], Rotation.identity(), 0.0
+    for step in motion.steps * motion.repeat:
+        if step.up is not None:
+            fixture = Rotation.from_rotvec(rng.normal(0, abs(motion.mounting), 3)) * _facing(
+                step.up
+            )
+            legs.append(_move(attitude, Rotation.from_rotvec(angle * _UP) * fixture))
+        elif step.turn:
+            steady = abs(step.turn) / step.rate
+            ramp = min(_SPIN_UP, steady)
+            legs.append(_Leg(steady + ramp, ramp, step.turn * _UP, on_table=True))
+            angle += step.turn
+        else:
+            legs.append(_rest(step.rest or 0))
+        attitude = Rotation.from_rotvec(legs[-1].turn) * attitude
+    # Equally far from the table's axis whichever way up it is mounted.
+    return Script(legs, np.full(3, motion.lever_arm / np.sqrt(2)))

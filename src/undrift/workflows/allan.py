@@ -1,0 +1,110 @@
+"""Measure a sensor's noise on a log at rest."""
+
+import numpy as np
+
+from undrift.analyze.allan import allan_deviation, averaging_factors, interval_factors
+from undrift.analyze.noise_fit import fit_terms, honest_band, spectrum
+from undrift.analyze.quiet import find_quiet
+from undrift.core.arrays import TRIADS, Floats
+from undrift.core.calibration import Calibration
+from undrift.core.errors import about
+from undrift.core.logs import ImuLog, Recording
+from undrift.core.noise import (
+    TERMS,
+    AllanCurve,
+    Interval,
+    NoiseAnalysis,
+    NoiseTerms,
+    allan_variances,
+)
+from undrift.core.progress import Progress, silent
+from undrift.workflows.apply import apply
+
+_KNEES = 50
+"""A random walk is known to about 30% after this many times the tau at which it takes over."""
+
+
+def allan(
+    recording: Recording, calibration: Calibration | None = None, *, progress: Progress = silent
+) -> NoiseAnalysis:
+    """With a calibration, the result's `corrected` holds the same for the corrected log.
+
+    The rest stage is left out of that. It subtracts the very bias whose wandering is being
+    measured, which would flatter the curve and say nothing about motion.
+    """
+    corrected = None
+    if calibration is not None:
+        log = apply(calibration, recording, ["classical", "network"]).log
+        corrected = _analyse(recording.name, log, progress, "Noise after correction")
+    return _analyse(recording.name, recording.imu, progress, "Noise").but(corrected=corrected)
+
+
+def with_noise(calibration: Calibration, analysis: NoiseAnalysis) -> Calibration:
+    """The calibration, holding the noise of the corrected log if that was measured."""
+    found = analysis.corrected or analysis
+    return calibration.but(
+        model=calibration.model.but(noise=found.noise),
+        noise_terms={triad: getattr(found, triad) for triad in TRIADS},
+    )
+
+
+def _analyse(name: str, log: ImuLog, progress: Progress, task: str) -> NoiseAnalysis:
+    progress(task, 0, 7)
+    with about(name):
+        quiet = find_quiet(log)
+    step, factors = _mean_step(log), averaging_factors(quiet.samples)
+    tau = factors * step
+    curves, intervals, bands, lengths = [], [], [], []
+    for k in range(6):
+        progress(task, k + 1, 7)
+        x = quiet.channel(k)
+        band = honest_band(spectrum(x, step))
+        values, found = fit_terms(band)
+        variances = allan_variances(values, tau)
+        deviation = allan_deviation(x, factors)
+        ends = deviation * interval_factors(len(x), factors, variances[:, :4])
+        curves.append([deviation, *ends, np.sqrt(variances.sum(axis=1))])
+        intervals.append(found)
+        bands.append(band.hz[-1])
+        lengths.append(_length_needed(values, found[3], len(x) * step))
+    progress(task, 7, 7)
+
+    notes = quiet.notes
+    if min(bands) < 0.45 / step:
+        notes.append(
+            f"filtered or vibrating, so fitted only up to {min(bands):.2g} Hz on some axes"
+        )
+    deviation, low, high, fitted = np.transpose(curves, (1, 2, 0))
+    gyro, accel = (
+        NoiseTerms.model_validate(dict(zip(TERMS, zip(*intervals[axes], strict=True), strict=True)))
+        for axes in TRIADS.values()
+    )
+    return NoiseAnalysis(
+        name=name,
+        gyro=gyro,
+        accel=accel,
+        used_s=quiet.samples * step,
+        band_hz=np.array(bands),
+        record_s=max(lengths) or None,
+        notes=tuple(notes),
+        curve=AllanCurve(tau=tau, deviation=deviation, low=low, high=high, fitted=fitted),
+    )
+
+
+def _mean_step(log: ImuLog) -> float:
+    """Of the steps in which no row was dropped. Their median is too coarse on a coarse clock."""
+    steps = np.diff(log.t)
+    return float(steps.mean(where=steps < 1.7 * log.step))
+
+
+def _length_needed(values: Floats, walk: Interval, seconds: float) -> float:
+    """Seconds in all for the random walk; zero if there are enough.
+
+    Where it is only bounded, this assumes that it lies at the bound, and so is a least length.
+    """
+    if walk.value is not None and walk.high < 2 * walk.low:
+        return 0.0
+    _, density, instability, _, _ = values
+    size = walk.value or walk.high
+    knee = max(np.sqrt(3) * density / size, 6 * np.log(2) / np.pi * (instability / size) ** 2)
+    return float(max(_KNEES * knee, 2 * seconds, 3600))

@@ -1,0 +1,86 @@
+"""What a sensor's errors do to unaided navigation, by Monte Carlo."""
+
+from collections import defaultdict
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats, Ints
+from undrift.core.budget import Budget, Drift
+from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog, Trajectory
+from undrift.core.progress import Progress, silent
+from undrift.core.scenario import Scenario
+from undrift.core.series import nearest
+from undrift.navigate.strapdown import State, strapdown
+from undrift.simulate.datasheet import draw_sensor, sources
+from undrift.simulate.sensor import ROOM
+from undrift.workflows.simulate import make_truth
+
+MOST_SAMPLES = 3e9
+MOST_RUNS = 10_000
+_TIMES = 200
+_PATHS = 8
+
+
+def drift_budget(
+    scenario: Scenario, runs: int = 30, seed: int = 0, *, progress: Progress = silent
+) -> Budget:
+    """Each run is a new unit and power-up, integrated from the true state over the same motion.
+
+    Errors are taken against a perfect IMU's solution, so the integrator's own are not in them.
+    """
+    if not 1 <= runs <= MOST_RUNS:
+        raise UndriftError(f"runs must be from 1 to {MOST_RUNS:,}")
+    truth = make_truth(scenario, seed)
+    names, n = sources(scenario), len(truth.log.t)
+    if (total := runs * (len(names) + 2) * n) > MOST_SAMPLES:
+        raise UndriftError(
+            f"runs and duration: {total:.2g} samples to integrate is more than the limit of "
+            f"{MOST_SAMPLES:.0e}. Give fewer --runs, or a shorter --duration."
+        )
+    start = State.of(truth.trajectory)
+    perfect = strapdown(truth.log, start, truth.earth)
+    at = np.unique(np.linspace(0, n - 1, _TIMES + 1).astype(np.int64))[1:]
+    squares: dict[str, Floats] = defaultdict(lambda: np.zeros((3, len(at))))
+    paths = {"true": [perfect.position[:: n // 1000 + 1]], "raw": [], "compensated": []}
+
+    def add(name: str, log: ImuLog, kept: Ints) -> None:
+        found = strapdown(log, start, truth.earth)
+        k = nearest(kept.astype(np.float64), at.astype(np.float64))
+        squares[name] += _errors(found, k, perfect, kept[k]) ** 2
+        if name in paths and len(paths[name]) < _PATHS:
+            paths[name].append(found.position[:: n // 1000 + 1].copy())
+
+    for run in range(runs):
+        progress("Monte Carlo", run, runs)
+        for source in [None, *names]:
+            sensor = draw_sensor(scenario, np.random.default_rng([seed, 3, run]), source)
+            log, kept = sensor.measure(truth.log, np.random.default_rng([seed, 4, run]))
+            add(source or "raw", log, kept)
+            if source is None:
+                if log.temp is None:
+                    log = ImuLog(log.t, log.gyro, log.accel, np.full(len(log.t), ROOM))
+                add("compensated", sensor.model.correct(log), kept)
+    progress("Monte Carlo", runs, runs)
+
+    def drift(name: str) -> Drift:
+        attitude, velocity, position = np.sqrt(squares[name] / runs)
+        return Drift(attitude_deg=np.degrees(attitude), velocity_mps=velocity, position_m=position)
+
+    return Budget(
+        runs=runs,
+        t=truth.log.t[at],
+        raw=drift("raw"),
+        compensated=drift("compensated"),
+        sources={name: drift(name) for name in sorted(names, key=lambda s: -squares[s][2, -1])},
+        paths=paths,
+    )
+
+
+def _errors(found: Trajectory, k: Ints, true: Trajectory, j: Ints) -> Floats:
+    """(3, times) in attitude, velocity and position."""
+    assert found.velocity is not None and true.velocity is not None
+    a, b = (Rotation.from_quat(q, scalar_first=True) for q in (found.q_wb[k], true.q_wb[j]))
+    moved = [found.velocity[k] - true.velocity[j], found.position[k] - true.position[j]]
+    return np.array([(a * b.inv()).magnitude(), *np.linalg.norm(moved, axis=2)])
