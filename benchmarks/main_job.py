@@ -6,10 +6,7 @@ Exits with 1 if a target is missed.
 """
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import replace
 
 import numpy as np

@@ -30,7 +30,7 @@ SEEDS = 200
 # Q, N, B, K and ramp. The gyro has the usual three of a phone-grade part; the accelerometer has
 # all five, Q coming from a pulse counter as its resolution * step / sqrt(12).
 GYRO = [0, 1.2e-4, 5e-5, 8e-6, 0]
-ACCEL = [0.04 * 0.01 / 12**0.5, 1.5e-3, 6e-4, 8e-5, 1e-5]
+ACCEL = [0.02 * 0.01 / 12**0.5, 1.5e-3, 6e-4, 8e-5, 1e-5]
 
 
 def _at_rest(seed, seconds=7200, rate=100):
@@ -38,7 +38,7 @@ def _at_rest(seed, seconds=7200, rate=100):
         {"white_noise": n, "bias_instability": b, "random_walk": k, "ramp": (r, -r, r)}
         for _, n, b, k, r in (GYRO, ACCEL)
     )
-    accel |= {"resolution": 0.04, "carry": True}
+    accel |= {"resolution": 0.02, "carry": True}
     scenario = undrift.Scenario(duration=seconds, rate=rate, gyro=gyro, accel=accel)
     return undrift.simulate_scenario(scenario, seed).recording
 
@@ -176,9 +176,7 @@ def day():
             seconds, memory = run("-m", "undrift", "allan", path)
             bare, _ = run("-c", f"import polars; polars.read_csv({str(path)!r})")
             size = path.stat().st_size / 1e9
-            print(
-                f"       {hours} h, {size:.2f} GB: {seconds:.0f} s, {seconds / bare:.1f}x a bare read"
-            )
+            print(f"       {hours} h, {size:.2f} GB: {seconds:.0f} s, {seconds / bare:.1f}x a read")
             costs.append((seconds, memory))
     check("memory for 24 h at 200 Hz", costs[1][1], 3, " GB")
     check("time for ten times the data", costs[1][0] / costs[0][0], 11, "x")

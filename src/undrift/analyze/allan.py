@@ -34,13 +34,19 @@ def _deviation(x: Floats, factors: Ints) -> Floats:
 
 
 def allan_deviation(x: Floats, factors: Ints) -> Floats:
-    """Of evenly spaced rates, at averaging times of `factors` samples, each at most half of them."""
+    """Of evenly spaced rates, at averaging times of `factors` samples: half of them at most."""
     return _deviation(np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64))
 
 
 def averaging_factors(samples: int) -> Ints:
     """Ten to a decade, up to a quarter of the log."""
     return np.unique(np.round(10 ** np.arange(0, np.log10(samples / 4), 0.1)).astype(np.int64))
+
+
+def tone_variance(tones: Floats, tau: Floats) -> Floats:
+    """What sinusoids, as rows of frequency and variance, add to the Allan variance."""
+    phase = np.pi * np.outer(tau, tones[:, 0])
+    return 2 * np.sin(phase) ** 4 / phase**2 @ tones[:, 1]
 
 
 def interval_factors(samples: int, factors: Ints, shares: Floats, level: float = 0.95) -> Floats:

@@ -12,10 +12,11 @@ from typing import Self
 
 import numpy as np
 from scipy import fft
+from scipy.ndimage import median_filter
 from scipy.optimize import brentq, nnls
 from scipy.special import chdtrc
 
-from undrift.core.arrays import Floats
+from undrift.core.arrays import Floats, Mask
 from undrift.core.noise import Interval
 
 _SINGLE = 64  # coefficients that are kept apart, since the ramp lives in them
@@ -38,11 +39,19 @@ class Spectrum:
     ramp: Floats
     """What a unit ramp adds to those."""
 
-    def below(self, hz: float) -> Self:
-        n = max(len(self.signed), int(np.searchsorted(self.hz, hz, "right")))
+    def only(self, bins: Mask) -> Self:
+        """These bins, and always the first coefficients."""
+        keep = bins | (np.arange(len(bins)) < len(self.signed))
         return replace(
-            self, hz=self.hz[:n], count=self.count[:n], power=self.power[:n], shapes=self.shapes[:n]
+            self,
+            hz=self.hz[keep],
+            count=self.count[keep],
+            power=self.power[keep],
+            shapes=self.shapes[keep],
         )
+
+    def below(self, hz: float) -> Self:
+        return self.only(self.hz <= hz)
 
 
 def spectrum(x: Floats, step: float) -> Spectrum:
@@ -85,7 +94,8 @@ class Likelihood:
         """Its generalised least-squares estimate, and that estimate's variance."""
         s = self._s
         weighted = s.ramp / (s.shapes[: len(s.ramp)] @ variances)
-        return weighted @ s.signed / (weighted @ s.ramp), 1 / (weighted @ s.ramp)
+        information = float(weighted @ s.ramp)
+        return float(weighted @ s.signed) / information, 1 / information
 
     def _evaluate(self, variances: Floats) -> tuple[float, Floats, Floats]:
         """The negative log-likelihood, the expected power, and the power left to explain."""
@@ -128,6 +138,16 @@ def fit_variances(s: Spectrum) -> Floats:
     return Likelihood(s).maximise(start)[1]
 
 
+def split_tones(s: Spectrum) -> tuple[Spectrum, Floats]:
+    """Without the bins that stand above their neighbours, as a fan or a converter's hum does;
+    and (tones, 2) the frequency and the variance of each."""
+    usual = median_filter(s.power, 7, mode="nearest")
+    tone = (s.count >= 20) & (s.power > usual * (1.1 + 7 * np.sqrt(2 / s.count)))
+    width = s.count * s.hz[0]
+    tones = np.column_stack([s.hz - width / 2, 2 * (s.power - usual) * width])
+    return s.only(~tone), tones[tone]
+
+
 def honest_band(s: Spectrum) -> Spectrum:
     """Without the high frequencies that a filter or vibration has bent away from the model.
 
@@ -137,8 +157,8 @@ def honest_band(s: Spectrum) -> Spectrum:
     while band.count.sum() > 400:
         misfit = band.power / (band.shapes @ fit_variances(band)) - 1
         top = band.hz > band.hz[-1] / 8
-        # A percent of power is not worth giving up data for.
-        chi2 = np.sum(misfit[top] ** 2 / (2 / band.count[top] + 0.01**2))
+        # A percent of power is not worth giving up data for, and nor is a stray bin or two.
+        chi2 = np.minimum(misfit[top] ** 2 / (2 / band.count[top] + 0.01**2), 6).sum()
         lower = band.below(band.hz[-1] / 2)
         if chdtrc(top.sum(), chi2) > 1e-4:
             return band if band is s else lower

@@ -62,7 +62,8 @@ def read_imu(
     def parse(cells: Cells) -> tuple[Floats, Mask]:
         values = cells.measurements([columns[role][0] for role in GYRO + ACCEL])
         # No sensor reads 1e10, in any unit, or exactly zero on all six axes.
-        valid = (np.abs(values) < 1e10).all(axis=1) & values.any(axis=1)
+        size = np.abs(values).max(axis=1)
+        valid = (size < 1e10) & (size > 0)
         if "temp" in columns:
             values = np.hstack([values, cells.numbers([columns["temp"][0]])])
         return values, valid

@@ -7,29 +7,37 @@ from typing import Any
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.earth import STANDARD_GRAVITY as G
 
 _DEGREE = math.pi / 180
 
-# Each unit's size, then its powers of angle, length, time and temperature. General libraries
+# Units' sizes, by their powers of angle, length, time and temperature. General libraries
 # will not do: they take g for grams, and let degrees per second pass for hertz.
-_UNITS: dict[str, tuple[float, ...]] = {
-    name: (size, *powers)
-    for powers, sizes in {
-        (0, 0, 0, 0): {"1": 1, "%": 0.01, "ppm": 1e-6},
-        (1, 0, 0, 0): {"rad": 1, "mrad": 1e-3, "urad": 1e-6, "deg": _DEGREE},
-        (1, 0, -1, 0): {"dps": _DEGREE, "mdps": _DEGREE / 1e3},
-        (0, 1, 0, 0): {"m": 1, "mm": 1e-3, "cm": 0.01, "km": 1e3},
-        (0, 0, 1, 0): {"s": 1, "ms": 1e-3, "us": 1e-6, "min": 60, "h": 3600, "hr": 3600},
-        (0, 0, -1, 0): {"hz": 1, "khz": 1e3},
-        (0, 1, -2, 0): {
-            p + "g": STANDARD_GRAVITY * k for p, k in {"": 1, "m": 1e-3, "u": 1e-6}.items()
-        },
-        (0, 0, 0, 1): {"c": 1},
-    }.items()
+_SIZES: dict[tuple[int, ...], dict[str, float]] = {
+    (0, 0, 0, 0): {"1": 1, "%": 0.01, "ppm": 1e-6},
+    (1, 0, 0, 0): {"rad": 1, "mrad": 1e-3, "urad": 1e-6, "deg": _DEGREE},
+    (1, 0, -1, 0): {"dps": _DEGREE, "mdps": _DEGREE / 1e3},
+    (0, 1, 0, 0): {"m": 1, "mm": 1e-3, "cm": 0.01, "km": 1e3},
+    (0, 0, 1, 0): {"s": 1, "ms": 1e-3, "us": 1e-6, "min": 60, "h": 3600, "hr": 3600},
+    (0, 0, -1, 0): {"hz": 1, "khz": 1e3},
+    (0, 1, -2, 0): {"g": G, "mg": G / 1e3, "ug": G / 1e6},
+    (0, 0, 0, 1): {"c": 1},
+}
+_UNITS = {
+    name: np.array([math.log(size), *powers])
+    for powers, sizes in _SIZES.items()
     for name, size in sizes.items()
 }
-_SPELLINGS = {"°c": "c", "degc": "c", "/k": "/c", "°": "deg", "µ": "u", "μ": "u", "²": "2", "³": "3", "^": "", "√": "sqrt"}  # fmt: skip
+_SPELLINGS = {
+    "°c": "c",
+    "degc": "c",
+    "°": "deg",
+    "µ": "u",
+    "μ": "u",
+    "²": "2",
+    "^": "",
+    "√": "sqrt",
+}
 _FACTOR = re.compile(r"(/?)(sqrt)?(?:\(([^()]+)\)|([a-z%]+|1))(\d?)")
 
 
@@ -41,9 +49,7 @@ def _measure(unit: str) -> Floats:
         if not match or (at and not match[1]) or (match[4] and match[4] not in _UNITS):
             raise KeyError(unit)
         divide, root, group, name, power = match.groups()
-        part = (
-            _measure(group) if group else np.array([math.log(_UNITS[name][0]), *_UNITS[name][1:]])
-        )
+        part = _measure(group) if group else _UNITS[name]
         total += part * (-1 if divide else 1) * (0.5 if root else 1) * int(power or 1)
         at = match.end()
     return total

@@ -77,7 +77,7 @@ class Table:
 
         filled = cells.select(pl.all().str.strip_chars().ne("").fill_null(False)).to_numpy()
         rows = np.flatnonzero(filled.any(axis=1))
-        # A whole line reaches the last column that nearly all lines fill, and ends within the width.
+        # A whole line reaches the last column that nearly all lines fill, and is not too long.
         usual = filled[rows, 1:width].sum(axis=0) > 0.9 * len(rows)
         whole = filled[rows, np.flatnonzero([True, *usual])[-1]] & ~filled[rows, width]
         return Cells(self.header, cells if len(rows) == len(cells) else cells[rows], whole)

@@ -30,12 +30,16 @@ _UNITS: dict[Triad, list[tuple[str, str, float]]] = {
 """For each term: its SI unit, its datasheet unit, and the factor from one to the other."""
 
 
+def _number(value: float) -> str:
+    return f"{float(f'{value:.3g}'):g}"
+
+
 def _cell(interval: Interval, factor: float) -> str:
     if interval.value is None:
-        return f"< {interval.high * factor:.3g}"
+        return f"< {_number(interval.high * factor)}"
     low, high = (100 * (end / interval.value - 1) for end in (interval.low, interval.high))
     spread = f"±{high:.2g}" if high < 5 else f"{low:+.0f}/{high:+.0f}"
-    return f"{interval.value * factor:.3g} {spread}%"
+    return f"{_number(interval.value * factor)} {spread}%"
 
 
 def tables(analysis: NoiseAnalysis) -> list[Table]:
@@ -49,7 +53,7 @@ def tables(analysis: NoiseAnalysis) -> list[Table]:
             for term, name, (si, unit, factor) in zip(TERMS, _NAMES, _UNITS[triad], strict=True):
                 axes = getattr(getattr(result, triad), term)
                 rows.append([f"{name[-1]} ({si})", *(_cell(axis, 1) for axis in axes)])
-                rows.append([f"  ({unit})", *(_cell(axis, factor) for axis in axes)])
+                rows.append([f"{name[-1]} ({unit})", *(_cell(axis, factor) for axis in axes)])
             found.append(Table(f"{SHOWN[triad][0]} noise{stage}", ["", "x", "y", "z"], rows))
     return found
 
@@ -62,14 +66,15 @@ def _duration(seconds: float) -> str:
 
 
 def verdict(analysis: NoiseAnalysis) -> list[str]:
+    gyro, accel = analysis.noise.density.reshape(2, 3).mean(axis=1) * 60
     used = f"{_duration(analysis.used_s)} at rest"
-    if analysis.record_s is None:
-        first = f"{used} gives every random walk to about 30%."
-    else:
+    first = f"Noise density is {gyro * DEGREES:.3g} °/√h and {accel:.3g} m/s/√h, over {used}."
+    length = "That is long enough to give each random walk to about 30%."
+    if analysis.record_s is not None:
         more = _duration(analysis.record_s - analysis.used_s)
-        first = f"{used} is too short for every random walk: record at least {more} longer."
+        length = f"To know each random walk to about 30%, record at least {more} longer."
     legend = "; ".join(f"{name[-1]}: {name[:-2].lower()}" for name in _NAMES)
-    return [first, f"{legend}. Intervals are 95%, and < marks a term that is only bounded."]
+    return [first, length, f"{legend}. Intervals are 95%, and < marks a term that is only bounded."]
 
 
 def curves(analysis: NoiseAnalysis, triad: Triad) -> Figure:

@@ -66,7 +66,7 @@ def multirotor(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
     points[1:, 2] += 3
     points[0] = 0
     still = [(order, np.zeros(4)) for order in (1, 2, 3)]
-    path = make_interp_spline(times, points, k=7, bc_type=(still, still))
+    path = make_interp_spline(times, points, k=7, bc_type=(still, still))  # type: ignore[arg-type]
 
     def at(time: Floats, order: int) -> Floats:
         return path(np.maximum(time - _WAIT, 0), order)

@@ -2,8 +2,13 @@
 
 import numpy as np
 
-from undrift.analyze.allan import allan_deviation, averaging_factors, interval_factors
-from undrift.analyze.noise_fit import fit_terms, honest_band, spectrum
+from undrift.analyze.allan import (
+    allan_deviation,
+    averaging_factors,
+    interval_factors,
+    tone_variance,
+)
+from undrift.analyze.noise_fit import fit_terms, honest_band, spectrum, split_tones
 from undrift.analyze.quiet import find_quiet
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.calibration import Calibration
@@ -53,23 +58,31 @@ def _analyse(name: str, log: ImuLog, progress: Progress, task: str) -> NoiseAnal
     with about(name):
         quiet = find_quiet(log)
     step, factors = _mean_step(log), averaging_factors(quiet.samples)
-    tau = factors * step
-    curves, intervals, bands, lengths = [], [], [], []
+    tau = factors.astype(np.float64) * step
+    curves, intervals, bands, lengths, hums = [], [], [], [], set()
     for k in range(6):
         progress(task, k + 1, 7)
         x = quiet.channel(k)
-        band = honest_band(spectrum(x, step))
+        smooth, tones = split_tones(spectrum(x, step))
+        band = honest_band(smooth)
         values, found = fit_terms(band)
         variances = allan_variances(values, tau)
         deviation = allan_deviation(x, factors)
         ends = deviation * interval_factors(len(x), factors, variances[:, :4])
-        curves.append([deviation, *ends, np.sqrt(variances.sum(axis=1))])
+        curves.append(
+            [deviation, *ends, np.sqrt(variances.sum(axis=1) + tone_variance(tones, tau))]
+        )
+        hums |= {float(f"{hz:.2g}") for hz in tones[:, 0]}
         intervals.append(found)
         bands.append(band.hz[-1])
         lengths.append(_length_needed(values, found[3], len(x) * step))
     progress(task, 7, 7)
 
     notes = quiet.notes
+    if hums:
+        notes.append(
+            f"tones left out of the fit, near {', '.join(map('{:g}'.format, sorted(hums)))} Hz"
+        )
     if min(bands) < 0.45 / step:
         notes.append(
             f"filtered or vibrating, so fitted only up to {min(bands):.2g} Hz on some axes"

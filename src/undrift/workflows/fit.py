@@ -100,7 +100,7 @@ def _with_measured_noise(
             with suppress(UndriftError):
                 corrected = Recording("", apply(calibration, log, ["classical", "network"]).log)
                 return with_noise(calibration, allan(corrected, progress=progress))
-    advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or, better, hours, to measure its noise."
+    advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, to measure its noise."
     return calibration.but(advice=(*calibration.advice, advice))
 
 
