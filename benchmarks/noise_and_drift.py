@@ -120,7 +120,7 @@ def peers():
     import pyins
 
     x = np.random.default_rng(0).standard_normal((6, 10_000_000))
-    factors = np.unique(np.geomspace(1, 2_500_000, 113).astype(int))[-100:]
+    factors = np.unique(np.geomspace(1, 2_500_000, 109).astype(int))
     ours = best_time(lambda: [allan_deviation(channel, factors) for channel in x])
     theirs = best_time(lambda: [allantools.oadev(c, 1, "freq", factors) for c in x], 1)
     check(f"Allan in {ours:.2f} s, against allantools", theirs / ours, 15, "x", True)
@@ -170,7 +170,8 @@ def day():
     with tempfile.TemporaryDirectory() as folder:
         for hours in (2.4, 24):
             path = Path(folder) / "log.csv"
-            table = log_table(_at_rest(0, hours * 3600, 200).imu)
+            scenario = undrift.load_scenario("consumer", duration=hours * 3600).but(rate=200)
+            table = log_table(undrift.simulate_scenario(scenario).recording.imu)
             table.with_columns(pl.col(pl.Float64).round(7)).write_csv(path)
             del table
             seconds, memory = run("-m", "undrift", "allan", path)

@@ -87,6 +87,13 @@ def test_apply_does_not_open_the_reference(cli, folder):
         ("apply imu.json run-0 -o out --stages rest", "must be classical"),
         ("apply imu.json run-0 -o imu.json", "is an input"),
         ("evaluate imu.json apart --report out.html", "does not overlap"),
+        ("allan run-0 --report out.html", "moves, at 6-86 s"),
+        ("allan cold.csv --store", "needs --calibration"),
+        ("navigate moving.csv -o out", "cannot be levelled"),
+        ("navigate cold.csv -o out --earth wgs84", "--latitude"),
+        ("simulate boat -o out", "presets are"),
+        ("simulate rest -o run-0 --duration 1", "holds other files"),
+        ("drift rest --runs 9000 --report out.html", "more than the limit"),
         ("demo -o run-0", "holds other files"),
     ],
 )
@@ -141,3 +148,30 @@ def test_the_example_in_the_python_guide_runs(runs, tmp_path, monkeypatch):
         write_recording(Path(f"simulated-{name}"), run)
     exec(re.search(r"```python\n(.*?)```", guide, re.S)[1], {})
     assert "never saw" in Path("mine.html").read_text(encoding="utf-8")
+
+
+def test_simulate_allan_navigate_drift(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not cli("simulate", "industrial", "--duration", 120, "-o", "still")[2]
+    arguments = ["--calibration", "still/truth.json", "--store", "--report", "noise.html", "--json"]
+    result = json.loads(cli("allan", "still", *arguments)[0])
+    densities = [axis["value"] for axis in result["gyro"]["noise_density"]]
+    assert densities == pytest.approx([np.radians(0.2) / 60] * 3, rel=0.05)
+    stored = undrift.load_calibration("still/truth.json").model.noise.density[0]
+    assert stored == result["corrected"]["gyro"]["noise_density"][0]["value"]
+    assert "Gyro noise, corrected" in Path("noise.html").read_text(encoding="utf-8")
+    assert "N (rad/s/√Hz)" in cli("allan", "still")[0]
+
+    assert not cli(
+        "simulate", "rate-table", "--sensor", "perfect", "--duration", 60, "-o", "table"
+    )[2]
+    assert not cli("navigate", "table", "-o", "out.tum", "--estimator", "ins", "--from-reference")[
+        2
+    ]
+    found, true = np.loadtxt("out.tum"), np.loadtxt("table/reference.tum")
+    np.testing.assert_allclose(found[:, :4], true[:, :4], atol=0.05)
+    assert np.loadtxt("table/encoder.csv", delimiter=",", skiprows=1)[-1, 1] > 4
+
+    out, _, _ = cli("drift", "car", "--duration", 20, "--runs", 2, "--report", "drift.html")
+    assert "gyro.bias" in out
+    assert Path("drift.html").read_text(encoding="utf-8").count("<img") == 2

@@ -1,3 +1,4 @@
+import gzip
 from dataclasses import replace
 
 import numpy as np
@@ -139,6 +140,17 @@ def test_damaged_rows_are_dropped_and_counted(read):
     kept = np.delete(MOVING.samples, [0, 9, 19, 29, 39, 49, 59], axis=0)
     np.testing.assert_allclose(recording.imu.samples, kept, atol=1e-8)
     assert [note[-3:] for note in recording.notes] == [": 6", ": 1"]
+
+
+@pytest.mark.parametrize("how", ["windows", "padded with spaces", "title and empty rows"])
+def test_chunks_and_gzip_change_nothing(tmp_path, monkeypatch, how):
+    monkeypatch.setattr("undrift.io.table._CHUNK", 5000)
+    packed = gzip.compress(SAVED[how](text()).encode())
+    (tmp_path / "log.csv.gz").write_bytes(packed)
+    assert_same(read_recording(tmp_path / "log.csv.gz").imu)
+    (tmp_path / "log.csv.gz").write_bytes(packed[:-500])
+    with pytest.raises(UndriftError, match="damaged gzip"):
+        read_recording(tmp_path / "log.csv.gz")
 
 
 def test_a_clock_that_wraps_is_continued():

@@ -6,7 +6,7 @@ from scipy.special import chdtri
 
 from undrift.core.arrays import Floats, Ints
 
-_TILE = 2048  # samples: every averaging factor visits a tile while it is still in the cache
+_TILE = 8192  # samples: every averaging factor visits a tile while it is still in the cache
 
 
 @njit(cache=True, fastmath=True)
@@ -17,13 +17,14 @@ def _square_sum(a: Floats, b: Floats, c: Floats) -> float:
     return total
 
 
-@njit(cache=True, nogil=True)
-def _deviation(x: Floats, factors: Ints) -> Floats:
+@njit(cache=True)
+def _deviation(x: Floats, factors: Ints, phase: Floats) -> Floats:
     n = len(x) + 1
     # Any constant may go, and removing one keeps the running sum's precision.
-    phase, centre = np.zeros(n), x[:: len(x) // 1000 + 1].mean()
+    centre, running = x[:: len(x) // 1000 + 1].mean(), 0.0
     for k in range(len(x)):
-        phase[k + 1] = phase[k] + (x[k] - centre)
+        running += x[k] - centre
+        phase[k + 1] = running
     totals = np.zeros(len(factors))
     for start in range(0, n, _TILE):
         for j, m in enumerate(factors):
@@ -35,7 +36,9 @@ def _deviation(x: Floats, factors: Ints) -> Floats:
 
 def allan_deviation(x: Floats, factors: Ints) -> Floats:
     """Of evenly spaced rates, at averaging times of `factors` samples: half of them at most."""
-    return _deviation(np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64))
+    # NumPy asks for huge pages and numba does not, which matters at this size.
+    phase = np.zeros(len(x) + 1)
+    return _deviation(np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64), phase)
 
 
 def averaging_factors(samples: int) -> Ints:
