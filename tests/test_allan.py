@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from scipy import signal
@@ -45,9 +44,9 @@ def test_stable32s_table_to_its_printed_digits(data):
 
 
 def test_the_deviation_is_its_definition():
-    x = 1e4 + np.random.default_rng(0).normal(size=20_000)
-    for m in (1, 7, 9000):
-        means = np.convolve(x - 1e4, np.ones(m) / m, "valid")
+    x = 1e4 + np.random.default_rng(0).normal(size=700_000)
+    for m in (1, 7, 9000, 210_001):
+        means = signal.fftconvolve(x - 1e4, np.ones(m) / m, "valid")
         expected = np.sqrt(np.mean((means[m:] - means[:-m]) ** 2) / 2)
         assert allan_deviation(x, [m])[0] == pytest.approx(expected, rel=1e-8)
 

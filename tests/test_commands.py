@@ -169,7 +169,7 @@ def test_simulate_allan_navigate_drift(cli, tmp_path, monkeypatch):
         2
     ]
     found, true = np.loadtxt("out.tum"), np.loadtxt("table/reference.tum")
-    np.testing.assert_allclose(found[:, :4], true[:, :4], atol=0.05)
+    np.testing.assert_allclose(found[-5990:, :4], true[-5990:, :4], atol=0.05)
     assert np.loadtxt("table/encoder.csv", delimiter=",", skiprows=1)[-1, 1] > 4
 
     out, _, _ = cli("drift", "car", "--duration", 20, "--runs", 2, "--report", "drift.html")

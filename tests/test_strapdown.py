@@ -81,8 +81,9 @@ def test_one_step_has_the_coning_and_sculling_terms():
 def test_every_motion_is_consistent_with_its_readings(name):
     recording = perfect(name, 50, rate=500).recording
     path = undrift.dead_reckon(recording, from_reference=True)
-    assert (path.R_wb.inv() * recording.reference.R_wb).magnitude().max() < 2e-5
-    assert np.abs(path.position - recording.reference.position).max() < 0.02
+    true = recording.reference.between(path.t[0], np.inf)
+    assert (path.R_wb.inv() * true.R_wb).magnitude().max() < 2e-5
+    assert np.abs(path.position - true.position).max() < 0.02
 
 
 def test_it_agrees_with_python_ins():

@@ -6,13 +6,15 @@ from scipy.special import chdtri
 
 from undrift.core.arrays import Floats, Ints
 
-_TILE = 8192  # samples: every averaging factor visits a tile while it is still in the cache
+_TILE = 2048  # samples
+_SHORT = 200_000  # samples: twice this still fits in the cache
 
 
 @njit(cache=True, fastmath=True)
-def _square_sum(a: Floats, b: Floats, c: Floats) -> float:
+def _square_sum(phase: Floats, start: int, stop: int, m: int) -> float:
+    a, b, c = phase[start:], phase[start + m :], phase[start + 2 * m :]
     total = 0.0
-    for k in range(len(c)):
+    for k in range(stop - start):
         total += (a[k] - 2 * b[k] + c[k]) ** 2
     return total
 
@@ -26,11 +28,18 @@ def _deviation(x: Floats, factors: Ints, phase: Floats) -> Floats:
         running += x[k] - centre
         phase[k + 1] = running
     totals = np.zeros(len(factors))
+    # Short factors all visit one tile of the log while it is in the cache.
     for start in range(0, n, _TILE):
         for j, m in enumerate(factors):
-            a, b = max(start, m), min(start + _TILE, n - m)
-            if a < b:
-                totals[j] += _square_sum(phase[a - m : b - m], phase[a:b], phase[a + m : b + m])
+            if m <= _SHORT:
+                totals[j] += _square_sum(phase, start, min(start + _TILE, n - 2 * m), m)
+    # A long one walks through tiles that are m apart, so that each is fetched only once.
+    for j, m in enumerate(factors):
+        if m > _SHORT:
+            for offset in range(0, m, _TILE):
+                for start in range(offset, n - 2 * m, m):
+                    stop = min(start + min(_TILE, m - offset), n - 2 * m)
+                    totals[j] += _square_sum(phase, start, stop, m)
     return np.sqrt(totals / (2 * (n - 2 * factors))) / factors
 
 

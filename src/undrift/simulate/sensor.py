@@ -9,14 +9,13 @@ from scipy import signal
 from undrift.core.arrays import Floats, Ints
 from undrift.core.logs import ImuLog
 from undrift.core.sensor import SensorModel
-from undrift.core.series import Lags
 from undrift.simulate import noise
 
 ROOM = 25.0
 """°C at which thermal errors are zero."""
 
 _HYSTERESIS_WIDTH = 2.0  # °C
-_VIBRATION_LAG = 0.05  # s: what changes faster is vibration
+_VIBRATION = 3.0  # Hz: what changes faster is vibration
 
 
 def _none() -> Floats:
@@ -82,9 +81,12 @@ class Sensor:
         if self.hysteresis.any():
             x += loop_state(temp, _HYSTERESIS_WIDTH)[:, None] * self.hysteresis
         if self.rectification.any():
-            lag = np.array([_VIBRATION_LAG])
-            power = sum(Lags(lag)(truth.t, np.array(force)) ** 2 for force in truth.accel.T)
-            x += power * self.rectification
+            rate = 1 / (truth.t[1] - truth.t[0])
+            sections = signal.butter(
+                1, min(_VIBRATION, rate / 20), "highpass", fs=rate, output="sos"
+            )
+            shaking = signal.sosfilt(sections, truth.accel - truth.accel[0], axis=0)
+            x += np.outer(np.einsum("ij,ij->i", shaking, shaking), self.rectification)
         if self.ramp.any():
             x += np.outer(truth.t - truth.t[0], self.ramp)
 
