@@ -129,7 +129,7 @@ def test_the_seed_draws_a_power_up_and_the_unit_a_sensor():
 def test_each_source_can_be_on_alone():
     scenario = undrift.load_scenario("consumer")
     whole, alone = (
-        draw_sensor(scenario, np.random.default_rng(0), only) for only in (None, "accel.bias")
+        draw_sensor(scenario, np.random.default_rng(0), only) for only in (None, ["accel.bias"])
     )
     assert {"accel.bias", "gyro.hysteresis"} < set(sources(scenario))
     assert np.array_equal(alone.model.accel_bias, whole.model.accel_bias)
@@ -220,6 +220,7 @@ def test_any_quantity_is_a_number_or_a_refusal(text):
         ('[accel]\nwhite_noise = "1000 g/sqrt(Hz)"', "accel.white_noise"),
         ('duration = "1000 h"', "duration and rate.*limits"),
         ('rate = "1e12 Hz"', "rate"),
+        ("", "empty"),
         ('sensor = "cheap"', "'cheap' is not one of consumer"),
         ('[motion]\nkind = "boat"', "motion.*boat"),
         ('[motion]\nkind = "circle"\nradios = "1 m"', "radios: unknown key"),

@@ -143,3 +143,10 @@ def test_the_budget_follows_the_closed_forms():
     sizes = list(expected.values())
     assert budget.raw.position_m[-1] == pytest.approx(np.linalg.norm(sizes), rel=0.1)
     assert budget.compensated.position_m[-1] == pytest.approx(np.linalg.norm(sizes[2:]), rel=0.1)
+
+
+def test_rounding_is_budgeted_as_noise_dithers_it():
+    gyro = {"white_noise": 1e-3, "resolution": 0.01}
+    scenario = undrift.Scenario(duration=20, motion={"kind": "circle", "rate": 0.004}, gyro=gyro)
+    found = undrift.drift_budget(scenario, runs=60).sources["gyro.resolution"].attitude_deg[-1]
+    assert np.radians(found) == pytest.approx(np.sqrt(3 * 0.01**2 / 12 * 0.01 * 20), rel=0.15)

@@ -13,6 +13,7 @@ from undrift.core.logs import ImuLog
 
 FEWEST_SAMPLES = 50
 MOST_DISTURBED = 0.1  # of the log: more than this is motion, and not a few bumps
+STEADY = 3.0  # °C
 _NEIGHBOURS = 30  # windows on each side by which a level is judged
 
 
@@ -92,6 +93,10 @@ def find_quiet(log: ImuLog) -> Quiet:
         first = np.flatnonzero(kept)[settled]
         kept[:first] = False
         notes.append(f"a warm-up left out: the first {t[first]:.0f} s")
+    if log.temp is not None:
+        temp = log.temp[: len(kept) * size : size][kept]
+        if (span := np.ptp(temp)) > STEADY:
+            notes.append(f"temperature spans {span:.0f} °C, so B, K and R include thermal drift")
     return Quiet(log, size, kept, shifts, notes)
 
 

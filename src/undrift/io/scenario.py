@@ -34,7 +34,8 @@ def load_scenario(
                     f"no such file or preset. The presets are {', '.join([*motions, *grades])}."
                 )
             path = motions[preset]
-        values = read_toml(path)
+        if not (values := read_toml(path)):
+            raise UndriftError("the file is empty")
         if duration is not None:
             values["duration"] = f"{duration} s"
         own = values.pop("sensor", "perfect")

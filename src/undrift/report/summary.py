@@ -28,8 +28,8 @@ class Table:
 
 def figure(value: float | None) -> str:
     """Three significant digits."""
-    if value is None:
-        return "-"
+    if not value:
+        return "-" if value is None else "0"
     return f"{value:#.3g}".rstrip(".") if abs(value) < 999 else f"{value:.0f}"
 
 

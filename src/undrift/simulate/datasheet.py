@@ -1,5 +1,7 @@
 """Draw one unit from a datasheet."""
 
+from collections.abc import Collection
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -22,11 +24,13 @@ def sources(scenario: Scenario) -> list[str]:
     ]
 
 
-def draw_sensor(scenario: Scenario, rng: np.random.Generator, only: str | None = None) -> Sensor:
-    """With `only`, the same unit with just that one of its `sources`."""
+def draw_sensor(
+    scenario: Scenario, rng: np.random.Generator, only: Collection[str] | None = None
+) -> Sensor:
+    """With `only`, the same unit with just those of its `sources`."""
 
     def stated(part: str, name: str) -> Floats:
-        on = name in _SETTINGS or only in (None, f"{part}.{name}")
+        on = name in _SETTINGS or only is None or f"{part}.{name}" in only
         return np.asarray(getattr(getattr(scenario, part), name), dtype=np.float64) * on
 
     def level(name: str) -> Floats:

@@ -1,6 +1,7 @@
 """What a sensor's errors do to unaided navigation, by Monte Carlo."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -14,7 +15,7 @@ from undrift.core.scenario import Scenario
 from undrift.core.series import nearest
 from undrift.navigate.strapdown import State, strapdown
 from undrift.simulate.datasheet import draw_sensor, sources
-from undrift.simulate.sensor import ROOM
+from undrift.simulate.sensor import ROOM, Sensor
 from undrift.workflows.simulate import make_truth
 
 MOST_SAMPLES = 3e9
@@ -52,16 +53,24 @@ def drift_budget(
         if name in paths and len(paths[name]) < _PATHS:
             paths[name].append(found.position[:: n // 1000 + 1].copy())
 
+    def measure(run: int, only: list[str] | None) -> tuple[Sensor, ImuLog, Ints]:
+        sensor = draw_sensor(scenario, np.random.default_rng([seed, 3, run]), only)
+        return sensor, *sensor.measure(truth.log, np.random.default_rng([seed, 4, run]))
+
     for run in range(runs):
         progress("Monte Carlo", run, runs)
-        for source in [None, *names]:
-            sensor = draw_sensor(scenario, np.random.default_rng([seed, 3, run]), source)
-            log, kept = sensor.measure(truth.log, np.random.default_rng([seed, 4, run]))
-            add(source or "raw", log, kept)
-            if source is None:
-                if log.temp is None:
-                    log = ImuLog(log.t, log.gyro, log.accel, np.full(len(log.t), ROOM))
-                add("compensated", sensor.model.correct(log), kept)
+        sensor, log, kept = measure(run, None)
+        add("raw", log, kept)
+        temp = np.full(len(log.t), ROOM) if log.temp is None else log.temp
+        add("compensated", sensor.model.correct(replace(log, temp=temp)), kept)
+        for source in names:
+            _, log, kept = measure(run, [source])
+            if source.endswith("resolution"):
+                # Noise dithers rounding, which alone would swallow every small signal.
+                noise = source.replace("resolution", "white_noise")
+                both, alone = (measure(run, on)[1].samples for on in ([source, noise], [noise]))
+                log = log.with_samples(truth.log.samples + both - alone)
+            add(source, log, kept)
     progress("Monte Carlo", runs, runs)
 
     def drift(name: str) -> Drift:
