@@ -1,4 +1,5 @@
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -230,3 +231,11 @@ def test_a_bad_scenario_is_refused_by_name(cli, tmp_path, content, cause):
     (tmp_path / "s.toml").write_text(content)
     assert re.search(cause, cli("simulate", tmp_path / "s.toml", "-o", tmp_path / "out")[2])
     assert not (tmp_path / "out").exists()
+
+
+def test_the_scenario_in_the_guide_runs(tmp_path):
+    guide = (Path(__file__).parents[1] / "docs" / "simulation.md").read_text(encoding="utf-8")
+    (tmp_path / "s.toml").write_text(re.search(r"```toml\n(.*?)```", guide, re.S)[1])
+    run = undrift.simulate_scenario(undrift.load_scenario(tmp_path / "s.toml"))
+    assert run.calibration.model.gyro_bias == pytest.approx(np.radians([0.1, 0, 0]))
+    assert len(run.recording.imu.t) == pytest.approx(0.99 * 600 * 200, rel=0.002)
