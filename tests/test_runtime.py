@@ -157,9 +157,11 @@ def test_another_rate_is_refused_for_the_network_alone(calibration):
 def test_applying_never_imports_torch(released, runs, tmp_path):
     write_log(tmp_path / "imu.csv", runs[0].imu)
     program = (
-        "import sys; sys.modules['torch'] = None; import undrift, undrift.cli;"
+        "import atexit, sys, undrift.cli;"
+        "atexit.register(lambda: print('torch' in sys.modules));"
         "undrift.Corrector; undrift.cli.main()"
     )
     arguments = ["apply", released, tmp_path / "imu.csv", "-o", "-"]
     output = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
-    assert len(output.splitlines()) == 1 + len(runs[0].imu.t)
+    *rows, imported = output.splitlines()
+    assert (len(rows), imported) == (1 + len(runs[0].imu.t), "False")
