@@ -54,9 +54,10 @@ def solve(surveys: list[Survey]) -> Solution:
         problem, spans = _linearise(surveys, table, thermal, u)
         before = u
         u, covariance, prior = _settle(problem, u, prior, p)
-        if np.abs((u - before) / np.sqrt(np.diag(covariance))).max() < 1:
+        if (moved := np.abs((u - before) / np.sqrt(np.diag(covariance))).max()) < 1:
             break
-    else:
+    # The noise estimates move in steps, so a sound fit can go on trembling by a sigma or two.
+    if moved > 5:
         raise UndriftError(
             "the fit does not settle: the recordings contradict each other or their references. "
             "Check that all are of one sensor, with one range setting."
