@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from undrift import ImuLog, Recording, SensorModel, Trajectory, UndriftError
 from undrift.calibrate.evidence import survey
 from undrift.calibrate.least_squares import correlation_time
-from undrift.calibrate.parameters import parameters
+from undrift.calibrate.parameters import Layout
 from undrift.calibrate.solver import solve
 from undrift.core.arrays import TRIADS
 from undrift.core.sensor import Thermal
@@ -51,7 +51,7 @@ def test_operators_match_numerical_jacobians(triad):
     assert {a.kind for a, _ in pairs} == {"rest", "reference"}
     for before, after in pairs:
         difference = (after.values - before.values).ravel()
-        miss = difference - before.operator @ change[:, TRIADS[triad]].ravel()
+        miss = difference - before.operator @ change.ravel()
         if before.kind == "rest" and triad == "accel":  # the rest's direction moves with it
             basis = before.nuisance.toarray()
             miss -= basis @ np.linalg.lstsq(basis, miss, rcond=1e-6)[0]
@@ -98,8 +98,8 @@ def test_stated_uncertainties_are_the_size_of_the_errors():
         W = np.column_stack(
             [true.model.matrix - np.eye(6), np.r_[true.model.gyro_bias, true.model.accel_bias]]
         )
-        for parameter, estimate in zip(parameters(None), solution.estimates, strict=True):
-            value = np.sum(W * parameter.pattern) / np.sum(parameter.pattern**2)
+        for parameter, estimate in zip(Layout(None, None).parameters, solution.estimates, strict=True):
+            value = np.sum(W * parameter.pattern[:, :7]) / np.sum(parameter.pattern**2)
             whitened.append((estimate.value - value) / estimate.sigma)
     assert 0.5 < np.std(whitened) < 1.2
     assert np.mean(np.abs(whitened) < 1.96) > 0.92

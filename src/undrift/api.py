@@ -1,5 +1,14 @@
 """The public Python interface. Import these names from `undrift`."""
 
+from undrift.analyze.delay import estimate_delay
+from undrift.analyze.preprocess import (
+    align_to_pps,
+    flag_clipping,
+    flag_outliers,
+    low_pass,
+    resample,
+)
+from undrift.core.bench import Encoder, Segment
 from undrift.core.budget import Budget
 from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError
@@ -10,7 +19,7 @@ from undrift.core.scenario import Scenario
 from undrift.core.sensor import SensorModel
 from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.options import ReadOptions
-from undrift.io.recording import read_recording
+from undrift.io.recording import read_recording, read_recordings
 from undrift.io.scenario import load_scenario
 from undrift.learn.settings import Training
 from undrift.report.page import write_budget_report, write_noise_report, write_report
@@ -27,26 +36,35 @@ __all__ = [
     "Budget",
     "Calibration",
     "Corrector",
+    "Encoder",
     "Evaluation",
     "ImuLog",
     "NoiseAnalysis",
     "ReadOptions",
     "Recording",
     "Scenario",
+    "Segment",
     "SensorModel",
     "Status",
     "Training",
     "Trajectory",
     "UndriftError",
+    "align_to_pps",
     "allan",
     "apply",
     "dead_reckon",
     "drift_budget",
+    "estimate_delay",
     "evaluate",
     "fit",
+    "flag_clipping",
+    "flag_outliers",
     "load_calibration",
     "load_scenario",
+    "low_pass",
     "read_recording",
+    "read_recordings",
+    "resample",
     "save_calibration",
     "simulate_scenario",
     "with_noise",

@@ -1,19 +1,54 @@
 """What to record next."""
 
+from itertools import product
+
+import numpy as np
+
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.solver import Solution
+from undrift.core.arrays import Floats
+from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.rotations import unit
 
 _REVEALS = {
-    "turns": "Turn the sensor both ways about each of its axes, with a reference trajectory",
+    "turns": "Turn the sensor about each of its axes while that axis is level, with rests between",
     "poses": "Rest the sensor on its six faces and on several edges, a few seconds each",
-    "tumble": "Tumble the sensor through all attitudes, with a reference trajectory",
+    "tumble": "Rest the sensor on six labelled faces, or tumble it with a reference trajectory",
     "rest": "Leave the sensor still for a minute",
-    "sweep": "Leave the sensor still through a wider temperature cycle, up and down",
+    "sweep": "Take the sensor through a wider temperature cycle, up and down, in several poses",
+    "range": "Turn and tilt the sensor through more of its range",
 }
+
+_CORNERS = np.array([up for up in product((1.0, 0.0, -1.0), repeat=3) if any(up)])
+"""A cube's faces, edges and corners."""
+
+
+def next_pose(solution: Solution) -> tuple[Floats, float]:
+    """The face, edge or corner that should be up next: the one in which gravity's norm is the
+    least certain. Also that sigma, in m/s²."""
+    up = unit(_CORNERS)
+    reading = np.column_stack([0 * up, STANDARD_GRAVITY * up, np.ones(len(up))])
+    variance = np.einsum("ni,nj,ijkl,nk,nl->n", up, reading, solution.doubt[3:, :, 3:], up, reading)
+    return _CORNERS[np.argmax(variance)], float(np.sqrt(variance.max()))
+
+
+def next_steps(solution: Solution) -> list[str]:
+    """The one pose and the one turn that would help most."""
+    corner, sigma = next_pose(solution)
+    axes = [f"{'+' if x > 0 else '-'}{axis}" for x, axis in zip(corner, "xyz", strict=True) if x]
+    pose = (
+        f"{axes[0]} up" if len(axes) == 1 else f"{', '.join(axes[:-1])} and {axes[-1]} equally up"
+    )
+    miss = np.sqrt(np.einsum("ijij->j", solution.doubt[:3, :3, :3, :3]))
+    return [
+        f"Best next pose: {pose}, in which gravity is now uncertain by {1.96 * sigma:.2g} m/s².",
+        f"Best next turn: about {'xyz'[np.argmax(miss)]}, with that axis level. A half turn is now "
+        f"uncertain by {1.96 * 180 * miss.max():.2g}°.",
+    ]
 
 
 def advise(surveys: list[Survey], solution: Solution, validated: bool) -> tuple[str, ...]:
-    advice = [
+    advice = next_steps(solution) + [
         f"{_REVEALS[motion]}, to reveal: {', '.join(groups)}."
         for motion, groups in solution.missing.items()
     ]

@@ -2,20 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from undrift.analyze.alignment import align
-from undrift.analyze.rests import Rest, find_rests
+from undrift.analyze.rests import Rest
+from undrift.calibrate.bench import Bench, read_bench
+from undrift.calibrate.label_evidence import AngleEvidence, FaceEvidence
 from undrift.calibrate.reference_evidence import ReferenceEvidence
-from undrift.calibrate.residuals import Evidence, Residuals
-from undrift.calibrate.rest_evidence import RestEvidence
-from undrift.core.arrays import Mask
-from undrift.core.calibration import WINDOW
-from undrift.core.errors import UndriftError
+from undrift.calibrate.residuals import FIXTURE, Evidence, Residuals
+from undrift.calibrate.rest_evidence import RestEvidence, rest_means
+from undrift.calibrate.table_evidence import TableEvidence
+from undrift.calibrate.turn_evidence import TurnEvidence, closures
+from undrift.core.arrays import Floats, Mask
+from undrift.core.calibration import WINDOW, Mounting
+from undrift.core.earth import Earth
+from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Recording
-from undrift.core.series import Grid
+from undrift.core.series import Grid, inside
 
 SPANS = (1, 8, 32)
 """The lengths, in windows, over which errors are averaged. Short spans show what varies with
@@ -28,7 +34,7 @@ class Survey:
 
     recording: Recording
     grid: Grid
-    rests: list[Rest]
+    bench: Bench
     evidence: list[Evidence]
     usable: Mask
 
@@ -37,34 +43,79 @@ class Survey:
         found = [r for e in self.evidence for r in e.residuals(corrected, spans)]
         return [r for r in (r.within(self.usable) for r in found) if len(r.values)]
 
+    def errors(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
+        """The residuals that are the sensor's own doing, by which to score it."""
+        return [r for r in self.residuals(corrected, windows) if r.kind not in FIXTURE]
+
     def best_residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
-        """With each moment counted once: a rest is known better than any reference knows it."""
+        """With each moment counted once: a rest is known better than any reference knows it,
+        and better still on a table."""
+        taken = {"reference": self.resting, "rest": self.on_table}
         found = self.residuals(corrected, windows)
-        found = [r if r.kind == "rest" else r.within(~self.resting) for r in found]
+        found = [r.within(~taken[r.kind]) if r.kind in taken else r for r in found]
         return [r for r in found if len(r.values)]
+
+    def gravity_errors(self, corrected: ImuLog) -> Floats:
+        """m/s² by which the mean force of each usable rest is too long."""
+        rests = [rest for rest in self.rests if self.usable[rest.first : rest.stop].all()]
+        force = rest_means(self.grid.mean(corrected.accel), rests)
+        return np.linalg.norm(force, axis=1) - self.recording.gravity
+
+    def closures(self, corrected: ImuLog) -> Floats:
+        """Radians by which each usable turn misses the next rest's tilt."""
+        for e in self.evidence:
+            if isinstance(e, TurnEvidence):
+                return closures(self.grid, e.residuals(corrected, ())[0].within(self.usable))
+        return np.zeros(0)
+
+    def mountings(self, corrected: ImuLog) -> list[Mounting]:
+        tables = [e for e in self.evidence if isinstance(e, TableEvidence)]
+        return [mounting for table in tables for mounting in table.mountings(corrected)]
 
     def only(self, blocks: Mask) -> Self:
         return replace(self, usable=self.usable & blocks)
 
     @property
-    def resting(self) -> Mask:
-        resting = np.zeros(len(self.grid), dtype=bool)
-        for rest in self.rests:
-            resting[rest.first : rest.stop] = True
-        return resting
+    def rests(self) -> list[Rest]:
+        return self.bench.rests
 
-    @property
+    @cached_property
+    def resting(self) -> Mask:
+        return inside(((rest.first, rest.stop) for rest in self.rests), len(self.grid))
+
+    @cached_property
+    def on_table(self) -> Mask:
+        on_table = np.zeros(len(self.grid), dtype=bool)
+        for spin in self.bench.spins:
+            on_table[spin.blocks] = np.isfinite(spin.rate)
+        return on_table
+
+    @cached_property
     def covered(self) -> Mask:
         """The blocks about which there is evidence."""
-        covered = self.resting
+        turns = np.vstack([self.bench.turns[:, ::3], self.bench.known_turns])
+        covered = self.resting | self.on_table | inside(turns, len(self.grid))
         if (reference := self.recording.reference) is not None:
             edges = self.grid.edges
             covered |= (edges[1:] > reference.t[0]) & (edges[:-1] <= reference.t[-1])
         return covered
 
     @property
+    def defines_axes(self) -> bool:
+        """Whether anything but the sensor says where its axes should lie."""
+        return self.recording.reference is not None or any(rest.up for rest in self.rests)
+
+    @property
     def rest_s(self) -> float:
         return float(self.resting.sum()) * self.grid.period
+
+    @property
+    def table_s(self) -> float:
+        return float(self.on_table.sum()) * self.grid.period
+
+    @property
+    def turns(self) -> int:
+        return len(self.bench.turns) + len(self.bench.angles)
 
     @property
     def reference_s(self) -> float:
@@ -77,17 +128,33 @@ def survey(recording: Recording, period: float) -> Survey:
     if dead := recording.imu.dead_channel:
         raise UndriftError(f"{recording.name}: {dead} is dead: its reading never changes")
     recording = align(recording)
-    grid = Grid(recording.imu.t, period)
-    rests = find_rests(recording, grid)
+    log, gravity = recording.imu, recording.gravity
+    grid, earth = Grid(log.t, period), Earth(gravity, recording.latitude)
+    with about(recording.name):
+        bench = read_bench(recording, grid)
     evidence: list[Evidence] = []
-    if rests:
-        evidence.append(RestEvidence(grid, rests, recording.gravity))
+    if bench.rests:
+        evidence.append(RestEvidence(grid, bench.rests, earth))
+    if faces := [rest for rest in bench.rests if rest.up]:
+        evidence.append(FaceEvidence(grid, faces, gravity))
+    if len(bench.turns):
+        evidence.append(TurnEvidence(grid, bench.turns, gravity))
+    if len(bench.angles):
+        evidence.append(AngleEvidence(grid, bench.known_turns, bench.angles))
+    if bench.spins:
+        evidence.append(TableEvidence(grid, bench.spins, earth))
     if recording.reference is not None:
-        evidence.append(ReferenceEvidence(grid, recording.reference, recording.gravity))
+        evidence.append(ReferenceEvidence(grid, recording.reference, earth))
     if not evidence:
         raise UndriftError(
-            f"{recording.name}: too little data: its {recording.imu.duration:.1f} s hold no rest "
+            f"{recording.name}: too little data: its {log.duration:.1f} s hold no rest "
             f"of {20 * period:g} s, and it has no reference. Record the sensor lying still, or "
             "name a reference in recording.toml. If it did lie still, check --gyro-unit."
         )
-    return Survey(recording, grid, rests, evidence, np.ones(len(grid), dtype=bool))
+    skipped = [
+        grid.between(log.t[0] + s.start - period, log.t[0] + s.stop + period)
+        for s in recording.segments
+        if s.meaning.kind == "skip"
+    ]
+    recording = replace(recording, notes=(*recording.notes, *bench.notes))
+    return Survey(recording, grid, bench, evidence, ~inside(skipped, len(grid)))

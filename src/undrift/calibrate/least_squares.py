@@ -1,57 +1,100 @@
 """Robust linear least squares that measures its own noise, and how correlated that noise is."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, Mask
 
 STUDENT = 5.0
 """Degrees of freedom of the Student-t loss."""
 
+FEW = 6
+"""Spare residuals. With fewer, the expected noise makes up for those that are missing."""
+
+
+@dataclass(frozen=True)
+class NoiseGroup:
+    """Equations that are equally noisy."""
+
+    name: Hashable
+    floor: float
+    """The least sigma to believe."""
+    repeats: float
+    """How many times over the problem states their data, which is counted once."""
+    expected: float | None = None
+    """A sigma for all components, where there may be too few equations to measure each."""
+
 
 @dataclass(eq=False)
 class Equations:
-    """Residual triples in time order: `offset + jacobian @ u[columns] + nuisance @ z`.
+    """n residuals of k components, in time order: `offset + jacobian @ u[columns] + nuisance @ z`.
 
-    z belongs to these equations alone, has a standard normal prior, and is eliminated.
+    z belongs to the equations of one owner, has a standard normal prior, and is eliminated.
     """
 
-    group: Hashable
-    floor: float
-    """The least sigma to believe."""
+    group: NoiseGroup
+    owner: Hashable
     offset: Floats
+    """(n, k)."""
     jacobian: Floats
     columns: Ints
     nuisance: sparse.csr_array
+    weight: Floats
+    """(n,) how much each counts."""
+    follows: Mask
+    """(n,) whether each one's noise carries on from the one before."""
+    fold: Ints
+    """(n,) when each is held out."""
 
     def __post_init__(self) -> None:
-        self.whitening = sparse.eye_array(len(self.offset), format="csr")
+        self.whitening = sparse.eye_array(self.offset.size, format="csr") / self.group.floor
         """Takes the residuals to independent values of unit variance."""
 
-    def _absorbed(self, x: Floats) -> Floats:
-        """The z that best explains each column of x."""
-        if not self.nuisance.shape[1]:
-            return x[:0]
-        white = self.whitening @ self.nuisance
-        information = sparse.csc_array(white.T @ white + sparse.eye_array(white.shape[1]))
-        return splu(information).solve(white.T @ (self.whitening @ x))
 
-    def normal(self) -> tuple[Floats, Floats]:
-        """The information matrix and the gradient at u = 0."""
-        x = np.column_stack([self.jacobian, self.offset])
-        z = self._absorbed(x)
-        white = self.whitening @ (x - self.nuisance @ z)
-        product = white.T @ white + z.T @ z
-        return product[:-1, :-1], product[:-1, -1]
+class _Family:
+    """The equations of one owner, over the unknowns that any of them has, and a last column of
+    offsets. `white` holds each one's whitened rows, rid of what z can explain."""
 
-    def residual(self, u: Floats) -> Floats:
-        x = self.offset + self.jacobian @ u[self.columns]
-        return np.asarray(x - self.nuisance @ self._absorbed(x)).reshape(-1, 3)
+    def __init__(self, members: list[Equations]) -> None:
+        self.members = members
+        self.columns = np.unique(np.concatenate([e.columns for e in members]))
+        self._rows = []
+        for e in members:
+            rows = np.zeros((e.offset.size, len(self.columns) + 1))
+            rows[:, np.searchsorted(self.columns, e.columns)] = e.jacobian
+            rows[:, -1] = e.offset.ravel()
+            self._rows.append(rows)
+        self._absorbs = any(e.nuisance.nnz for e in members)
+        self.z = np.zeros((members[0].nuisance.shape[1], len(self.columns) + 1))
+        self.eliminate()
+
+    def eliminate(self) -> None:
+        self.white = [e.whitening @ rows for e, rows in zip(self.members, self._rows, strict=True)]
+        if self._absorbs:
+            nuisances = [e.whitening @ e.nuisance for e in self.members]
+            stacked = sparse.vstack(nuisances, format="csr")
+            information = sparse.csc_array(stacked.T @ stacked + sparse.eye_array(len(self.z)))
+            pairs = list(zip(nuisances, self.white, strict=True))
+            self.z = splu(information).solve(np.sum([n.T @ white for n, white in pairs], axis=0))
+            for nuisance, white in pairs:
+                white -= nuisance @ self.z
+
+    def residuals(self, u: Floats) -> dict[Equations, Floats]:
+        x = np.append(u[self.columns], 1)
+        return {
+            e: (rows @ x - e.nuisance @ (self.z @ x)).reshape(e.offset.shape)
+            for e, rows in zip(self.members, self._rows, strict=True)
+        }
+
+    def add(self, rows: Floats, total: Floats) -> None:
+        """Add the products of these rows to an (n + 1, n + 1) total, whose last is the offset."""
+        places = np.append(self.columns, -1)
+        total[np.ix_(places, places)] += rows.T @ rows
 
 
 def robust_spread(x: Floats) -> Floats:
@@ -59,22 +102,30 @@ def robust_spread(x: Floats) -> Floats:
     return np.quantile(np.abs(x), 0.8, axis=0) / 1.2816 + 1e-300
 
 
-def _persistence(residuals: list[Floats]) -> Floats:
-    """(3,) the correlation of each residual with the one before, from robust spreads."""
-    now, before = (np.concatenate([r[part] for r in residuals]) for part in (np.s_[1:], np.s_[:-1]))
+def _persistence(residuals: dict[Equations, Floats]) -> Floats:
+    """(k,) the correlation of each residual with the one before, from robust spreads."""
+    now = np.concatenate([r[e.follows] for e, r in residuals.items()])
+    before = np.concatenate([r[np.roll(e.follows, -1)] for e, r in residuals.items()])
     if len(now) < 10:
-        return np.zeros(3)
+        return np.zeros(now.shape[1])
     together, apart = robust_spread(now + before), robust_spread(now - before)
     return np.clip(np.cos(2 * np.arctan2(apart, together)), -0.5, 0.99)
 
 
-def _innovations(n: int, persistence: Floats) -> sparse.csr_array:
-    """Takes n triples of first-order autoregressive noise to its independent steps."""
-    diagonal = np.concatenate([np.sqrt(1 - persistence**2), np.ones(3 * n - 3)])
-    below = np.tile(-persistence, n - 1)
-    return (
-        sparse.diags_array(diagonal) + sparse.diags_array(below, offsets=-3, shape=(3 * n, 3 * n))
-    ).tocsr()
+def _innovations(residuals: Floats, persistence: Floats, follows: Mask) -> Floats:
+    """The independent steps of first-order autoregressive noise."""
+    steps = residuals - persistence * np.roll(residuals, 1, axis=0)
+    return np.where(follows[:, None], steps, residuals * np.sqrt(1 - persistence**2))
+
+
+def _whitening(gain: Floats, persistence: Floats, follows: Mask) -> sparse.csr_array:
+    """The matrix that gives `gain * _innovations`, flattened."""
+    k, rows = len(persistence), np.arange(gain.size)
+    entries = np.stack([-persistence * gain, gain], axis=-1)
+    entries[~follows] *= np.column_stack([np.zeros(k), np.sqrt(1 - persistence**2)])
+    columns = np.column_stack([np.maximum(rows - k, 0), rows])
+    starts = 2 * np.arange(gain.size + 1)
+    return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (gain.size, gain.size))
 
 
 def correlation_time(x: Floats) -> float:
@@ -89,59 +140,89 @@ def correlation_time(x: Floats) -> float:
     return max(1.0, 2 * float(pairs[np.cumprod(pairs > 0) > 0].sum()) - 1)
 
 
+def _reweigh(
+    group: NoiseGroup, residuals: dict[Equations, Floats], spent: float, white: bool
+) -> None:
+    """Weigh each equation by its group's noise, and down if it is an outlier. The fit has
+    already `spent` this many of the group's degrees of freedom."""
+    correlated = group.expected is None and not white
+    persistence = _persistence(residuals) * correlated
+    steps = {e: _innovations(r, persistence, e.follows) for e, r in residuals.items()}
+    pooled = np.concatenate(list(steps.values()))
+    spare = max(pooled.size - spent, 0)
+    if group.expected is None:
+        sigma = robust_spread(pooled) * np.sqrt(pooled.size / max(spare, 1))
+        sigma = np.maximum(sigma, group.floor)
+    else:
+        missing = max(FEW - spare, 0)
+        squares = pooled.size * robust_spread(pooled.ravel()) ** 2 + missing * group.expected**2
+        sigma = np.maximum(np.sqrt(squares / (spare + missing)), group.floor)
+    memory = np.array(
+        [correlation_time(x) if correlated else 1 for x in np.clip(pooled / sigma, -3, 3).T]
+    )
+    for e, step in steps.items():
+        distance = np.sum((step / sigma) ** 2, axis=1)
+        weight = (e.weight * STUDENT / (STUDENT + distance))[:, None]
+        e.whitening = _whitening(
+            np.sqrt(weight / (group.repeats * memory)) / sigma, persistence, e.follows
+        )
+
+
+def _posterior(total: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    free = np.ix_(prior > 0, prior > 0)
+    scale, covariance = np.outer(prior, prior)[free], np.zeros((len(prior), len(prior)))
+    covariance[free] = scale * np.linalg.inv(scale * total[:-1, :-1][free] + np.eye(len(scale)))
+    return -covariance @ total[:-1, -1], covariance
+
+
 class Problem:
-    """Equations in n unknowns, which have independent zero-mean normal priors.
+    """Equations in n unknowns, which have independent zero-mean normal priors."""
 
-    The equations may state the same data `repeats` times over; it is counted once.
-    """
-
-    def __init__(self, equations: list[Equations], n: int, repeats: int) -> None:
-        self._n, self._repeats = n, repeats
-        self._groups: dict[Hashable, list[Equations]] = defaultdict(list)
+    def __init__(self, equations: list[Equations], n: int) -> None:
+        owned, self._groups = defaultdict(list), defaultdict(list)
         for e in equations:
+            owned[e.owner].append(e)
             self._groups[e.group].append(e)
+        self._families = [_Family(members) for members in owned.values()]
         self._spent = dict.fromkeys(self._groups, 0.0)
-        self._information: dict[Hashable, Floats] = {}
-        self.gradient = np.zeros(n)
+        self._shares: dict[NoiseGroup, Floats] = {}
+        self._total = np.zeros((n + 1, n + 1))
 
     @property
     def information(self) -> Floats:
         """What the data alone says, as weighted at present."""
-        return np.sum(list(self._information.values()), axis=0)
+        return self._total[:-1, :-1]
 
-    def reweigh(self, u: Floats) -> None:
-        """Weigh each equation by its group's noise at u, and down if it is an outlier."""
-        self.gradient = np.zeros(self._n)
+    def reweigh(self, u: Floats, white: bool = False) -> None:
+        residuals = {e: r for family in self._families for e, r in family.residuals(u).items()}
         for group, members in self._groups.items():
-            residuals = [e.residual(u) for e in members]
-            persistence = _persistence(residuals)
-            filters = [_innovations(len(r), persistence) for r in residuals]
-            steps = [
-                (f @ r.ravel()).reshape(-1, 3) for f, r in zip(filters, residuals, strict=True)
-            ]
-            pooled = np.concatenate(steps)
-            overfit = np.sqrt(pooled.size / max(pooled.size - self._spent[group], 1))
-            sigma = np.maximum(robust_spread(pooled) * overfit, members[0].floor)
-            memory = np.array([correlation_time(x) for x in np.clip(pooled / sigma, -3, 3).T])
-            self._information[group] = np.zeros((self._n, self._n))
-            for e, innovations, step in zip(members, filters, steps, strict=True):
-                distance = np.sum((step / sigma) ** 2, axis=1, keepdims=True)
-                weight = STUDENT / (STUDENT + distance) / (self._repeats * memory * sigma**2)
-                e.whitening = (sparse.diags_array(np.sqrt(weight).ravel()) @ innovations).tocsr()
-                information, gradient = e.normal()
-                self._information[group][np.ix_(e.columns, e.columns)] += information
-                self.gradient[e.columns] += gradient
+            _reweigh(group, {e: residuals[e] for e in members}, self._spent[group], white)
+        self._shares = {group: np.zeros_like(self._total) for group in self._groups}
+        self._total = np.zeros_like(self._total)
+        for family in self._families:
+            family.eliminate()
+            family.add(family.z, self._total)
+            for e, rows in zip(family.members, family.white, strict=True):
+                family.add(rows, self._shares[e.group])
+        self._total += np.sum(list(self._shares.values()), axis=0)
 
     def solve(self, prior: Floats) -> tuple[Floats, Floats]:
         """The posterior's mean and covariance. A prior sigma of zero pins an unknown at zero."""
-        scale = np.outer(prior, prior)
-        covariance = scale * np.linalg.inv(scale * self.information + np.eye(self._n))
-        self._spent = {g: float(np.sum(covariance * h)) for g, h in self._information.items()}
-        return -covariance @ self.gradient, covariance
+        mean, covariance = _posterior(self._total, prior)
+        self._spent = {g: float(np.sum(covariance * h[:-1, :-1])) for g, h in self._shares.items()}
+        return mean, covariance
 
-    def log_evidence(self, prior: Floats) -> float:
-        """The data's log-likelihood under this prior, up to a constant: fit less complexity."""
-        whitened = np.outer(prior, prior) * self.information + np.eye(self._n)
-        gradient = prior * self.gradient
-        fit = gradient @ np.linalg.solve(whitened, gradient)
-        return float(fit - np.linalg.slogdet(whitened)[1]) / 2
+    def cross_validation(self, folds: int) -> Callable[[Floats], Floats]:
+        """A function from a prior to each fold's chi-square, as predicted by the other folds."""
+        parts = np.zeros((folds, *self._total.shape))
+        for family in self._families:
+            for e, white in zip(family.members, family.white, strict=True):
+                for k in np.unique(e.fold):
+                    family.add(white[np.repeat(e.fold == k, e.offset.shape[1])], parts[k])
+        others = self._total - parts
+
+        def costs(prior: Floats) -> Floats:
+            means = (np.append(_posterior(total, prior)[0], 1) for total in others)
+            return np.array([x @ part @ x for x, part in zip(means, parts, strict=True)])
+
+        return costs

@@ -11,8 +11,9 @@ from scipy import sparse
 
 from undrift.analyze.metrics import spans as usable_spans
 from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT
-from undrift.calibrate.residuals import Residuals, block_operator, cover
+from undrift.calibrate.residuals import Residuals, cover, on_triad
 from undrift.core.arrays import Floats, Ints, Triad
+from undrift.core.earth import Earth
 from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop
 from undrift.core.series import Grid, integral, interpolate, nearest
@@ -25,7 +26,7 @@ LEVER_ARM = 0.1  # m: prior on how far its origin is from the IMU
 class ReferenceEvidence:
     grid: Grid
     reference: Trajectory
-    gravity: float
+    earth: Earth
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
         comparison = _Comparison(self, corrected)
@@ -36,7 +37,8 @@ class _Comparison:
     """One corrected log, integrated once, against the reference."""
 
     def __init__(self, evidence: ReferenceEvidence, log: ImuLog) -> None:
-        self.log, self.grid, self.gravity = log, evidence.grid, evidence.gravity
+        self.log, self.grid, self.gravity = log, evidence.grid, evidence.earth.gravity
+        self.earth_rate = evidence.earth.rate
         reference = evidence.reference
         self.t = reference.t
         loop = OpenLoop(log.t, log.gyro)
@@ -66,8 +68,10 @@ class _Comparison:
         knots = self._knots(seconds)
         a, _, c = knots.T
         turn = (self.R_w0[a] * self.R_w0[c].inv()).as_rotvec()
-        error = turn / (self.t[c] - self.t[a])[:, None]
-        return self._residuals("gyro", seconds, knots, error, np.zeros((len(a), 3, 0)))
+        error = turn / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
+        # The reference's world may face any way.
+        north = np.broadcast_to(self.earth_rate[1] / np.sqrt(2) * np.eye(3, 2), (len(a), 3, 2))
+        return self._residuals("gyro", seconds, knots, error, north)
 
     def velocity(self, seconds: float) -> Residuals:
         """The change of mean velocity from a span's first half to its second: positions suffice."""
@@ -98,7 +102,7 @@ class _Comparison:
             triad=triad,
             span=seconds,
             values=np.einsum("nij,nj->ni", R_bw, error),
-            operator=block_operator(span, block, gains, len(knots), len(self.grid)),
+            operator=on_triad(triad, span, block, gains, len(knots), len(self.grid)),
             first=first,
             last=last,
             truth=self.truth,

@@ -50,9 +50,13 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "time_unit": (str, "UNIT", "s, ms, us or ns."),
     "gyro_counts": (float, "N", "Counts per °/s, from the datasheet."),
     "accel_counts": (float, "N", "Counts per g, from the datasheet."),
+    "gyro_zero": (float, "N", "The gyro's count for zero, if the log does not show it."),
+    "accel_zero": (float, "N", "The accelerometer's."),
     "rate": (float, "HZ", "The sample rate of a log with no time column."),
     "gravity": (float, "M/S2", "Local gravity. Standard gravity if not given."),
-    "latitude": (float, "DEGREES", "Gives local gravity."),
+    "latitude": (float, "DEGREES", "Gives local gravity, and the Earth's rate."),
+    "height": (float, "M", "Above the sea, for local gravity."),
+    "table_rates": (str, "LIST", "The steady rates in °/s that a table was told to turn at."),
 }
 
 

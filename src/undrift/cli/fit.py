@@ -18,6 +18,13 @@ def fit(
     ],
     options: "ReadOptions",
     report: ReportPath = None,
+    pretrain: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="RECORDING", help="Train the network on this first. Repeatable."),
+    ] = None,
+    preset: Annotated[
+        str, typer.Option(metavar="NAME", help="How to train: default, or published.")
+    ] = "default",
     network: Annotated[bool, typer.Option(help="Train the residual network.")] = True,
     levelling: Annotated[
         bool, typer.Option(help="Try tracking gyro bias between rests, from gravity.")
@@ -33,14 +40,17 @@ def fit(
     from undrift.report import summary
 
     resume = Path(f"{output}.resume")
-    check_outputs([output, report, resume], [f for path in recordings for f in input_files(path)])
-    logs = [undrift.read_recording(path, options) for path in recordings]
+    training, paths = undrift.Training.preset(preset), [*recordings, *(pretrain or [])]
+    check_outputs([output, report, resume], [f for path in paths for f in input_files(path)])
+    logs = undrift.read_recordings(paths, options)
     if network and resume.exists():
         console.note(str(resume), ["resuming, as far as the data and settings are the same"])
     try:
         with console.progress() as progress:
             calibration = undrift.fit(
-                logs,
+                logs[: len(recordings)],
+                pretrain=logs[len(recordings) :],
+                training=training,
                 network=network,
                 levelling=levelling,
                 seed=seed,
@@ -59,6 +69,6 @@ def fit(
     for source in calibration.sources:
         console.note(source.name, source.notes)
     console.show(summary.headline(calibration), *summary.findings(calibration))
-    console.show(summary.validation_table(calibration))
+    console.show(summary.validation_table(calibration), summary.mounting_table(calibration))
     if calibration.advice:
         console.show("\nTo do better:", *(f"- {line}" for line in calibration.advice))

@@ -24,7 +24,7 @@ def simulate(
     """Write a simulated recording, with its reference and its true calibration."""
     import undrift
     from undrift.cli import console
-    from undrift.io.output import check_outputs, claim_folder, write_encoder, write_recording
+    from undrift.io.output import check_outputs, claim_folder, write_recording
 
     loaded = undrift.load_scenario(scenario, sensor, duration)
     if unit is not None:
@@ -42,7 +42,5 @@ def simulate(
         undrift.save_calibration(run.calibration, output / "truth.json")
         if run.truth.encoder is None:
             (output / "encoder.csv").unlink(missing_ok=True)
-        else:
-            write_encoder(output / "encoder.csv", run.truth.log.t, run.truth.encoder)
     log = run.recording.imu
     console.show(f"Simulated {len(log.t):,} samples over {log.duration:.0f} s into {output}")

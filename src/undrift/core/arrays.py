@@ -60,7 +60,8 @@ class Checked(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         """A copy with these fields changed, checked again."""
-        return type(self)(**dict(self) | changes)
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | changes)
 
 
 def first_fault(error: ValidationError) -> str:

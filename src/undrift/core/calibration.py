@@ -88,6 +88,23 @@ class Validation(Checked):
     curves: dict[Triad, Curve] = Field(default_factory=dict)
     steps: int = 0
     """The training steps after which the held-out error was least."""
+    gravity: tuple[float, float] | None = None
+    """m/s²: the RMS error of gravity's norm over rests, raw and after the classical stage."""
+    closure: tuple[float, float] | None = None
+    """rad: likewise, of the tilt that the gyro carries from one rest into the next."""
+
+
+class Mounting(Checked):
+    """How the sensor sat on a table, in its corrected axes."""
+
+    start_s: float
+    axis: Vector3
+    """The table's, as a unit vector."""
+    tilt: float
+    """rad: of the table's axis from the vertical."""
+    lever_arm: Vector3
+    """m: from the table's axis to the accelerometer."""
+    lever_arm_sigma: float
 
 
 class Source(Checked):
@@ -101,6 +118,11 @@ class Source(Checked):
     duration_s: float
     rest_s: float
     reference_s: float
+    table_s: float = 0.0
+    turns: int = 0
+    poses: tuple[Vector3, ...] = ()
+    """Which way was up at rest, as distinct unit vectors."""
+    mountings: tuple[Mounting, ...] = ()
     format: LogFormat | None
     notes: tuple[str, ...]
 
@@ -112,6 +134,8 @@ class Calibration(Checked):
     block_s: PositiveFloat
     """The rest stage and the network advance once in this many seconds."""
     rest: RestModel
+    sees_earth: bool = False
+    """Whether the gyro resolves the Earth's rate, which corrected samples then keep."""
     estimates: tuple[Estimate, ...] = ()
     noise_terms: dict[Triad, NoiseTerms] | None = None
     """The intervals behind `model.noise`, where that was measured."""

@@ -24,6 +24,10 @@ class StageScore(Checked):
     attitude_1s_deg: float | None = None
     velocity_1s_mps: float | None = None
     position_1s_m: float | None = None
+    gravity_mps2: float | None = None
+    """The RMS over rests of the error in gravity's norm."""
+    closure_deg: float | None = None
+    """The RMS over turns between rests of the error in tilt."""
     gyro: Residual
     accel: Residual
     attitude_trace: Matrix | None = Field(default=None, exclude=True)

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints, frozen_array
+from undrift.core.bench import Encoder, Segment
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.units import LogFormat
@@ -156,7 +158,15 @@ class Recording:
     """Every repair and inference made on the way in."""
     latitude: float | None = None
     """Radians, where it is known."""
+    segments: tuple[Segment, ...] = ()
+    """Where there are none, rests and turns are found in the log."""
+    encoder: Encoder | None = None
+    table_rates: tuple[float, ...] = ()
+    """rad/s: the steady rates that a table was commanded to turn at."""
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:
             raise UndriftError(f"gravity must be Earth's, in m/s², not {self.gravity}")
+        for a, b in pairwise(sorted(self.segments, key=lambda s: s.start)):
+            if b.start < a.stop - 1e-9:
+                raise UndriftError(f"{a} overlaps {b}")

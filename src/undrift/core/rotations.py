@@ -1,10 +1,29 @@
-"""Attitude from a gyro alone."""
+"""Directions, and attitude from a gyro alone."""
 
 import numpy as np
 from numba import njit
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
+
+
+def unit(v: Floats) -> Floats:
+    return v / np.maximum(np.linalg.norm(v, axis=-1, keepdims=True), 1e-300)
+
+
+def angle_between(a: Floats, b: Floats) -> Floats:
+    return np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), np.sum(a * b, axis=-1))
+
+
+def cross_matrix(v: Floats) -> Floats:
+    """(..., 3, 3) such that `cross_matrix(v) @ x` is v cross x."""
+    return np.cross(np.eye(3), v[..., None, :])
+
+
+def across(direction: Floats) -> Floats:
+    """(..., 2, 3) two unit vectors at right angles to a unit vector and to each other."""
+    first = unit(np.cross(direction, np.eye(3)[np.argmin(np.abs(direction), axis=-1)]))
+    return np.stack([first, np.cross(direction, first)], axis=-2)
 
 
 @njit(cache=True)

@@ -126,6 +126,8 @@ class Step(Checked):
     turn: Angle | None = None
     rate: Rate = 0.5
     up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    tilt: Angle = 0
+    """With `up`: of the table's axis from the vertical. That axis of the sensor lies along it."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

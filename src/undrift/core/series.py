@@ -4,10 +4,12 @@ The causal ones carry their state between calls and add in a fixed order, so tha
 split of a log into chunks gives the same bits.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numba import njit
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.logs import GAP_STEPS
 
 
@@ -22,6 +24,19 @@ def integral(t: Floats, x: Floats) -> Floats:
 def interpolate(at: Floats, t: Floats, x: Floats) -> Floats:
     """(n, m) samples, linearly interpolated to other times."""
     return np.column_stack([np.interp(at, t, column) for column in x.T])
+
+
+def runs(mask: Mask) -> Ints:
+    """(n, 2) where each run of true values starts, and where it has stopped."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def inside(spans: Iterable[Iterable[int]], n: int) -> Mask:
+    """The inverse of `runs`."""
+    mask = np.zeros(n, dtype=bool)
+    for start, stop in spans:
+        mask[start:stop] = True
+    return mask
 
 
 def nearest(t: Floats, at: Floats) -> Ints:
@@ -120,6 +135,11 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.first)
+
+    def between(self, start: float, stop: float) -> tuple[int, int]:
+        """The first block that lies wholly within these times, and the one after the last."""
+        first = int(np.searchsorted(self.edges, start - 1e-9))
+        return first, max(first, int(np.searchsorted(self.edges, stop + 1e-9, "right")) - 1)
 
     def mean(self, x: Floats) -> Floats:
         """(n, m) samples to (blocks, m) means."""

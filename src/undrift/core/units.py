@@ -21,6 +21,9 @@ class Units(Checked):
     """Counts per °/s."""
     accel_counts: PositiveFloat | None = None
     """Counts per g."""
+    gyro_zero: float | None = None
+    accel_zero: float | None = None
+    """The count that stands for zero."""
 
 
 class LogFormat(Checked):

@@ -13,9 +13,12 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.files import atomic
 
 FORMAT = "undrift calibration"
-VERSION = 1
+VERSION = 2
 UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
 LARGEST_FILE = 64 << 20
+
+_NEW_IN_2 = {"nonlinearity", "sees_earth"}
+"""Version 2 only adds fields, and their defaults mean what version 1 meant."""
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
 
@@ -46,7 +49,7 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
                 f"written by a newer undrift, in format version {version}; this one reads up "
                 f"to version {VERSION}. Upgrade undrift."
             )
-        if version != VERSION or document.pop("units", None) != UNITS:
+        if version not in (1, VERSION) or document.pop("units", None) != UNITS:
             raise UndriftError(damaged.format("unknown version or units"))
         try:
             calibration = Calibration.model_validate(document)
@@ -54,6 +57,7 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
             raise UndriftError(damaged.format(first_fault(error))) from None
         # Defaults serve programs that build a model. In a file, an absent field is a lost one.
         for part in (calibration, calibration.model, calibration.rest):
-            if lost := set(type(part).model_fields) - part.model_fields_set:
+            lost = set(type(part).model_fields) - part.model_fields_set
+            if lost := lost - (_NEW_IN_2 if version == 1 else set()):
                 raise UndriftError(damaged.format(f"{min(lost)} is missing"))
         return calibration

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from undrift.core.errors import UndriftError
 
 GYRO, ACCEL = ("gx", "gy", "gz"), ("ax", "ay", "az")
-ROLES = ("t", *GYRO, *ACCEL, "temp")
+ROLES = ("t", *GYRO, *ACCEL, "temp", "label")
 
 # Spellings are compared in lower case, with everything but letters and digits removed.
 _QUANTITIES = {
@@ -15,6 +15,7 @@ _QUANTITIES = {
     "a": "a acc accel accelerometer acceleration arss f linearacceleration",
     "t": "t time timestamp stamp datetime",
     "temp": "temp temperature",
+    "label": "label part segment",
 }
 _UNITS = {
     "g": {
@@ -25,6 +26,7 @@ _UNITS = {
     "a": {"m/s2": "ms2 mss mps2 msec2", "g": "g", "counts": "counts lsb"},
     "t": {"s": "s sec seconds", "ms": "ms msec", "us": "us usec", "ns": "ns nsec"},
     "temp": {"C": "c degc celsius", "K": "k kelvin", "F": "f degf fahrenheit"},
+    "label": {},
 }
 
 
@@ -82,7 +84,7 @@ def find_columns(
 
     found: dict[str, tuple[int, str | None]] = {}
     for k, column in enumerate(map(parse_name, header)):
-        if column.role in found:
+        if column.role in found and column.role != "label":
             raise UndriftError(
                 f"both {header[found[column.role][0]]!r} and {header[k]!r} could be "
                 f"{column.role}. Choose with {example}."

@@ -7,15 +7,16 @@ from typing import Any, get_args
 import numpy as np
 
 from undrift.core.arrays import Floats, Mask
-from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.bench import Segment
 from undrift.core.errors import UndriftError
-from undrift.core.logs import ImuLog
+from undrift.core.logs import ImuLog, Recording
 from undrift.core.progress import Progress, silent
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
-from undrift.io import physics
 from undrift.io.cells import Cells
 from undrift.io.columns import read_series
+from undrift.io.conversion import to_si
 from undrift.io.headers import ACCEL, GYRO, find_columns
+from undrift.io.labels import LabelCodes
 from undrift.io.options import ReadOptions
 from undrift.io.table import open_table
 
@@ -36,9 +37,11 @@ def read_imu(
     options: ReadOptions,
     usual: Units | None = None,
     known: Sequence[LogFormat] = (),
+    segments: tuple[Segment, ...] = (),
     progress: Progress = silent,
-) -> tuple[ImuLog, LogFormat, list[str]]:
-    """The log, how it was read, and notes on every inference and repair.
+) -> Recording:
+    """The log, how it was read, and notes on every inference and repair. Any `segments` replace
+    those of a label column.
 
     A unit comes from the header or the options; failing those, from `usual`, or from a `known`
     format with the same columns; failing those, from physics.
@@ -59,6 +62,8 @@ def read_imu(
             "no time column was recognised. Give --rate in Hz, or name the column with --columns."
         )
 
+    labelled, codes = "label" in columns and not segments, LabelCodes()
+
     def parse(cells: Cells) -> tuple[Floats, Mask]:
         values = cells.measurements([columns[role][0] for role in GYRO + ACCEL])
         # No sensor reads 1e10, in any unit, or exactly zero on all six axes.
@@ -66,6 +71,8 @@ def read_imu(
         valid = (size < 1e10) & (size > 0)
         if "temp" in columns:
             values = np.hstack([values, cells.numbers([columns["temp"][0]])])
+        if labelled:
+            values = np.column_stack([values, codes(cells.text(columns["label"][0]))])
         return values, valid
 
     time = columns["t"][0] if "t" in columns else float(options.rate or 0)
@@ -76,7 +83,9 @@ def read_imu(
     if series.time_unit and not units.time_unit:
         notes.append(f"time read as {series.time_unit}, judging by its steps")
 
-    units = _to_si(t, values, units.but(time_unit=series.time_unit), notes)
+    if labelled:
+        segments = codes.segments(t, values[:, -1], notes)
+    units = to_si(t, values, units.but(time_unit=series.time_unit), segments, notes)
     temp = _temperature(values[:, 6], columns["temp"][1], notes) if "temp" in columns else None
     log = ImuLog(t, values[:, :3], values[:, 3:6], temp, series.epoch_ns)
     del series, values  # the log has its own copy
@@ -91,7 +100,8 @@ def read_imu(
         notes.append(
             f"gaps in the log: {log.stretch[-1]}, the longest {np.diff(log.t).max():.3g} s"
         )
-    return log, LogFormat(columns=names, units=units, corrected=corrected), notes
+    log_format = LogFormat(columns=names, units=units, corrected=corrected)
+    return Recording(path.name, log, format=log_format, notes=tuple(notes), segments=segments)
 
 
 def _stated_units(columns: _Columns, options: ReadOptions, usual: Units) -> Units:
@@ -115,40 +125,10 @@ def _stated_units(columns: _Columns, options: ReadOptions, usual: Units) -> Unit
             )
         else:
             units[field] = stated.pop() if stated else getattr(usual, field)
-    for field in ("gyro_counts", "accel_counts"):
-        units[field] = getattr(options, field) or getattr(usual, field)
+    for field in ("gyro_counts", "accel_counts", "gyro_zero", "accel_zero"):
+        given = getattr(options, field)
+        units[field] = getattr(usual, field) if given is None else given
     return Units(**units)
-
-
-def _per_count(triad: str, counts: float | None, per: str) -> float:
-    if counts is None:
-        raise UndriftError(
-            f"the {triad} is in counts. Give --{triad}-counts, the datasheet's counts per {per}."
-        )
-    return 1 / counts
-
-
-def _to_si(t: Floats, values: Floats, units: Units, notes: list[str]) -> Units:
-    """Converts the values in place, and returns the units that they were in."""
-    gyro, accel = values[:, :3], values[:, 3:6]
-    if (accel_unit := units.accel_unit) is None:
-        accel_unit = physics.settle_accel_unit(accel)
-        notes.append(f"accelerometer read as {accel_unit}, judging by gravity")
-    if accel_unit != "m/s2":
-        in_g = 1 if accel_unit == "g" else _per_count("accel", units.accel_counts, "g")
-        accel *= in_g * STANDARD_GRAVITY
-    physics.check_accel(accel, accel_unit)
-
-    gain = physics.gyro_gain(t, gyro, accel)
-    if (gyro_unit := units.gyro_unit) is None:
-        gyro_unit = physics.settle_gyro_unit(gain)
-        notes.append(f"gyro read as {gyro_unit}, judging by how gravity turns")
-    if gyro_unit != "rad/s":
-        in_degrees = 1 if gyro_unit == "deg/s" else _per_count("gyro", units.gyro_counts, "°/s")
-        gyro *= np.radians(in_degrees)
-        gain = gain and np.radians(gain * in_degrees)
-    physics.check_gyro(gyro, gain, gyro_unit)
-    return units.but(gyro_unit=gyro_unit, accel_unit=accel_unit)
 
 
 def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | None:

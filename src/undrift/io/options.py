@@ -1,7 +1,7 @@
 """Reading options: what a log's file does not say itself."""
 
 import math
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, field_validator
 
@@ -21,6 +21,10 @@ class ReadOptions(Units):
     """m/s²."""
     latitude: float | None = Field(default=None, ge=-90, le=90)
     """Degrees. Gives gravity, unless that is given too."""
+    height: float | None = Field(default=None, ge=-500, le=10_000)
+    """Metres above the sea, for gravity by latitude."""
+    table_rates: tuple[Annotated[float, Field(ge=0.01, le=5000)], ...] | None = None
+    """°/s: the steady rates that a table was commanded to turn at."""
 
     @classmethod
     def of(cls, **values: Any) -> Self:
@@ -35,10 +39,10 @@ class ReadOptions(Units):
     def _any_case(cls, unit: Any) -> Any:
         return unit.strip().lower() if isinstance(unit, str) else unit
 
-    @field_validator("columns", mode="before")
+    @field_validator("columns", "table_rates", mode="before")
     @classmethod
-    def _split(cls, columns: Any) -> Any:
-        return columns.split(",") if isinstance(columns, str) else columns
+    def _split(cls, items: Any) -> Any:
+        return str(items).split(",") if isinstance(items, str | int | float) else items
 
     @field_validator("columns")
     @classmethod
@@ -48,11 +52,15 @@ class ReadOptions(Units):
         columns = tuple(role.strip().lower() for role in columns)
         roles = [role for role in columns if role != "_"]
         if len(set(roles)) < len(roles) or not {*GYRO, *ACCEL} <= set(roles) <= set(ROLES):
-            raise ValueError("must name each of gx,gy,gz,ax,ay,az once, and may add t, temp and _")
+            raise ValueError(
+                "must name each of gx,gy,gz,ax,ay,az once, and may add t, temp, label, _"
+            )
         return columns
 
     @property
     def local_gravity(self) -> float:
+        if self.height is not None and self.latitude is None:
+            raise UndriftError("--height gives gravity only together with --latitude")
         if self.latitude is not None and self.gravity is None:
-            return normal_gravity(math.radians(self.latitude))
+            return normal_gravity(math.radians(self.latitude), self.height or 0.0)
         return self.gravity or STANDARD_GRAVITY

@@ -60,11 +60,6 @@ def write_tum(path: Path, trajectory: Trajectory) -> None:
         poses.write_csv(temporary, separator=" ", include_header=False, float_precision=9)
 
 
-def write_encoder(path: Path, t: Floats, angle: Floats) -> None:
-    with atomic(path) as temporary:
-        pl.DataFrame({"t [s]": _seconds(0, t), "angle [rad]": angle}).write_csv(temporary)
-
-
 def claim_folder(folder: Path, owner: str) -> None:
     """Make an output folder. One that holds files must be from an earlier run of this command."""
     marker = folder / f".undrift-{owner}"
@@ -86,5 +81,10 @@ def write_recording(folder: Path, recording: Recording) -> None:
     if recording.reference is not None:
         write_tum(folder / "reference.tum", recording.reference)
         manifest += 'reference = "reference.tum"\n'
+    if (encoder := recording.encoder) is not None:
+        angles = pl.DataFrame({"t [s]": _seconds(0, encoder.t), "angle [rad]": encoder.angle})
+        with atomic(folder / "encoder.csv") as temporary:
+            angles.write_csv(temporary)
+        manifest += 'encoder = "encoder.csv"\n'
     with atomic(folder / "recording.toml") as temporary:
         temporary.write_text(manifest, encoding="utf-8")

@@ -9,15 +9,19 @@ from undrift.core.series import Grid, block_period
 from undrift.core.units import AccelUnit, GyroUnit
 
 FASTEST = 100.0  # rad/s: beyond the range of MEMS gyros
-_ENOUGH = 1_000_000  # samples to judge by
+ENOUGH = 1_000_000  # samples to judge by
 
 
-def _thinned(x: Floats) -> Floats:
-    return x[:: len(x) // _ENOUGH + 1]
+def thinned(x: Floats) -> Floats:
+    return x[:: len(x) // ENOUGH + 1]
 
 
 def _gravities(accel: Floats) -> float:
-    return float(np.median(np.linalg.norm(_thinned(accel), axis=1))) / STANDARD_GRAVITY
+    return float(np.median(np.linalg.norm(thinned(accel), axis=1))) / STANDARD_GRAVITY
+
+
+def _whole(x: Floats) -> bool:
+    return bool((thinned(x) % 1 == 0).all())
 
 
 def settle_accel_unit(accel: Floats) -> AccelUnit:
@@ -27,6 +31,8 @@ def settle_accel_unit(accel: Floats) -> AccelUnit:
         return "m/s2"
     if 0.8 < size * STANDARD_GRAVITY < 1.25:
         return "g"
+    if _whole(accel) and size * STANDARD_GRAVITY > 50:
+        return "counts"
     raise UndriftError(
         f"the accelerometer's unit is unknown: its usual norm of {size * STANDARD_GRAVITY:.3g} is "
         "gravity neither in m/s² nor in g. Give --accel-unit; gravity must not have been removed."
@@ -47,7 +53,7 @@ def gyro_gain(t: Floats, gyro: Floats, accel: Floats) -> float | None:
 
     None unless the log tilts enough, and gently enough, to show it.
     """
-    t, gyro, accel = t[:_ENOUGH], gyro[:_ENOUGH], accel[:_ENOUGH]
+    t, gyro, accel = t[:ENOUGH], gyro[:ENOUGH], accel[:ENOUGH]
     grid = Grid(t, block_period(float(np.median(np.diff(t)))))
     if len(grid) < 30:
         return None
@@ -64,7 +70,9 @@ def gyro_gain(t: Floats, gyro: Floats, accel: Floats) -> float | None:
     return float(np.sum(predicted**2) / agreement)
 
 
-def settle_gyro_unit(gain: float | None) -> GyroUnit:
+def settle_gyro_unit(gyro: Floats, gain: float | None, accel_in_counts: bool) -> GyroUnit:
+    if accel_in_counts and _whole(gyro):
+        return "counts"
     if gain is not None and 0.7 < gain < 1.4:
         return "rad/s"
     if gain is not None and 0.7 < np.radians(gain) < 1.4:
@@ -84,5 +92,5 @@ def check_gyro(gyro: Floats, gain: float | None, unit: str) -> None:
         raise UndriftError(
             f"read in {unit}, the gyro turns {gain:.3g} times as far as gravity does. {cure}."
         )
-    if (peak := np.quantile(np.abs(_thinned(gyro)), 0.999)) > FASTEST:
+    if (peak := np.quantile(np.abs(thinned(gyro)), 0.999)) > FASTEST:
         raise UndriftError(f"read in {unit}, the gyro reaches {np.degrees(peak):.0f} °/s. {cure}.")

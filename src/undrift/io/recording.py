@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,11 +11,14 @@ import numpy as np
 from pydantic import Field, field_validator
 from scipy.spatial.transform import Rotation
 
+from undrift.core.bench import Segment
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import Recording, Trajectory
 from undrift.core.progress import Progress, silent
 from undrift.core.units import LogFormat, Units
+from undrift.io.encoder import AngleUnit, read_encoder
 from undrift.io.imu import read_imu
+from undrift.io.labels import MOST_SEGMENTS
 from undrift.io.options import ReadOptions
 from undrift.io.reference import read_reference
 from undrift.io.toml import read_toml
@@ -32,6 +36,9 @@ class Manifest(ReadOptions):
     """Seconds to add to the reference's stamps, before the fine search."""
     reference_rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
     """The quaternion, wxyz, that takes the IMU's axes to the reference's body axes."""
+    encoder: str | None = Field(default=None, min_length=1, pattern=r"^[^\x00]*$")
+    encoder_unit: AngleUnit | None = None
+    segments: tuple[Segment, ...] = Field(default=(), max_length=MOST_SEGMENTS)
 
     @field_validator("reference_rotation")
     @classmethod
@@ -52,29 +59,58 @@ def read_recording(
     """Read a recording into SI.
 
     `known` formats, such as `Calibration.formats`, lend their units to a log with the same
-    columns. With `reference=False` the reference's file is not opened.
+    columns. With `reference=False` neither the reference's file nor the encoder's is opened.
     """
     path, options = Path(path), options or ReadOptions()
     folder, manifest, usual = _locate(path)
     with about(path):
         manifest = _merged(manifest, options)
+        gravity = manifest.local_gravity
     with about(folder / manifest.imu):
-        log, log_format, notes = read_imu(folder / manifest.imu, manifest, usual, known, progress)
-    trajectory = None
+        read = read_imu(folder / manifest.imu, manifest, usual, known, manifest.segments, progress)
+    trajectory, encoder, notes = None, None, read.notes
     if reference and manifest.reference is not None:
         with about(folder / manifest.reference):
             trajectory, more = read_reference(folder / manifest.reference)
-        trajectory, notes = _in_imu_terms(trajectory, manifest), notes + more
-    latitude = None if manifest.latitude is None else math.radians(manifest.latitude)
-    return Recording(
-        _name(path), log, trajectory, manifest.local_gravity, log_format, tuple(notes), latitude
+        trajectory, notes = _in_imu_terms(trajectory, manifest), (*notes, *more)
+    if reference and manifest.encoder is not None:
+        with about(folder / manifest.encoder):
+            encoder, more = read_encoder(folder / manifest.encoder, manifest.encoder_unit)
+        notes = (*notes, *more)
+    return replace(
+        read,
+        name=_name(path),
+        reference=trajectory,
+        gravity=gravity,
+        notes=notes,
+        latitude=None if manifest.latitude is None else math.radians(manifest.latitude),
+        encoder=encoder,
+        table_rates=tuple(map(math.radians, manifest.table_rates or ())),
     )
+
+
+def read_recordings(
+    paths: Sequence[str | os.PathLike[str]], options: ReadOptions | None = None
+) -> list[Recording]:
+    """Recordings of one sensor. The units that one of them shows serve the others too."""
+    read: dict[int, Recording] = {}
+
+    def add(k: int) -> None:
+        known = [r.format for r in read.values() if r.format]
+        read[k] = read_recording(paths[k], options, known=known)
+
+    for k in range(len(paths) * (len(paths) > 1)):
+        with suppress(UndriftError):
+            add(k)
+    for k in sorted(set(range(len(paths))) - set(read)):
+        add(k)
+    return [read[k] for k in range(len(paths))]
 
 
 def input_files(path: Path) -> list[Path]:
     """The files that make up a recording."""
     folder, manifest, _ = _locate(path)
-    names = ["recording.toml", manifest.imu, manifest.reference]
+    names = ["recording.toml", manifest.imu, manifest.reference, manifest.encoder]
     return [path, *(folder / name for name in names if name)]
 
 

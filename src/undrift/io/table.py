@@ -21,7 +21,6 @@ from undrift.io.cells import MINUS, Cells
 LARGEST_FILE = 4 << 30
 MOST_COLUMNS = 500
 _HEAD = 1 << 18  # bytes within which the data must begin
-_FEWEST_NUMBERS = 6
 _CHUNK = 16 << 20
 _NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
 
@@ -97,7 +96,8 @@ def _check_size(size: int) -> None:
         raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB. Split the log.")
 
 
-def open_table(path: Path) -> Table:
+def open_table(path: Path, fewest: int = 6) -> Table:
+    """The data begins at the first row with the `fewest` numbers."""
     _check_size(path.stat().st_size)
     with _opened(path) as file:
         head = file.read(_HEAD).decode("utf-8-sig", errors="replace")
@@ -107,7 +107,7 @@ def open_table(path: Path) -> Table:
         raise UndriftError("the file is empty")
     if "\0" in "".join(lines[:10]):
         raise UndriftError("not UTF-8 text: a binary or UTF-16 file. Export it as CSV.")
-    separator, start, width = _layout(lines)
+    separator, start, width = _layout(lines, fewest)
     header, start = _header(lines[:start], separator, width)
     return Table(path, header, width, separator, line_end, start)
 
@@ -123,19 +123,19 @@ def _numbers_in(fields: list[str]) -> int:
     return sum(_NUMBER.fullmatch(field) is not None for field in fields)
 
 
-def _layout(lines: list[str]) -> tuple[str, int, int]:
+def _layout(lines: list[str], fewest: int) -> tuple[str, int, int]:
     """The separator, the first line of numbers, and the usual number of fields."""
     widths = {
         separator: {
             n: len(fields)
             for n, line in enumerate(lines)
-            if _numbers_in(fields := _fields(line, separator)) >= _FEWEST_NUMBERS
+            if _numbers_in(fields := _fields(line, separator)) >= fewest
         }
         for separator in "\t;|, "
     }
     if not (most := max(map(len, widths.values()))):
         raise UndriftError(
-            f"no rows of {_FEWEST_NUMBERS} or more plain numbers in its first 1,000 lines. undrift "
+            f"no rows of {fewest} or more plain numbers in its first 1,000 lines. undrift "
             "reads UTF-8 text separated by commas, semicolons, tabs, bars or spaces."
         )
     # Decimal commas and padding can pass for separators, so earlier ones have the preference.

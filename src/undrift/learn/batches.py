@@ -30,11 +30,13 @@ class Batch:
     weight: Floats
 
 
-def next_batch(data: Dataset, cursors: Ints, rng: np.random.Generator) -> Batch:
+def next_batch(
+    data: Dataset, cursors: Ints, rng: np.random.Generator, pretraining: bool = False
+) -> Batch:
     """Advances `cursors`, the next block of each stream; -1 for a stream that must restart."""
     fresh = (cursors < 0) | (rng.random(len(cursors)) < RESTART)
     # Restart where there is evidence, up to a batch's length before it or at power-up.
-    target = rng.choice(data.first, len(cursors))
+    target = rng.choice(data.in_phase(data.first, pretraining), len(cursors))
     begin = data.starts[np.searchsorted(data.starts, target, "right") - 1]
     cursors[fresh] = np.maximum(begin, target - rng.integers(1, LENGTH, len(cursors)))[fresh]
     end = data.starts[np.searchsorted(data.starts, cursors, "right")]

@@ -7,12 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
+from undrift.calibrate.choice import LAGS
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.least_squares import robust_spread
-from undrift.calibrate.residuals import Group, Residuals
+from undrift.calibrate.residuals import FIXTURE, Group, Residuals
 from undrift.calibrate.solver import Solution
-from undrift.calibrate.thermal import LAGS
 from undrift.core.arrays import TRIADS, Floats, Ints
+from undrift.core.calibration import WINDOW
 from undrift.core.network import VIBRATION, Inputs, Signals
 from undrift.core.sensor import SensorModel
 
@@ -44,9 +45,19 @@ class Dataset:
     last: Ints
     weight: Floats
     """(residuals, 2) in the gyro's loss and in the accelerometer's."""
+    targets: Floats
+    """(blocks, 6) the error over the window that each block ends, where it is known; else NaN."""
+    pretraining: int
+    """The blocks before this one are for pre-training."""
+
+    def in_phase(self, blocks: Ints, pretraining: bool) -> Ints:
+        """Those of these blocks that are for pre-training, or else for fine-tuning."""
+        chosen = blocks[(blocks < self.pretraining) == pretraining]
+        return chosen if len(chosen) else blocks
 
 
-def build_dataset(surveys: list[Survey], solution: Solution) -> Dataset:
+def build_dataset(surveys: list[Survey], solution: Solution, pretraining: int = 0) -> Dataset:
+    """The first `pretraining` surveys are for that."""
     starts = np.cumsum([0, *(len(s.grid) for s in surveys)])
     inputs, x = _inputs(surveys, solution.model)
     labels = [
@@ -60,22 +71,28 @@ def build_dataset(surveys: list[Survey], solution: Solution) -> Dataset:
     )
     operator = sparse.vstack([r.operator for r in labels], format="csr")
     operator = operator @ sparse.diags_array(np.tile(size, len(x)))
-    own = [_unit(r.nuisance) * size[TRIADS[r.triad]].mean() for r in labels]
+    own = [_unit(r.nuisance, sigma[r.group].min()) * size[TRIADS[r.triad]].mean() for r in labels]
     nuisance = sparse.hstack([operator @ _turn_on(starts), sparse.block_diag(own)], format="csr")
 
     # Rests weigh as much as motion, however brief: the rest stage carries whatever the network
     # gets wrong at rest through all the motion that follows.
     seconds: Counter[str] = Counter()
     for r in labels:
-        seconds[r.kind] += round(r.span * len(r.values))
+        seconds[r.kind] += round((r.span or 1) * len(r.values))
     weight = [
-        np.tile([(r.triad == t) * r.span / seconds[r.kind] for t in TRIADS], (r.values.size, 1))
+        np.tile(
+            [(r.triad == t) * (r.span or 1) / seconds[r.kind] for t in TRIADS], (r.values.size, 1)
+        )
         for r in labels
     ]
     scale = np.concatenate([np.tile(sigma[r.group], len(r.values)) for r in labels])
     whiten = sparse.diags_array(1 / scale)
     first = np.repeat(np.concatenate([r.first for r in labels]), 3)
     order = np.argsort(first, kind="stable")
+    targets, shortest = np.full((len(x), 6), np.nan), WINDOW * surveys[0].grid.period
+    for r in labels:
+        if r.span == shortest:
+            targets[r.last, TRIADS[r.triad]] = r.values
     return Dataset(
         inputs=inputs,
         bound=BOUND * size,
@@ -87,6 +104,8 @@ def build_dataset(surveys: list[Survey], solution: Solution) -> Dataset:
         first=first[order],
         last=np.repeat(np.concatenate([r.last for r in labels]), 3)[order],
         weight=np.concatenate(weight)[order],
+        targets=targets,
+        pretraining=int(starts[pretraining]),
     )
 
 
@@ -121,7 +140,9 @@ def _labels(s: Survey, model: SensorModel, turn_on: Floats) -> list[Residuals]:
     log = s.recording.imu
     labels = []
     for r in s.best_residuals(model.correct(log.with_samples(log.samples - turn_on)), SPANS):
-        if r.nuisance.shape[1]:
+        if r.kind in FIXTURE:
+            continue
+        if r.nuisance.nnz:
             z = lsqr(r.nuisance, r.values.ravel(), damp=float(r.values.std()))[0]
             r = replace(r, values=r.values - (r.nuisance @ z).reshape(-1, 3))
         labels.append(r)
@@ -129,9 +150,8 @@ def _labels(s: Survey, model: SensorModel, turn_on: Floats) -> list[Residuals]:
 
 
 def _placed(r: Residuals, start: int, blocks: int) -> sparse.csr_array:
-    """The operator on one triad of one recording, as one on all six outputs of all blocks."""
-    block, axis = np.divmod(r.operator.indices.astype(np.int64), 3)
-    columns = 6 * (start + block) + TRIADS[r.triad].start + axis
+    """The operator on one recording, as one on all of them."""
+    columns = r.operator.indices.astype(np.int64) + 6 * start
     return sparse.csr_array(
         (r.operator.data, columns, r.operator.indptr), (r.values.size, 6 * blocks)
     )
@@ -146,8 +166,12 @@ def _sigmas(labels: list[Residuals]) -> dict[Group, Floats]:
     return {g: np.maximum(s, max(s.max() / 3, _LEAST_ERROR[g.triad])) for g, s in spreads.items()}
 
 
-def _unit(nuisance: sparse.csr_array) -> sparse.csr_array:
-    return sparse.csr_array(nuisance / max(np.abs(nuisance.data).max(initial=0), 1e-12))
+def _unit(nuisance: sparse.csr_array, noise: float) -> sparse.csr_array:
+    """Training gives nuisances no prior, so those that their prior holds within the noise go."""
+    size = np.abs(nuisance.data).max(initial=0)
+    if size <= noise:
+        return nuisance[:, :0]
+    return sparse.csr_array(nuisance[:, abs(nuisance).max(axis=0).toarray() > noise / 3] / size)
 
 
 def _turn_on(starts: Ints) -> sparse.csr_array:

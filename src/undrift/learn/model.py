@@ -1,13 +1,13 @@
 """The residual LSTM in PyTorch, and its conversion to plain arrays."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from undrift.core.arrays import Floats
 from undrift.core.network import Inputs, Layer, Network
+
+Weights = dict[str, Tensor]
 
 
 class ResidualLstm(nn.Module):
@@ -34,7 +34,7 @@ class ResidualLstm(nn.Module):
         return torch.tanh(self.head(h)), torch.stack(after)
 
 
-def to_network(weights: Mapping[str, Tensor], inputs: Inputs, bound: Floats) -> Network:
+def to_network(weights: Weights, inputs: Inputs, bound: Floats) -> Network:
     """From a `ResidualLstm`'s state dict. Seven decimals hold all that float32 has learned."""
 
     def array(*names: str) -> Floats:

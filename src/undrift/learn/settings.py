@@ -1,17 +1,21 @@
 """How the network is sized and trained."""
 
+from typing import Literal, Self
+
 from pydantic import Field
 
 from undrift.core.arrays import Checked
+from undrift.core.errors import UndriftError
 
 
 class Training(Checked):
     """The defaults serve every sensor."""
 
+    recipe: Literal["default", "published"] = "default"
     hidden: int = Field(default=32, ge=1, le=512)
     layers: int = Field(default=1, ge=1, le=4)
     steps: int = Field(default=800, ge=1)
-    """The most optimiser steps; validation chooses where to stop."""
+    """The most optimiser steps, or epochs of the published recipe. Validation chooses the stop."""
     checks: int = Field(default=16, ge=1)
     """How many times along the way the network is validated, and progress saved."""
     learning_rate: float = Field(default=3e-3, gt=0)
@@ -20,6 +24,16 @@ class Training(Checked):
     """The price of using an input at all. Idle inputs only help to memorise recordings."""
     streams: int = Field(default=16, ge=1)
     """Places in the recordings that are trained on side by side."""
+    folds: int = Field(default=6, ge=1)
+    """The most folds that the network is validated on."""
+
+    @classmethod
+    def preset(cls, name: str) -> Self:
+        if name not in ("default", "published"):
+            raise UndriftError(f"no preset {name!r}. Give --preset default or published.")
+        if name == "default":
+            return cls()
+        return cls(recipe="published", hidden=64, layers=2, steps=120, learning_rate=5e-4, folds=1)
 
     @property
     def stops(self) -> list[int]:

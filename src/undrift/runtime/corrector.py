@@ -12,7 +12,7 @@ from undrift.core.calibration import STAGES, Calibration
 from undrift.core.errors import UndriftError
 from undrift.core.network import TEMPERATURE, Signals
 from undrift.core.sensor import require_temperature
-from undrift.core.series import Blocks, Lags, transform
+from undrift.core.series import Blocks, Lags
 from undrift.runtime.level import LevelTracker
 from undrift.runtime.network import NetworkRunner
 from undrift.runtime.rest import RestTracker
@@ -50,11 +50,10 @@ class Corrector:
                 f"not {','.join(stages)!r}"
             )
         self._model = model = calibration.model
-        self._inverse = model.inverse
         self._thermal_lags = Lags(model.thermal.lags) if model.thermal else None
-        self._rest = (
-            RestTracker(calibration.rest, calibration.block_s) if "rest" in stages else None
-        )
+        # The rest stage would take the Earth's rate for bias.
+        resting = "rest" in stages and not calibration.sees_earth
+        self._rest = RestTracker(calibration.rest, calibration.block_s) if resting else None
         levelling = self._rest and calibration.rest.levelling
         self._level = LevelTracker(calibration.rest) if levelling else None
 
@@ -93,9 +92,7 @@ class Corrector:
         t, samples, temp = self._checked(t, gyro, accel, temp)
         if not len(t):
             return samples, np.zeros(0, dtype=np.int64)
-        corrected = transform(
-            self._inverse, samples - self._model.offset(t, temp, self._thermal_lags)
-        )
+        corrected = self._model.corrected(t, samples, temp, self._thermal_lags)
 
         watched = self._signals(t, corrected, temp) if self._signals else corrected
         means, starts, closed = self._blocks(t, watched)

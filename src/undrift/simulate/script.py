@@ -21,7 +21,7 @@ class _Leg:
     """Seconds to reach full rate, and to stop."""
     turn: Floats
     """A rotation vector in the world."""
-    on_table: bool = False
+    table_turn: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Script:
 
     def table_angle(self, t: Floats) -> Floats:
         """Radians, unwrapped."""
-        turns = np.array([leg.turn[2] * leg.on_table for leg in self.legs])
+        turns = np.array([leg.table_turn for leg in self.legs])
         k, done, _, _ = self._progress(t)
         return (np.cumsum(turns) - turns)[k] + done * turns[k]
 
@@ -101,16 +101,19 @@ def poses(motion: Poses, rng: np.random.Generator) -> Script:
 
 def table(motion: Table, rng: np.random.Generator) -> Script:
     legs, attitude, angle = [], Rotation.identity(), 0.0
+    axis = _UP
     for step in motion.steps * motion.repeat:
         if step.up is not None:
             fixture = Rotation.from_rotvec(rng.normal(0, abs(motion.mounting), 3)) * _facing(
                 step.up
             )
-            legs.append(_move(attitude, Rotation.from_rotvec(angle * _UP) * fixture))
+            tilt = Rotation.from_rotvec([step.tilt, 0, 0])
+            axis = tilt.apply(_UP)
+            legs.append(_move(attitude, tilt * Rotation.from_rotvec(angle * _UP) * fixture))
         elif step.turn:
             steady = abs(step.turn) / step.rate
             ramp = min(_SPIN_UP, steady)
-            legs.append(_Leg(steady + ramp, ramp, step.turn * _UP, on_table=True))
+            legs.append(_Leg(steady + ramp, ramp, step.turn * axis, step.turn))
             angle += step.turn
         else:
             legs.append(_rest(step.rest or 0))

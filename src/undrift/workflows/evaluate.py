@@ -40,7 +40,7 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
     log = recording.imu
     s = survey(recording, max(calibration.block_s, block_period(log.step)))
     # The shortest span that the evidence allows: a slow reference has none of one window.
-    windows = next((n for n in SPANS if s.residuals(log, [n])), None)
+    windows = next((n for n in SPANS if any(r.span for r in s.errors(log, [n]))), None)
     if windows is None:
         raise UndriftError(f"{recording.name}: too little data: no rest, and too few poses")
     stages = {"raw": _score_stage(s, log, windows)}
@@ -60,10 +60,18 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
 
 
 def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
-    found = s.residuals(log, [windows])
-    # A reference covers the rests too, and knows more about them.
-    found = [r for r in found if r.kind == "reference"] or found
-    score = StageScore.model_validate({r.triad: _residual(s, r) for r in found})
+    found = [r for r in s.errors(log, [windows]) if r.span]
+    # A reference covers the rests too, and knows more about them. So does a table, on its own.
+    found = [r for r in found if r.kind == "reference"] or [
+        r.within(~s.on_table) if r.kind == "rest" else r for r in found
+    ]
+    gravity, closures = s.gravity_errors(log), s.closures(log)
+    score = StageScore(
+        gravity_mps2=rms(gravity) if len(gravity) else None,
+        closure_deg=float(np.degrees(rms(closures))) if len(closures) else None,
+        gyro=_residual(s, [r for r in found if r.triad == "gyro"]),
+        accel=_residual(s, [r for r in found if r.triad == "accel"]),
+    )
     if (reference := s.recording.reference) is None:
         return score
     t, error = attitude_error(log, reference)
@@ -79,6 +87,8 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
     return score.but(**update)
 
 
-def _residual(s: Survey, r: Residuals) -> Residual:
-    t = s.grid.edges[r.first] - s.grid.edges[0]
-    return Residual(mean=r.values.mean(axis=0), spread=r.values.std(axis=0), t=t, values=r.values)
+def _residual(s: Survey, found: list[Residuals]) -> Residual:
+    first = np.concatenate([r.first for r in found])
+    values = np.concatenate([r.values for r in found])[np.argsort(first)]
+    t = s.grid.edges[np.sort(first)] - s.grid.edges[0]
+    return Residual(mean=values.mean(axis=0), spread=values.std(axis=0), t=t, values=values)

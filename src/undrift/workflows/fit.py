@@ -1,19 +1,23 @@
 """From recordings to a calibration."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from undrift.analyze import fingerprint
+from undrift.analyze.metrics import rms
+from undrift.analyze.rests import distinct
 from undrift.calibrate.advice import advise
 from undrift.calibrate.evidence import Survey, survey
-from undrift.core.arrays import TRIADS
+from undrift.calibrate.rest_evidence import rest_means
+from undrift.calibrate.solver import Solution
+from undrift.core.arrays import TRIADS, Floats
 from undrift.core.calibration import STAGES, Calibration, Score, Source, Validation
 from undrift.core.errors import UndriftError
-from undrift.core.logs import Recording
+from undrift.core.logs import ImuLog, Recording
 from undrift.core.progress import Progress, silent
 from undrift.core.series import block_period
 from undrift.learn.settings import Training
@@ -28,6 +32,7 @@ STEADY = 10.0  # °C: over a wider span, what the thermal model misses would pas
 def fit(
     recordings: Sequence[Recording],
     *,
+    pretrain: Sequence[Recording] = (),
     network: bool = True,
     levelling: bool = True,
     seed: int = 0,
@@ -39,37 +44,43 @@ def fit(
     """Learn one IMU's errors from recordings of it, each a power-up of its own.
 
     The `network` and `levelling` are each kept only if they win on data that is left out.
+    Recordings to `pretrain` on join the classical fit, and the network learns from them first;
+    they are never left out.
     With a `checkpoint` path, an interrupted call resumes when it is repeated, with the same
     result. The file is removed at the end.
     """
     if seed < 0:
         raise UndriftError("the seed must not be negative")
+    if not recordings:
+        raise UndriftError("too little data: no recordings")
+    recordings, n = [*pretrain, *recordings], len(pretrain)
     _check_together(recordings)
     fit_network = None
     if network:
         from undrift.workflows.residual_network import NetworkFit  # torch is slow to import
 
         path = None if checkpoint is None else Path(checkpoint)
-        fit_network = NetworkFit(training or Training(), seed, device, path, progress)
+        fit_network = NetworkFit(training or Training(), seed, device, n, path, progress)
 
     period = block_period(max(r.imu.step for r in recordings))
     surveys = []
-    for n, recording in enumerate(recordings):
-        progress("Classical fit", n, len(recordings) + 1)
+    for k, recording in enumerate(recordings):
+        progress("Classical fit", k, len(recordings) + 1)
         surveys.append(survey(recording, period))
     solution, calibration = first_stages(surveys)
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
-    folds = make_folds(surveys, progress)
-    if levelling:
+    folds = make_folds(surveys[n:], surveys[:n], solution, progress)
+    # On a bench it would only be judged by the gravity that it feeds on.
+    if levelling and any(r.reference for r in recordings):
         calibration, folds = try_levelling(calibration, folds)
-    validation, trained = _validate(folds, len(surveys)), None
+    validation, trained = _validate(folds, len(surveys) - n), None
     if fit_network and validation and len(folds) > 1:
         outcome = fit_network(surveys, solution, folds)
         scores = {
-            triad: validation.scores[triad].but(network=error, network_kept=kept)
-            for triad, error, kept in zip(
-                TRIADS, outcome.scores, outcome.kept.tolist(), strict=True
+            triad: score.but(network=share * score.rest, network_kept=kept)
+            for (triad, score), share, kept in zip(
+                validation.scores.items(), outcome.shares, outcome.kept.tolist(), strict=True
             )
         }
         curves = dict(zip(TRIADS, outcome.curves, strict=True))
@@ -78,7 +89,7 @@ def fit(
     calibration = calibration.but(
         advice=advise(surveys, solution, len(folds) > 1),
         validation=validation,
-        sources=tuple(map(_source, surveys)),
+        sources=tuple(_source(s, solution, k) for k, s in enumerate(surveys)),
         seed=seed,
         network=trained,
     )
@@ -105,13 +116,19 @@ def _with_measured_noise(
 
 
 def _check_together(recordings: Sequence[Recording]) -> None:
-    if not recordings:
-        raise UndriftError("too little data: no recordings")
     without = [r.name for r in recordings if r.imu.temp is None]
     if 0 < len(without) < len(recordings):
         raise UndriftError(
             f"{without[0]} has no temperature, and other recordings have. Leave it out, or skip "
             "their temperature with --columns."
+        )
+    sizes = {r.name: r.format.units.but(time_unit=None) for r in recordings if r.format}
+    sizes = {name: u for name, u in sizes.items() if "counts" in (u.gyro_unit, u.accel_unit)}
+    guessed = any("taken as nominally" in note for r in recordings for note in r.notes)
+    if guessed and len(set(sizes.values())) > 1:
+        raise UndriftError(
+            f"the counts of {', '.join(sizes)} were given different sizes. Read them together, "
+            "or give --gyro-counts and --accel-counts."
         )
     sketches = [fingerprint.sketch(r.imu) for r in recordings]
     for recording in recordings:
@@ -137,11 +154,27 @@ def _validate(folds: list[Fold], recordings: int) -> Validation | None:
             triad: Score(raw=raw[k], classical=classical[k], rest=rest[k])
             for k, triad in enumerate(TRIADS)
         },
+        gravity=_before_and_after(folds, Survey.gravity_errors),
+        closure=_before_and_after(folds, Survey.closures),
     )
 
 
-def _source(s: Survey) -> Source:
-    recording = s.recording
+def _before_and_after(
+    folds: list[Fold], errors: Callable[[Survey, ImuLog], Floats]
+) -> tuple[float, float] | None:
+    """The RMS of some held-out errors, raw and after the classical stage, if there are several."""
+    held_out = [(s, s.recording.imu, fold.solution.model) for fold in folds for s in fold.held_out]
+    raw = np.concatenate([errors(s, log) for s, log, _ in held_out])
+    if len(raw) < 3:
+        return None
+    after = np.concatenate([errors(s, model.correct(log)) for s, log, model in held_out])
+    return rms(raw), rms(after)
+
+
+def _source(s: Survey, solution: Solution, k: int) -> Source:
+    recording, log = s.recording, s.recording.imu
+    corrected = solution.model.correct(log.with_samples(log.samples - solution.turn_on[k]))
+    poses = distinct(rest_means(s.grid.mean(corrected.accel), s.rests), np.radians(3))
     return Source(
         name=recording.name,
         sha256=fingerprint.sha256(recording.imu),
@@ -149,6 +182,10 @@ def _source(s: Survey) -> Source:
         duration_s=recording.imu.duration,
         rest_s=s.rest_s,
         reference_s=s.reference_s,
+        table_s=s.table_s,
+        turns=s.turns,
+        poses=tuple(np.round(poses, 3)),
+        mountings=tuple(s.mountings(corrected)),
         format=recording.format,
         notes=recording.notes,
     )

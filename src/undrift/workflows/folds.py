@@ -32,20 +32,20 @@ class Fold:
     calibration: Calibration
 
     def errors(self, stages: tuple[str, ...] = STAGES, network: Network | None = None) -> Floats:
-        """(2, triads, spans) the sums of squared held-out residuals, and their counts.
+        """(2, triads, spans and events) the sums of squared held-out residuals, and their counts.
 
         The chain runs as it would in use, knowing nothing of the recording's turn-on bias.
         """
         calibration = self.calibration.but(network=network)
-        totals = np.zeros((2, len(TRIADS), len(SPANS)))
+        totals = np.zeros((2, len(TRIADS), 1 + len(SPANS)))
         for s in self.held_out:
             log = s.recording.imu
             if stages:
                 log = log.with_samples(
                     Corrector(calibration, stages).run(log.t, log.gyro, log.accel, log.temp)[0]
                 )
-            for r in s.residuals(log):
-                span = SPANS.index(round(r.span / WINDOW / s.grid.period))
+            for r in s.errors(log):
+                span = (*SPANS, 0).index(round(r.span / WINDOW / s.grid.period))
                 totals[:, list(TRIADS).index(r.triad), span] += np.sum(r.values**2), r.values.size
         return totals
 
@@ -71,40 +71,48 @@ def try_levelling(calibration: Calibration, folds: list[Fold]) -> tuple[Calibrat
     return calibration, folds
 
 
-def first_stages(surveys: list[Survey]) -> tuple[Solution, Calibration]:
-    solution = solve(surveys)
+def first_stages(
+    surveys: list[Survey], near: Solution | None = None
+) -> tuple[Solution, Calibration]:
+    solution = solve(surveys, near)
     return solution, Calibration(
         model=solution.model,
         block_s=surveys[0].grid.period,
         rest=measure_rest_model(surveys, solution),
+        sees_earth=solution.sees_earth,
         estimates=solution.estimates,
     )
 
 
-def make_folds(surveys: list[Survey], progress: Progress) -> list[Fold]:
-    """Those splits in which both sides have enough evidence."""
+def make_folds(
+    surveys: list[Survey], always: list[Survey], near: Solution, progress: Progress
+) -> list[Fold]:
+    """Those splits in which both sides have enough evidence. `always` is never held out."""
     splits = _split_blocks(surveys[0]) if len(surveys) == 1 else _split_recordings(surveys)
     folds = []
     for n, (training, held_out) in enumerate(splits):
         progress("Leaving data out", n, len(splits))
         with suppress(UndriftError):
-            fold = Fold(training, held_out, *first_stages(training))
+            fold = Fold(always + training, held_out, *first_stages(always + training, near))
             if fold.errors(())[1].any():
                 folds.append(fold)
     progress("Leaving data out", len(splits), len(splits))
     return folds
 
 
+def _folds(surveys: list[Survey]) -> int:
+    return FOLDS * (1 + (sum(len(s.grid) for s in surveys) < SCARCE))
+
+
 def _split_recordings(surveys: list[Survey]) -> list[tuple[list[Survey], list[Survey]]]:
-    scarce = sum(len(s.grid) for s in surveys) < SCARCE
-    n = min(FOLDS * (1 + scarce), len(surveys))
+    n = min(_folds(surveys), len(surveys))
     return [([s for s in surveys if s not in surveys[k::n]], surveys[k::n]) for k in range(n)]
 
 
 def _split_blocks(survey: Survey) -> list[tuple[list[Survey], list[Survey]]]:
     place = np.cumsum(survey.covered) / survey.covered.sum()
-    splits = []
-    for k in range(FOLDS):
-        distance = np.abs(place - (k + 0.5) / FOLDS) - 0.5 / FOLDS
+    splits, n = [], _folds([survey])
+    for k in range(n):
+        distance = np.abs(place - (k + 0.5) / n) - 0.5 / n
         splits.append(([survey.only(distance > GUARD)], [survey.only(distance <= 0)]))
     return splits

@@ -28,7 +28,7 @@ def dead_reckon(
     The Earth is WGS-84 by default where the latitude is known and no fit has removed its rate.
     """
     reference = align(recording).reference if from_reference else None
-    fitted = bool(calibration and calibration.sources)
+    fitted = bool(calibration and calibration.sources and not calibration.sees_earth)
     if wgs84 is None:
         wgs84 = recording.latitude is not None and not fitted
     log = recording.imu

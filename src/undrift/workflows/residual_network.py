@@ -26,8 +26,8 @@ in no fold. The margin covers the luck in choosing the best of several stopping 
 class Outcome:
     network: Network | None
     kept: Mask
-    scores: Floats
-    """(triads,) held out, at the chosen stop."""
+    shares: Floats
+    """(triads,) the held-out error at the chosen stop, over that with no network."""
     curves: list[Curve]
     steps: int
 
@@ -38,15 +38,18 @@ class NetworkFit:
         settings: Training,
         seed: int,
         device: str,
+        pretraining: int,
         checkpoint: Path | None,
         progress: Progress,
     ) -> None:
         self._settings, self._seed, self._progress = settings, seed, progress
+        self._pretraining = pretraining
         self._device = find_device(device)
         self._checkpoint = Checkpoint(checkpoint)
 
     def __call__(self, surveys: list[Survey], solution: Solution, folds: list[Fold]) -> Outcome:
         stops, steps = self._settings.stops, self._settings.steps
+        folds = folds[-self._settings.folds :]
         task = "Validating the network"
         before, after, losses = [], [], []
         for n, fold in enumerate(folds):
@@ -76,7 +79,7 @@ class NetworkFit:
             Curve(steps=tuple(stops), training=tuple(loss), held_out=tuple(held_out))
             for loss, held_out in zip(np.mean(losses, axis=0).T, share.T, strict=True)
         ]
-        return Outcome(network, wins[best], share[best] * baseline, curves, stops[best])
+        return Outcome(network, wins[best], share[best], curves, stops[best])
 
     def _train(
         self,
@@ -88,7 +91,7 @@ class NetworkFit:
         total: int,
     ) -> list[Snapshot]:
         return train(
-            build_dataset(surveys, solution),
+            build_dataset(surveys, solution, self._pretraining),
             self._settings,
             until,
             self._seed,

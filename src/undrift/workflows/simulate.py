@@ -9,6 +9,7 @@ import numpy as np
 from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT
 from undrift.core import scenario as spec
 from undrift.core.arrays import Floats
+from undrift.core.bench import Encoder
 from undrift.core.calibration import Calibration, RestModel
 from undrift.core.earth import STANDARD_GRAVITY, Earth, normal_gravity
 from undrift.core.errors import UndriftError, about
@@ -38,7 +39,7 @@ class Simulation:
     recording: Recording
     """With the true trajectory as its reference."""
     calibration: Calibration
-    """The errors that a calibration can hold, exactly."""
+    """The linear errors, the thermal bias and the noise, exactly."""
     truth: Truth
 
 
@@ -56,7 +57,12 @@ def simulate_scenario(
         sensor = replace(sensor, model=_at_room_temperature(sensor))
     earth = truth.earth
     recording = Recording(
-        "simulated", log, truth.trajectory, earth.gravity, latitude=earth.latitude
+        "simulated",
+        log,
+        truth.trajectory,
+        earth.gravity,
+        latitude=earth.latitude,
+        encoder=None if truth.encoder is None else Encoder(truth.log.t, truth.encoder),
     )
     return Simulation(recording, _true_calibration(sensor, 1 / scenario.rate), truth)
 
@@ -122,7 +128,7 @@ def _mover(
 def _at_room_temperature(sensor: Sensor) -> SensorModel:
     """The model for a log that has no temperature."""
     model = sensor.model
-    bias = model.offset(np.zeros(1), np.array([ROOM]))[0]
+    bias = model.at_temperature(np.zeros(1), np.array([ROOM]))[0][0]
     return model.but(thermal=None, gyro_bias=bias[:3], accel_bias=bias[3:])
 
 

@@ -1,0 +1,79 @@
+"""Which optional terms a fit may use, and which of them held-out data supports."""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+
+from undrift.calibrate.evidence import Survey
+from undrift.calibrate.parameters import BENDS, Layout
+from undrift.core.arrays import TRIADS, Floats
+from undrift.core.sensor import DEGREE, Nonlinearity, Thermal
+
+LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
+"""Seconds: the time constants on offer."""
+
+KNOT_SPACING = 10.0  # °C
+MOST_KNOTS = 11
+
+PARTS = 8
+"""Each recording is cut into this many stretches, which are held out in turn."""
+
+LEAST_GAIN = 4.0
+"""In held-out chi-square: what a richer model must gain, besides its standard errors."""
+
+USUAL = {
+    f"{t} {option}" for t in TRIADS for option in ("polynomial", *(f"lag {s:g}" for s in LAGS))
+}
+"""The options that the first, rough fit has."""
+
+
+def layout_for(surveys: list[Survey]) -> Layout:
+    """Every term on offer, over the temperatures and readings at which there is evidence."""
+    seen = [(s.recording.imu, (s.usable & s.covered)[s.grid.index]) for s in surveys]
+    reach = np.max([np.abs(log.samples[k]).max(axis=0, initial=0.1) for log, k in seen], axis=0)
+    nonlinearity = Nonlinearity(reach=reach, coefficients=np.zeros((6, len(BENDS))))
+    temps = [log.temp[k] for log, k in seen if log.temp is not None and k.any()]
+    if len(temps) < len(seen):
+        return Layout(None, nonlinearity)
+    low, high = min(map(np.min, temps)), max(map(np.max, temps))
+    pieces = min(round((high - low) / KNOT_SPACING), MOST_KNOTS + 1)
+    knots = np.linspace(low, high, pieces + 1)[1:-1]
+    thermal = Thermal(
+        low=low,
+        high=high,
+        reference=(low + high) / 2,
+        lags=np.array(LAGS),
+        knots=knots,
+        coefficients=np.zeros((6, DEGREE + len(LAGS) + len(knots))),
+    )
+    return Layout(thermal, nonlinearity)
+
+
+def choose(layout: Layout, costs: Callable[[set[str]], Floats]) -> set[str]:
+    """The options to keep, given each part's held-out cost with any set of them.
+
+    One question is settled at a time. Its first answer is the simplest, and stays unless another
+    beats it by some standard errors of their difference over the parts.
+    """
+    lags = [[f"lag {s:g}" for s in lags] for n in range(3) for lags in combinations(LAGS, n)]
+    scales = [
+        [],
+        ["scale slope"],
+        *(["scale slope", f"scale {f}"] for f in ("polynomial", "table")),
+    ]
+    bends = [list(chosen) for n in range(4) for chosen in combinations(BENDS, n)]
+    questions = [(lags, 0), (scales, 1), ([["polynomial"], ["table"]], 1)] * bool(layout.thermal)
+
+    # What is not yet settled stays in, so that no term is chosen to stand in for another.
+    chosen = USUAL | {f"{t} {option}" for t in TRIADS for option in ("scale slope", *BENDS)}
+    for answers, errors in [*questions, (bends, 2)]:
+        for triad in TRIADS:
+            sets = [{f"{triad} {option}" for option in answer} for answer in answers]
+            sets = [chosen.difference(*sets) | options for options in sets]
+            chosen, least = sets[0], costs(sets[0])
+            for options in sets[1:]:
+                gain = least - (cost := costs(options))
+                if gain.sum() > LEAST_GAIN + errors * gain.std(ddof=1) * np.sqrt(len(gain)):
+                    chosen, least = options, cost
+    return chosen

@@ -1,0 +1,48 @@
+"""Read a table's encoder: a column of times and a column of angles."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Mask
+from undrift.core.bench import Encoder
+from undrift.core.errors import UndriftError
+from undrift.io.cells import Cells
+from undrift.io.clock import NANOSECONDS
+from undrift.io.columns import read_series
+from undrift.io.headers import parse_name, plain
+from undrift.io.table import open_table
+
+AngleUnit = Literal["deg", "rad"]
+
+
+def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]]:
+    """With two columns and no telling names, time comes first."""
+    table = open_table(path, fewest=2)
+    header = table.header or ("",) * table.width
+    time = next((k for k, name in enumerate(header) if parse_name(name).role == "t"), 0)
+    angles = [k for k in range(table.width) if k != time]
+    if len(angles) > 1:
+        angles = [k for k in angles if re.match("angle|position|encoder", plain(header[k]))]
+    if len(angles) != 1:
+        raise UndriftError("it must have a column of times, and one column named angle")
+    stated = re.search("(deg|rad)(rees|ians)?$", plain(header[angles[0]]))
+    if len(units := {unit, stated and stated[1]} - {None}) != 1:
+        raise UndriftError(
+            "the angle's unit must be stated once: as in `angle [deg]`, or as encoder_unit = "
+            '"deg" or "rad" in recording.toml'
+        )
+
+    def parse(cells: Cells) -> tuple[Floats, Mask]:
+        values = cells.measurements(angles)
+        return values, np.abs(values[:, 0]) < 1e10
+
+    time_unit = next((u for u in NANOSECONDS if u == parse_name(header[time], "t").unit), None)
+    series = read_series(table, time, time_unit, parse, "a time and an angle")
+    angle = series.values[:, 0] * (np.radians(1) if "deg" in units else 1)
+    if np.ptp(angle) < 2.01 * np.pi:
+        angle = np.unwrap(angle)
+    encoder = Encoder(series.t + series.epoch_ns / 1e9, angle)
+    return encoder, [f"encoder: {note}" for note in series.notes]
