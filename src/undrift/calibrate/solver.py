@@ -42,8 +42,13 @@ class Solution:
     """(6, 7, 6, 7) the covariance of `[matrix, bias]` at that point, in the first recording."""
 
 
-def solve(surveys: list[Survey], near: Solution | None = None) -> Solution:
-    """A solution that is `near` saves iterations. Only the start is taken from it."""
+def solve(
+    surveys: list[Survey], near: Solution | None = None, options: set[str] | None = None
+) -> Solution:
+    """A solution that is `near` saves iterations. Only the start is taken from it.
+
+    The optional terms are chosen on held-out data, unless `options` names them.
+    """
     fit = _Fit(surveys)
     layout, p = fit.layout, len(fit.layout.parameters)
     if near:
@@ -53,10 +58,10 @@ def solve(surveys: list[Survey], near: Solution | None = None) -> Solution:
         fit.converge(layout.with_options(USUAL))
 
     fit.relinearise(np.ones(p, dtype=bool))
-    costs = fit.problem.cross_validation(PARTS)
-    offered = layout.with_options(
-        choose(layout, lambda o: costs(fit.prior(layout.with_options(o))))
-    )
+    if options is None:
+        costs = fit.problem.cross_validation(PARTS)
+        options = choose(layout, lambda tried: costs(fit.prior(layout.with_options(tried))))
+    offered = layout.with_options(options)
     fit.settle(offered)
     if layout.patterns[offered, :, layout.scales :].any():  # these are far from linear
         fit.converge(offered)
