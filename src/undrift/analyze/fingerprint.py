@@ -32,10 +32,12 @@ def _hashes(log: ImuLog) -> Ints:
 
 def sketch(log: ImuLog) -> tuple[int, ...]:
     """The smallest hashes: a random sample of the log that every copy draws alike."""
-    return tuple(np.unique(_hashes(log))[:SKETCH].tolist())
+    hashes = np.sort(_hashes(log))
+    return tuple(hashes[np.diff(hashes, prepend=-1) > 0][:SKETCH].tolist())
 
 
 def shares(log: ImuLog, sketches: Sequence[Sequence[int]]) -> list[float]:
     """For each sketched log, about what share of it this log contains."""
     hashes = _hashes(log)
+    hashes = hashes[hashes <= max((max(other, default=0) for other in sketches), default=0)]
     return [float(np.isin(other, hashes).mean()) if other else 0.0 for other in sketches]

@@ -144,7 +144,7 @@ def survey(recording: Recording, period: float) -> Survey:
     if bench.spins:
         evidence.append(TableEvidence(grid, bench.spins, earth))
     if recording.reference is not None:
-        evidence.append(ReferenceEvidence(grid, recording.reference, earth))
+        evidence.append(ReferenceEvidence(log, grid, recording.reference, earth))
     if not evidence:
         raise UndriftError(
             f"{recording.name}: too little data: its {log.duration:.1f} s hold no rest "

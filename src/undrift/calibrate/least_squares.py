@@ -168,13 +168,6 @@ def _reweigh(
         )
 
 
-def _posterior(total: Floats, prior: Floats) -> tuple[Floats, Floats]:
-    free = np.ix_(prior > 0, prior > 0)
-    scale, covariance = np.outer(prior, prior)[free], np.zeros((len(prior), len(prior)))
-    covariance[free] = scale * np.linalg.inv(scale * total[:-1, :-1][free] + np.eye(len(scale)))
-    return -covariance @ total[:-1, -1], covariance
-
-
 class Problem:
     """Equations in n unknowns, which have independent zero-mean normal priors."""
 
@@ -208,9 +201,13 @@ class Problem:
 
     def solve(self, prior: Floats) -> tuple[Floats, Floats]:
         """The posterior's mean and covariance. A prior sigma of zero pins an unknown at zero."""
-        mean, covariance = _posterior(self._total, prior)
+        free = np.ix_(prior > 0, prior > 0)
+        scale, covariance = np.outer(prior, prior)[free], np.zeros_like(self.information)
+        covariance[free] = scale * np.linalg.inv(
+            scale * self.information[free] + np.eye(len(scale))
+        )
         self._spent = {g: float(np.sum(covariance * h[:-1, :-1])) for g, h in self._shares.items()}
-        return mean, covariance
+        return -covariance @ self._total[:-1, -1], covariance
 
     def cross_validation(self, folds: int) -> Callable[[Floats], Floats]:
         """A function from a prior to each fold's chi-square, as predicted by the other folds."""
@@ -222,7 +219,11 @@ class Problem:
         others = self._total - parts
 
         def costs(prior: Floats) -> Floats:
-            means = (np.append(_posterior(total, prior)[0], 1) for total in others)
-            return np.array([x @ part @ x for x, part in zip(means, parts, strict=True)])
+            keep = np.append(np.flatnonzero(prior), -1)
+            scale, block = np.append(prior, 1)[keep], np.ix_(range(folds), keep, keep)
+            known, held_out = (x[block] * np.outer(scale, scale) for x in (others, parts))
+            mean = np.linalg.solve(known[:, :-1, :-1] + np.eye(len(keep) - 1), -known[:, :-1, -1:])
+            x = np.concatenate([mean, np.ones((folds, 1, 1))], axis=1)
+            return (x.mT @ held_out @ x).ravel()
 
         return costs

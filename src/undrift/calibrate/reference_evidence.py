@@ -4,10 +4,11 @@ Spans begin and end on the reference's own samples. Between those, attitude come
 gyro, so nothing is interpolated, and a slow reference serves as well as a fast one.
 """
 
-from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.transform import Rotation
 
 from undrift.analyze.metrics import spans as usable_spans
 from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT
@@ -22,52 +23,52 @@ TILT = 0.01  # rad: prior on how far the reference's world is from level
 LEVER_ARM = 0.1  # m: prior on how far its origin is from the IMU
 
 
-@dataclass(frozen=True)
 class ReferenceEvidence:
-    grid: Grid
-    reference: Trajectory
-    earth: Earth
+    def __init__(self, log: ImuLog, grid: Grid, reference: Trajectory, earth: Earth) -> None:
+        self.grid, self.earth = grid, earth
+        self.t, self.position = reference.t, reference.position
+        self.R_poses = reference.R_wb.as_matrix()
+        self.nearest = nearest(self.t, log.t)
+        self.knots = cache(lambda seconds: _knots(log, self.t, seconds))
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
         comparison = _Comparison(self, corrected)
         return [r for s in spans for r in (comparison.rotation(s), comparison.velocity(s))]
 
 
+def _knots(log: ImuLog, t: Floats, seconds: float) -> Ints:
+    """(n, 3) the poses at the start, middle and end of each span."""
+    starts = t[0] + seconds * np.unique((t - t[0]) // seconds)
+    starts = starts[starts < t[-1] - seconds]
+    return usable_spans(log, t, starts[:, None] + [0, seconds / 2, seconds], seconds / 4)
+
+
 class _Comparison:
     """One corrected log, integrated once, against the reference."""
 
     def __init__(self, evidence: ReferenceEvidence, log: ImuLog) -> None:
-        self.log, self.grid, self.gravity = log, evidence.grid, evidence.earth.gravity
-        self.earth_rate = evidence.earth.rate
-        reference = evidence.reference
-        self.t = reference.t
+        self.grid, self.t, self.R_poses = evidence.grid, evidence.t, evidence.R_poses
+        self.gravity, self.earth_rate = evidence.earth.gravity, evidence.earth.rate
+        self._knots = evidence.knots
         loop = OpenLoop(log.t, log.gyro)
-        self.R_w0 = reference.R_wb * loop.at(self.t).inv()
+        self.R_w0 = self.R_poses @ loop.at(self.t).as_matrix().mT
         """Constant, for a perfect gyro."""
-        R_wb = self.R_w0.as_matrix()[nearest(self.t, log.t)] @ loop.at_samples.as_matrix()
+        R_wb = self.R_w0[evidence.nearest] @ loop.at_samples.as_matrix()
         self.R_blocks = self.grid.mean(R_wb.reshape(-1, 9)).reshape(-1, 3, 3)
-        self.R_poses = reference.R_wb.as_matrix()
         acceleration = np.einsum("nij,nj->ni", R_wb, log.accel) - [0, 0, self.gravity]
         position = integral(log.t, integral(log.t, acceleration))
-        self.drift = interpolate(self.t, log.t, position) - reference.position
+        self.drift = interpolate(self.t, log.t, position) - evidence.position
         """A straight line, for a perfect accelerometer."""
         means = self.grid.mean(log.samples)
         self.truth = np.hstack(
             [_excited(means[:, :3], GYRO_LIMIT), _excited(means[:, 3:], ACCEL_LIMIT)]
         )
 
-    def _knots(self, seconds: float) -> Ints:
-        """(n, 3) the poses at the start, middle and end of each span."""
-        starts = self.t[0] + seconds * np.unique((self.t - self.t[0]) // seconds)
-        starts = starts[starts < self.t[-1] - seconds]
-        wanted = starts[:, None] + [0, seconds / 2, seconds]
-        return usable_spans(self.log, self.t, wanted, seconds / 4)
-
     def rotation(self, seconds: float) -> Residuals:
         """The attitude error gained over a span, divided by its length."""
         knots = self._knots(seconds)
         a, _, c = knots.T
-        turn = (self.R_w0[a] * self.R_w0[c].inv()).as_rotvec()
+        turn = Rotation.from_matrix(self.R_w0[a] @ self.R_w0[c].mT, assume_valid=True).as_rotvec()
         error = turn / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
         # The reference's world may face any way.
         north = np.broadcast_to(self.earth_rate[1] / np.sqrt(2) * np.eye(3, 2), (len(a), 3, 2))

@@ -159,16 +159,14 @@ class _Fit:
 
     def settle(self, active: Mask) -> None:
         """Iterate the weights and the turn-on spread."""
-        p = len(active)
-        for _ in range(30):
+        for _ in range(5):
             self.problem.reweigh(before := self.u)
-            self.u, self.covariance = self.problem.solve(self.prior(active))
-            squares = (self.u**2 + np.diag(self.covariance))[p:].reshape(-1, 6)
-            assumed = TURN_ON_WEIGHT * self._turn_on**2
-            spread = np.sqrt((assumed + squares.sum(axis=0)) / (TURN_ON_WEIGHT + len(squares)))
-            steady = np.abs(spread / self.spread - 1).max() < 0.05
-            self.spread = spread
-            if steady and self._moved(before) < 0.1:
+            for _ in range(3):
+                self.u, self.covariance = self.problem.solve(self.prior(active))
+                squares = (self.u**2 + np.diag(self.covariance))[len(active) :].reshape(-1, 6)
+                total = TURN_ON_WEIGHT * self._turn_on**2 + squares.sum(axis=0)
+                self.spread = np.sqrt(total / (TURN_ON_WEIGHT + len(squares)))
+            if self._moved(before) < 0.3:
                 break
 
     def _moved(self, before: Floats) -> float:

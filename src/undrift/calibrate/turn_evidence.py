@@ -13,24 +13,35 @@ from undrift.analyze.rests import Rest
 from undrift.calibrate.residuals import Residuals, cover, no_nuisance, on_triad
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.calibration import WINDOW
+from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.logs import ImuLog
 from undrift.core.rotations import OpenLoop, across, cross_matrix, unit
 from undrift.core.series import Grid
 
-END = 2 * WINDOW  # blocks of each rest
 LONGEST = 60.0  # s: over longer, drift hides what the turn shows
 SMALLEST = np.radians(20)
 TYPICAL = 8.0  # s: the length of turn for which the expected noise is stated
 
 
+def _end_length(means: Floats, rests: list[Rest], period: float) -> int:
+    """The blocks of a rest over which the gyro's noise adds as much as the force's averages out."""
+    steps = np.concatenate(
+        [np.zeros((1, 6)), *(np.diff(means[r.first : r.stop], axis=0) for r in rests)]
+    )
+    gyro, accel = np.median(np.linalg.norm(steps.reshape(-1, 2, 3), axis=2), axis=0) + 1e-12
+    seconds = np.sqrt(3) * accel / STANDARD_GRAVITY / gyro
+    return int(np.clip(seconds / period, WINDOW / 2, 3 * WINDOW))
+
+
 def find_turns(log: ImuLog, grid: Grid, rests: list[Rest], free: Mask) -> tuple[Ints, Floats]:
     """The turns that lie in `free` blocks, as `TurnEvidence.blocks`, and each one's path in rad."""
-    rates = grid.mean(log.gyro)
+    means = grid.mean(log.samples)
+    rates, end = means[:, :3], _end_length(means, rests, grid.period)
     stretch = log.stretch[grid.first]
     turns, paths = [], []
     for a, b in pairwise(rests):
         moving = slice(a.stop, b.first)
-        first, stop = max(a.first, a.stop - END), min(b.stop, b.first + END)
+        first, stop = max(a.first, a.stop - end), min(b.stop, b.first + end)
         speed = np.linalg.norm(rates[moving] - rates[first : a.stop].mean(axis=0), axis=1)
         if (
             (path := speed.sum() * grid.period) > SMALLEST

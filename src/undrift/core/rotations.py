@@ -26,22 +26,33 @@ def across(direction: Floats) -> Floats:
     return np.stack([first, np.cross(direction, first)], axis=-2)
 
 
+@njit(cache=True, inline="always")
+def _turn(q: Floats, rate: Floats, seconds: float, out: Floats) -> None:
+    """The xyzw quaternion q, turned on at this rate."""
+    speed = np.sqrt(rate[0] ** 2 + rate[1] ** 2 + rate[2] ** 2) + 1e-300
+    size, d = np.sin(speed * seconds / 2) / speed, np.cos(speed * seconds / 2)
+    (x, y, z, w), a, b, c = q, size * rate[0], size * rate[1], size * rate[2]
+    out[0] = w * a + x * d + y * c - z * b
+    out[1] = w * b - x * c + y * d + z * a
+    out[2] = w * c + x * b - y * a + z * d
+    out[3] = w * d - x * a - y * b - z * c
+
+
 @njit(cache=True)
-def _chain(steps: Floats) -> Floats:
-    """Running Hamilton product of xyzw quaternions, starting from the identity."""
-    q = np.empty((len(steps) + 1, 4))
-    x, y, z, w = 0.0, 0.0, 0.0, 1.0
-    q[0] = x, y, z, w
+def _chain(rates: Floats, steps: Floats) -> Floats:
+    q = np.zeros((len(steps) + 1, 4))
+    q[0, 3] = 1.0
     for k in range(len(steps)):
-        a, b, c, d = steps[k]
-        x, y, z, w = (
-            w * a + x * d + y * c - z * b,
-            w * b - x * c + y * d + z * a,
-            w * c + x * b - y * a + z * d,
-            w * d - x * a - y * b - z * c,
-        )
-        q[k + 1] = x, y, z, w
+        _turn(q[k], rates[k], steps[k], q[k + 1])
     return q
+
+
+@njit(cache=True)
+def _turned(q: Floats, rates: Floats, steps: Floats) -> Floats:
+    out = np.empty_like(q)
+    for k in range(len(q)):
+        _turn(q[k], rates[k], steps[k], out[k])
+    return out
 
 
 class OpenLoop:
@@ -53,10 +64,9 @@ class OpenLoop:
     def __init__(self, t: Floats, gyro: Floats) -> None:
         self._t = t
         self._rate = (gyro[:-1] + gyro[1:]) / 2
-        steps = Rotation.from_rotvec(self._rate * np.diff(t)[:, None])
-        self.at_samples = Rotation.from_quat(_chain(steps.as_quat()))
+        self._q = _chain(self._rate, np.diff(t))
+        self.at_samples = Rotation.from_quat(self._q)
 
     def at(self, t: Floats) -> Rotation:
         before = np.clip(np.searchsorted(self._t, t, "right") - 1, 0, len(self._t) - 2)
-        rest = Rotation.from_rotvec(self._rate[before] * (t - self._t[before])[:, None])
-        return self.at_samples[before] * rest
+        return Rotation.from_quat(_turned(self._q[before], self._rate[before], t - self._t[before]))

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from undrift.analyze import fingerprint
 from undrift.analyze.metrics import rms
@@ -29,6 +30,8 @@ LONG_REST = 300.0  # s
 STEADY = 10.0  # °C: over a wider span, what the thermal model misses would pass for noise
 
 
+# Its matrices are small: more threads only slow it, and their number changes rounding.
+@threadpool_limits.wrap(1, "blas")
 def fit(
     recordings: Sequence[Recording],
     *,

@@ -1,7 +1,8 @@
 """Leave data out, fit the first two stages without it, and measure errors on it."""
 
+from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,13 +31,22 @@ class Fold:
     held_out: list[Survey]
     solution: Solution
     calibration: Calibration
+    _known: dict[Hashable, Floats] = field(default_factory=dict)
+    """Errors without a network. A copy with levelling shares them."""
 
     def errors(self, stages: tuple[str, ...] = STAGES, network: Network | None = None) -> Floats:
         """(2, triads, spans and events) the sums of squared held-out residuals, and their counts.
 
         The chain runs as it would in use, knowing nothing of the recording's turn-on bias.
         """
-        calibration = self.calibration.but(network=network)
+        if network:
+            return self._errors(self.calibration.but(network=network), stages)
+        key = ("classical" in stages, "rest" in stages and 1 + self.calibration.rest.levelling)
+        if key not in self._known:
+            self._known[key] = self._errors(self.calibration, stages)
+        return self._known[key]
+
+    def _errors(self, calibration: Calibration, stages: tuple[str, ...]) -> Floats:
         totals = np.zeros((2, len(TRIADS), 1 + len(SPANS)))
         for s in self.held_out:
             log = s.recording.imu
@@ -100,18 +110,17 @@ def make_folds(
     return folds
 
 
-def _folds(surveys: list[Survey]) -> int:
-    return FOLDS * (1 + (sum(len(s.grid) for s in surveys) < SCARCE))
-
-
 def _split_recordings(surveys: list[Survey]) -> list[tuple[list[Survey], list[Survey]]]:
-    n = min(_folds(surveys), len(surveys))
+    scarce = sum(len(s.grid) for s in surveys) < SCARCE
+    n = min(FOLDS * (1 + scarce), len(surveys))
     return [([s for s in surveys if s not in surveys[k::n]], surveys[k::n]) for k in range(n)]
 
 
 def _split_blocks(survey: Survey) -> list[tuple[list[Survey], list[Survey]]]:
     place = np.cumsum(survey.covered) / survey.covered.sum()
-    splits, n = [], _folds([survey])
+    # A few dozen poses are scarce however long they took.
+    poses_only = survey.turns > 0 and not survey.bench.spins
+    splits, n = [], FOLDS * (1 + poses_only)
     for k in range(n):
         distance = np.abs(place - (k + 0.5) / n) - 0.5 / n
         splits.append(([survey.only(distance > GUARD)], [survey.only(distance <= 0)]))
