@@ -1,7 +1,7 @@
 """Which optional terms a fit may use, and which of them held-out data supports."""
 
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, groupby, product
 
 import numpy as np
 
@@ -26,6 +26,11 @@ USUAL = {
     f"{t} {option}" for t in TRIADS for option in ("polynomial", *(f"lag {s:g}" for s in LAGS))
 }
 """The options that the first, rough fit has."""
+
+PLAUSIBLE = {
+    f"{t} {o}" for t in TRIADS for o in ("scale slope", *BENDS, *(f"lag {s:g}" for s in LAGS))
+}
+"""The options that any sensor has a little of, whether or not a fit can show it."""
 
 
 def layout_for(surveys: list[Survey]) -> Layout:
@@ -53,27 +58,28 @@ def layout_for(surveys: list[Survey]) -> Layout:
 def choose(layout: Layout, costs: Callable[[set[str]], Floats]) -> set[str]:
     """The options to keep, given each part's held-out cost with any set of them.
 
-    One question is settled at a time. Its first answer is the simplest, and stays unless another
-    beats it by some standard errors of their difference over the parts.
+    One question is settled at a time, from its simplest answer up. The best answer of each size
+    wins only if it beats the simpler by a standard error or two of their difference over the parts.
     """
     lags = [[f"lag {s:g}" for s in lags] for n in range(3) for lags in combinations(LAGS, n)]
-    scales = [
-        [],
-        ["scale slope"],
-        *(["scale slope", f"scale {f}"] for f in ("polynomial", "table")),
-    ]
+    forms = [["polynomial"], ["table"] * 2]  # twice, as it is the larger
+    scales = [[], ["scale slope"], *(["scale slope", f"scale {form[0]}"] for form in forms)]
     bends = [list(chosen) for n in range(4) for chosen in combinations(BENDS, n)]
-    questions = [(lags, 0), (scales, 1), ([["polynomial"], ["table"]], 1)] * bool(layout.thermal)
+    questions = [(lags, 1), (forms, 1), (scales, 1)] if layout.thermal else []
 
     # What is not yet settled stays in, so that no term is chosen to stand in for another.
-    chosen = USUAL | {f"{t} {option}" for t in TRIADS for option in ("scale slope", *BENDS)}
-    for answers, errors in [*questions, (bends, 2)]:
-        for triad in TRIADS:
-            sets = [{f"{triad} {option}" for option in answer} for answer in answers]
-            sets = [chosen.difference(*sets) | options for options in sets]
-            chosen, least = sets[0], costs(sets[0])
-            for options in sets[1:]:
-                gain = least - (cost := costs(options))
-                if gain.sum() > LEAST_GAIN + errors * gain.std(ddof=1) * np.sqrt(len(gain)):
-                    chosen, least = options, cost
+    chosen = USUAL | PLAUSIBLE
+    for (answers, errors), triad in product([*questions, (bends, 2)], TRIADS):
+        others = chosen - {f"{triad} {option}" for answer in answers for option in answer}
+        least = None
+        for _, alike in groupby(answers, len):
+            sets = [others | {f"{triad} {option}" for option in answer} for answer in alike]
+            cost, options = min(((costs(s), s) for s in sets), key=lambda tried: tried[0].sum())
+            if least is None or _beats(cost, least, errors):
+                chosen, least = options, cost
     return chosen
+
+
+def _beats(cost: Floats, rival: Floats, errors: float) -> bool:
+    gain = rival - cost
+    return bool(gain.sum() > LEAST_GAIN + errors * gain.std(ddof=1) * np.sqrt(len(gain)))

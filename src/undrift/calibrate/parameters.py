@@ -23,7 +23,8 @@ BENDS = ("asymmetry", "quadratic", "cubic")
 
 _BEND = 50.0  # °C over which each power of temperature becomes as large as the last
 _KINK = 5.0  # °C of slope: how far a table's entry may be from a straight line
-_NONLINEARITY = 3e-3  # of the largest reading
+_NONLINEARITY = (1e-3, 3e-3, 3e-3)  # of the range
+_LEAST_RANGE = {"gyro": np.radians(250), "accel": 40.0}
 
 _Entries = Callable[[int, int, int], dict[tuple[int, int], float]]
 """A pattern's entries, from the row of its axis and the rows of the next two."""
@@ -89,9 +90,9 @@ class Layout:
                 self._add_thermal(thermal, triad, "", unit, slope, THERMAL)
                 self._add_thermal(thermal, triad, "scale ", "1", 3e-4, self.scales)
             if nonlinearity:
-                reach = nonlinearity.reach[TRIADS[triad]].max()
+                reach = nonlinearity.reach[TRIADS[triad]].max(initial=_LEAST_RANGE[triad])
                 for n, per in enumerate(["", f"/({unit})", f"/({unit})²"]):
-                    name, prior = f"{triad} {BENDS[n]}", _NONLINEARITY / reach**n
+                    name, prior = f"{triad} {BENDS[n]}", _NONLINEARITY[n] / reach**n
                     self._add(name, "1" + per, prior, "range", _column(self.bends + n), name)
 
     def _add(

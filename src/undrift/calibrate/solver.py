@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undrift.calibrate.choice import PARTS, USUAL, choose, layout_for
+from undrift.calibrate.choice import PARTS, PLAUSIBLE, USUAL, choose, layout_for
 from undrift.calibrate.earth_rate import fine_bias
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.least_squares import Problem
 from undrift.calibrate.linearise import linearise
-from undrift.core.arrays import Floats, Mask, Triad
+from undrift.core.arrays import TRIADS, Floats, Mask, Triad
 from undrift.core.calibration import Estimate
 from undrift.core.earth import EARTH_RATE
 from undrift.core.errors import UndriftError
@@ -51,29 +51,29 @@ def solve(
     """
     fit = _Fit(surveys)
     layout, p = fit.layout, len(fit.layout.parameters)
+    everything = np.ones(p, dtype=bool)
     if near:
         fit.u[: layout.linear] = near.linear
+        fit.relinearise(everything, afresh=True)
     else:
-        fit.start(layout.with_options(USUAL))
+        fit.relinearise(layout.with_options(USUAL), afresh=True)
         fit.converge(layout.with_options(USUAL))
-
-    fit.relinearise(np.ones(p, dtype=bool))
+        fit.relinearise(everything)
+    fit.drop_unseen_scales()
     if options is None:
         costs = fit.problem.cross_validation(PARTS)
         options = choose(layout, lambda tried: costs(fit.prior(layout.with_options(tried))))
-    offered = layout.with_options(options)
+    offered, plausible = layout.with_options(options), layout.with_options(options | PLAUSIBLE)
     fit.settle(offered)
     if layout.patterns[offered, :, layout.scales :].any():  # these are far from linear
-        fit.converge(offered)
+        fit.converge(offered, plausible)
     linear, doubt = fit.u[: layout.linear].copy(), fit.doubt()
 
     free = offered & fit.observable()
-    unknown = np.sqrt(fit.u**2 + np.diag(fit.covariance))
-    unknown[p:] = unknown[:p][free] = 0
+    wide_mean, wide_covariance = fit.problem.solve(fit.prior(plausible))
     fit.settle(free)
     # What was left at zero may not be zero, and whatever resembles it inherits that doubt.
-    leak = fit.covariance @ fit.problem.information * unknown
-    sigma = np.sqrt(np.diag(fit.covariance) + np.sum(leak**2, axis=1))
+    sigma = np.sqrt(np.diag(wide_covariance) + (wide_mean - fit.u) ** 2)
 
     if not free.any():
         raise UndriftError("too little data: no parameter is observable. Record for longer.")
@@ -131,17 +131,10 @@ class _Fit:
     def prior(self, active: Mask) -> Floats:
         return np.append(self._priors * active, np.tile(self.spread, len(self._surveys)))
 
-    def start(self, active: Mask) -> None:
-        """One step that takes all noise as white. A large error would pass for slow noise."""
-        problem, _ = linearise(self._surveys, self.layout, self.u, active, self._floors)
-        for _ in range(3):
-            problem.reweigh(self.u, white=True)
-            self.u, _ = problem.solve(self.prior(active))
-
-    def converge(self, active: Mask) -> None:
+    def converge(self, active: Mask, stated: Mask | None = None) -> None:
         for _ in range(10):
             before = self.u
-            self.relinearise(active)
+            self.relinearise(active, stated)
             if (moved := self._moved(before)) < 1:
                 return
         # The noise estimates move in steps, so a sound fit can go on trembling by a sigma or two.
@@ -151,11 +144,25 @@ class _Fit:
                 "references. Check that all are of one sensor, with one range setting."
             )
 
-    def relinearise(self, active: Mask) -> None:
+    def relinearise(self, active: Mask, stated: Mask | None = None, afresh: bool = False) -> None:
+        """The equations are `stated` in these parameters too, which stay at zero."""
+        stated = active if stated is None else stated
         self.problem, self._moving = linearise(
-            self._surveys, self.layout, self.u, active, self._floors
+            self._surveys, self.layout, self.u, stated, self._floors
         )
+        # Far from the answer, a large error would pass for slow noise: take all noise as white.
+        for _ in range(3 * afresh):
+            self.problem.reweigh(self.u, white=True)
+            self.u = self.problem.solve(self.prior(active))[0]
         self.settle(active)
+
+    def drop_unseen_scales(self) -> None:
+        """Where thermal scale cannot be told from thermal bias, it must not stand in for it."""
+        seen = self.observable()
+        for triad in TRIADS:
+            if (slope := self.layout.named(f"{triad} thermal scale slope")).any():
+                terms = self.layout.named(f"{triad} thermal scale")
+                self._priors[terms] *= np.resize(seen[slope], terms.sum())
 
     def settle(self, active: Mask) -> None:
         """Iterate the weights and the turn-on spread."""
