@@ -25,3 +25,17 @@ ADIS = DATA / "static" / "adis16405_100hz.csv.gz"
 
 SWEEP = DATA / "thermal" / "sweep.csv"
 SWEEP_HOTTEST = 3129  # s
+
+# Published results: SI per count, gyro first; percent and m/s²; m°/s per °C.
+IMU_TK_SCALES = [2.09295e-4, 2.09899e-4, 2.09483e-4, 0.00241278, 0.00242712, 0.00241168]
+MPU9150 = [
+    ([0.363, 0.315, 0.647], [0.103, 0.097, 0.344]),
+    ([0.471, 0.482, 0.932], [0.090, 0.070, 0.338]),
+]
+BMI270_SLOPES = [19.1, 12.9, -1.5]
+
+# The rows in which the table turns steadily: each way about z, y and x.
+BMI160_TURNS = [
+    slice(*rows)
+    for rows in [(100, 900), (1000, 1780), (2150, 2920), (3000, 3700), (3900, 4400), (4450, 5100)]
+]

@@ -1,4 +1,4 @@
-"""Simulated runs on a bench, with no reference, and how a fit's estimates compare with the truth."""
+"""Simulated runs on a bench, with no reference, and a fit's estimates against their truth."""
 
 from dataclasses import replace
 
@@ -15,7 +15,7 @@ FACES = ["z up", "x up", "z down", "x down", "y up", "y down"]
 
 def table_steps(tilt=0.0, rates=(20, -60)):
     steps = []
-    for axis in "zxy":
+    for axis in "xyz":
         steps += [{"up": axis, "tilt": tilt}, {"rest": 10}]
         for rate in rates:
             steps += [

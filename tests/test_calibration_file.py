@@ -6,9 +6,20 @@ import pytest
 from undrift import ImuLog, UndriftError, apply, load_calibration, save_calibration
 
 
+def holds(new, old):
+    """Whether everything in the old document is in the new one."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
 def test_a_released_file_opens_whole(released, calibration, tmp_path):
     save_calibration(calibration, tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(released.read_text())
+    old, new = (json.loads(path.read_text()) for path in (released, tmp_path / "again.json"))
+    assert holds(new, old | {"version": 2})
+    assert not holds(new, old | {"version": 2, "seed": 1})
 
 
 def test_a_released_file_corrects_as_it_did(released, calibration):
@@ -23,7 +34,7 @@ def test_a_released_file_corrects_as_it_did(released, calibration):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda d: d.update(version=2), "newer undrift.*Upgrade"),
+        (lambda d: d.update(version=3), "newer undrift.*Upgrade"),
         (lambda d: d.pop("format"), "not a calibration file"),
         (lambda d: d["units"].update(gyro="deg/s"), "units"),
         (lambda d: d.pop("network"), "network is missing"),

@@ -12,11 +12,14 @@ from undrift.learn.batches import LENGTH, next_batch
 from undrift.learn.checkpoint import Checkpoint
 from undrift.learn.dataset import build_dataset
 from undrift.learn.model import ResidualLstm, to_network
-from undrift.learn.training import _loss, train
+from undrift.learn.published import PublishedTrainer
+from undrift.learn.streaming import StreamTrainer, _loss
+from undrift.learn.training import train
 from undrift.runtime.network import NetworkRunner
 from undrift.simulate.rig import consumer_sensor, record
 from undrift.workflows.folds import make_folds
 
+import benches
 from makers import noisy, still
 
 QUICK = undrift.Training(steps=90, checks=3, hidden=12, streams=8)
@@ -30,13 +33,13 @@ def dataset(runs):
 
 @pytest.fixture(scope="module")
 def bent():
-    """An accelerometer with a square law, which no classical term holds; and no temperature."""
+    """An accelerometer whose axes multiply, as no classical term does; and no temperature."""
     sensor = consumer_sensor(np.random.default_rng(0), hysteresis=False)
     sensor = replace(sensor, model=sensor.model.but(thermal=None))
     found = []
     for n in range(3):
         run = record(f"bent-{n}", sensor, np.random.default_rng(n), 150)
-        accel = run.imu.accel + 0.002 * run.imu.accel**2
+        accel = run.imu.accel + 0.002 * np.roll(run.imu.accel, 1, axis=1) ** 2
         found.append(replace(run, imu=replace(run.imu, accel=accel, temp=None)))
     return found
 
@@ -71,13 +74,13 @@ def test_the_gradient_is_that_of_the_loss(dataset):
 
 
 def test_whole_recordings_are_left_out(runs):
-    folds = make_folds([survey(run, 0.1) for run in runs], silent)
+    folds = make_folds([survey(run, 0.1) for run in runs], [], None, silent)
     assert sorted(s.recording.name for f in folds for s in f.held_out) == [r.name for r in runs]
     assert not any(set(fold.training) & set(fold.held_out) for fold in folds)
 
 
 def test_a_lone_recording_is_split_into_blocks_with_a_guard(runs):
-    folds = make_folds([survey(runs[0], 0.1)], silent)
+    folds = make_folds([survey(runs[0], 0.1)], [], None, silent)
     assert len(folds) == 3
     for fold in folds:
         training, held_out = (np.flatnonzero(s[0].usable) for s in (fold.training, fold.held_out))
@@ -146,3 +149,51 @@ def test_a_checkpoint_of_another_seed_or_a_damaged_one_is_ignored(dataset, tmp_p
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 def test_cuda_trains_like_the_cpu(dataset):
     np.testing.assert_allclose(weights(dataset, device="cuda"), weights(dataset), atol=1e-3)
+
+
+def test_the_network_learns_from_turns_and_tables():
+    kinds = ("by-hand", "rate-table")
+    surveys = [survey(benches.run(benches.scenario(kind)), 0.1) for kind in kinds]
+    data = build_dataset(surveys, solve(surveys))
+    heard = abs(data.operator).sum(axis=0).reshape(-1, 6)[:, 0] > 0
+    for s, blocks in zip(surveys, np.split(heard, data.starts[1:-1]), strict=True):
+        moving = np.linalg.norm(s.grid.mean(s.recording.imu.gyro), axis=1) > 0.2
+        assert blocks[moving].mean() > 0.8
+
+
+@pytest.mark.parametrize("recipe", ["default", "published"])
+def test_pretraining_comes_first_and_on_its_own_recordings(runs, recipe):
+    surveys = [survey(run, 0.1) for run in runs[:2]]
+    data = build_dataset(surveys, solve(surveys), pretraining=1)
+    settings = QUICK.but(recipe=recipe, steps=4, checks=1)
+
+    def head(data, step):
+        trainer = (PublishedTrainer if recipe == "published" else StreamTrainer)(
+            data, settings, 0, torch.device("cpu")
+        )
+        trainer.step(step, 2)
+        return trainer.weights()["head.weight"]
+
+    early = (np.arange(len(data.x)) < data.pretraining)[:, None]
+    for step, unseen in ((-1, ~early), (1, early)):
+        assert torch.equal(head(data, step), head(replace(data, x=data.x + unseen), step))
+        assert not torch.equal(head(data, step), head(replace(data, x=data.x + ~unseen), step))
+
+
+def test_the_published_network_runs_as_it_was_trained(dataset):
+    settings = undrift.Training.preset("published")
+    trainer = PublishedTrainer(dataset, settings, 0, torch.device("cpu"))
+    assert sum(w.numel() for w in trainer.weights().values()) == 52_358
+    trainer._model.eval()
+    expected = trainer._head(trainer._lstm(trainer._x[None, :200])[0])[0].detach().numpy()
+    means = dataset.x[:200] * dataset.inputs.scale + dataset.inputs.centre
+    found = NetworkRunner(trainer.network(trainer.weights()))(means)
+    np.testing.assert_allclose(found / trainer._sigma, expected, atol=1e-3)
+
+
+def test_a_preset_and_pretraining_through_fit(runs):
+    settings = undrift.Training.preset("published").but(steps=4, checks=2, hidden=8)
+    calibration = undrift.fit(runs[1:3], pretrain=runs[:1], training=settings)
+    assert [source.name for source in calibration.sources] == ["run-0", "run-1", "run-2"]
+    assert calibration.validation.folds == 2
+    assert calibration.validation.curves["gyro"].steps == (1, 4)

@@ -87,8 +87,8 @@ def test_counts(read):
     content = text(BARE, scale=TO_DEGREES_AND_G * np.r_[1, [16.4] * 3, [2048] * 3])
     units = {"gyro_unit": "counts", "accel_unit": "counts"}
     assert_same(read(content, **units, gyro_counts=16.4, accel_counts=2048).imu)
-    with pytest.raises(UndriftError, match="--accel-counts"):
-        read(content, **units)
+    with pytest.raises(UndriftError, match="--gyro-counts"):
+        read(text(BARE, STILL, np.r_[1, [900] * 3, [200] * 3]), **units)
 
 
 def test_remembered_units_serve_only_the_same_header(read):

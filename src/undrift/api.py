@@ -22,13 +22,20 @@ from undrift.io.options import ReadOptions
 from undrift.io.recording import read_recording, read_recordings
 from undrift.io.scenario import load_scenario
 from undrift.learn.settings import Training
-from undrift.report.page import write_budget_report, write_noise_report, write_report
+from undrift.report.page import (
+    write_budget_report,
+    write_inspection_report,
+    write_noise_report,
+    write_report,
+)
 from undrift.runtime.corrector import Corrector, Status
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
+from undrift.workflows.compare import compare
 from undrift.workflows.drift import drift_budget
 from undrift.workflows.evaluate import evaluate
 from undrift.workflows.fit import fit
+from undrift.workflows.inspect import inspect
 from undrift.workflows.navigate import dead_reckon
 from undrift.workflows.simulate import simulate_scenario
 
@@ -52,6 +59,7 @@ __all__ = [
     "align_to_pps",
     "allan",
     "apply",
+    "compare",
     "dead_reckon",
     "drift_budget",
     "estimate_delay",
@@ -59,6 +67,7 @@ __all__ = [
     "fit",
     "flag_clipping",
     "flag_outliers",
+    "inspect",
     "load_calibration",
     "load_scenario",
     "low_pass",
@@ -69,6 +78,7 @@ __all__ = [
     "simulate_scenario",
     "with_noise",
     "write_budget_report",
+    "write_inspection_report",
     "write_noise_report",
     "write_report",
 ]

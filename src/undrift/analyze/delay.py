@@ -61,7 +61,7 @@ def estimate_delay(
     def miss(delay: float) -> float:
         target = changes(second, t + delay)
         left = target - source @ np.linalg.lstsq(source, target)[0]
-        return float(np.linalg.norm(left) / max(np.linalg.norm(target), 1e-300))
+        return float(np.linalg.norm(left) / (np.linalg.norm(target) + 1e-300))
 
     bounds = (coarse - 3 * width, coarse + 3 * width)
     delay = float(minimize_scalar(miss, bounds=bounds, options={"xatol": 1e-6}).x)

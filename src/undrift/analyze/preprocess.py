@@ -53,19 +53,20 @@ def flag_outliers(log: ImuLog, sigmas: float = 8.0) -> Mask:
         miss = np.abs(x - ndimage.median_filter(x, 5, mode="mirror"))
         steps = np.abs(np.diff(x, prepend=x[1]))
         # A coarse sensor may not change for many samples, and then flicks by one count.
-        count = steps[steps > 0].min(initial=np.inf)
+        count = steps[steps > 0].min(initial=steps.max())
         sigma = ndimage.percentile_filter(steps, 75, 51, mode="mirror") / 1.63
-        flags[:, j] = miss > sigmas * np.maximum(sigma, min(count, np.quantile(steps, 0.9)))
+        flags[:, j] = miss > sigmas * np.maximum(sigma, count * (np.count_nonzero(steps) > 20) / 2)
     return flags
 
 
 def flag_clipping(log: ImuLog) -> Mask:
-    """(n, 6) samples at an extreme that is reached three times, and could be a sensor's range."""
+    """(n, 6) samples that pile up at an extreme which could be a sensor's range."""
     x = log.samples
     flags = np.zeros(x.shape, dtype=bool)
     for extreme in (x.min(axis=0), x.max(axis=0)):
-        at = x == extreme
-        flags |= at & (at.sum(axis=0) >= 3) & (np.abs(extreme) > _SMALLEST_RANGE)
+        for j in np.flatnonzero(np.abs(extreme) > _SMALLEST_RANGE):
+            at, near = (np.abs(x[:, j] / extreme[j] - 1) <= share for share in (0, 0.01))
+            flags[:, j] |= at & (at.sum() >= max(3, near.sum() / 2))
     return flags
 
 
@@ -79,7 +80,7 @@ class Filtered:
 def low_pass(log: ImuLog, cutoff: float, order: int = 2) -> Filtered:
     """A causal Butterworth filter, 3 dB down at `cutoff` Hz, that starts afresh after each gap."""
     rate = 1 / log.step
-    if not (0 < cutoff < rate / 2 and 1 <= order <= 8):
+    if not (0 < cutoff < 0.499 * rate and 1 <= order <= 8):
         raise UndriftError(
             f"the cutoff must lie between 0 and {rate / 2:.4g} Hz, and the order between 1 and 8"
         )

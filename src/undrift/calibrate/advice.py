@@ -47,11 +47,16 @@ def next_steps(solution: Solution) -> list[str]:
     ]
 
 
-def advise(surveys: list[Survey], solution: Solution, validated: bool) -> tuple[str, ...]:
-    advice = next_steps(solution) + [
+def reveals(solution: Solution) -> list[str]:
+    """What would show each unobservable parameter."""
+    return [
         f"{_REVEALS[motion]}, to reveal: {', '.join(groups)}."
         for motion, groups in solution.missing.items()
     ]
+
+
+def advise(surveys: list[Survey], solution: Solution, validated: bool) -> tuple[str, ...]:
+    advice = next_steps(solution) + reveals(solution)
     if not validated:
         advice.append("Record for longer: too little could be left out to judge a network on.")
     if not any(s.rests for s in surveys):

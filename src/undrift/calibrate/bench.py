@@ -81,15 +81,15 @@ def read_bench(recording: Recording, grid: Grid) -> Bench:
     for s, blocks in labelled("turn").items():
         _check_size(s, np.linalg.norm(rates[slice(*blocks)].sum(axis=0)) * grid.period, "°")
 
-    clipped = grid.mean(flag_clipping(log).astype(float)) > 0
-    whole = (np.diff(grid.edges) < 2 * grid.period) & ~clipped[:, :3].any(axis=1)
+    clipped = grid.mean(flag_clipping(log)[:, :3].astype(float)).sum(axis=1) > 0
+    whole = (np.diff(grid.edges) < 2 * grid.period) & ~clipped
     usable = whole & ~inside(labelled("skip", "turn").values(), n)
     spins = find_spins(rates, known, encoder is not None, usable)
     turning = np.zeros(n, dtype=bool)
     for spin in spins:
         turning[spin.blocks] = np.abs(spin.rate) > STILL
     turns = _sound_turns(recording, grid, rests, usable & unlabelled & ~turning, notes)
-    if len(bursts := runs(clipped[:, :3].any(axis=1))):
+    if len(bursts := runs(clipped)):
         notes.append(f"times that the gyro clipped, and its turn was left out: {len(bursts)}")
     angles = {s: blocks for s, blocks in labelled("turn").items() if whole[slice(*blocks)].all()}
     return Bench(

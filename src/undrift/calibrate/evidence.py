@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from undrift.analyze.alignment import align
-from undrift.analyze.rests import Rest
+from undrift.analyze.rests import Rest, distinct
 from undrift.calibrate.bench import Bench, read_bench
 from undrift.calibrate.label_evidence import AngleEvidence, FaceEvidence
 from undrift.calibrate.reference_evidence import ReferenceEvidence
@@ -67,6 +67,11 @@ class Survey:
             if isinstance(e, TurnEvidence):
                 return closures(self.grid, e.residuals(corrected, ())[0].within(self.usable))
         return np.zeros(0)
+
+    def poses(self, corrected: ImuLog) -> tuple[Floats, ...]:
+        """Which way was up at rest, as distinct unit vectors."""
+        force = rest_means(self.grid.mean(corrected.accel), self.rests)
+        return tuple(np.round(distinct(force, np.radians(3)), 3))
 
     def mountings(self, corrected: ImuLog) -> list[Mounting]:
         tables = [e for e in self.evidence if isinstance(e, TableEvidence)]

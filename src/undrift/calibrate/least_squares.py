@@ -74,7 +74,9 @@ class _Family:
         self.eliminate()
 
     def eliminate(self) -> None:
-        self.white = [e.whitening @ rows for e, rows in zip(self.members, self._rows, strict=True)]
+        self.white = [
+            np.asarray(e.whitening @ rows) for e, rows in zip(self.members, self._rows, strict=True)
+        ]
         if self._absorbs:
             nuisances = [e.whitening @ e.nuisance for e in self.members]
             stacked = sparse.vstack(nuisances, format="csr")
@@ -220,7 +222,7 @@ class Problem:
 
         def costs(prior: Floats) -> Floats:
             keep = np.append(np.flatnonzero(prior), -1)
-            scale, block = np.append(prior, 1)[keep], np.ix_(range(folds), keep, keep)
+            scale, block = np.append(prior, 1)[keep], np.ix_(np.arange(folds), keep, keep)
             known, held_out = (x[block] * np.outer(scale, scale) for x in (others, parts))
             mean = np.linalg.solve(known[:, :-1, :-1] + np.eye(len(keep) - 1), -known[:, :-1, -1:])
             x = np.concatenate([mean, np.ones((folds, 1, 1))], axis=1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from undrift.analyze.rests import HELD_POSES
 from undrift.calibrate.choice import PARTS
 from undrift.calibrate.evidence import SPANS, Survey
 from undrift.calibrate.least_squares import Equations, NoiseGroup, Problem
@@ -70,7 +71,7 @@ def linearise(
                 jacobian=jacobian[:, used],
                 columns=columns[used],
                 nuisance=r.nuisance,
-                weight=_dwell_weight(s, r),
+                weight=_dwell_weight(s, r) * _pose_weight(s, r),
                 # Noise does not carry over a break after which the axes are others.
                 follows=np.append(False, (r.first[1:] == r.last[:-1] + 1) | (r.axes is None)),
                 fold=(PARTS * place[(r.first + r.last) // 2] // (place[-1] + 1) + n) % PARTS,
@@ -109,6 +110,15 @@ def _dwell_weight(s: Survey, r: Residuals) -> Floats:
     cells = np.column_stack([bands, np.round(r.truth[middle] / np.repeat([0.1, 3.0], 3)) + 0.0])
     _, cell, dwell = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
     return np.minimum(np.median(dwell) / dwell[cell], 1)
+
+
+def _pose_weight(s: Survey, r: Residuals) -> Floats:
+    """What the model misses in a pose does not average out, so a long rest counts as a usual one."""
+    if r.group[:2] != ("rest", "accel") or len(s.rests) < HELD_POSES:
+        return np.ones(len(r.values))
+    first, stop = np.transpose([(rest.first, rest.stop) for rest in s.rests])
+    lengths = stop - first
+    return np.minimum(np.median(lengths) / lengths, 1)[np.searchsorted(first, r.first, "right") - 1]
 
 
 class _Jacobians:

@@ -71,7 +71,7 @@ def solve(
 
     free = offered & fit.observable()
     wide_mean, wide_covariance = fit.problem.solve(fit.prior(plausible))
-    fit.settle(free)
+    fit.pin(offered, free)
     # What was left at zero may not be zero, and whatever resembles it inherits that doubt.
     sigma = np.sqrt(np.diag(wide_covariance) + (wide_mean - fit.u) ** 2)
 
@@ -175,6 +175,16 @@ class _Fit:
                 self.spread = np.sqrt(total / (TURN_ON_WEIGHT + len(squares)))
             if self._moved(before) < 0.3:
                 break
+
+    def pin(self, offered: Mask, free: Mask) -> None:
+        """Put all but the `free` at zero, and let the rest of their own triad make up for them.
+        To the other triad they stay unknown, so that they do not bend its estimates."""
+        gyro = self.layout.named("gyro")
+        self.settle(free | offered & ~gyro)
+        for_gyro = self.u
+        self.settle(free | offered & gyro)
+        own = np.append(gyro, np.tile(np.arange(6) < 3, len(self._surveys)))
+        self.u = np.where(own, for_gyro, self.u)
 
     def _moved(self, before: Floats) -> float:
         """The largest change in any unknown that is not pinned, in sigmas."""

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from undrift.cli import allan, apply, demo, drift, evaluate, fit, navigate, simulate
+from undrift.cli import (
+    allan,
+    apply,
+    compare,
+    demo,
+    drift,
+    evaluate,
+    fit,
+    inspect,
+    navigate,
+    simulate,
+)
 from undrift.core.errors import UndriftError
 
 app = typer.Typer(
@@ -15,9 +26,11 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    inspect.inspect,
     fit.fit,
     apply.apply,
     evaluate.evaluate,
+    compare.compare,
     allan.allan,
     simulate.simulate,
     navigate.navigate,

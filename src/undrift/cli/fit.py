@@ -37,7 +37,7 @@ def fit(
     from undrift.cli import console
     from undrift.io.output import check_outputs
     from undrift.io.recording import input_files
-    from undrift.report import summary
+    from undrift.report import bench, summary
 
     resume = Path(f"{output}.resume")
     training, paths = undrift.Training.preset(preset), [*recordings, *(pretrain or [])]
@@ -69,6 +69,6 @@ def fit(
     for source in calibration.sources:
         console.note(source.name, source.notes)
     console.show(summary.headline(calibration), *summary.findings(calibration))
-    console.show(summary.validation_table(calibration), summary.mounting_table(calibration))
+    console.show(summary.validation_table(calibration), bench.mounting_table(calibration))
     if calibration.advice:
         console.show("\nTo do better:", *(f"- {line}" for line in calibration.advice))

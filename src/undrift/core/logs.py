@@ -18,6 +18,10 @@ GAP_STEPS = 5.5
 """A time step this many times the usual one is a gap: nothing is integrated across it."""
 
 
+class Inference(str):
+    """A note that tells how something was decided, and not of a fault."""
+
+
 def _freeze(series: Any, **widths: tuple[int, ...]) -> None:
     """Replace a time series' fields by checked, read-only arrays."""
     n = np.size(series.t)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from undrift.core.arrays import Checked
 
@@ -31,5 +31,7 @@ class LogFormat(Checked):
 
     columns: tuple[str, ...]
     units: Units
+    decided: dict[str, str] = Field(default_factory=dict)
+    """How each of `gyro_unit`, `accel_unit` and `time_unit` was decided."""
     corrected: bool = False
     """Whether `apply` wrote the file."""

@@ -5,6 +5,7 @@ import io
 import os
 from pathlib import Path
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
@@ -12,9 +13,11 @@ from undrift.core.budget import Budget
 from undrift.core.calibration import Calibration
 from undrift.core.evaluation import Evaluation
 from undrift.core.files import atomic
+from undrift.core.inspection import Inspection
+from undrift.core.logs import ImuLog
 from undrift.core.noise import NoiseAnalysis
+from undrift.report import bench, inspection, noise, plots, summary
 from undrift.report import budget as budget_view
-from undrift.report import noise, plots, summary
 
 
 def _data_url(figure: Figure) -> str:
@@ -37,11 +40,16 @@ def write_report(
     calibration: Calibration, evaluation: Evaluation, path: str | os.PathLike[str]
 ) -> None:
     values = {"calibration": calibration, "evaluation": evaluation}
-    _write("calibration.html", path, summary=summary, plots=plots, **values)
+    _write("calibration.html", path, summary=summary, plots=plots, bench=bench, **values)
 
 
 def write_noise_report(analysis: NoiseAnalysis, path: str | os.PathLike[str]) -> None:
     _write("noise.html", path, analysis=analysis, notes=analysis.notes, noise=noise)
+
+
+def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathLike[str]) -> None:
+    poses = np.reshape(found.calibrates.poses if found.calibrates else (), (-1, 3))
+    _write("inspection.html", path, found=found, log=log, poses=poses, view=inspection, bench=bench)
 
 
 def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:

@@ -1,15 +1,16 @@
 """The sentences and tables that the terminal and the HTML report share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
 from undrift.core.arrays import Triad
-from undrift.core.calibration import REST_GATE, Calibration, Estimate
+from undrift.core.calibration import REST_GATE, Calibration, Estimate, Source
 from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, StageScore
+from undrift.core.inspection import Prospect
 
 DEGREES = 180 / math.pi
 SHOWN: dict[Triad, tuple[str, float, str]] = {
@@ -54,6 +55,18 @@ def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> 
     return f"On {calibration.validation.split} left out of the fit, {', and '.join(changes)}."
 
 
+def evidence(found: Sequence[Source | Prospect]) -> str:
+    """What was done, as a list in words."""
+    poses = sum(len(s.poses) for s in found)
+    amounts = {
+        f"s at rest in {poses} pose{'s' * (poses > 1)}": sum(s.rest_s for s in found),
+        "turns": sum(s.turns for s in found),
+        "s on a table": sum(s.table_s for s in found),
+        "s with a reference": sum(s.reference_s for s in found),
+    }
+    return ", ".join(f"{amount:.0f} {what}" for what, amount in amounts.items() if amount)
+
+
 def findings(calibration: Calibration) -> list[str]:
     """A sentence for each stage."""
     estimated = sum(e.sigma is not None for e in calibration.estimates)
@@ -65,6 +78,10 @@ def findings(calibration: Calibration) -> list[str]:
         f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation."
         + " Between rests, bias is tracked from gravity." * calibration.rest.levelling,
     ]
+    if calibration.sees_earth:
+        lines[1] = "Rest stage: off. This gyro resolves the Earth's rate, and the output keeps it."
+    if sources := calibration.sources:
+        lines.insert(0, f"Found {evidence(sources)}.")
     if noise := calibration.model.noise:
         gyro, accel = noise.density.reshape(2, 3).mean(axis=1) * 60
         lines.append(
@@ -93,6 +110,12 @@ def validation_table(calibration: Calibration) -> Table | None:
         name, factor, unit = SHOWN[triad]
         errors = score.raw, score.classical, score.rest, score.network
         rows.append([f"{name} ({unit})", *(figure(e and e * factor) for e in errors)])
+    for name, pair, factor in (
+        ("Gravity's norm at rest (m/s²)", validation.gravity, 1),
+        ("Tilt after a turn (°)", validation.closure, DEGREES),
+    ):
+        if pair:
+            rows.append([name, *(figure(factor * error) for error in pair), "-", "-"])
     title = f"RMS error on {validation.split} left out of the fit ({validation.folds} folds)"
     return Table(title, ["", *LABELS.values()], rows)
 
@@ -111,6 +134,8 @@ _MEASURES: dict[str, Callable[[StageScore], float | None]] = {
     "Attitude after 1 s (°)": lambda s: s.attitude_1s_deg,
     "Velocity after 1 s (m/s)": lambda s: s.velocity_1s_mps,
     "Position after 1 s (m)": lambda s: s.position_1s_m,
+    "Gravity's norm at rest (m/s²)": lambda s: s.gravity_mps2,
+    "Tilt after a turn (°)": lambda s: s.closure_deg,
     "Gyro residual mean (°/s)": lambda s: DEGREES * _size(s.gyro.mean),
     "Gyro residual spread (°/s)": lambda s: DEGREES * _size(s.gyro.spread),
     "Accel residual mean (m/s²)": lambda s: _size(s.accel.mean),
@@ -147,8 +172,8 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
 def _estimate(estimate: Estimate) -> tuple[str, str]:
     """The unit in which people read it, and the value with its 95% interval."""
     factor, unit = 1.0, estimate.unit
-    if unit == "1":
-        factor, unit = 100.0, "%"
+    if unit.startswith("1"):
+        factor, unit = 100.0, "%" + unit[1:]
     elif unit.startswith("rad"):
         factor, unit = DEGREES, unit.replace("rad", "°")
     if estimate.sigma is None:
@@ -166,7 +191,25 @@ def parameter_table(calibration: Calibration) -> Table:
 
 def source_table(calibration: Calibration) -> Table:
     rows = [
-        [s.name, *(f"{x:.0f}" for x in (s.duration_s, s.rest_s, s.reference_s))]
+        [
+            s.name,
+            *(
+                f"{x:.0f}"
+                for x in (s.duration_s, s.rest_s, len(s.poses), s.turns, s.table_s, s.reference_s)
+            ),
+        ]
         for s in calibration.sources
     ]
-    return Table("Fitted on", ["", "length (s)", "at rest (s)", "with a reference (s)"], rows)
+    return Table(
+        "Fitted on",
+        [
+            "",
+            "length (s)",
+            "at rest (s)",
+            "poses",
+            "turns",
+            "on a table (s)",
+            "with a reference (s)",
+        ],
+        rows,
+    )

@@ -6,14 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from undrift.analyze import fingerprint
 from undrift.analyze.metrics import rms
-from undrift.analyze.rests import distinct
 from undrift.calibrate.advice import advise
 from undrift.calibrate.evidence import Survey, survey
-from undrift.calibrate.rest_evidence import rest_means
 from undrift.calibrate.solver import Solution
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.calibration import STAGES, Calibration, Score, Source, Validation
@@ -21,6 +18,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog, Recording
 from undrift.core.progress import Progress, silent
 from undrift.core.series import block_period
+from undrift.core.threads import one_thread
 from undrift.learn.settings import Training
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
@@ -30,8 +28,7 @@ LONG_REST = 300.0  # s
 STEADY = 10.0  # °C: over a wider span, what the thermal model misses would pass for noise
 
 
-# Its matrices are small: more threads only slow it, and their number changes rounding.
-@threadpool_limits.wrap(1, "blas")
+@one_thread()
 def fit(
     recordings: Sequence[Recording],
     *,
@@ -177,7 +174,6 @@ def _before_and_after(
 def _source(s: Survey, solution: Solution, k: int) -> Source:
     recording, log = s.recording, s.recording.imu
     corrected = solution.model.correct(log.with_samples(log.samples - solution.turn_on[k]))
-    poses = distinct(rest_means(s.grid.mean(corrected.accel), s.rests), np.radians(3))
     return Source(
         name=recording.name,
         sha256=fingerprint.sha256(recording.imu),
@@ -187,7 +183,7 @@ def _source(s: Survey, solution: Solution, k: int) -> Source:
         reference_s=s.reference_s,
         table_s=s.table_s,
         turns=s.turns,
-        poses=tuple(np.round(poses, 3)),
+        poses=s.poses(corrected),
         mountings=tuple(s.mountings(corrected)),
         format=recording.format,
         notes=recording.notes,

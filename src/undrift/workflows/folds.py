@@ -95,7 +95,7 @@ def first_stages(
 
 
 def make_folds(
-    surveys: list[Survey], always: list[Survey], near: Solution, progress: Progress
+    surveys: list[Survey], always: list[Survey], near: Solution | None, progress: Progress
 ) -> list[Fold]:
     """Those splits in which both sides have enough evidence. `always` is never held out."""
     splits = _split_blocks(surveys[0]) if len(surveys) == 1 else _split_recordings(surveys)

@@ -1,0 +1,39 @@
+"""Check two IMUs that are fixed together against each other."""
+
+from dataclasses import replace
+
+from undrift.analyze.delay import estimate_delay
+from undrift.analyze.pair import WINDOW, pair
+from undrift.core.calibration import Calibration
+from undrift.core.comparison import Comparison
+from undrift.core.errors import about
+from undrift.core.logs import ImuLog, Recording
+from undrift.workflows.apply import apply
+
+
+def compare(
+    a: Recording, b: Recording, calibrations: tuple[Calibration, Calibration] | None = None
+) -> Comparison:
+    """Their difference cancels the motion, and with it any error that they share.
+
+    Their clocks may have any offset, and are taken to run at one rate.
+    """
+    with about(f"{a.name} and {b.name}"):
+        delay = estimate_delay(a.imu.t, a.imu.gyro, b.imu.t, b.imu.gyro, None)
+
+        def on_time(log: ImuLog) -> ImuLog:
+            return replace(log, t=log.t - delay)
+
+        found = raw = pair(a.imu, on_time(b.imu))
+        if calibrations:
+            found = pair(apply(calibrations[0], a).log, on_time(apply(calibrations[1], b).log))
+    return Comparison(
+        names=(a.name, b.name),
+        delay_s=delay + (b.imu.epoch_ns - a.imu.epoch_ns) / 1e9,
+        R_ab=found.R_ab,
+        lever_arm=found.lever_arm,
+        window_s=WINDOW,
+        raw=raw.disagreement,
+        corrected=found.disagreement if calibrations else None,
+        matched=raw.matched,
+    )

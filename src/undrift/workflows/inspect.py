@@ -1,0 +1,75 @@
+"""What is in a recording, what is wrong with it, and what it can calibrate."""
+
+import numpy as np
+
+from undrift.analyze.preprocess import flag_clipping, flag_outliers
+from undrift.calibrate.advice import next_steps, reveals
+from undrift.calibrate.evidence import survey
+from undrift.calibrate.solver import solve
+from undrift.core.errors import UndriftError
+from undrift.core.inspection import Inspection, Prospect
+from undrift.core.logs import GAP_STEPS, Inference, Recording
+from undrift.core.progress import Progress, silent
+from undrift.core.series import block_period
+from undrift.core.threads import one_thread
+
+
+@one_thread()
+def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
+    log, notes = recording.imu, recording.notes
+    problems = [note for note in notes if not isinstance(note, Inference)]
+    progress("Inspecting", 0, 2)
+    steps = np.diff(log.t)
+    gap = steps > GAP_STEPS * log.step
+    clipped = int(flag_clipping(log).any(axis=1).sum())
+    spikes = int(flag_outliers(log).any(axis=1).sum())
+    if clipped:
+        problems.append(f"samples at the end of the sensor's range: {clipped}")
+    if spikes:
+        problems.append(f"samples with a spike or a knock: {spikes}")
+    progress("Inspecting", 1, 2)
+    prospect = None
+    try:
+        prospect, notes = _prospect(recording)
+    except UndriftError as error:
+        problems.append(f"cannot be fitted: {str(error).removeprefix(f'{recording.name}: ')}")
+    progress("Inspecting", 2, 2)
+    return Inspection(
+        name=recording.name,
+        samples=len(log.t),
+        rate_hz=1 / steps[~gap].mean(),
+        duration_s=log.duration,
+        jitter_s=steps[~gap].std(),
+        gaps=int(gap.sum()),
+        gap_s=steps[gap].sum(),
+        gyro_mean=log.gyro.mean(axis=0),
+        accel_mean=log.accel.mean(axis=0),
+        temperature=None if log.temp is None else (log.temp.min(), log.temp.max()),
+        clipped=clipped,
+        spikes=spikes,
+        format=recording.format,
+        notes=notes,
+        problems=tuple(problems),
+        calibrates=prospect,
+    )
+
+
+def _prospect(recording: Recording) -> tuple[Prospect, tuple[str, ...]]:
+    """From a classical fit that is then thrown away. Also the notes, with those of that fit."""
+    s = survey(recording, block_period(recording.imu.step))
+    solution = solve([s])
+    observable: dict[str, str] = {}
+    for estimate in solution.estimates:
+        if estimate.sigma is not None:
+            observable[estimate.group] = observable.get(estimate.group, "") + estimate.axis
+    prospect = Prospect(
+        rests=len(s.rests),
+        rest_s=s.rest_s,
+        poses=s.poses(solution.model.correct(recording.imu)),
+        turns=s.turns,
+        table_s=s.table_s,
+        reference_s=s.reference_s,
+        observable=observable,
+        advice=(*next_steps(solution), *reveals(solution)),
+    )
+    return prospect, s.recording.notes
