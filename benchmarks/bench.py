@@ -165,9 +165,7 @@ def speed():
         check(f"10 minutes of {name} at 200 Hz, folds included", seconds, 5, " s")
         if name == "by-hand":
             peer = best_time(lambda r=recording: _ellipsoid(r))
-            print(
-                f"       {seconds / peer:.1f}x SciPy's fit of the accelerometer alone, with no folds"
-            )
+            print(f"       {seconds / peer:.1f}x one SciPy fit of the accelerometer alone")
 
 
 def _ellipsoid(recording):

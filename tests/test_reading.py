@@ -1,7 +1,11 @@
 import gzip
+import json
+import shlex
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,9 +13,12 @@ from scipy.spatial.transform import Rotation
 
 from undrift import ReadOptions, UndriftError, read_recording
 from undrift.io.clock import repair
+from undrift.io.dates import read_dates
+from undrift.io.headers import parse_name
 from undrift.io.output import write_log, write_recording, write_tum
 from undrift.io.reference import read_reference
 
+import benches
 from makers import noisy, still, tumbling
 
 HEADER = "t [s],gx [rad/s],gy [rad/s],gz [rad/s],ax [m/s2],ay [m/s2],az [m/s2]"
@@ -144,7 +151,7 @@ def test_damaged_rows_are_dropped_and_counted(read):
 
 @pytest.mark.parametrize("how", ["windows", "padded with spaces", "title and empty rows"])
 def test_chunks_and_gzip_change_nothing(tmp_path, monkeypatch, how):
-    monkeypatch.setattr("undrift.io.table._CHUNK", 5000)
+    monkeypatch.setattr("undrift.io.text._CHUNK", 5000)
     packed = gzip.compress(SAVED[how](text()).encode())
     (tmp_path / "log.csv.gz").write_bytes(packed)
     assert_same(read_recording(tmp_path / "log.csv.gz").imu)
@@ -252,3 +259,145 @@ def test_a_bad_recording_toml(tmp_path, content, cause):
     (tmp_path / "recording.toml").write_text(content)
     with pytest.raises(UndriftError, match=cause):
         read_recording(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "role", "unit"),
+    [
+        ("gyroADC[1] (deg/s)", "gy", "deg/s"),
+        ("accSmooth[2]", "az", None),
+        ("X Accel [x8004]", "ax", "g"),
+        ("角速度Z(°/s)", "gz", "deg/s"),
+        ("温度(℃)", "temp", "C"),
+        ("field.linear_acceleration.y", "ay", "m/s2"),
+        ("accelerometer_m_s2[0]", "ax", "m/s2"),
+        ("gyro_rad[2]", "gz", "rad/s"),
+        ("Gyro X (\ufffd/s)", "gx", "deg/s"),
+        ("w_RS_S_x [rad s^-1]", "gx", "rad/s"),
+        ("millis", "t", "ms"),
+        ("Magnetometer X (uT)", None, None),
+        ("axisP[0]", None, None),
+    ],
+)
+def test_names(name, role, unit):
+    assert (parse_name(name).role, parse_name(name).unit) == (role, unit)
+
+
+@given(
+    st.sampled_from(["gyr", "Gyro", "angular velocity", "imu.gyro"]),
+    st.sampled_from(["", " ", "_", ".", "-"]),
+    st.sampled_from("xyz"),
+    st.sampled_from([" (°/s)", " [deg/s]", "_dps", "(deg s^-1)"]),
+    st.sampled_from([str.lower, str.upper, str.title]),
+)
+def test_spelling_does_not_change_a_name(word, joint, axis, unit, case):
+    column = parse_name(case(word + joint + axis + unit))
+    assert (column.role, column.unit) == ("g" + axis, "deg/s")
+
+
+@given(
+    st.datetimes(datetime(2000, 1, 1), datetime(2060, 1, 1)).filter(lambda d: d.day > 12),
+    st.sampled_from(
+        ["%Y-%m-%dT%H:%M:%S.%fZ", "%Y/%m/%d %H:%M:%S.%f", "%d.%m.%Y %H:%M:%S,%f",
+         "%m/%d/%Y %I:%M:%S.%f %p", "%d/%m/%Y %H:%M:%S.%f", "%Y-%m-%d %H:%M:%S.%f+00:00"]
+    ),
+)  # fmt: skip
+def test_dates_in_any_spelling(moment, spelling):
+    expected = (moment - datetime(1970, 1, 1)) // timedelta(microseconds=1) * 1000
+    assert read_dates(pl.Series([moment.strftime(spelling)])).to_list() == [expected]
+
+
+def test_zones_and_dates_that_could_be_either_way_round():
+    found = [
+        read_dates(pl.Series([x]))[0] / 1e9
+        for x in ("1970-01-02T02:30:00+02:30", "01/02/2024 00:01:02")
+    ]
+    assert found == [86_400, 62]
+
+
+def test_times_of_day_across_midnight(read):
+    header, *rows = text(BARE).splitlines()
+    start = datetime(2024, 1, 1, 23, 59, 50)
+    rows = [
+        f"{start + timedelta(seconds=t):%H:%M:%S.%f},{row.split(',', 1)[1]}"
+        for t, row in zip(MOVING.t, rows, strict=True)
+    ]
+    assert_same(read("\n".join([header, *rows])).imu)
+
+
+@pytest.mark.parametrize(
+    ("header", "degrees"),
+    [("t,dtheta_x,dtheta_y,dtheta_z,dv_x,dv_y,dv_z", False), (BARE, True),
+     ("t,dangx [deg],dangy [deg],dangz [deg],dvx [m/s],dvy [m/s],dvz [m/s]", True)],
+)  # fmt: skip
+def test_increments(read, header, degrees):
+    scale = np.r_[1, [0.02 * (180 / np.pi) ** degrees] * 3, [0.02] * 3]
+    assert_same(read(text(header, scale=scale)).imu)
+
+
+def test_a_rate_above_the_header_and_a_counter(read):
+    lines = text("Counter" + HEADER[5:], scale=[50, 1, 1, 1, 1, 1, 1]).splitlines()
+    del lines[100]
+    log = read("// Sample rate: 50.0Hz\n" + "\n".join(lines)).imu
+    np.testing.assert_allclose(log.t, np.delete(MOVING.t, 99))
+
+
+def test_unsigned_counts_need_no_option(read):
+    truth = benches.run(benches.scenario("by-hand").but(gyro={}, accel={})).imu
+    counts = np.round(noisy(truth).samples * np.repeat([3000, 410], 3) + 32768)
+    recording = read(text(BARE, truth.with_samples(counts)))
+    units = recording.format.units
+    assert (units.gyro_zero, units.accel_zero, units.accel_counts) == (32768, 32768, 4096)
+    assert units.gyro_counts == pytest.approx(np.radians(3000), rel=0.03)
+    resting = read(text(BARE, truth.with_samples(counts).between(0, 5)), [recording.format])
+    assert np.array_equal(resting.imu.samples, recording.imu.samples[:250])
+
+
+def test_a_label_column_gives_segments(read):
+    header, *rows = text().splitlines()
+    labels = ["Z up"] * 100 + [""] * 400 + ["walking"] * 500 + ["skip"] * 500
+    recording = read("\n".join([f"{header},Label", *map(",".join, zip(rows, labels, strict=True))]))
+    assert [(s.start, round(s.stop, 6), s.label) for s in recording.segments] == [
+        (0, 2, "Z up"),
+        (20, 30, "skip"),
+    ]
+    assert "'walking' are ignored" in recording.notes[0]
+
+
+def test_segments_an_encoder_and_height_in_recording_toml(tmp_path):
+    write_log(tmp_path / "imu.csv", STILL)
+    np.savetxt(
+        tmp_path / "table.csv", np.c_[STILL.t, STILL.t * 100 % 360], header="time angle(deg)"
+    )
+    (tmp_path / "recording.toml").write_text(
+        'imu = "imu.csv"\nencoder = "table.csv"\nlatitude = 0\nheight = 1000\ntable_rates = [25]\n'
+        'segments = [{ start = 0, stop = 2.5, label = "z up" }]'
+    )
+    recording = read_recording(tmp_path)
+    np.testing.assert_allclose(recording.encoder.angle, np.radians(STILL.t * 100))
+    assert recording.gravity == pytest.approx(9.78033 - 0.00309, abs=1e-5)
+    assert (recording.segments[0].stop, recording.table_rates) == (2.5, (np.radians(25),))
+
+
+def test_a_refusal_prints_a_command_that_works(cli, tmp_path):
+    np.savetxt(tmp_path / "my log.txt", np.c_[STILL.accel, STILL.gyro])
+    refusal = cli("inspect", tmp_path / "my log.txt", "--json")[2]
+    out, _, code = cli(*shlex.split(refusal.splitlines()[-1])[1:])
+    assert not code
+    np.testing.assert_allclose(json.loads(out)["accel_mean"], [0, 0, 9.807], atol=0.01)
+
+
+def test_inspect_tells_faults_from_inferences(cli, tmp_path):
+    recording = benches.run(benches.scenario("by-hand"))
+    lines = text(BARE, recording.imu).splitlines()
+    (tmp_path / "a.csv").write_text("\n".join(lines))
+    found = json.loads(cli("inspect", tmp_path / "a.csv", "--json")[0])
+    assert (found["problems"], found["rate_hz"]) == ([], pytest.approx(50))
+    assert found["calibrates"]["observable"]["gyro scale"] == "xyz"
+    assert found["format"]["decided"]["gyro_unit"] == "judging by how gravity turns"
+    (tmp_path / "<b>.csv").write_text("\n".join([*lines[:100], *lines[150:], "1,2,nan"]))
+    out = cli("inspect", tmp_path / "<b>.csv", "--report", tmp_path / "a.html")[0]
+    assert "gaps in the log: 1" in out
+    assert "Best next pose" in out
+    assert "&lt;b&gt;" in (page := (tmp_path / "a.html").read_text())
+    assert page.count("data:image/png") == 2

@@ -18,8 +18,9 @@ from undrift.core.noise import NoiseAnalysis
 from undrift.core.scenario import Scenario
 from undrift.core.sensor import SensorModel
 from undrift.io.calibration_file import load_calibration, save_calibration
+from undrift.io.noise_model import load_noise
 from undrift.io.options import ReadOptions
-from undrift.io.recording import read_recording, read_recordings
+from undrift.io.recording import read_recording, read_recordings, read_table
 from undrift.io.scenario import load_scenario
 from undrift.learn.settings import Training
 from undrift.report.page import (
@@ -34,6 +35,7 @@ from undrift.workflows.apply import apply
 from undrift.workflows.compare import compare
 from undrift.workflows.drift import drift_budget
 from undrift.workflows.evaluate import evaluate
+from undrift.workflows.export import write_export
 from undrift.workflows.fit import fit
 from undrift.workflows.inspect import inspect
 from undrift.workflows.navigate import dead_reckon
@@ -69,15 +71,18 @@ __all__ = [
     "flag_outliers",
     "inspect",
     "load_calibration",
+    "load_noise",
     "load_scenario",
     "low_pass",
     "read_recording",
     "read_recordings",
+    "read_table",
     "resample",
     "save_calibration",
     "simulate_scenario",
     "with_noise",
     "write_budget_report",
+    "write_export",
     "write_inspection_report",
     "write_noise_report",
     "write_report",

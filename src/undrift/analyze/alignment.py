@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError, about
-from undrift.core.logs import ImuLog, Recording, Trajectory
+from undrift.core.logs import ImuLog, Inference, Recording, Trajectory
 from undrift.core.series import integral, interpolate, nearest
 
 SEARCH = 2.0  # s either way
@@ -32,13 +32,13 @@ def align(recording: Recording) -> Recording:
         offset = clock_offset(log, reference)
         reference = replace(reference, t=t + (offset or 0.0)).between(log.t[0], log.t[-1])
         reference, up = _upright(log, reference)
-    notes = [
+    notes: list[str] = [
         "too little rotation to find the reference's clock offset; its stamps are used as they are"
         if offset is None
-        else f"clock offset: {offset * 1e3:+.2f} ms added to the reference's stamps"
+        else Inference(f"clock offset: {offset * 1e3:+.2f} ms added to the reference's stamps")
     ]
     if up != "+z":
-        notes.append(f"the reference's world has {up} up; turned to z up")
+        notes.append(Inference(f"the reference's world has {up} up; turned to z up"))
     if len(gaps := reference.gaps):
         notes.append(f"gaps in the reference masked: {len(gaps)}, {gaps.sum():.1f} s in all")
     return replace(recording, reference=reference, notes=(*recording.notes, *notes))

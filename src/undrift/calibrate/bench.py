@@ -19,7 +19,7 @@ from undrift.calibrate.turn_evidence import TurnEvidence, closures, find_turns
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.bench import Segment
 from undrift.core.errors import UndriftError
-from undrift.core.logs import Recording
+from undrift.core.logs import Inference, Recording
 from undrift.core.rotations import angle_between
 from undrift.core.series import Grid, inside, runs
 
@@ -55,7 +55,7 @@ def read_bench(recording: Recording, grid: Grid) -> Bench:
     known, encoder = np.full(n, np.nan), None if recording.reference else recording.encoder
     if encoder:
         known, note = encoder_rate(log, grid, encoder)
-        notes.append(note)
+        notes.append(Inference(note))
     unlabelled = ~inside(placed.values(), n)
     free = unlabelled & ~(np.abs(known) > STILL)
     for rate in np.abs(recording.table_rates):

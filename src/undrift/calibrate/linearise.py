@@ -113,7 +113,7 @@ def _dwell_weight(s: Survey, r: Residuals) -> Floats:
 
 
 def _pose_weight(s: Survey, r: Residuals) -> Floats:
-    """What the model misses in a pose does not average out, so a long rest counts as a usual one."""
+    """What the model misses in a pose does not average out: a long rest counts as a usual one."""
     if r.group[:2] != ("rest", "accel") or len(s.rests) < HELD_POSES:
         return np.ones(len(r.values))
     first, stop = np.transpose([(rest.first, rest.stop) for rest in s.rests])

@@ -1,5 +1,6 @@
 """Arguments and printing. Each command imports its work when it runs, to keep --help quick."""
 
+import shlex
 import sys
 
 import typer
@@ -11,12 +12,13 @@ from undrift.cli import (
     demo,
     drift,
     evaluate,
+    export,
     fit,
     inspect,
     navigate,
     simulate,
 )
-from undrift.core.errors import UndriftError
+from undrift.core.errors import MissingOption, UndriftError
 
 app = typer.Typer(
     help="Learn a MEMS IMU's errors from its logs, correct new logs, and prove the gain.",
@@ -30,6 +32,7 @@ for command in (
     fit.fit,
     apply.apply,
     evaluate.evaluate,
+    export.export,
     compare.compare,
     allan.allan,
     simulate.simulate,
@@ -42,5 +45,10 @@ for command in (
 def main() -> None:
     try:
         app(prog_name="undrift")
+    except MissingOption as error:
+        flags = [x for k, v in error.cure.items() for x in ("--" + k.replace("_", "-"), str(v))]
+        command = shlex.join(["undrift", *sys.argv[1:], *flags])
+        hint = f"\nThis would open it. Check the added values, which are guesses:\n  {command}"
+        sys.exit(f"error: {error}{hint * bool(flags)}")
     except UndriftError as error:
         sys.exit(f"error: {error}")

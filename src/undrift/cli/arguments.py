@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-_RECORDING = "a log file, a EuRoC or TUM-VI folder, or a folder with a recording.toml"
+_RECORDING = "a log, a bag, a EuRoC, TUM-VI or phone-app folder, or a folder with a recording.toml"
 
 RecordingPath = Annotated[Path, typer.Argument(metavar="RECORDING", help=f"One of: {_RECORDING}.")]
 RecordingPaths = Annotated[
@@ -45,14 +45,16 @@ Duration = Annotated[
 
 _READING: dict[str, tuple[Any, str, str]] = {
     "columns": (str, "LIST", "Roles by position, as t,gx,gy,gz,ax,ay,az,temp; _ skips one."),
-    "gyro_unit": (str, "UNIT", "rad/s, deg/s or counts."),
-    "accel_unit": (str, "UNIT", "m/s2, g or counts."),
+    "gyro_unit": (str, "UNIT", "rad/s, deg/s or counts; rad or deg for increments."),
+    "accel_unit": (str, "UNIT", "m/s2, g, mg or counts; m/s for increments."),
     "time_unit": (str, "UNIT", "s, ms, us or ns."),
     "gyro_counts": (float, "N", "Counts per °/s, from the datasheet."),
     "accel_counts": (float, "N", "Counts per g, from the datasheet."),
     "gyro_zero": (float, "N", "The gyro's count for zero, if the log does not show it."),
     "accel_zero": (float, "N", "The accelerometer's."),
     "rate": (float, "HZ", "The sample rate of a log with no time column."),
+    "topic": (str, "NAME", "Which IMU of a bag or a flight log; which sheet of a workbook."),
+    "pose_topic": (str, "NAME", "Which poses of a bag or a flight log are its reference."),
     "gravity": (float, "M/S2", "Local gravity. Standard gravity if not given."),
     "latitude": (float, "DEGREES", "Gives local gravity, and the Earth's rate."),
     "height": (float, "M", "Above the sea, for local gravity."),

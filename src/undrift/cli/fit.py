@@ -35,14 +35,15 @@ def fit(
     """Learn one IMU's errors from recordings of it, and write a calibration file."""
     import undrift
     from undrift.cli import console
+    from undrift.io.manifest import input_files
     from undrift.io.output import check_outputs
-    from undrift.io.recording import input_files
     from undrift.report import bench, summary
 
     resume = Path(f"{output}.resume")
     training, paths = undrift.Training.preset(preset), [*recordings, *(pretrain or [])]
     check_outputs([output, report, resume], [f for path in paths for f in input_files(path)])
-    logs = undrift.read_recordings(paths, options)
+    with console.progress() as progress:
+        logs = undrift.read_recordings(paths, options, progress=progress)
     if network and resume.exists():
         console.note(str(resume), ["resuming, as far as the data and settings are the same"])
     try:

@@ -42,8 +42,8 @@ def navigate(
     """Integrate a log into a trajectory, east-north-up."""
     import undrift
     from undrift.cli import console
+    from undrift.io.manifest import input_files
     from undrift.io.output import check_outputs, write_tum
-    from undrift.io.recording import input_files
 
     check_outputs([output], [*input_files(recording), *filter(None, [calibration])])
     loaded = undrift.load_calibration(calibration) if calibration else None

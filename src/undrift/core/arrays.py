@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 from pydantic import (
     BaseModel,
@@ -25,9 +26,11 @@ TRIADS: dict[Triad, slice] = {"gyro": slice(0, 3), "accel": slice(3, 6)}
 
 
 def frozen_array(value: Any, *shape: int | None) -> Floats:
-    """A read-only, finite float64 copy of the given shape, in which None is any length."""
+    """A read-only, finite float64 array of the given shape, in which None is any length. It is a
+    copy, unless the value is such an array already."""
+    frozen = isinstance(value, np.ndarray) and value.base is None and not value.flags.writeable
     try:
-        array = np.array(value, dtype=np.float64, order="C")
+        array = np.array(value, dtype=np.float64, order="C", copy=None if frozen else True)
     except (TypeError, ValueError, OverflowError):
         raise ValueError("must be an array of numbers") from None
     if array.ndim != len(shape) or any(
@@ -38,6 +41,21 @@ def frozen_array(value: Any, *shape: int | None) -> Floats:
         raise ValueError("must be finite")
     array.flags.writeable = False
     return array
+
+
+def usual_step(t: NDArray[Any]) -> float:
+    """The median step; in a long series, that of a hundred thousand from all through it."""
+    every = (len(t) // 100_000) | 1
+    return float(np.median(t[1::every] - t[:-1:every]))
+
+
+@njit(cache=True)
+def step_range(t: NDArray[Any]) -> tuple[float, float]:
+    """The shortest step and the longest."""
+    least, most = np.inf, -np.inf
+    for k in range(1, len(t)):
+        least, most = min(least, t[k] - t[k - 1]), max(most, t[k] - t[k - 1])
+    return least, most
 
 
 def _shaped(*shape: int | None) -> PlainValidator:

@@ -134,6 +134,9 @@ class Calibration(Checked):
     block_s: PositiveFloat
     """The rest stage and the network advance once in this many seconds."""
     rest: RestModel
+    rate_hz: PositiveFloat | None = None
+    gravity: PositiveFloat | None = None
+    """Of the first recording that it was fitted to."""
     sees_earth: bool = False
     """Whether the gyro resolves the Earth's rate, which corrected samples then keep."""
     estimates: tuple[Estimate, ...] = ()

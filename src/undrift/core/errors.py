@@ -1,11 +1,21 @@
-"""The one exception that undrift raises on purpose."""
+"""The exceptions that undrift raises on purpose."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
 class UndriftError(Exception):
     """A refusal. Its message gives the cause and, where there is one, the cure."""
+
+
+class MissingOption(UndriftError):
+    """A refusal that a reading option would cure, with values worth trying, the likeliest first."""
+
+    def __init__(self, message: str, option: str = "", guesses: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.option, self.guesses = option, guesses
+        self.cure: dict[str, object] = {}
+        """Options with which the log is known to open."""
 
 
 @contextmanager
@@ -14,6 +24,7 @@ def about(subject: object) -> Iterator[None]:
     try:
         yield
     except UndriftError as error:
-        raise UndriftError(f"{subject}: {error}") from None
+        error.args = (f"{subject}: {error}",)
+        raise
     except OSError as error:
         raise UndriftError(f"{subject}: {error.strerror or error}") from None

@@ -32,6 +32,9 @@ class Inspection(Checked):
     accel_mean: Vector3
     temperature: tuple[float, float] | None
     """The lowest and the highest, in °C."""
+    poses: int
+    """In its reference."""
+    fixes: int
     clipped: int
     """Samples at what looks like the end of a range."""
     spikes: int
@@ -40,4 +43,5 @@ class Inspection(Checked):
     """Every inference and repair made in reading."""
     problems: tuple[str, ...]
     calibrates: Prospect | None
-    """None if `fit` would refuse it, for a reason among the `problems`."""
+    refusal: str | None
+    """Why `fit` would refuse it, if it would."""

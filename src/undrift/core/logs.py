@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats, Ints, frozen_array
+from undrift.core.arrays import Floats, Ints, frozen_array, step_range, usual_step
 from undrift.core.bench import Encoder, Segment
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
@@ -33,7 +33,7 @@ def _freeze(series: Any, **widths: tuple[int, ...]) -> None:
                 raise UndriftError(f"{type(series).__name__}.{name} {error}") from None
     if n < 2:
         raise UndriftError(f"too little data: {n} samples")
-    if np.diff(series.t).min() <= 0:
+    if step_range(series.t)[0] <= 0:
         raise UndriftError(f"{type(series).__name__}.t must increase at every sample")
 
 
@@ -62,7 +62,7 @@ class ImuLog:
     @cached_property
     def step(self) -> float:
         """The usual time between samples, in seconds."""
-        return float(np.median(np.diff(self.t)))
+        return usual_step(self.t)
 
     @property
     def duration(self) -> float:
@@ -77,7 +77,10 @@ class ImuLog:
     def dead_channel(self) -> str | None:
         """One that never changes while the other two of its triad show noise."""
         for triad, values in (("gyro", self.gyro), ("accelerometer", self.accel)):
-            steady, steps = np.ptp(values, axis=0) == 0, np.diff(values[:100_000], axis=0)
+            steps = np.diff(values[:100_000], axis=0)
+            steady = np.array(
+                [not (d.any() or np.ptp(x)) for d, x in zip(steps.T, values.T, strict=True)]
+            )
             noisy = np.count_nonzero(steps[1:] * steps[:-1] < 0, axis=0) > max(30, len(steps) / 10)
             if steady.sum() == 1 and noisy.sum() == 2:
                 return f"{triad} {'xyz'[steady.argmax()]}"
@@ -148,6 +151,20 @@ class Trajectory:
 
 
 @dataclass(frozen=True, eq=False)
+class Fixes:
+    """GNSS positions."""
+
+    t: Floats
+    """(n,) seconds since `epoch_ns`, increasing."""
+    position: Floats
+    """(n, 3) latitude and longitude in radians, and height in metres."""
+    epoch_ns: int = 0
+
+    def __post_init__(self) -> None:
+        _freeze(self, position=(3,))
+
+
+@dataclass(frozen=True, eq=False)
 class Recording:
     """One power-up of one IMU, with whatever came with it: the unit of every train/test split."""
 
@@ -167,6 +184,7 @@ class Recording:
     encoder: Encoder | None = None
     table_rates: tuple[float, ...] = ()
     """rad/s: the steady rates that a table was commanded to turn at."""
+    gnss: Fixes | None = None
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:

@@ -6,8 +6,9 @@ from pydantic import Field, PositiveFloat
 
 from undrift.core.arrays import Checked
 
-GyroUnit = Literal["rad/s", "deg/s", "counts"]
-AccelUnit = Literal["m/s2", "g", "counts"]
+GyroUnit = Literal["rad/s", "deg/s", "rad", "deg", "counts"]
+AccelUnit = Literal["m/s2", "g", "mg", "m/s", "counts"]
+"""Radians, degrees and m/s are those of increments."""
 TimeUnit = Literal["s", "ms", "us", "ns"]
 
 
@@ -33,5 +34,11 @@ class LogFormat(Checked):
     units: Units
     decided: dict[str, str] = Field(default_factory=dict)
     """How each of `gyro_unit`, `accel_unit` and `time_unit` was decided."""
+    topic: str | None = None
+    """Which of a bag's or a flight log's sensors was read."""
+    device_ids: tuple[int, int] | None = None
+    """The gyro's and the accelerometer's, in a ULog."""
+    processed: str | None = None
+    """What an autopilot had done to the samples, beyond removing constant errors."""
     corrected: bool = False
     """Whether `apply` wrote the file."""

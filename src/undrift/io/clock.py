@@ -2,14 +2,17 @@
 
 import numpy as np
 import polars as pl
+from numba import njit
 from scipy.ndimage import median_filter
 
-from undrift.core.arrays import Ints, Mask
-from undrift.core.errors import UndriftError
+from undrift.core.arrays import Floats, Ints, Mask, step_range, usual_step
+from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import TimeUnit
 from undrift.io.cells import Cells
+from undrift.io.dates import read_dates
 
 NANOSECONDS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_TICKS = {str(unit): ns for unit, ns in NANOSECONDS.items()}
 _RATES = (0.5, 10_000)  # Hz: within these, a step can settle the unit
 _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
 
@@ -17,24 +20,54 @@ _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
 def read_stamps(
     cells: Cells, column: int, unit: TimeUnit | None
 ) -> tuple[Ints, Mask, TimeUnit | None]:
-    """Integer nanoseconds, where they are valid, and the unit; None for ISO 8601 date-times."""
-    text = cells.text(column)
-    if 2 * text.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d").sum() > len(text):
-        stamps = text.str.to_datetime(time_unit="ns", time_zone="UTC", strict=False).dt.epoch("ns")
-        return stamps.fill_null(0).to_numpy(), stamps.is_not_null().to_numpy(), None
+    """Integer nanoseconds, where they are valid, and the unit; None for dates and times of day."""
+    given = cells.column(column)
+    if given.dtype.is_temporal():
+        stamps = given.cast(pl.Int64) * _TICKS[getattr(given.dtype, "time_unit", "ns")]
+        return *_split(stamps), None
+    if not given.dtype.is_numeric():
+        text = cells.text(column)
+        if 2 * text.head(100).str.contains(r"\d:\d\d").sum() > len(text.head(100).drop_nulls()):
+            return *_split(read_dates(text)), None
 
-    text = cells.decimals(column)
-    rough = text.cast(pl.Float64, strict=False).to_numpy()
-    if 2 * np.isfinite(rough).sum() <= len(rough) and len(rough) > 3:
-        raise UndriftError(
-            f"times like {text.drop_nulls().first()!r} are neither numbers nor ISO 8601 "
-            "date-times. For a log, skip that column with --columns, and give --rate."
+    numbers = cells.decimals(column)
+    if unit is None or not numbers.dtype.is_numeric():
+        rough = numbers.head(10_000).cast(pl.Float64, strict=False).to_numpy()
+        if 2 * np.isfinite(rough).sum() <= len(rough) and len(rough) > 3:
+            raise UndriftError(
+                f"times like {numbers.drop_nulls().first()!r} are neither numbers, dates nor "
+                "times of day. For a log, skip that column with --columns, and give --rate."
+            )
+        unit = unit or _settle_unit(rough[np.isfinite(rough) & cells.whole[: len(rough)]])
+    if numbers.dtype.is_float():
+        return *_from_floats(numbers.cast(pl.Float64).to_numpy(), NANOSECONDS[unit]), unit
+    if numbers.dtype.is_integer():
+        stamps = _scaled(numbers.cast(pl.Int64, strict=False), unit)
+    else:  # through decimals, since a float64 cannot hold nanoseconds since 1970
+        exact = numbers.cast(pl.Decimal(38, 9), strict=False).to_physical()
+        stamps = (exact if unit == "s" else exact // (10**9 // NANOSECONDS[unit])).cast(
+            pl.Int64, strict=False
         )
-    unit = unit or _settle_unit(rough[np.isfinite(rough) & cells.whole])
-    # Through decimals, since a float64 cannot hold nanoseconds since 1970.
-    exact = text.cast(pl.Decimal(38, 9), strict=False).to_physical()
-    stamps = (exact // (10**9 // NANOSECONDS[unit])).cast(pl.Int64, strict=False)
-    return stamps.fill_null(0).to_numpy(), stamps.is_not_null().to_numpy(), unit
+    return *_split(stamps), unit
+
+
+@njit(cache=True)
+def _from_floats(times: Floats, ticks: int) -> tuple[Ints, Mask]:
+    stamps, valid = np.zeros(len(times), np.int64), np.abs(times) < 4e18 / ticks
+    for k in np.flatnonzero(valid):
+        whole = np.floor(times[k])
+        stamps[k] = int(whole) * ticks + round((times[k] - whole) * ticks)
+    return stamps, valid
+
+
+def _scaled(whole: pl.Series, unit: TimeUnit) -> pl.Series:
+    """A stamp that would overflow stays wild, and is dropped as such."""
+    limit = 4 * 10**18 // NANOSECONDS[unit]
+    return whole.clip(-limit, limit) * NANOSECONDS[unit]
+
+
+def _split(stamps: pl.Series) -> tuple[Ints, Mask]:
+    return stamps.fill_null(0).to_numpy(), stamps.is_not_null().to_numpy()
 
 
 def _settle_unit(stamps: np.ndarray) -> TimeUnit:
@@ -45,10 +78,18 @@ def _settle_unit(stamps: np.ndarray) -> TimeUnit:
     if len(dated or likely) == 1:
         return (dated or likely)[0]
     readings = " or ".join(f"{unit} ({rates[unit]:.4g} Hz)" for unit in likely)
-    raise UndriftError(
+    raise MissingOption(
         f"the unit of time is unknown: steps of {step:g} could be {readings or 'anything'}. "
-        "Give --time-unit s, ms, us or ns."
+        "Give --time-unit s, ms, us or ns.",
+        "time_unit",
+        likely or ["s"],
     )
+
+
+def in_order(stamps: Ints) -> bool:
+    """Whether they need no repair."""
+    least, most = step_range(stamps)
+    return len(stamps) > 1 and least > 0 and most < 100 * usual_step(stamps)
 
 
 def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
@@ -56,10 +97,7 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
     if len(stamps) < 2:
         raise UndriftError(f"too little data: {len(stamps)} valid rows")
     notes: list[str] = []
-    steps = np.diff(stamps)
-    step = np.median(steps)
-    if steps.min() > 0 and steps.max() < 100 * step:
-        return np.arange(len(stamps)), stamps, notes
+    step = usual_step(stamps)
     if step < 0:
         rows, stamps, notes = repair(stamps[::-1])
         return rows.max() - rows, stamps, ["rows in reverse order of time: turned round", *notes]

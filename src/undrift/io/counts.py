@@ -9,7 +9,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.bench import Segment
-from undrift.core.errors import UndriftError
+from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.series import Grid, block_period, integral
 from undrift.io.physics import ENOUGH, thinned
 
@@ -47,9 +47,11 @@ def accel_range(
             radius = float(np.median(np.linalg.norm(force - centre, axis=1)))
             return nominal(centre.mean(), radius / 10), per_g or nominal(radius, radius / 20)
         if (zero := nominal(offset, offset / 30)) != 2 ** round(np.log2(zero)):
-            raise UndriftError(
+            raise MissingOption(
                 "the counts have an offset, and the log has too few poses to show the "
-                "accelerometer's. Give --accel-zero, the count that stands for zero."
+                "accelerometer's. Give --accel-zero, the count that stands for zero.",
+                "accel_zero",
+                [zero],
             )
     zero = zero or 0.0
     size = float(np.median(np.linalg.norm(thinned(accel) - zero, axis=1)))

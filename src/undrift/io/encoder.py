@@ -11,16 +11,16 @@ from undrift.core.bench import Encoder
 from undrift.core.errors import UndriftError
 from undrift.io.cells import Cells
 from undrift.io.clock import NANOSECONDS
-from undrift.io.columns import read_series
+from undrift.io.columns import Clock, read_series
 from undrift.io.headers import parse_name, plain
-from undrift.io.table import open_table
+from undrift.io.text import open_text
 
 AngleUnit = Literal["deg", "rad"]
 
 
 def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]]:
     """With two columns and no telling names, time comes first."""
-    table = open_table(path, fewest=2)
+    table = open_text(path, fewest=2)
     header = table.header or ("",) * table.width
     time = next((k for k, name in enumerate(header) if parse_name(name).role == "t"), 0)
     angles = [k for k in range(table.width) if k != time]
@@ -35,13 +35,14 @@ def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]
             '"deg" or "rad" in recording.toml'
         )
 
-    def parse(cells: Cells) -> tuple[Floats, Mask]:
-        values = cells.measurements(angles)
-        return values, np.abs(values[:, 0]) < 1e10
+    def parse(cells: Cells) -> tuple[list[Floats], Mask]:
+        values = cells.numbers(angles)
+        cells.check_numbers(angles, values)
+        return [values], np.abs(values[:, 0]) < 1e10
 
     time_unit = next((u for u in NANOSECONDS if u == parse_name(header[time], "t").unit), None)
-    series = read_series(table, time, time_unit, parse, "a time and an angle")
-    angle = series.values[:, 0] * (np.radians(1) if "deg" in units else 1)
+    series = read_series(table, Clock(time, time_unit), angles, parse, "a time and an angle")
+    angle = series.values[0][:, 0] * (np.radians(1) if "deg" in units else 1)
     if np.ptp(angle) < 2.01 * np.pi:
         angle = np.unwrap(angle)
     encoder = Encoder(series.t + series.epoch_ns / 1e9, angle)

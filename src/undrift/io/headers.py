@@ -1,99 +1,107 @@
-"""What column names mean."""
+"""What column names mean. The words themselves are in vocabulary.toml."""
 
 import re
+import tomllib
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from undrift.core.errors import UndriftError
 
 GYRO, ACCEL = ("gx", "gy", "gz"), ("ax", "ay", "az")
 ROLES = ("t", *GYRO, *ACCEL, "temp", "label")
 
-# Spellings are compared in lower case, with everything but letters and digits removed.
-_QUANTITIES = {
-    "g": "g gyr gyro gyroscope w wrss omega angularvelocity angularrate angvel",
-    "a": "a acc accel accelerometer acceleration arss f linearacceleration",
-    "t": "t time timestamp stamp datetime",
-    "temp": "temp temperature",
-    "label": "label part segment",
-}
-_UNITS = {
-    "g": {
-        "rad/s": "rads rads1 radsec radps rps",
-        "deg/s": "degs degs1 degsec degps dps",
-        "counts": "counts lsb",
-    },
-    "a": {"m/s2": "ms2 mss mps2 msec2", "g": "g", "counts": "counts lsb"},
-    "t": {"s": "s sec seconds", "ms": "ms msec", "us": "us usec", "ns": "ns nsec"},
-    "temp": {"C": "c degc celsius", "K": "k kelvin", "F": "f degf fahrenheit"},
-    "label": {},
-}
+VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
+
+Columns = dict[str, "Column"]
 
 
 @dataclass(frozen=True)
 class Column:
     role: str | None
-    unit: str | None
-    """One of `_UNITS`, or the header's own words if they name none of those."""
+    unit: str | None = None
+    """One of the vocabulary's, or the header's own words if they name none of those."""
+    rank: int = 0
+    """Among the quantity's names. For a triad, 1 is an increment."""
+    position: int = 0
 
 
 def plain(text: str) -> str:
-    text = text.lower().translate(
-        str.maketrans({"°": "deg", "º": "deg", "²": "2", "µ": "u", "μ": "u"})
-    )
-    return re.sub(r"[^a-z0-9\ufffd]", "", text)
+    text = unicodedata.normalize("NFKC", text[:200].replace("º", "°")).lower()
+    return re.sub(r"[^\w\ufffd]|_", "", text.replace("°", "deg").replace("μ", "u"))
 
 
-def _unit(kind: str, spelling: str) -> str | None:
-    return next((u for u, words in _UNITS[kind].items() if spelling in words.split()), None)
+def _any(words: str) -> str:
+    return "|".join(words.split())
 
 
-def parse_name(name: str, role: str | None = None) -> Column:
-    """Read a name such as `Gyro X (deg/s)` or `acc_y_g`. A role that is given is kept."""
-    bracket = re.search(r"[\[(]([^\])]*)[\])]\s*$", name)
+def _patterns(kind: str, words: str) -> list[re.Pattern[str]]:
+    start, quantity = f"(?:{_any(VOCABULARY['prefixes'])}){{0,2}}", f"(?:{_any(words)})"
+    filler = f"(?:{_any(VOCABULARY['fillers'])}){{0,2}}"
+    unit = f"(?P<unit>{_any(' '.join(VOCABULARY['units'].get(kind, {}).values()))})?"
+    axis = "(?P<axis>[xyz])" if kind in ("g", "a") else "(?P<axis>)"
+    orders = [
+        quantity + filler + axis + filler + unit,
+        quantity + filler + unit + axis,
+        axis + filler + quantity + filler + unit,
+    ]
+    return [re.compile(start + order) for order in orders]
+
+
+_NAMES = [
+    (kind, rank, pattern)
+    for kind, ranks in VOCABULARY["quantities"].items()
+    for rank, words in enumerate(ranks)
+    for pattern in _patterns(kind, words)
+]
+
+
+def parse_name(name: str, role: str | None = None, position: int = 0) -> Column:
+    """Read a name such as `Gyro X (deg/s)`, `acc_y_g` or `gyroADC[0]`. A given role is kept."""
+    name = re.sub(r"\[([012])\]", lambda index: "xyz"[int(index[1])], name[:200])
+    bracket = re.search(r"[\[(（]([^\])）]*)[\])）]\s*$", name)
     stated = bracket[1].strip() if bracket and plain(bracket[1]) else None
-    stem = plain(name[: bracket.start()] if bracket else name)
-    for kind, words in _QUANTITIES.items():
-        axis = "[xyz]" if kind in "ga" else ""
-        units = "|".join(" ".join(_UNITS[kind].values()).split())
-        match = re.fullmatch(f"(?:imu)?(?:{'|'.join(words.split())})({axis})({units})?", stem)
-        if match and role in (None, kind + match[1]):
-            role, stated = kind + match[1], stated or match[2]
+    stem, rank = plain(name[: bracket.start()] if bracket else name), 0
+    for kind, place, pattern in _NAMES:
+        if (match := pattern.fullmatch(stem)) and role in (None, kind + match["axis"]):
+            role, rank = kind + match["axis"], place
+            implied = VOCABULARY["implied"].get(stem.removesuffix(match["axis"]))
+            stated = stated or implied or match["unit"]
             break
     if role is None or stated is None:
-        return Column(role, None)
-    kind = role if role in _UNITS else role[0]
-    return Column(role, _unit(kind, plain(stated)) or stated)
+        return Column(role, None, rank, position)
+    units = VOCABULARY["units"].get(role[0] if role in GYRO + ACCEL else role, {})
+    unit = next((u for u, words in units.items() if plain(stated) in words.split()), stated)
+    return Column(role, unit, rank, position)
 
 
-def find_columns(
-    header: Sequence[str] | None, width: int, given: Sequence[str] | None
-) -> dict[str, tuple[int, str | None]]:
-    """The position and the stated unit of each role, by `given` position or else by name."""
-    example = "--columns t,gx,gy,gz,ax,ay,az,temp (in the file's order; _ skips one)"
-    if given is not None:
-        if len(given) > width:
-            raise UndriftError(f"--columns names {len(given)} columns, and the file has {width}")
-        return {
-            role: (k, parse_name(header[k], role).unit if header else None)
-            for k, role in enumerate(given)
-            if role != "_"
-        }
-    if header is None:
-        raise UndriftError(f"its {width} columns have no header. Name them with {example}.")
-
-    found: dict[str, tuple[int, str | None]] = {}
-    for k, column in enumerate(map(parse_name, header)):
-        if column.role in found and column.role != "label":
+def find_columns(header: Sequence[str], alone: Sequence[str] = ()) -> Columns:
+    """The best-named column for each role. In a file that holds one triad `alone`, its columns
+    may be named just x, y and z."""
+    columns = [parse_name(name, position=k) for k, name in enumerate(header)]
+    for role in alone:
+        columns += [
+            parse_name(name, role, k)
+            for k, name in enumerate(header)
+            if plain(re.sub(r"[\[(].*", "", name)) == role[1]
+        ]
+    found: Columns = {}
+    for column in sorted(columns, key=lambda column: column.rank):
+        best = column.role and found.setdefault(column.role, column)
+        if best and best is not column and best.rank == column.rank and best.role != "label":
             raise UndriftError(
-                f"both {header[found[column.role][0]]!r} and {header[k]!r} could be "
-                f"{column.role}. Choose with {example}."
+                f"both {header[best.position]!r} and {header[column.position]!r} could be "
+                f"{column.role}. Choose with --columns, in the file's order; _ skips one."
             )
-        if column.role:
-            found[column.role] = k, column.unit
-    if missing := [role for role in GYRO + ACCEL if role not in found]:
-        raise UndriftError(
-            f"no column for {', '.join(missing)} among {', '.join(map(repr, header))}. "
-            f"Name them with {example}."
-        )
     return found
+
+
+def given_columns(header: Sequence[str] | None, width: int, roles: Sequence[str]) -> Columns:
+    if len(roles) > width:
+        raise UndriftError(f"--columns names {len(roles)} columns, and the file has {width}")
+    return {
+        role: parse_name(header[k] if header else "", role, k)
+        for k, role in enumerate(roles)
+        if role != "_"
+    }

@@ -6,6 +6,7 @@ import polars as pl
 from undrift.core.arrays import Floats
 from undrift.core.bench import LABELS, Segment, meaning
 from undrift.core.errors import UndriftError
+from undrift.core.logs import Inference
 
 MOST_SEGMENTS = 10_000
 
@@ -28,7 +29,8 @@ class LabelCodes:
 
     def segments(self, t: Floats, codes: Floats, notes: list[str]) -> tuple[Segment, ...]:
         if self._unknown:
-            notes.append(f"labels such as {self._unknown!r} are ignored. Those known are {LABELS}.")
+            note = f"labels such as {self._unknown[:40]!r} are ignored. Those known are {LABELS}."
+            notes.append(Inference(note))
         starts = np.flatnonzero(np.diff(codes, prepend=-1))
         if len(starts) > 2 * MOST_SEGMENTS:
             raise UndriftError(f"more than the limit of {MOST_SEGMENTS:,} labelled segments")

@@ -26,6 +26,11 @@ class ReadOptions(Units):
     table_rates: tuple[Annotated[float, Field(ge=0.01, le=5000)], ...] | None = None
     """°/s: the steady rates that a table was commanded to turn at."""
 
+    topic: str | None = None
+    """Which IMU of a bag or a flight log, or which sheet of a workbook."""
+    pose_topic: str | None = None
+    """Which poses in that log are its reference."""
+
     @classmethod
     def of(cls, **values: Any) -> Self:
         """Like the constructor, but a bad value is an `UndriftError` that names it."""
@@ -38,6 +43,11 @@ class ReadOptions(Units):
     @classmethod
     def _any_case(cls, unit: Any) -> Any:
         return unit.strip().lower() if isinstance(unit, str) else unit
+
+    @field_validator("topic", mode="before")
+    @classmethod
+    def _as_text(cls, topic: Any) -> Any:
+        return str(topic) if isinstance(topic, int) else topic
 
     @field_validator("columns", "table_rates", mode="before")
     @classmethod

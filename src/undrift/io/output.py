@@ -48,9 +48,31 @@ def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
     return table.rename(lambda name: name.split()[0]).with_columns(status=pl.Series(status))
 
 
-def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
+def euroc_table(log: ImuLog) -> pl.DataFrame:
+    columns = {"#timestamp [ns]": log.epoch_ns + np.round(log.t * 1e9).astype(np.int64)}
+    for name, values in (("w_RS_S_{} [rad s^-1]", log.gyro), ("a_RS_S_{} [m s^-2]", log.accel)):
+        columns |= {name.format(axis): x for axis, x in zip("xyz", values.T, strict=True)}
+    return pl.DataFrame(columns)
+
+
+def write_table(path: Path, table: pl.DataFrame, parquet: bool = False) -> None:
     with atomic(path) as temporary:
-        log_table(log, status).write_csv(temporary)
+        (table.write_parquet if parquet else table.write_csv)(temporary)
+
+
+def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
+    write_table(path, log_table(log, status))
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_folder(folder: Path, owner: str, files: dict[str, str]) -> None:
+    claim_folder(folder, owner)
+    for name, text in files.items():
+        write_bytes(folder / name, text.encode())
 
 
 def write_tum(path: Path, trajectory: Trajectory) -> None:
@@ -83,8 +105,6 @@ def write_recording(folder: Path, recording: Recording) -> None:
         manifest += 'reference = "reference.tum"\n'
     if (encoder := recording.encoder) is not None:
         angles = pl.DataFrame({"t [s]": _seconds(0, encoder.t), "angle [rad]": encoder.angle})
-        with atomic(folder / "encoder.csv") as temporary:
-            angles.write_csv(temporary)
+        write_table(folder / "encoder.csv", angles)
         manifest += 'encoder = "encoder.csv"\n'
-    with atomic(folder / "recording.toml") as temporary:
-        temporary.write_text(manifest, encoding="utf-8")
+    write_bytes(folder / "recording.toml", manifest.encode())

@@ -1,4 +1,4 @@
-"""Open a RECORDING: a log file, a EuRoC or TUM-VI folder, or a folder with a recording.toml."""
+"""Open a RECORDING: a log, a folder, or a table that is in memory already."""
 
 import math
 import os
@@ -6,46 +6,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from pydantic import Field, field_validator
+import polars as pl
 from scipy.spatial.transform import Rotation
 
-from undrift.core.bench import Segment
-from undrift.core.errors import UndriftError, about
-from undrift.core.logs import Recording, Trajectory
+from undrift.core.earth import normal_gravity
+from undrift.core.errors import MissingOption, UndriftError, about
+from undrift.core.logs import Inference, Recording, Trajectory
 from undrift.core.progress import Progress, silent
-from undrift.core.units import LogFormat, Units
-from undrift.io.encoder import AngleUnit, read_encoder
+from undrift.core.units import LogFormat
+from undrift.io.cells import FrameTable
+from undrift.io.encoder import read_encoder
+from undrift.io.formats import open_log
 from undrift.io.imu import read_imu
-from undrift.io.labels import MOST_SEGMENTS
+from undrift.io.manifest import Manifest, locate
 from undrift.io.options import ReadOptions
 from undrift.io.reference import read_reference
-from undrift.io.toml import read_toml
-
-_EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
-_EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
-
-
-class Manifest(ReadOptions):
-    """The content of a recording.toml. Paths are relative to it."""
-
-    imu: str = Field(min_length=1, pattern=r"^[^\x00]*$")
-    reference: str | None = Field(default=None, min_length=1, pattern=r"^[^\x00]*$")
-    reference_offset: float = Field(default=0.0, gt=-4e9, lt=4e9)
-    """Seconds to add to the reference's stamps, before the fine search."""
-    reference_rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
-    """The quaternion, wxyz, that takes the IMU's axes to the reference's body axes."""
-    encoder: str | None = Field(default=None, min_length=1, pattern=r"^[^\x00]*$")
-    encoder_unit: AngleUnit | None = None
-    segments: tuple[Segment, ...] = Field(default=(), max_length=MOST_SEGMENTS)
-
-    @field_validator("reference_rotation")
-    @classmethod
-    def _unit_norm(cls, q: tuple[float, ...]) -> tuple[float, ...]:
-        if abs(np.linalg.norm(q) - 1) > 0.01:
-            raise ValueError("must be a unit quaternion")
-        return q
+from undrift.io.source import Request, Source
 
 
 def read_recording(
@@ -59,59 +38,104 @@ def read_recording(
     """Read a recording into SI.
 
     `known` formats, such as `Calibration.formats`, lend their units to a log with the same
-    columns. With `reference=False` neither the reference's file nor the encoder's is opened.
+    columns, and their choice of topic. With `reference=False` no poses and no encoder are read.
     """
-    path, options = Path(path), options or ReadOptions()
-    folder, manifest, usual = _locate(path)
+    path = Path(path)
+    folder, manifest, usual = locate(path)
     with about(path):
-        manifest = _merged(manifest, options)
-        gravity = manifest.local_gravity
-    with about(folder / manifest.imu):
-        read = read_imu(folder / manifest.imu, manifest, usual, known, manifest.segments, progress)
-    trajectory, encoder, notes = None, None, read.notes
+        manifest = manifest.merged(options or ReadOptions())
+    topics = {f.topic for f in known if f.topic}
+    own_poses = reference and not manifest.reference
+    request = Request(manifest.topic, topics, manifest.pose_topic, own_poses, progress)
+    source = replace(_open(folder, manifest, request), usual=usual)
+    with about(folder / (manifest.imu or "")):
+        read = read_imu(source, manifest, known, manifest.segments, progress)
+        read = _placed(replace(read, name=_name(path), gnss=source.gnss), manifest)
+    trajectory, encoder, notes = source.reference, None, read.notes
     if reference and manifest.reference is not None:
         with about(folder / manifest.reference):
             trajectory, more = read_reference(folder / manifest.reference)
-        trajectory, notes = _in_imu_terms(trajectory, manifest), (*notes, *more)
+        notes = (*notes, *more)
     if reference and manifest.encoder is not None:
         with about(folder / manifest.encoder):
             encoder, more = read_encoder(folder / manifest.encoder, manifest.encoder_unit)
         notes = (*notes, *more)
-    return replace(
-        read,
-        name=_name(path),
-        reference=trajectory,
-        gravity=gravity,
-        notes=notes,
-        latitude=None if manifest.latitude is None else math.radians(manifest.latitude),
-        encoder=encoder,
-        table_rates=tuple(map(math.radians, manifest.table_rates or ())),
-    )
+    trajectory = trajectory and _in_imu_terms(trajectory, manifest)
+    return replace(read, reference=trajectory, encoder=encoder, notes=notes)
 
 
 def read_recordings(
-    paths: Sequence[str | os.PathLike[str]], options: ReadOptions | None = None
+    paths: Sequence[str | os.PathLike[str]],
+    options: ReadOptions | None = None,
+    *,
+    progress: Progress = silent,
 ) -> list[Recording]:
     """Recordings of one sensor. The units that one of them shows serve the others too."""
     read: dict[int, Recording] = {}
 
     def add(k: int) -> None:
         known = [r.format for r in read.values() if r.format]
-        read[k] = read_recording(paths[k], options, known=known)
+        read[k] = read_recording(paths[k], options, known=known, progress=progress)
 
-    for k in range(len(paths) * (len(paths) > 1)):
-        with suppress(UndriftError):
+    for k in range(len(paths) if len(paths) > 1 else 0):
+        with suppress(MissingOption):
             add(k)
     for k in sorted(set(range(len(paths))) - set(read)):
         add(k)
     return [read[k] for k in range(len(paths))]
 
 
-def input_files(path: Path) -> list[Path]:
-    """The files that make up a recording."""
-    folder, manifest, _ = _locate(path)
-    names = ["recording.toml", manifest.imu, manifest.reference, manifest.encoder]
-    return [path, *(folder / name for name in names if name)]
+def read_table(
+    table: Any,
+    options: ReadOptions | None = None,
+    *,
+    name: str = "table",
+    known: Sequence[LogFormat] = (),
+) -> Recording:
+    """Read a pandas or Polars data frame, a dict of columns or a NumPy array as a file would be.
+
+    A plain (rows, columns) array has no names, so it needs `columns` in the options.
+    """
+    options, plain = (
+        options or ReadOptions(),
+        isinstance(table, np.ndarray) and not table.dtype.names,
+    )
+    with about(name):
+        try:
+            if hasattr(table, "reset_index"):
+                index = table.index
+                timed = index.dtype.kind in "mM"
+                table = table.reset_index(names=index.name or "t") if index.name or timed else table
+                table = {str(key): np.array(column) for key, column in table.items()}
+            frame = pl.DataFrame(table, orient="row" if plain else None)
+        except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+            raise UndriftError(f"not a table: {error}") from None
+        read = read_imu(Source([FrameTable(frame, named=not plain)]), options, known)
+        return _placed(replace(read, name=name), options)
+
+
+def _open(folder: Path, manifest: Manifest, request: Request) -> Source:
+    sources = []
+    for name in filter(None, (manifest.imu, manifest.gyro, manifest.accel)):
+        with about(folder / name):
+            sources.append(open_log(folder / name, request, 6 if manifest.imu else 3))
+            if manifest.topic and not sources[-1].topic:
+                raise UndriftError("--topic is for a bag, a flight log or a workbook")
+    if manifest.imu:
+        return sources[0]
+    return Source([source.tables[0] for source in sources], manifest.accel_offset)
+
+
+def _placed(recording: Recording, options: ReadOptions) -> Recording:
+    """With its gravity, its latitude and its table's rates."""
+    gravity, notes = options.local_gravity, recording.notes
+    latitude = None if options.latitude is None else math.radians(options.latitude)
+    if recording.gnss and latitude is None:
+        latitude, _, height = map(float, np.median(recording.gnss.position, axis=0))
+        gravity = options.gravity or normal_gravity(latitude, min(max(height, -500), 10_000))
+        notes += (Inference("latitude and gravity taken from the log's GNSS"),)
+    rates = tuple(map(math.radians, options.table_rates or ()))
+    return replace(recording, gravity=gravity, latitude=latitude, table_rates=rates, notes=notes)
 
 
 def _name(path: Path) -> str:
@@ -120,42 +144,6 @@ def _name(path: Path) -> str:
     parts = Path(os.path.normpath(path.absolute())).parts
     name = next(part for part in reversed(parts) if part not in generic)
     return os.fsencode(name).decode(errors="replace")
-
-
-def _locate(path: Path) -> tuple[Path, Manifest, Units | None]:
-    with about(path):
-        if not path.exists():
-            raise UndriftError("no such file or folder")
-        if not path.is_dir() and path.suffix.lower() != ".toml":
-            return path.parent, Manifest(imu=path.name), None
-    toml = path / "recording.toml" if path.is_dir() else path
-    if toml.exists():
-        with about(toml):
-            return toml.parent, _read_manifest(toml), None
-    for folder in (path / "mav0", path):
-        if (folder / "imu0/data.csv").exists():
-            found = next((name for name in _EUROC_REFERENCES if (folder / name).exists()), None)
-            return folder, Manifest(imu="imu0/data.csv", reference=found), _EUROC_UNITS
-    raise UndriftError(f"{path}: the folder holds neither recording.toml nor mav0/imu0/data.csv")
-
-
-def _read_manifest(path: Path) -> Manifest:
-    keys = read_toml(path)
-    if unknown := sorted(set(keys) - set(Manifest.model_fields)):
-        raise UndriftError(
-            f"unknown key {unknown[0]!r}. The keys are {', '.join(sorted(Manifest.model_fields))}."
-        )
-    return Manifest.of(**keys)
-
-
-def _merged(manifest: Manifest, options: ReadOptions) -> Manifest:
-    own, given = manifest.model_dump(exclude_none=True), options.model_dump(exclude_none=True)
-    for key, value in given.items():
-        if own.get(key, value) != value:
-            raise UndriftError(
-                f"recording.toml says {key} = {own[key]}, and the option says {value}. Drop one."
-            )
-    return Manifest.of(**own | given)
 
 
 def _in_imu_terms(trajectory: Trajectory, manifest: Manifest) -> Trajectory:

@@ -10,9 +10,9 @@ from undrift.core.errors import UndriftError
 from undrift.core.logs import Trajectory
 from undrift.io.cells import Cells
 from undrift.io.clock import NANOSECONDS, read_stamps
-from undrift.io.columns import read_series
+from undrift.io.columns import Clock, read_series
 from undrift.io.headers import parse_name, plain
-from undrift.io.table import open_table
+from undrift.io.text import open_text
 
 _FORMS = (
     "A reference is `t x y z qx qy qz qw` (TUM: seconds) or `t,x,y,z,qw,qx,qy,qz` "
@@ -41,27 +41,29 @@ def _named_columns(header: tuple[str, ...]) -> list[int] | None:
 
 def read_reference(path: Path) -> tuple[Trajectory, list[str]]:
     """Columns go by their names. Failing those, nanoseconds mean EuRoC's order, others TUM's."""
-    table = open_table(path)
+    table = open_text(path)
     if table.width < 8:
         raise UndriftError(f"it has {table.width} columns. {_FORMS}")
     header = table.header or ("",) * table.width
     time = next((k for k, name in enumerate(header) if parse_name(name).role == "t"), 0)
     stated = parse_name(header[time], "t").unit
     unit = next((u for u in NANOSECONDS if u == stated), None)
-    unit = read_stamps(next(table.chunks()), time, unit)[2]
+    unit = read_stamps(next(table.head().chunks([time])), time, unit)[2]
 
     columns = _named_columns(header) or [1, 2, 3, *([4, 5, 6, 7] if unit == "ns" else [7, 4, 5, 6])]
     if any(re.search(r"[\[(]\s*(mm|cm)\s*[\])]", header[k].lower()) for k in columns):
         raise UndriftError(f"its positions are not in metres. {_FORMS}")
 
-    def parse(cells: Cells) -> tuple[Floats, Mask]:
+    def parse(cells: Cells) -> tuple[list[Floats], Mask]:
         values = cells.numbers(columns)
         valid = np.count_nonzero(np.abs(values) < 1e10, axis=1) == len(columns)
         valid[valid] = np.abs(np.linalg.norm(values[valid, 3:7], axis=1) - 1) < 0.01
-        return values, valid
+        return [values], valid
 
-    series = read_series(table, time, unit, parse, f"numbers with a unit quaternion. {_FORMS}")
-    values = series.values
+    series = read_series(
+        table, Clock(time, unit), columns, parse, f"numbers with a unit quaternion. {_FORMS}"
+    )
+    [values] = series.values
     velocity = values[:, 7:] if len(columns) > 7 else None
     trajectory = Trajectory(series.t, values[:, :3], values[:, 3:7], velocity, series.epoch_ns)
     return trajectory, [f"reference: {note}" for note in series.notes]

@@ -22,7 +22,8 @@ def overview(found: Inspection) -> Table:
         ["Mean rate (°/s)", vector(DEGREES * found.gyro_mean)],
         ["Mean force (m/s²)", vector(found.accel_mean)],
         ["Temperature", "{:.1f} to {:.1f} °C".format(*t) if (t := found.temperature) else "none"],
-        ["Clipped samples", f"{found.clipped:,}"],
+        ["Clipped samples; spikes", f"{found.clipped:,}; {found.spikes:,}"],
+        ["Reference poses; GNSS fixes", f"{found.poses:,}; {found.fixes:,}"],
     ]
     if found.format:
         for field, name in (("gyro_unit", "Gyro"), ("accel_unit", "Accel"), ("time_unit", "Time")):
@@ -37,6 +38,8 @@ def sections(found: Inspection) -> dict[str, list[str]]:
         "Problems": list(found.problems) or ["none"],
         "Notes": [note for note in found.notes if note not in found.problems],
     }
+    if found.refusal:
+        lists["It cannot be fitted"] = [found.refusal]
     if prospect := found.calibrates:
         lists[f"With {evidence([prospect])}, it can calibrate"] = [
             group + f" ({', '.join(axes)} only)" * (len(axes) < 3)

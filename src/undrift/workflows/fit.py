@@ -91,6 +91,8 @@ def fit(
         validation=validation,
         sources=tuple(_source(s, solution, k) for k, s in enumerate(surveys)),
         seed=seed,
+        rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
+        gravity=recordings[n].gravity,
         network=trained,
     )
     return _with_measured_noise(calibration, surveys, progress)
@@ -124,7 +126,7 @@ def _check_together(recordings: Sequence[Recording]) -> None:
         )
     sizes = {r.name: r.format.units.but(time_unit=None) for r in recordings if r.format}
     sizes = {name: u for name, u in sizes.items() if "counts" in (u.gyro_unit, u.accel_unit)}
-    guessed = any("taken as nominally" in note for r in recordings for note in r.notes)
+    guessed = any("counts" in name for r in recordings if r.format for name in r.format.decided)
     if guessed and len(set(sizes.values())) > 1:
         raise UndriftError(
             f"the counts of {', '.join(sizes)} were given different sizes. Read them together, "

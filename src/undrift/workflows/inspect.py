@@ -17,23 +17,21 @@ from undrift.core.threads import one_thread
 @one_thread()
 def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
     log, notes = recording.imu, recording.notes
-    problems = [note for note in notes if not isinstance(note, Inference)]
     progress("Inspecting", 0, 2)
     steps = np.diff(log.t)
     gap = steps > GAP_STEPS * log.step
     clipped = int(flag_clipping(log).any(axis=1).sum())
     spikes = int(flag_outliers(log).any(axis=1).sum())
-    if clipped:
-        problems.append(f"samples at the end of the sensor's range: {clipped}")
-    if spikes:
-        problems.append(f"samples with a spike or a knock: {spikes}")
     progress("Inspecting", 1, 2)
-    prospect = None
+    prospect = refusal = None
     try:
         prospect, notes = _prospect(recording)
     except UndriftError as error:
-        problems.append(f"cannot be fitted: {str(error).removeprefix(f'{recording.name}: ')}")
+        refusal = str(error).removeprefix(f"{recording.name}: ")
     progress("Inspecting", 2, 2)
+    problems = [note for note in notes if not isinstance(note, Inference)]
+    if clipped:
+        problems.append(f"samples clipped at the end of the sensor's range: {clipped}")
     return Inspection(
         name=recording.name,
         samples=len(log.t),
@@ -45,12 +43,15 @@ def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
         gyro_mean=log.gyro.mean(axis=0),
         accel_mean=log.accel.mean(axis=0),
         temperature=None if log.temp is None else (log.temp.min(), log.temp.max()),
+        poses=len(recording.reference.t) if recording.reference else 0,
+        fixes=len(recording.gnss.t) if recording.gnss else 0,
         clipped=clipped,
         spikes=spikes,
         format=recording.format,
         notes=notes,
         problems=tuple(problems),
         calibrates=prospect,
+        refusal=refusal,
     )
 
 

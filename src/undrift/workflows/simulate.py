@@ -145,4 +145,4 @@ def _true_calibration(sensor: Sensor, step: float) -> Calibration:
         bias_spread=np.maximum(np.linalg.norm(strays, axis=0), least),
         bias_walk=np.maximum(np.hypot(walk, instability / 10), least),
     )
-    return Calibration(model=sensor.model, block_s=period, rest=rest)
+    return Calibration(model=sensor.model, block_s=period, rest=rest, rate_hz=1 / step)

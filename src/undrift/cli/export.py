@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def export(
+    calibration: Annotated[
+        Path,
+        typer.Argument(
+            metavar="CALIBRATION",
+            help="The file that `undrift fit` wrote; or a noise model alone, as for --noise.",
+        ),
+    ],
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="TOOL", help="c, onnx, kalibr, openvins, vins, orbslam3, px4 or ardupilot."
+        ),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="PATH", help="For c, a folder.")
+    ],
+    precision: Annotated[
+        str, typer.Option(metavar="TYPE", help="Of the network in C: float32, int16 or int8.")
+    ] = "float32",
+    noise: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A Kalibr imu.yaml, or a datasheet's figures in TOML."),
+    ] = None,
+    inflate: Annotated[float, typer.Option(metavar="X", help="Multiplies the noise.")] = 1.0,
+    rate: Annotated[
+        float | None, typer.Option(metavar="HZ", help="If not the rate that it was fitted at.")
+    ] = None,
+    topic: Annotated[str | None, typer.Option(metavar="NAME", help="The IMU's ROS topic.")] = None,
+    instance: Annotated[
+        int | None, typer.Option(metavar="N", help="Which of an autopilot's IMUs, from 0.")
+    ] = None,
+    gyro_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
+    accel_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
+) -> None:
+    """Write a calibration as firmware, or as another tool's settings, and say what is lost."""
+    import undrift
+    from undrift.cli import console
+    from undrift.io.output import check_outputs
+
+    inputs = [calibration, *filter(None, [noise])]
+    if to.lower() != "c":
+        check_outputs([output], inputs)
+    loaded = None
+    if calibration.suffix.lower() in (".yaml", ".yml", ".toml") and noise is None:
+        noise = calibration
+    else:
+        loaded = undrift.load_calibration(calibration)
+    terms, stated_rate = undrift.load_noise(noise) if noise else (None, None)
+    notes = undrift.write_export(
+        loaded,
+        to,
+        output,
+        precision=precision.lower(),
+        noise=terms,
+        inflate=inflate,
+        rate=rate or (loaded and loaded.rate_hz) or stated_rate,
+        topic=topic,
+        instance=instance,
+        gyro_id=gyro_id,
+        accel_id=accel_id,
+    )
+    console.show(f"Wrote {output}.", *notes)

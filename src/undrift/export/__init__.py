@@ -1,0 +1,1 @@
+"""A calibration in the forms that other tools take."""

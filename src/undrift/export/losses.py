@@ -1,0 +1,49 @@
+"""How much of a calibration a format leaves behind."""
+
+import numpy as np
+
+from undrift.core.arrays import TRIADS, Floats
+from undrift.core.calibration import Calibration
+from undrift.core.sensor import DEGREE, SensorModel
+
+_RAMP = 1 / 60  # °C/s
+
+
+def sizes(six: Floats) -> str:
+    """The worst axis of each triad."""
+    gyro, accel = np.abs(six).reshape(-1, 2, 3).max(axis=(0, 2))
+    return f"{np.degrees(gyro):.2g} °/s and {accel:.2g} m/s²"
+
+
+def settled(model: SensorModel) -> tuple[Floats, Floats, Floats | None]:
+    """Temperatures over the fitted range, with the bias and the scale error once lags have died."""
+    assert model.thermal is not None
+    temps = np.linspace(model.thermal.low, model.thermal.high, 201)
+    return temps, *model.at_temperature(np.linspace(0, 1e12, len(temps)), temps)
+
+
+def losses(calibration: Calibration, matrices: bool, thermal_bias: bool) -> list[str]:
+    """Of a format that holds the `matrices`, or a polynomial for the `thermal_bias`, or neither."""
+    model, lost = calibration.model, []
+    if not matrices and (off := np.abs(model.matrix - np.eye(6))).any():
+        gyro, accel = (100 * off[axes, axes].max() for axes in TRIADS.values())
+        lost.append(f"scale and misalignment: up to {gyro:.2g}% of rate and {accel:.2g}% of force")
+    if thermal := model.thermal:
+        _, bias, scale = settled(model)
+        if not thermal_bias:
+            span = f"{thermal.low:.0f} to {thermal.high:.0f} °C"
+            lost.append(f"thermal bias: it moves by {sizes(np.ptp(bias, axis=0))} from {span}")
+        elif len(thermal.lags):
+            lag = thermal.coefficients[:, DEGREE : DEGREE + len(thermal.lags)] @ thermal.lags
+            lost.append(f"thermal lag: {sizes(lag * _RAMP)} on a long ramp of 1 °C a minute")
+        if scale is not None:
+            lost.append(f"thermal scale: up to {100 * np.abs(scale).max():.2g}%")
+    if bends := model.nonlinearity:
+        errors = bends.error(np.outer(np.linspace(-1, 1, 41), bends.reach))
+        lost.append(f"nonlinearity: up to {sizes(errors)}")
+    if calibration.network and calibration.validation:
+        for triad, score in calibration.validation.scores.items():
+            if score.network_kept and score.network:
+                rise = score.rest / score.network - 1
+                lost.append(f"the network: without it, held-out {triad} error is {rise:.0%} higher")
+    return [f"Not held: {line}." for line in lost]

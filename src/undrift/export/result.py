@@ -1,0 +1,31 @@
+"""What an export is made from, and what it gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from undrift.core.arrays import Checked
+from undrift.core.sensor import Noise
+
+
+class ExportOptions(Checked):
+    rate: float | None = Field(default=None, gt=0, le=1e6)
+    """Hz, in place of the rate that the calibration was fitted at."""
+    topic: str | None = Field(default=None, pattern=r"^[\w/~]{1,200}$")
+    noise: Noise | None = None
+    """In place of the calibration's own."""
+    inflate: float = Field(default=1.0, ge=1e-3, le=1e3)
+    instance: int | None = Field(default=None, ge=0, le=3)
+    """Which of an autopilot's IMUs, from 0."""
+    gyro_id: int | None = Field(default=None, ge=1, lt=2**31)
+    accel_id: int | None = Field(default=None, ge=1, lt=2**31)
+    precision: Literal["float32", "int16", "int8"] = "float32"
+
+
+@dataclass(frozen=True)
+class Export:
+    content: bytes | dict[str, str]
+    """One file, or a folder's files by name."""
+    notes: list[str]
+    """What was lost, and what is left to do."""

@@ -1,0 +1,115 @@
+"""What makes up a recording: as its recording.toml says, or as its folder shows."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from undrift.core.bench import Segment
+from undrift.core.errors import UndriftError, about
+from undrift.core.units import Units
+from undrift.io.encoder import AngleUnit
+from undrift.io.headers import VOCABULARY, plain
+from undrift.io.labels import MOST_SEGMENTS
+from undrift.io.options import ReadOptions
+from undrift.io.toml import read_toml
+
+_EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
+_EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
+
+_File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+_Offset = Annotated[float, Field(gt=-4e9, lt=4e9)]
+
+
+class Manifest(ReadOptions):
+    """The content of a recording.toml. Paths are relative to it."""
+
+    imu: _File | None = None
+    gyro: _File | None = None
+    accel: _File | None = None
+    accel_offset: _Offset = 0.0
+    """Seconds to add to the stamps in `accel`."""
+    reference: _File | None = None
+    reference_offset: _Offset = 0.0
+    """Seconds to add to the reference's stamps, before the fine search."""
+    reference_rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
+    """The quaternion, wxyz, that takes the IMU's axes to the reference's body axes."""
+    encoder: _File | None = None
+    encoder_unit: AngleUnit | None = None
+    segments: tuple[Segment, ...] = Field(default=(), max_length=MOST_SEGMENTS)
+
+    @field_validator("reference_rotation")
+    @classmethod
+    def _unit_norm(cls, q: tuple[float, ...]) -> tuple[float, ...]:
+        if abs(np.linalg.norm(q) - 1) > 0.01:
+            raise ValueError("must be a unit quaternion")
+        return q
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.imu) == bool(self.gyro) or bool(self.gyro) != bool(self.accel):
+            raise ValueError("it must name a log as imu, or two files as gyro and accel")
+        return self
+
+    @property
+    def files(self) -> list[str]:
+        return [n for n in (self.imu, self.gyro, self.accel, self.reference, self.encoder) if n]
+
+    def merged(self, options: ReadOptions) -> Self:
+        own, given = self.model_dump(exclude_none=True), options.model_dump(exclude_none=True)
+        for key, value in given.items():
+            if own.get(key, value) != value:
+                raise UndriftError(
+                    f"recording.toml says {key} = {own[key]}, and the option {value}. Drop one."
+                )
+        return self.of(**own | given)
+
+
+def locate(path: Path) -> tuple[Path, Manifest, Units | None]:
+    """The folder that a manifest's paths start from, the manifest, and the layout's own units."""
+    with about(path):
+        if not path.exists():
+            raise UndriftError("no such file or folder")
+        if not (path.is_dir() or path.is_file()):
+            raise UndriftError("not a regular file")
+        if not path.is_dir() and path.suffix.lower() != ".toml":
+            return path.parent, Manifest(imu=path.name), None
+    toml = path / "recording.toml" if path.is_dir() else path
+    if toml.exists():
+        with about(toml):
+            return toml.parent, _read_manifest(toml), None
+    for folder in (path / "mav0", path):
+        if (folder / "imu0/data.csv").exists():
+            found = next((name for name in _EUROC_REFERENCES if (folder / name).exists()), None)
+            return folder, Manifest(imu="imu0/data.csv", reference=found), _EUROC_UNITS
+    if (path / "metadata.yaml").exists():
+        return path, Manifest(imu="."), None
+    with about(path):
+        names = {plain(file.name.split(".")[0]): file.name for file in sorted(path.iterdir())}
+        triads = {
+            triad: next((names[word] for word in words.split() if word in names), None)
+            for triad, words in VOCABULARY["files"].items()
+        }
+        if not all(triads.values()):
+            raise UndriftError(
+                "the folder holds no recording.toml, mav0/imu0/data.csv, ROS 2 metadata.yaml, or "
+                "pair of files such as Gyroscope.csv and Accelerometer.csv"
+            )
+    return path, Manifest.of(**triads), None
+
+
+def _read_manifest(path: Path) -> Manifest:
+    keys = read_toml(path)
+    if unknown := sorted(set(keys) - set(Manifest.model_fields)):
+        raise UndriftError(
+            f"unknown key {unknown[0]!r}. The keys are {', '.join(sorted(Manifest.model_fields))}."
+        )
+    return Manifest.of(**keys)
+
+
+def input_files(path: Path) -> list[Path]:
+    """The files that make up a recording."""
+    folder, manifest, _ = locate(path)
+    named = [folder / name for name in ("recording.toml", *manifest.files)]
+    return [path, *named, *(file for bag in named if bag.is_dir() for file in bag.iterdir())]

@@ -1,0 +1,48 @@
+"""Write a calibration for another tool."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from undrift.core.arrays import first_fault
+from undrift.core.calibration import Calibration
+from undrift.core.errors import UndriftError
+from undrift.export.result import Export, ExportOptions
+from undrift.io.output import write_bytes, write_folder
+
+_MODULES = {
+    "c": "firmware",
+    "onnx": "graph",
+    **dict.fromkeys(["kalibr", "openvins", "vins", "orbslam3"], "vio"),
+    **dict.fromkeys(["px4", "ardupilot"], "autopilots"),
+}
+
+
+def write_export(
+    calibration: Calibration | None, to: str, path: str | os.PathLike[str], **options: Any
+) -> list[str]:
+    """Returns what the format loses, and what is left to do. The options are `ExportOptions`.
+
+    Kalibr and the VIOs need no calibration if they are given `noise`.
+    """
+    if (to := to.lower()) not in _MODULES:
+        raise UndriftError(f"--to {to} is not one of {', '.join(_MODULES)}")
+    if calibration is None and _MODULES[to] != "vio":
+        raise UndriftError(f"--to {to} needs a calibration, and not only a noise model")
+    try:
+        settings = ExportOptions(**options)
+    except ValidationError as error:
+        raise UndriftError(first_fault(error)) from None
+    if settings.precision != "float32" and to != "c":
+        raise UndriftError("--precision is for --to c")
+    made: Export = getattr(import_module(f"undrift.export.{_MODULES[to]}"), to)(
+        calibration, settings
+    )
+    if isinstance(made.content, bytes):
+        write_bytes(Path(path), made.content)
+    else:
+        write_folder(Path(path), "export", made.content)
+    return made.notes
