@@ -71,8 +71,8 @@ def test_a_refused_sample_leaves_the_stream_intact(everything, runs):
     log, corrector = runs[0].imu, Corrector(everything)
     corrector.run(log.t[:99], log.gyro[:99], log.accel[:99], log.temp[:99])
     for t, gyro, temp, cause in [
-        (log.t[98], log.gyro[99], 25, "must increase"),
-        (log.t[99], [np.nan, 0, 0], 25, "finite"),
+        (log.t[98], log.gyro[99], 25, "increase"),
+        (np.nan, log.gyro[99], 25, "finite"),
         (log.t[99], [0, 0], 25, "three rates"),
         (log.t[99], log.gyro[99], None, "depends on temperature"),
     ]:

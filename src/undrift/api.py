@@ -29,7 +29,8 @@ from undrift.report.page import (
     write_noise_report,
     write_report,
 )
-from undrift.runtime.corrector import Corrector, Status
+from undrift.runtime.corrector import Corrector
+from undrift.runtime.status import Status
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
 from undrift.workflows.compare import compare

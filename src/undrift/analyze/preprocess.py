@@ -9,12 +9,10 @@ from scipy import ndimage, signal
 from scipy.spatial.transform import Slerp
 
 from undrift.core.arrays import Floats, Mask
-from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.logs import GAP_STEPS, ImuLog, Trajectory
+from undrift.core.sensor import SMALLEST_RANGE
 from undrift.core.series import interpolate
-
-_SMALLEST_RANGE = np.repeat([np.radians(120), 1.9 * STANDARD_GRAVITY], 3)
 
 
 @overload
@@ -64,7 +62,7 @@ def flag_clipping(log: ImuLog) -> Mask:
     x = log.samples
     flags = np.zeros(x.shape, dtype=bool)
     for extreme in (x.min(axis=0), x.max(axis=0)):
-        for j in np.flatnonzero(np.abs(extreme) > _SMALLEST_RANGE):
+        for j in np.flatnonzero(np.abs(extreme) > SMALLEST_RANGE):
             at, near = (np.abs(x[:, j] / extreme[j] - 1) <= share for share in (0, 0.01))
             flags[:, j] |= at & (at.sum() >= max(3, near.sum() / 2))
     return flags

@@ -8,10 +8,7 @@ import numpy as np
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.parameters import BENDS, Layout
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.sensor import DEGREE, Nonlinearity, Thermal
-
-LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
-"""Seconds: the time constants on offer."""
+from undrift.core.sensor import DEGREE, LAGS, Nonlinearity, Thermal
 
 KNOT_SPACING = 10.0  # °C
 MOST_KNOTS = 11

@@ -3,13 +3,15 @@
 import numpy as np
 
 from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT, window_statistics
+from undrift.calibrate.advice import next_pose
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.solver import Solution
 from undrift.core.arrays import Floats
-from undrift.core.calibration import WINDOW, RestModel
+from undrift.core.calibration import REST_GATE, WINDOW, RestModel
 
 LEAST_NOISE = 1e-5  # rad/s
 LEAST_WALK = 3e-5  # rad/s/√s
+ELSEWHERE = 0.05  # m/s²: how far gravity differs over the Earth
 LONGEST_READING = 10  # windows
 
 
@@ -35,12 +37,19 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
 
     # The next power-up also differs from the fitted mean by the error of that mean.
     turn_on = solution.turn_on_spread[:3] ** 2 * (1 + (len(surveys) > 1) / len(surveys))
+    misses = [s.gravity_errors(solution.model.correct(s.recording.imu)) for s in surveys]
+    force_spreads = [
+        next_pose(solution)[1],
+        solution.turn_on_spread[3:].max(),
+        np.abs(np.concatenate(misses)).max(initial=0) / 2,
+    ]
     return RestModel(
         gyro_limit=limits[0],
         accel_limit=limits[1],
         noise=noise,
         bias_spread=np.sqrt(turn_on + np.maximum(np.mean(strays, axis=0), 0)),
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
+        gravity_limit=ELSEWHERE + REST_GATE * np.linalg.norm(force_spreads),
     )
 
 

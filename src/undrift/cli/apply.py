@@ -1,20 +1,28 @@
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from io import BufferedIOBase
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from undrift.cli.arguments import CalibrationPath, RecordingPath, with_reading_options
-from undrift.core.errors import UndriftError
+from undrift.cli.arguments import CalibrationPath, with_reading_options
+from undrift.core.errors import UndriftError, about
+from undrift.core.files import atomic
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from undrift.io.options import ReadOptions
 
 
 @with_reading_options
 def apply(
     calibration: CalibrationPath,
-    recording: RecordingPath,
+    recording: Annotated[
+        Path, typer.Argument(metavar="RECORDING", help="As for `fit`; - streams text from stdin.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.csv", help="In SI; - for stdout.")
     ],
@@ -26,32 +34,67 @@ def apply(
         str | None,
         typer.Option("--format", metavar="NAME", help="csv, euroc, or parquet as for *.parquet."),
     ] = None,
+    guard: Annotated[bool, typer.Option(help="Fade the network out where it is unsafe.")] = True,
+    check_every: Annotated[
+        float, typer.Option(metavar="SECONDS", help="The health monitor's period.")
+    ] = 100.0,
 ) -> None:
-    """Correct a log. Causal, and needs no reference."""
+    """Correct a log or a stream. Causal, and needs no reference."""
+    import undrift
     from undrift.cli import console
-    from undrift.io.calibration_file import load_calibration
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs, euroc_table, log_table, write_table
-    from undrift.io.recording import read_recording
-    from undrift.workflows.apply import apply as correct
+    from undrift.io.output import check_outputs, corrected_table, write_table
+    from undrift.workflows.stream import apply_to_stream
 
-    to_stdout = str(output) == "-"
+    streaming, to_stdout = str(recording) == "-", str(output) == "-"
     form = (form or ("parquet" if output.suffix.lower() == ".parquet" else "csv")).lower()
-    if form not in ("csv", "euroc", *["parquet"] * (not to_stdout)):
-        raise UndriftError("--format must be csv, euroc, or for a file, parquet")
+    if form not in ("csv", "euroc") and (form != "parquet" or streaming or to_stdout):
+        raise UndriftError("--format must be csv or euroc; or parquet, from a file to a file")
     if not to_stdout:
-        check_outputs([output], [calibration, *input_files(recording)])
-    loaded = load_calibration(calibration)
-    log = read_recording(recording, options, known=loaded.formats, reference=False)
-    corrected = correct(loaded, log, stages.lower().replace(" ", "").split(","))
-    table = (
-        euroc_table(corrected.log)
-        if form == "euroc"
-        else log_table(corrected.log, corrected.status)
+        inputs = [Path("/dev/stdin")] if streaming else input_files(recording)
+        check_outputs([output], [calibration, *inputs])
+    loaded, names = (
+        undrift.load_calibration(calibration),
+        stages.lower().replace(" ", "").split(","),
     )
-    if to_stdout:
-        for n, rows in enumerate(table.iter_slices()):
-            sys.stdout.write(rows.write_csv(include_header=n == 0))
+
+    def streamed() -> Iterator["pl.DataFrame"]:
+        corrector = undrift.Corrector(loaded, names, guard=guard, check_s=check_every)
+        with about("stdin"):
+            for rows, status in apply_to_stream(
+                loaded,
+                corrector,
+                cast(BufferedIOBase, sys.stdin.buffer),
+                options,
+                lambda x: console.note("stdin", x),
+            ):
+                yield corrected_table(rows.stamps, rows.samples, rows.temp, status, form == "euroc")
+
+    if streaming:
+        return _write_csv(streamed(), output)
+    with console.progress() as progress:
+        read = undrift.read_recording(
+            recording, options, known=loaded.formats, reference=False, progress=progress
+        )
+        done = undrift.apply(
+            loaded, read, names, guard=guard, check_s=check_every, progress=progress
+        )
+    log = done.log
+    table = corrected_table(log.stamps, log.samples, log.temp, done.status, form == "euroc")
+    if form == "parquet":
+        write_table(output, table, parquet=True)
     else:
-        write_table(output, table, form == "parquet")
-    console.note(log.name, log.notes + corrected.notes)
+        _write_csv(table.iter_slices(1 << 16), output)
+    console.note(read.name, read.notes + done.notes)
+
+
+def _write_csv(tables: Iterable["pl.DataFrame"], output: Path) -> None:
+    """Each part as it comes. A file still appears whole or not at all."""
+    with ExitStack() as stack:
+        file = sys.stdout
+        if str(output) != "-":
+            temporary = stack.enter_context(atomic(output))
+            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        for n, table in enumerate(tables):
+            file.write(table.write_csv(include_header=n == 0))
+            file.flush()

@@ -25,6 +25,10 @@ def fit(
     preset: Annotated[
         str, typer.Option(metavar="NAME", help="How to train: default, or published.")
     ] = "default",
+    max_flash: Annotated[
+        float | None,
+        typer.Option(metavar="KB", help="Size the network so that its int16 C export fits."),
+    ] = None,
     network: Annotated[bool, typer.Option(help="Train the residual network.")] = True,
     levelling: Annotated[
         bool, typer.Option(help="Try tracking gyro bias between rests, from gravity.")
@@ -44,6 +48,8 @@ def fit(
     check_outputs([output, report, resume], [f for path in paths for f in input_files(path)])
     with console.progress() as progress:
         logs = undrift.read_recordings(paths, options, progress=progress)
+    if network and max_flash is not None:
+        training = training.within(max_flash, logs[0].imu.temp is not None)
     if network and resume.exists():
         console.note(str(resume), ["resuming, as far as the data and settings are the same"])
     try:

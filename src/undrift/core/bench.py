@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Self
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -29,7 +30,9 @@ class Meaning(NamedTuple):
 
 def meaning(label: str) -> Meaning | None:
     """None for a label that says nothing that undrift knows."""
-    text = " ".join(label.lower().replace("_", " ").replace(",", ".").split())
+    text = " ".join(
+        normalize("NFKC", label).lower().replace("_", " ").replace(",", ".").split()
+    ).rstrip(".")
     if text in ("rest", "static", "still"):
         return Meaning("rest")
     if text == "skip":

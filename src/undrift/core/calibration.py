@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, PositiveFloat, model_validator
 
 from undrift.core.arrays import Checked, Triad, Vector3
-from undrift.core.network import Network
+from undrift.core.network import TEMPERATURE, Network
 from undrift.core.noise import NoiseTerms
 from undrift.core.sensor import SensorModel
 from undrift.core.units import LogFormat
@@ -35,6 +35,8 @@ class RestModel(Checked):
     """rad/s/√s: how fast that bias wanders."""
     levelling: bool = False
     """Whether to go on tracking the bias in motion, from where gravity lies."""
+    gravity_limit: PositiveFloat | None = None
+    """m/s²: how far the corrected force's norm may be from gravity at rest, in good health."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -154,6 +156,15 @@ class Calibration(Checked):
         if any(n != 3 for n in Counter(e.group for e in self.estimates).values()):
             raise ValueError("estimates must come in threes, one for each axis")
         return self
+
+    @property
+    def temperatures(self) -> tuple[float, float] | None:
+        """The range that it was fitted over, if it depends on temperature."""
+        if thermal := self.model.thermal:
+            return thermal.low, thermal.high
+        if self.network and self.network.thermal:
+            return self.network.inputs.low[TEMPERATURE], self.network.inputs.high[TEMPERATURE]
+        return None
 
     @property
     def formats(self) -> list[LogFormat]:

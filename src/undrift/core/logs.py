@@ -59,6 +59,11 @@ class ImuLog:
         """(n, 6) gyro, then accelerometer."""
         return np.hstack([self.gyro, self.accel])
 
+    @property
+    def stamps(self) -> Ints:
+        """(n,) whole nanoseconds on the log's own clock."""
+        return self.epoch_ns + np.round(self.t * 1e9).astype(np.int64)
+
     @cached_property
     def step(self) -> float:
         """The usual time between samples, in seconds."""

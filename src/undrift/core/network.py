@@ -23,12 +23,15 @@ class Signals:
 
     def __init__(self, lags: Floats) -> None:
         self._lags = Lags(lags) if len(lags) else None
-        self._force = np.empty((0, 3))
+        self._force = np.full((1, 3), np.nan)
+        self.state = [self._force, *(self._lags.state if self._lags else [])]
 
     def __call__(self, t: Floats, corrected: Floats, temp: Floats | None) -> Floats:
         force = corrected[:, 3:]
-        x, y, z = np.diff(force, axis=0, prepend=self._force if len(self._force) else force[:1]).T
-        self._force = force[-1:]
+        x, y, z = np.diff(
+            force, axis=0, prepend=force[:1] if np.isnan(self._force[0, 0]) else self._force
+        ).T
+        self._force[:] = force[-1]
         columns = [corrected, x * x + y * y + z * z]
         if self._lags:
             temp = np.array(require_temperature(temp))
@@ -82,6 +85,10 @@ class Network(Checked):
     """(6,) the largest correction; zero for a triad on which the network did not win."""
 
     @property
+    def hidden(self) -> int:
+        return int(self.head_weights.shape[1])
+
+    @property
     def thermal(self) -> bool:
         """Whether it needs temperature."""
         return len(self.inputs.lags) > 0
@@ -89,9 +96,8 @@ class Network(Checked):
     @model_validator(mode="after")
     def _check(self) -> Self:
         width = len(self.inputs.scale)
-        found, expected = [], []
+        size, found, expected = self.hidden, [], []
         for layer in self.layers:
-            size = layer.state_weights.shape[1]
             found += [layer.input_weights.shape, layer.state_weights.shape, layer.bias.shape]
             expected += [(4 * size, width), (4 * size, size), (4 * size,)]
             width = size

@@ -14,6 +14,12 @@ from undrift.core.series import Lags, transform
 DEGREE = 3
 """Of the polynomial in temperature."""
 
+LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
+"""Seconds: the time constants on offer."""
+
+SMALLEST_RANGE = np.repeat([np.radians(120), 18.5], 3)
+"""rad/s and m/s²: no sensor clips below these."""
+
 
 class Thermal(Checked):
     """Bias and scale against temperature, each a weighted sum of the same terms:

@@ -12,6 +12,9 @@ from numba import njit
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.logs import GAP_STEPS
 
+EARLY = 1e-3
+"""Of a block: a sample that is due on a boundary must not round to either side of it."""
+
 
 def integral(t: Floats, x: Floats) -> Floats:
     """The running trapezoid integral of (n, m) samples, from zero. It pauses in gaps, across
@@ -75,6 +78,7 @@ class Lags:
         self._seconds = np.array(seconds, dtype=np.float64)
         self._last = np.array([-np.inf])
         self._lagged = np.zeros(len(seconds))
+        self.state = [self._last, self._lagged]
 
     def __call__(self, t: Floats, x: Floats) -> Floats:
         return _lead(t, x, self._seconds, self._last, self._lagged)
@@ -83,19 +87,18 @@ class Lags:
 @njit(cache=True)
 def _gather(
     t: Floats, x: Floats, period: float, state: Floats, total: Floats
-) -> tuple[Floats, Floats, Ints]:
+) -> tuple[Floats, Floats, Floats, Ints]:
     origin, block, count = state
     if count == 0:
         origin = t[0]
     most = min(len(t), int((t[-1] - origin) / period - block) + 2)
-    means, starts = np.empty((most, x.shape[1])), np.empty(most)
+    means, starts, counts = np.empty((most, x.shape[1])), np.empty(most), np.empty(most)
     closed = np.empty(len(t), np.int64)
     n = 0
     for k in range(len(t)):
-        # The allowance keeps a sample that is due on a boundary from rounding to either side.
-        now = np.floor((t[k] - origin) / period + 1e-3)
+        now = np.floor((t[k] - origin + 5e-10) / period + EARLY)
         if now > block:
-            means[n], starts[n] = total / count, block * period
+            means[n], starts[n], counts[n] = total / count, block * period, count
             n += 1
             total[:] = 0.0
             block, count = now, 0.0
@@ -104,7 +107,7 @@ def _gather(
         count += 1
         closed[k] = n
     state[:] = origin, block, count
-    return means[:n], starts[:n], closed
+    return means[:n], starts[:n], counts[:n], closed
 
 
 class Blocks:
@@ -114,10 +117,11 @@ class Blocks:
         self._period = period
         self._state = np.zeros(3)
         self._total = np.zeros(width)
+        self.state = [self._state, self._total]
 
-    def __call__(self, t: Floats, x: Floats) -> tuple[Floats, Floats, Ints]:
+    def __call__(self, t: Floats, x: Floats) -> tuple[Floats, Floats, Floats, Ints]:
         """The blocks that these samples close: their means, their start times since the first
-        sample, and how many of them had closed when each sample arrived."""
+        sample, their numbers of samples, and how many of them had closed when each one arrived."""
         return _gather(t, x, self._period, self._state, self._total)
 
 
@@ -126,7 +130,7 @@ class Grid:
 
     def __init__(self, t: Floats, period: float) -> None:
         self.period = period
-        self.index = Blocks(period, 0)(t, np.empty((len(t), 0)))[2]
+        self.index = Blocks(period, 0)(t, np.empty((len(t), 0)))[3]
         """(n,) each sample's block."""
         self.first = np.flatnonzero(np.diff(self.index, prepend=-1))
         """Each block's first sample."""

@@ -68,7 +68,8 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
         else:
             cubic.notes.append(
                 f"PX4 applies nothing until {name}_ID is the device's ID, which "
-                f"CAL_{'GYRO' if letter == 'G' else 'ACC'}{n}_ID shows. Set it, or give --{triad}-id."
+                f"CAL_{'GYRO' if letter == 'G' else 'ACC'}{n}_ID shows. Set it, or give "
+                f"--{triad}-id."
             )
         middle = (cubic.low + cubic.high) / 2
         values |= {f"{name}_TMIN": cubic.low, f"{name}_TMAX": cubic.high, f"{name}_TREF": middle}

@@ -17,7 +17,7 @@ VERSION = 2
 UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
 LARGEST_FILE = 64 << 20
 
-_NEW_IN_2 = {"nonlinearity", "sees_earth", "rate_hz", "gravity"}
+_NEW_IN_2 = {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"}
 """Version 2 only adds fields, and their defaults mean what version 1 meant."""
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")

@@ -8,7 +8,7 @@ import numpy as np
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.bench import Segment
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.errors import MissingOption
+from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.logs import GAP_STEPS, Inference
 from undrift.core.units import Units
 from undrift.io import counts, physics
@@ -97,6 +97,22 @@ class Conversion:
     def _nominally(self, triad: str, size: str) -> None:
         self.decided[f"{triad}_counts".replace("accelerometer", "accel")] = "judging by the log"
         self.notes.append(Inference(f"{triad} taken as nominally {size}"))
+
+
+def factors(units: Units, step: float) -> tuple[Floats, Floats]:
+    """(6,) zeros and sizes that take samples to SI, for units that are known in full."""
+    zeros, sizes = [], []
+    for triad, per in (("gyro", _DEGREE), ("accel", STANDARD_GRAVITY)):
+        unit, per_unit, zero = (getattr(units, f"{triad}_{x}") for x in ("unit", "counts", "zero"))
+        unit = unit or (per_unit and "counts")
+        increments = unit in ("rad", "deg", "m/s")
+        if not unit or (unit == "counts" and not per_unit) or (increments and np.isnan(step)):
+            option = "rate" if increments else f"{triad}-{'counts' if unit else 'unit'}"
+            raise UndriftError(f"a stream cannot be searched for its units. Give --{option}.")
+        size = per / per_unit if unit == "counts" else _SIZES.get(unit, 1.0)
+        zeros.append((zero or 0.0) * (unit == "counts"))
+        sizes.append(size / step if increments else size)
+    return np.repeat(zeros, 3), np.repeat(sizes, 3)
 
 
 def _intervals(t: Floats, velocity_steps: Floats | None) -> Floats:

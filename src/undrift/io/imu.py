@@ -88,14 +88,14 @@ def _read(
     remembered = {f.units for f in known if f.columns == names and not f.corrected}
     if usual is None and len(remembered) == 1:
         usual, reason = remembered.pop(), "as in another log with these columns"
-    conversion = _stated(found[-1] | found[0], options, usual or Units(), reason)
+    conversion = stated_units(found[-1] | found[0], options, usual or Units(), reason)
 
     samples = read_samples(tables[0], found[0], conversion.units.time_unit, options, progress)
     if samples.time_unit and not conversion.units.time_unit:
         conversion.settle("time_unit", samples.time_unit, "judging by its steps")
     if split:
         with about("accelerometer"):
-            unit = _stated(found[1], options, Units(), "").units.time_unit
+            unit = stated_units(found[1], options, Units(), "").units.time_unit
             second = read_samples(tables[1], found[1], unit, options, progress)
         samples = samples.joined(second, source.accel_offset)
     segments = segments or samples.segments
@@ -121,7 +121,7 @@ def _read(
     return Recording("", log, format=log_format, notes=tuple(notes), segments=segments)
 
 
-def _stated(columns: Columns, options: ReadOptions, usual: Units, reason: str) -> Conversion:
+def stated_units(columns: Columns, options: ReadOptions, usual: Units, reason: str) -> Conversion:
     """With --columns the options overrule the header. Without, the two must agree."""
     units: dict[str, Any] = {}
     decided = {}

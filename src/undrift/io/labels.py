@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from undrift.core.arrays import Floats
-from undrift.core.bench import LABELS, Segment, meaning
+from undrift.core.bench import LABELS, Meaning, Segment, meaning
 from undrift.core.errors import UndriftError
 from undrift.core.logs import Inference
 
@@ -16,13 +16,15 @@ class LabelCodes:
 
     def __init__(self) -> None:
         self._codes: dict[str, int] = {}
+        self._spellings: dict[Meaning, str] = {}
         self._unknown: str | None = None
 
     def __call__(self, labels: pl.Series) -> Floats:
         """Zero for no label."""
         for label in labels.drop_nulls().unique(maintain_order=True).head(MOST_SEGMENTS):
-            if meaning(label):
-                self._codes.setdefault(label, len(self._codes) + 1)
+            if sense := meaning(label):
+                self._spellings.setdefault(sense, label)
+                self._codes[label] = list(self._spellings).index(sense) + 1
             elif label:
                 self._unknown = self._unknown or label
         return labels.replace_strict(self._codes, default=0, return_dtype=pl.Float64).to_numpy()
@@ -34,7 +36,7 @@ class LabelCodes:
         starts = np.flatnonzero(np.diff(codes, prepend=-1))
         if len(starts) > 2 * MOST_SEGMENTS:
             raise UndriftError(f"more than the limit of {MOST_SEGMENTS:,} labelled segments")
-        times, labels = np.append(t[starts], 2 * t[-1] - t[-2]), ["", *self._codes]
+        times, labels = np.append(t[starts], 2 * t[-1] - t[-2]), ["", *self._spellings.values()]
         return tuple(
             Segment(start=start, stop=stop, label=labels[int(code)])
             for start, stop, code in zip(times, times[1:], codes[starts], strict=False)

@@ -13,6 +13,13 @@ from undrift.core.files import atomic
 from undrift.core.logs import ImuLog, Recording, Trajectory
 from undrift.io.headers import ACCEL, GYRO
 
+_UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
+_EUROC_HEADER = [
+    "#timestamp [ns]",
+    *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
+    *(f"a_RS_S_{axis} [m s^-2]" for axis in "xyz"),
+]
+
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
     """Refuse, before any work is done, outputs that cannot or must not be written."""
@@ -30,29 +37,29 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> Non
 
 
 def _seconds(epoch_ns: int, t: Floats) -> pl.Series:
-    """Exact decimal seconds."""
-    stamps = pl.Series(epoch_ns + np.round(t * 1e9).astype(np.int64))
-    return stamps.cast(pl.Decimal(38, 9)) / 10**9
+    return _exact(epoch_ns + np.round(t * 1e9).astype(np.int64))
+
+
+def _exact(stamps: Ints) -> pl.Series:
+    """Nanoseconds as exact decimal seconds."""
+    return pl.Series(stamps).cast(pl.Decimal(38, 9)) / 10**9
+
+
+def corrected_table(
+    stamps: Ints, samples: Floats, temp: Floats | None, status: Ints | None, euroc: bool = False
+) -> pl.DataFrame:
+    """What `apply` writes."""
+    if euroc:
+        return pl.DataFrame([stamps, *samples.T], _EUROC_HEADER, orient="col")
+    columns = {"t": _exact(stamps), **dict(zip(GYRO + ACCEL, samples.T, strict=True))}
+    extras = {"temp": temp, "status": status}
+    return pl.DataFrame(columns | {name: x for name, x in extras.items() if x is not None})
 
 
 def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
     """With a status, the table that `apply` writes; without, a raw log that states its units."""
-    columns = {"t [s]": _seconds(log.epoch_ns, log.t)}
-    for roles, unit, values in ((GYRO, "rad/s", log.gyro), (ACCEL, "m/s2", log.accel)):
-        columns |= {f"{r} [{unit}]": pl.Series(x) for r, x in zip(roles, values.T, strict=True)}
-    if log.temp is not None:
-        columns["temp [C]"] = pl.Series(log.temp)
-    table = pl.DataFrame(columns)
-    if status is None:
-        return table
-    return table.rename(lambda name: name.split()[0]).with_columns(status=pl.Series(status))
-
-
-def euroc_table(log: ImuLog) -> pl.DataFrame:
-    columns = {"#timestamp [ns]": log.epoch_ns + np.round(log.t * 1e9).astype(np.int64)}
-    for name, values in (("w_RS_S_{} [rad s^-1]", log.gyro), ("a_RS_S_{} [m s^-2]", log.accel)):
-        columns |= {name.format(axis): x for axis, x in zip("xyz", values.T, strict=True)}
-    return pl.DataFrame(columns)
+    table = corrected_table(log.stamps, log.samples, log.temp, status)
+    return table.rename(lambda name: f"{name} [{_UNITS[name]}]") if status is None else table
 
 
 def write_table(path: Path, table: pl.DataFrame, parquet: bool = False) -> None:

@@ -92,7 +92,7 @@ def locate(table: Table, given: Sequence[str] | None, roles: Sequence[str]) -> C
 
 
 @njit(cache=True)
-def _sound(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
+def sound(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
     """No sensor reads 1e10, in any unit, or exactly zero on all six axes."""
     sound = np.empty(len(first), np.bool_)
     for k in range(len(first)):
@@ -107,7 +107,7 @@ def read_samples(
     table: Table, columns: Columns, unit: TimeUnit | None, options: ReadOptions, progress: Progress
 ) -> Samples:
     notes: list[str] = []
-    clock = _clock(table, columns, unit, options.rate, notes)
+    clock = choose_clock(table, columns, unit, options.rate, notes)
     triads = [
         [columns[r].position for r in roles] for roles in (GYRO, ACCEL) if roles[0] in columns
     ]
@@ -116,7 +116,7 @@ def read_samples(
 
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
         values = [cells.numbers(triad) for triad in triads]
-        if not (valid := _sound(values[0], values[-1], values[0] is values[-1])).all():
+        if not (valid := sound(values[0], values[-1], values[0] is values[-1])).all():
             cells.check_numbers([k for triad in triads for k in triad], np.hstack(values))
         if temp is not None:
             values.append(cells.numbers([temp]))
@@ -139,7 +139,7 @@ def read_samples(
     return Samples(t, series.epoch_ns, values, celsius, segments, clock.unit, notes)
 
 
-def _clock(
+def choose_clock(
     table: Table, columns: Columns, unit: TimeUnit | None, rate: float | None, notes: list[str]
 ) -> Clock:
     if "t" in columns:
@@ -156,12 +156,13 @@ def _clock(
     return Clock(columns["counter"].position if "counter" in columns else None, rate=rate)
 
 
+def in_celsius(temp: Floats, unit: str | None) -> Floats:
+    return temp - 273.15 if unit == "K" else (temp - 32) / 1.8 if unit == "F" else temp
+
+
 def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | None:
     """In °C. It is often sampled less often than motion, so a missing value holds the last."""
-    if unit == "K":
-        temp = temp - 273.15
-    elif unit == "F":
-        temp = (temp - 32) / 1.8
+    temp = in_celsius(temp, unit)
     present = np.isfinite(temp)
     if not present.any():
         notes.append("the temperature column holds no numbers, and is ignored")

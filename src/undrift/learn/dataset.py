@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from undrift.calibrate.choice import LAGS
 from undrift.calibrate.evidence import Survey
 from undrift.calibrate.least_squares import robust_spread
 from undrift.calibrate.residuals import FIXTURE, Group, Residuals
@@ -15,7 +14,7 @@ from undrift.calibrate.solver import Solution
 from undrift.core.arrays import TRIADS, Floats, Ints
 from undrift.core.calibration import WINDOW
 from undrift.core.network import VIBRATION, Inputs, Signals
-from undrift.core.sensor import SensorModel
+from undrift.core.sensor import LAGS, SensorModel
 
 SPANS = (1, 4, 16)  # windows
 BOUND = 5.0  # the largest correction, in sigmas of the error that the classical stage leaves

@@ -1,11 +1,15 @@
 """How the network is sized and trained."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import Field
 
 from undrift.core.arrays import Checked
 from undrift.core.errors import UndriftError
+from undrift.core.footprint import flash_bytes
+from undrift.core.network import TEMPERATURE
+from undrift.core.sensor import LAGS
 
 
 class Training(Checked):
@@ -34,6 +38,17 @@ class Training(Checked):
         if name == "default":
             return cls()
         return cls(recipe="published", hidden=64, layers=2, steps=120, learning_rate=5e-4, folds=1)
+
+    def within(self, flash_kb: float, temperature: bool = True) -> Self:
+        """With a network small enough for the whole chain, as int16 C, to fit this flash."""
+        inputs = TEMPERATURE + (1 + len(LAGS)) * temperature
+        for hidden in range(self.hidden, 3, -1):
+            if flash_bytes(inputs, hidden, self.layers, 16) <= 1024 * flash_kb:
+                return self.but(hidden=hidden)
+        least = flash_bytes(inputs, 4, self.layers, 16) / 1024
+        raise UndriftError(
+            f"the smallest network needs {math.ceil(least)} KB. Allow that, or give --no-network."
+        )
 
     @property
     def stops(self) -> list[int]:

@@ -1,8 +1,10 @@
 """The correction chain, for a whole log, a chunk or one sample, with the same result."""
 
+import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import IntFlag
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,21 +12,14 @@ from numpy.typing import ArrayLike
 from undrift.core.arrays import Floats, Ints
 from undrift.core.calibration import STAGES, Calibration
 from undrift.core.errors import UndriftError
-from undrift.core.network import TEMPERATURE, Signals
 from undrift.core.sensor import require_temperature
-from undrift.core.series import Blocks, Lags
+from undrift.core.series import Lags
+from undrift.runtime import health
+from undrift.runtime.block_stages import BlockStages
+from undrift.runtime.guard import Fader
 from undrift.runtime.level import LevelTracker
-from undrift.runtime.network import NetworkRunner
-from undrift.runtime.rest import RestTracker
-
-
-class Status(IntFlag):
-    """What was special about a sample. Zero is nothing."""
-
-    AT_REST = 1
-    """The rest stage is measuring the gyro's bias."""
-    TEMPERATURE_CLAMPED = 2
-    """The temperature is outside the fitted range, and the nearest end of it was used."""
+from undrift.runtime.screen import Screen
+from undrift.runtime.status import Status
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,43 +30,51 @@ class Sample:
 
 
 class Corrector:
-    """Corrects one stream, from power-up on. Make a new one for each log.
+    """Corrects one stream, from power-up on.
 
-    The network and the rest stage advance when a block of samples closes, and their output
-    holds through the next block. The rest stage tracks only the bias that the network leaves,
-    so that no error is removed twice.
+    The guard blends the chain that has the network with the one that has not, so that falling
+    back gives what the stages before the network would have given.
     """
 
-    def __init__(self, calibration: Calibration, stages: Iterable[str] = STAGES) -> None:
+    def __init__(
+        self,
+        calibration: Calibration,
+        stages: Iterable[str] = STAGES,
+        *,
+        guard: bool = True,
+        check_s: float = health.PERIOD,
+    ) -> None:
         stages = tuple(stages)
         if "classical" not in stages or not set(stages) <= set(STAGES):
             raise UndriftError(
                 f"the stages must be classical, with or without rest and network, "
                 f"not {','.join(stages)!r}"
             )
-        self._model = model = calibration.model
-        self._thermal_lags = Lags(model.thermal.lags) if model.thermal else None
+        if not 1 <= check_s < 1e9:
+            raise UndriftError("the health check's period must be a second or more")
+        if "network" not in stages:
+            calibration = calibration.but(network=None)
+        self._calibration, self._settings = calibration, (sorted(stages), guard, float(check_s))
+        model, network, period = calibration.model, calibration.network, calibration.block_s
         # The rest stage would take the Earth's rate for bias.
         resting = "rest" in stages and not calibration.sees_earth
-        self._rest = RestTracker(calibration.rest, calibration.block_s) if resting else None
-        levelling = self._rest and calibration.rest.levelling
-        self._level = LevelTracker(calibration.rest) if levelling else None
 
-        network = calibration.network if "network" in stages else None
-        self._network = network and NetworkRunner(network)
-        self._signals = Signals(network.inputs.lags) if network else None
-        self._needs_temperature = bool(model.thermal or (network and network.thermal))
-        self._blocks = Blocks(calibration.block_s, len(network.inputs.scale) if network else 6)
-
-        self._range = (-np.inf, np.inf)
-        if model.thermal:
-            self._range = (model.thermal.low, model.thermal.high)
-        elif network and network.thermal:
-            self._range = (network.inputs.low[TEMPERATURE], network.inputs.high[TEMPERATURE])
-
-        self._t = -np.inf
-        self._error = np.zeros((1, 6))
-        self._at_rest = np.zeros(1, dtype=bool)
+        self._screen = Screen(calibration)
+        self._lags = Lags(model.thermal.lags if model.thermal else np.zeros(0))
+        self._blocks = BlockStages(calibration, resting, guard, check_s)
+        self._fader = Fader(period) if network and guard else None
+        self._level = (
+            LevelTracker(calibration.rest) if resting and calibration.rest.levelling else None
+        )
+        self._t, self._output, self._status = (
+            np.array([-np.inf]),
+            np.zeros(6),
+            np.zeros(2, np.int64),
+        )
+        parts = self._screen, self._lags, self._blocks, self._fader, self._level
+        self._state = [self._t, self._output, self._status]
+        self._state += [x for part in parts if part for x in part.state]
+        self._power_up = self._bytes()
 
     def step(
         self, t: float, gyro: ArrayLike, accel: ArrayLike, temp: float | None = None
@@ -90,46 +93,106 @@ class Corrector:
         A refusal leaves the state as it was, so the stream can go on with the next sample.
         """
         t, samples, temp = self._checked(t, gyro, accel, temp)
-        if not len(t):
-            return samples, np.zeros(0, dtype=np.int64)
-        corrected = self._model.corrected(t, samples, temp, self._thermal_lags)
+        valid, status = self._screen(samples, temp)
+        if len(t) and valid.all():
+            corrected = self._correct(t, samples, temp, status, 0)
+            self._t[:] = t[-1]
+            return corrected, status
 
-        watched = self._signals(t, corrected, temp) if self._signals else corrected
-        means, starts, closed = self._blocks(t, watched)
-        errors, at_rest, variance = self._error, self._at_rest, np.empty((0, 3))
-        if len(means):
-            error = self._network(means) if self._network else np.zeros((len(means), 6))
-            still = np.zeros(len(means), dtype=bool)
-            if self._rest:
-                bias, variance, still = self._rest(starts, means[:, :6] - error)
-                error[:, :3] += bias
-            errors, at_rest = np.vstack([errors, error]), np.append(at_rest, still)
-        self._t, self._error, self._at_rest = t[-1], errors[-1:], at_rest[-1:]
-        corrected = corrected - errors[closed]
+        # An invalid sample repeats the last output, and is a fault of the next valid one.
+        rows, own = np.flatnonzero(valid), status[valid]
+        after_invalid = np.diff(rows, prepend=-1) > 1
+        outputs, before = self._output[None].copy(), self._status[:1].copy()
+        if len(rows):
+            corrected = self._correct(t[rows], samples[rows], temp[rows], own, after_invalid)
+            outputs = np.vstack([outputs, corrected])
+        if len(t):
+            self._t[:], self._status[1] = t[-1], not valid[-1]
+        last = np.cumsum(valid)
+        return outputs[last], np.append(before, own)[last] | ~valid * int(Status.INVALID)
+
+    def _correct(
+        self, t: Floats, samples: Floats, temp: Floats, status: Ints, after_invalid: ArrayLike
+    ) -> Floats:
+        """Of valid samples, to whose status it adds in place."""
+        corrected = self._calibration.model.corrected(t, samples, temp, self._lags)
+        blocks, closed = self._blocks(t, corrected, temp)
+        status |= blocks.status[closed]
+        low, high = self._calibration.temperatures or (-np.inf, np.inf)
+        status |= ((temp < low) | (temp > high)) * int(Status.TEMPERATURE_CLAMPED)
+
+        corrected -= blocks.error[closed]
+        if self._fader:
+            faults = status | np.multiply(after_invalid, int(Status.INVALID))
+            faults[0] |= self._status[1] * int(Status.INVALID)
+            weight = self._fader(t, faults)
+            status |= faults & ~int(Status.INVALID)
+            corrected += (1 - weight[:, None]) * (blocks.error - blocks.fallback)[closed]
         if self._level:
-            corrected[:, :3] -= self._level(t, corrected, closed, at_rest, variance)
-
-        status = at_rest[closed] * int(Status.AT_REST)
-        if temp is not None:
-            outside = (temp < self._range[0]) | (temp > self._range[1])
-            status += outside * int(Status.TEMPERATURE_CLAMPED)
-        return corrected, status
+            at_rest = blocks.status & Status.AT_REST > 0
+            corrected[:, :3] -= self._level(t, corrected, closed, at_rest, blocks.variance)
+        self._output[:], self._status[:] = corrected[-1], (status[-1], 0)
+        return corrected
 
     def _checked(
         self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None
-    ) -> tuple[Floats, Floats, Floats | None]:
+    ) -> tuple[Floats, Floats, Floats]:
         t, gyro, accel = np.array(t, float), np.asarray(gyro, float), np.asarray(accel, float)
-        temp = None if temp is None else np.array(temp, float)
-        if self._needs_temperature:
-            require_temperature(temp)
+        needed = self._calibration.temperatures is not None
+        temp = np.zeros(t.shape) if not needed else None if temp is None else np.array(temp, float)
+        temp = require_temperature(temp)
         n = t.size
-        if (t.shape, gyro.shape, accel.shape, np.shape(t if temp is None else temp)) != (
-            (n,), (n, 3), (n, 3), (n,),
-        ):  # fmt: skip
+        if (t.shape, gyro.shape, accel.shape, temp.shape) != ((n,), (n, 3), (n, 3), (n,)):
             raise UndriftError("each sample needs a time, three rates and three specific forces")
-        samples = np.hstack([gyro, accel])
-        if not all(np.isfinite(x).all() for x in (t, samples, temp) if x is not None):
-            raise UndriftError("samples must be finite")
-        if n and (t[0] <= self._t or (t[1:] <= t[:-1]).any()):
-            raise UndriftError("time must increase at every sample")
-        return t, samples, temp
+        if n and not (self._t[0] < t[0] <= t[-1] < np.inf and (t[1:] > t[:-1]).all()):
+            raise UndriftError("time must be finite, and increase at every sample")
+        return t, np.hstack([gyro, accel]), temp
+
+    @property
+    def health(self) -> Literal["healthy", "unverified", "stale"]:
+        status = int(self._status[0])
+        if status & Status.STALE:
+            return "stale"
+        return "healthy" if status & Status.HEALTHY else "unverified"
+
+    def observe(self, innovation: ArrayLike) -> None:
+        """Give the health monitor a filter's innovation: up to six numbers, each in its sigmas."""
+        innovation = np.atleast_1d(np.asarray(innovation, float))
+        if innovation.ndim > 1 or len(innovation) > health.WIDTH:
+            raise UndriftError(f"an innovation has up to {health.WIDTH} numbers")
+        if (np.abs(innovation) < 1e6).all():
+            self._blocks.monitor.observe(innovation)
+
+    def save(self) -> bytes:
+        """The whole state, for `restore` in this release of undrift."""
+        return self._seal(state := self._bytes()) + state
+
+    def restore(self, saved: bytes) -> None:
+        if saved[:32] != self._seal(saved[32:]):
+            raise UndriftError(
+                "the saved state is damaged, or of another calibration or other settings"
+            )
+        self._load(saved[32:])
+
+    def reset(self) -> None:
+        """As at power-up."""
+        self._load(self._power_up)
+
+    @cached_property
+    def _identity(self) -> bytes:
+        shapes = [x.shape for x in self._state]
+        return hashlib.sha256(
+            f"{self._calibration.model_dump_json()}{self._settings}{shapes}".encode()
+        ).digest()
+
+    def _seal(self, state: bytes) -> bytes:
+        return hashlib.sha256(self._identity + state).digest()
+
+    def _bytes(self) -> bytes:
+        return b"".join(x.tobytes() for x in self._state)
+
+    def _load(self, state: bytes) -> None:
+        at = 0
+        for x in self._state:
+            x[...] = np.frombuffer(state, x.dtype, x.size, at).reshape(x.shape)
+            at += x.nbytes

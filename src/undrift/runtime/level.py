@@ -19,10 +19,10 @@ from undrift.core.earth import STANDARD_GRAVITY
 
 SPEED = 1.0  # m/s: one sigma of true horizontal velocity, taken to last about a second
 SHIFT = 0.3  # how far bias in motion may be from bias at rest, in turn-on spreads
-_TILT_NOISE = 2e-4  # rad/√s
-_FORCE_NOISE = 0.03  # m/s/√s: covers what is left of the accelerometer's bias
-_FIRST_TILT = 0.3  # rad
-_LONGEST_STEP = 0.25  # s: attitude is lost over a longer one
+TILT_NOISE = 2e-4  # rad/√s
+FORCE_NOISE = 0.03  # m/s/√s: covers what is left of the accelerometer's bias
+FIRST_TILT = 0.3  # rad
+LONGEST_STEP = 0.25  # s: attitude is lost over a longer one
 
 _STATE = np.dtype(
     [
@@ -63,7 +63,7 @@ def _start(s: np.void, force: Floats) -> None:
     s["velocity"][:], s["R_integral"][:], s["elapsed"] = 0.0, 0.0, 0.0
     P = s["P"]
     P[3:], P[:, 3:] = 0.0, 0.0
-    P[3, 3] = P[4, 4] = _FIRST_TILT**2
+    P[3, 3] = P[4, 4] = FIRST_TILT**2
     P[5, 5] = P[6, 6] = SPEED**2
 
 
@@ -76,7 +76,7 @@ def _update(s: np.void, walk: Floats) -> None:
     F[5, 4], F[6, 3] = STANDARD_GRAVITY * dt, -STANDARD_GRAVITY * dt
     P[:] = F @ P @ F.T
     for j in range(7):
-        P[j, j] += dt * (walk[j] if j < 3 else _TILT_NOISE if j < 5 else _FORCE_NOISE) ** 2
+        P[j, j] += dt * (walk[j] if j < 3 else TILT_NOISE if j < 5 else FORCE_NOISE) ** 2
 
     error = np.zeros(7)
     for j in (5, 6):
@@ -107,7 +107,7 @@ def _follow(
     biases = np.zeros((len(t), 3))
     for k in range(len(t)):
         dt, gyro, force = t[k] - s["t"], samples[k, :3], samples[k, 3:]
-        if dt > _LONGEST_STEP:
+        if dt > LONGEST_STEP + 5e-10:
             _start(s, force)
         elif not s["lost"]:
             _turn(
@@ -147,6 +147,7 @@ class LevelTracker:
         self._state = np.zeros(1, _STATE)
         self._state["t"] = -np.inf
         self._state["P"][0, :3, :3] = np.diag(model.bias_spread**2)
+        self.state = [self._state]
 
     def __call__(
         self, t: Floats, samples: Floats, closed: Ints, at_rest: Mask, variance: Floats

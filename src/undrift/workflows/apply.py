@@ -9,9 +9,21 @@ from undrift.core.arrays import Ints
 from undrift.core.calibration import STAGES, Calibration
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Recording
-from undrift.runtime.corrector import Corrector, Status
+from undrift.core.progress import Progress, silent
+from undrift.runtime.corrector import Corrector
+from undrift.runtime.health import PERIOD
+from undrift.runtime.status import Status
 
-_CHUNK = 1 << 16  # samples: keeps the working arrays small
+_CHUNK = 1 << 14  # samples: keeps the working arrays in the cache
+
+WARNINGS = {
+    Status.TEMPERATURE_CLAMPED: "samples outside the fitted temperatures, clamped and flagged",
+    Status.OUTSIDE_TRAINING: "samples outside the network's training, so that it was faded out",
+    Status.SHOCK: "shocks",
+    Status.CLIPPED: "clipped samples",
+    Status.STALE: "the calibration is stale: at rest it leaves a large error. Unless this log is "
+    "corrected already, or turns slowly and steadily, calibrate again. Samples flagged",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +35,22 @@ class Corrected:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a user should know about the correction."""
-        if clamped := np.count_nonzero(self.status & Status.TEMPERATURE_CLAMPED):
-            return (f"samples outside the fitted temperatures, clamped and flagged: {clamped}",)
-        return ()
+        counts = {text: np.count_nonzero(self.status & bit) for bit, text in WARNINGS.items()}
+        return tuple(f"{text}: {count}" for text, count in counts.items() if count)
 
 
 def apply(
-    calibration: Calibration, recording: Recording | ImuLog, stages: Iterable[str] = STAGES
+    calibration: Calibration,
+    recording: Recording | ImuLog,
+    stages: Iterable[str] = STAGES,
+    *,
+    guard: bool = True,
+    check_s: float = PERIOD,
+    progress: Progress = silent,
 ) -> Corrected:
     """Run the chain over a log from its start, as a `Corrector` would sample by sample."""
     stages = tuple(stages)
-    corrector = Corrector(calibration, stages)
+    corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     if isinstance(recording, ImuLog):
         recording = Recording("the log", recording)
     log = recording.imu
@@ -53,6 +70,7 @@ def apply(
                 )
         samples, status = np.empty((len(log.t), 6)), np.empty(len(log.t), dtype=np.int64)
         for start in range(0, len(log.t), _CHUNK):
+            progress("Correcting", start, len(log.t))
             k = slice(start, start + _CHUNK)
             temp = None if log.temp is None else log.temp[k]
             samples[k], status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)

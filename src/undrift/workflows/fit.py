@@ -92,7 +92,6 @@ def fit(
         sources=tuple(_source(s, solution, k) for k, s in enumerate(surveys)),
         seed=seed,
         rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
-        gravity=recordings[n].gravity,
         network=trained,
     )
     return _with_measured_noise(calibration, surveys, progress)

@@ -90,6 +90,7 @@ def first_stages(
         block_s=surveys[0].grid.period,
         rest=measure_rest_model(surveys, solution),
         sees_earth=solution.sees_earth,
+        gravity=surveys[0].recording.gravity,
         estimates=solution.estimates,
     )
 

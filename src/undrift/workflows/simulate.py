@@ -64,7 +64,8 @@ def simulate_scenario(
         latitude=earth.latitude,
         encoder=None if truth.encoder is None else Encoder(truth.log.t, truth.encoder),
     )
-    return Simulation(recording, _true_calibration(sensor, 1 / scenario.rate), truth)
+    calibration = _true_calibration(sensor, 1 / scenario.rate).but(gravity=earth.gravity)
+    return Simulation(recording, calibration, truth)
 
 
 def make_truth(scenario: spec.Scenario, seed: int) -> Truth:

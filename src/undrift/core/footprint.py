@@ -1,0 +1,17 @@
+"""What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
+
+_CODE = 11_000  # bytes, with libm
+_NETWORK_CODE = 2_500
+_STATE = 1_300
+_NETWORK_STATE = 550
+
+
+def flash_bytes(inputs: int, hidden: int, layers: int, bits: int) -> int:
+    rows = 4 * hidden * layers
+    weights = 4 * hidden * inputs + (2 * rows - 4 * hidden + 6) * hidden
+    return _CODE + (_NETWORK_CODE + weights * bits // 8 + 6 * rows) * (layers > 0)
+
+
+def state_bytes(hidden: int, layers: int, bits: int) -> int:
+    per_unit = 24 if bits == 32 else 14
+    return _STATE + (_NETWORK_STATE + per_unit * hidden * layers) * (layers > 0)

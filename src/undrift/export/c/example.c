@@ -1,0 +1,77 @@
+/* Corrects t,gx,gy,gz,ax,ay,az[,temp] on stdin, in seconds and SI, as `undrift apply` would. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "undrift.h"
+
+/* Digit by digit, since a double cannot hold nanoseconds since 1970. */
+static int64_t nanoseconds(const char *text, double seconds)
+{
+    char *at;
+    int64_t ns = (int64_t)llabs(strtoll(text, &at, 10)) * 1000000000;
+    if (*at == '.') {
+        for (int64_t worth = 100000000; *++at >= '0' && *at <= '9'; worth /= 10) {
+            ns += worth * (*at - '0');
+        }
+    }
+    if (*at == 'e' || *at == 'E') return llround(seconds * 1e9);
+    return seconds < 0 ? -ns : ns;
+}
+
+/* Returns how many numbers the line begins with. */
+static int parse(const char *line, double values[8])
+{
+    int count = 0;
+    for (char *end; count < 8; line = end + 1) {
+        values[count] = strtod(line, &end);
+        if (end == line) break;
+        count++;
+        if (*end != ',') break;
+    }
+    return count;
+}
+
+int main(void)
+{
+    undrift_state state;
+    char line[512];
+    int columns = 0;
+    long dropped = 0;
+    int64_t last_ns = INT64_MIN;
+
+    undrift_reset(&state);
+    while (fgets(line, sizeof line, stdin)) {
+        double values[8] = {0}, size = 0;
+        float sample[6];
+        const int count = parse(line, values);
+        if (count == 0) continue; /* a header */
+        if (count >= 7 && !columns) {
+            if ((columns = count) < 7 + UNDRIFT_NEEDS_TEMPERATURE) {
+                fputs("error: this calibration needs temperature, as an eighth column\n", stderr);
+                return 1;
+            }
+            printf("t,gx,gy,gz,ax,ay,az%s,status\n", columns == 8 ? ",temp" : "");
+        }
+        for (int j = 0; j < 6; j++) size += fabs(values[1 + j]);
+        if (count < 7 || count < columns || !(fabs(values[0]) < 4e9 && size > 0 && size < 1e6) ||
+            nanoseconds(line, values[0]) <= last_ns) {
+            dropped++;
+            continue;
+        }
+        last_ns = nanoseconds(line, values[0]);
+        for (int j = 0; j < 6; j++) sample[j] = (float)values[1 + j];
+
+        const float temp = fabs(values[7]) < 1e6 ? (float)values[7] : NAN;
+        const unsigned status = undrift_step(&state, last_ns, sample, temp, sample);
+
+        printf("%.*s", (int)strcspn(line, ","), line);
+        for (int j = 0; j < 6; j++) printf(",%.9g", (double)sample[j]);
+        if (columns == 8) printf(",%.9g", values[7]);
+        printf(",%u\n", status);
+    }
+    if (dropped) fprintf(stderr, "rows dropped as invalid or out of order: %ld\n", dropped);
+    if (!columns) fputs("error: no rows of t,gx,gy,gz,ax,ay,az\n", stderr);
+    return !columns || ferror(stdout);
+}

@@ -1,0 +1,50 @@
+/* The correction chain for one IMU: classical stage, network, rest stage and guard.
+ *
+ * C99 with no heap, no mutable globals, and nothing beyond libm. Do not build it with
+ * -ffast-math: it relies on NaN tests and on compensated sums.
+ */
+#ifndef UNDRIFT_H
+#define UNDRIFT_H
+
+#include <stdint.h>
+
+#include "undrift_state.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The bits of a sample's status. */
+enum {
+    UNDRIFT_AT_REST = 1,             /* the gyro's bias is being measured */
+    UNDRIFT_TEMPERATURE_CLAMPED = 2, /* outside the fitted range */
+    UNDRIFT_FALLBACK = 4,            /* the network is faded out, in part or in full */
+    UNDRIFT_WARMING_UP = 8,
+    UNDRIFT_OUTSIDE_TRAINING = 16,
+    UNDRIFT_SHOCK = 32,
+    UNDRIFT_CLIPPED = 64,
+    UNDRIFT_INVALID = 128, /* not finite or not later than the last: the output is repeated */
+    UNDRIFT_STALE = 256,   /* the calibration no longer fits: calibrate again */
+    UNDRIFT_HEALTHY = 512  /* the last check found that it does */
+};
+
+/* As at power-up. A state holds no pointers, so a copy of it is a saved one. */
+void undrift_reset(undrift_state *state);
+
+/* Corrects one sample, and returns its status.
+ *
+ * t_ns is nanoseconds on any clock that does not wrap. raw and corrected are three rates in
+ * rad/s, then three specific forces in m/s^2, and may be one array. temp is in degrees Celsius,
+ * and is ignored unless UNDRIFT_NEEDS_TEMPERATURE.
+ */
+unsigned undrift_step(undrift_state *state, int64_t t_ns, const float raw[6], float temp,
+                      float corrected[6]);
+
+/* Gives the health monitor a filter's innovation: up to six numbers, each in its own sigmas. */
+void undrift_observe(undrift_state *state, const float *innovation, int count);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,106 @@
+"""A folder of C: the chain, this calibration's numbers, an example, and test vectors."""
+
+from pathlib import Path
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Ints
+from undrift.core.calibration import Calibration
+from undrift.core.footprint import flash_bytes, state_bytes
+from undrift.core.logs import ImuLog
+from undrift.export import c_tables
+from undrift.export.losses import sizes
+from undrift.export.quantise import BITS, rounded
+from undrift.export.result import Export, ExportOptions
+from undrift.io.output import log_table
+from undrift.runtime.corrector import Corrector
+
+_SOURCES = Path(__file__).with_name("c")
+_SECONDS, _MOST_SAMPLES = 30, 30_000
+
+_README = """# undrift for one IMU
+
+```c
+static undrift_state state;
+undrift_reset(&state);
+unsigned status = undrift_step(&state, t_ns, raw, temp, corrected);  /* for every sample */
+```
+
+`undrift.h` has the units and the status bits. Firmware needs every `.c` file but `example.c`.
+
+```sh
+cc -O2 *.c -lm -o example
+./example < test_input.csv > found.csv
+```
+
+`found.csv` should match `test_expected.csv`, which Python computed in double precision, to within
+{tolerance:.1g} in every rate and force.
+
+{statement}
+"""
+
+
+def c(calibration: Calibration, options: ExportOptions) -> Export:
+    network, bits = calibration.network, BITS[options.precision]
+    files = {path.name: path.read_text() for path in sorted(_SOURCES.glob("*.[ch]"))}
+    files["undrift_config.h"] = c_tables.config(calibration, bits)
+    files["undrift_calibration.h"] = c_tables.constants(calibration)
+    files["undrift_weights.h"] = (
+        c_tables.weights(network, bits) if network else "/* No network. */\n"
+    )
+
+    log = _exercise(calibration, options.rate)
+    expected, status = _corrected(calibration, log)
+    files["test_input.csv"] = log_table(log).rename(lambda name: name.split()[0]).write_csv()
+    files["test_expected.csv"] = log_table(log.with_samples(expected), status).write_csv(
+        float_precision=8
+    )
+
+    shape = (
+        (len(network.inputs.scale), network.hidden, len(network.layers)) if network else (6, 0, 0)
+    )
+    notes = [
+        f"Flash: about {flash_bytes(*shape, bits) / 1024:.0f} KB on a Cortex-M4, with libm.",
+        f"RAM: at most {state_bytes(*shape[1:], bits) / 1024:.1f} KB, and 0.5 KB of stack.",
+    ]
+    tolerance = 1e-5
+    if network and bits < 32:
+        miss = _corrected(calibration.but(network=rounded(network, bits)), log)[0] - expected
+        # Rounding the activations adds a few counts of the output's range.
+        tolerance += 2 * np.abs(miss).max() + network.bound.max() / 500
+        notes.append(
+            f"Accuracy: {options.precision} weights move the test vectors by "
+            f"{sizes(miss.std(axis=0))} RMS."
+        )
+    else:
+        notes.append("Accuracy: float32 stays within 1e-05 of Python, in SI.")
+    files["README.md"] = _README.format(
+        tolerance=tolerance, statement="\n".join(f"- {x}" for x in notes)
+    )
+    return Export(files, notes)
+
+
+def _corrected(calibration: Calibration, log: ImuLog) -> tuple[Floats, Ints]:
+    return Corrector(calibration).run(log.t, log.gyro, log.accel, log.temp)
+
+
+def _exercise(calibration: Calibration, rate: float | None) -> ImuLog:
+    """Made-up readings within the calibration's range: a rest, swaying, and a rest, as it warms."""
+    network, rng = calibration.network, np.random.default_rng(0)
+    rate = rate or calibration.rate_hz or (network.inputs.rates[1] if network else 100)
+    t = np.round(np.arange(int(np.clip(_SECONDS * rate, 100, _MOST_SAMPLES))) / rate, 6)
+    share = t / t[-1]
+    centre, swing = np.array([0, 0, 0, 0, 0, 9.8]), np.repeat([0.5, 1.0], 3)
+    if network:
+        centre[3:], swing = (
+            network.inputs.centre[3:6],
+            (network.inputs.high - network.inputs.low)[:6] / 6,
+        )
+    moving = np.sin(np.pi * np.clip(2 * share - 0.5, 0, 1))[:, None] ** 2
+    truth = centre + moving * swing * np.sin(np.outer(t, rng.uniform(1, 4, 6)))
+    temp = None
+    if span := calibration.temperatures:
+        temp = np.round(np.mean(span) + min(np.ptp(span) / 2, 2) * (share - 0.5), 4)
+    noisy = calibration.model.distorted(t, truth, temp) + rng.normal(0, 1e-4, truth.shape)
+    samples = np.round(noisy, 6)
+    return ImuLog(t, samples[:, :3], samples[:, 3:], temp)

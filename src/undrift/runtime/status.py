@@ -1,0 +1,26 @@
+"""What the chain says about each sample."""
+
+from enum import IntFlag
+
+
+class Status(IntFlag):
+    """Zero is nothing special, with health unverified."""
+
+    AT_REST = 1
+    """The rest stage is measuring the gyro's bias."""
+    TEMPERATURE_CLAMPED = 2
+    """The temperature is outside the fitted range, and the nearest end of it was used."""
+    FALLBACK = 4
+    """The network is faded out, in part or in full."""
+    WARMING_UP = 8
+    OUTSIDE_TRAINING = 16
+    """In temperature, rate, force, vibration or sample rate; or its output is at its bound."""
+    SHOCK = 32
+    CLIPPED = 64
+    INVALID = 128
+    """The input was not finite, and the last output is repeated. If only the temperature was
+    not, the last one is used."""
+    STALE = 256
+    """The calibration no longer fits this sensor."""
+    HEALTHY = 512
+    """The last check found that it does."""

@@ -1,0 +1,44 @@
+"""Power-ups of the demo's sensor that go wrong after a minute."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import undrift
+from undrift.core.earth import Earth
+from undrift.simulate.motion import tumble
+from undrift.simulate.rig import consumer_sensor
+
+FAULTS = ("none", "heat", "shock", "another unit", "NaN burst")
+START = 60.0
+
+
+def faulty(fault, seed, seconds=300, rate=50):
+    """The true log, and the samples that are read."""
+    rng, t = np.random.default_rng(seed), np.arange(seconds * rate) / rate
+    temp = 25 + 12 * np.sin(t / 50) * rng.choice([-1, 1])
+    if fault == "heat":
+        temp = np.interp(t, [0, START, START + 60], [30, 40, 60])
+    truth = replace(tumble(t, rng).readings(Earth()), temp=temp)
+    sensor = consumer_sensor(np.random.default_rng(1 + seed if fault == "another unit" else 0))
+    samples = sensor.measure(truth, rng)[0].samples
+    if fault == "shock":
+        samples[int(START * rate), 3:] += [80, -40, 100]
+        samples[t >= START] += rng.choice([-1, 1], 6) * np.repeat([np.radians(0.5), 0.1], 3)
+    if fault == "NaN burst":
+        samples[(t >= START) & (t < START + 3)] = np.nan
+    return truth, samples
+
+
+def error_ratio(calibration, fault, seed, guard=True):
+    """Gyro and accelerometer: the RMS error of 1 s means from the fault on, over that without the
+    network."""
+    truth, samples = faulty(fault, seed)
+    errors = []
+    for stages in (["classical", "rest", "network"], ["classical", "rest"]):
+        corrector = undrift.Corrector(calibration, stages, guard=guard)
+        found, _ = corrector.run(truth.t, samples[:, :3], samples[:, 3:], truth.temp)
+        counted = (truth.t >= START) & np.isfinite(samples[:, 0])
+        means = (found - truth.samples)[counted].reshape(-1, 50, 2, 3).mean(axis=1)
+        errors.append(np.sqrt(np.mean(means**2, axis=(0, 2))))
+    return errors[0] / errors[1]
