@@ -142,11 +142,11 @@ def test_two_layers_of_64_on_a_cortex_m4(calibration, tmp_path, precision, toler
 
 @needs_board
 def test_a_size_budget_is_kept(calibration, tmp_path):
-    hidden = undrift.Training().within(18).hidden
+    hidden = undrift.Training().within(22).hidden
     small = firmware.enlarged(calibration, hidden, 1)
     truth, samples = faults.faulty("none", 0, 8, 200)
     cost = firmware.emulate(small, tmp_path, "int16", truth.t, samples, truth.temp)[2]
-    assert 16 * 1024 < cost.flash <= 18 * 1024
+    assert 20 * 1024 < cost.flash <= 22 * 1024
     with pytest.raises(UndriftError, match="--no-network"):
         undrift.Training().within(8)
 

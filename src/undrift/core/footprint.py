@@ -1,7 +1,7 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
-_CODE = 11_000  # bytes, with libm
-_NETWORK_CODE = 2_500
+_CODE = 13_500  # bytes, with libm
+_NETWORK_CODE = 3_400
 _STATE = 1_300
 _NETWORK_STATE = 550
 

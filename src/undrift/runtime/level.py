@@ -74,7 +74,8 @@ def _update(s: np.void, walk: Floats) -> None:
     F = np.eye(7)
     F[3:5, :3] = s["R_integral"]
     F[5, 4], F[6, 3] = STANDARD_GRAVITY * dt, -STANDARD_GRAVITY * dt
-    P[:] = F @ P @ F.T
+    carried = F @ P @ F.T
+    P[:] = (carried + carried.T) / 2
     for j in range(7):
         P[j, j] += dt * (walk[j] if j < 3 else TILT_NOISE if j < 5 else FORCE_NOISE) ** 2
 

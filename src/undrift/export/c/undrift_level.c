@@ -110,6 +110,8 @@ static void measure_zero_velocity(undrift_level *l)
     for (int j = 0; j < 7; j++) {
         const float noise = j < 3 ? BIAS_WALK[j] : j < 5 ? UNDRIFT_TILT_NOISE : UNDRIFT_FORCE_NOISE;
         l->P[j][j] += l->elapsed * square(noise);
+        /* Nothing else would stop rounding from making it ever less symmetric. */
+        for (int i = 0; i < j; i++) l->P[i][j] = l->P[j][i];
     }
     for (int m = 5; m < 7; m++) {
         const float innovation = l->velocity[m - 5] - error[m];
