@@ -25,5 +25,5 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
-	$(BIN)/python benchmarks/main_job.py
-	$(BIN)/python benchmarks/noise_and_drift.py
+	missed=0; for script in main_job bench campaign reading vehicle noise_and_drift; do \
+		$(BIN)/python benchmarks/$$script.py || missed=1; done; exit $$missed

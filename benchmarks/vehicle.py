@@ -1,0 +1,223 @@
+"""Measure the guard, the runtime and the exported code against their targets.
+
+    python benchmarks/vehicle.py [ports] [board] [guard] [alarms] [speed]
+
+Needs gcc, gcc-arm-none-eabi and qemu-system-arm. Exits with 1 if a target is missed.
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+import undrift
+from undrift.analyze.alignment import align
+from undrift.analyze.metrics import attitude_error, rms
+from undrift.core.network import Signals
+from undrift.core.series import Grid
+from undrift.core.threads import one_thread
+from undrift.runtime.network import NetworkRunner
+from undrift.simulate.rig import consumer_sensor, record
+
+import datasets
+from harness import best_time, check, main, row
+
+TESTS = Path(__file__).parents[1] / "tests"
+sys.path.append(str(TESTS))
+import faults  # noqa: E402
+import firmware  # noqa: E402
+
+DEMO = undrift.load_calibration(TESTS / "data/format-1.json")
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def folder():
+    return Path(tempfile.mkdtemp(dir=SCRATCH.name))
+
+
+def session(calibration):
+    undrift.write_export(calibration, "onnx", path := folder() / "a.onnx")
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    network = calibration.network
+    zeros = np.zeros((len(network.layers), 1, network.hidden), np.float32)
+    return onnxruntime.InferenceSession(path, options), {"h": zeros, "c": zeros}
+
+
+def demo_run(seconds, seed=5):
+    return record(
+        "", consumer_sensor(np.random.default_rng(0)), np.random.default_rng(seed), seconds
+    )
+
+
+def agreement(name, calibration, logs):
+    """The largest difference of each way of running from the batch."""
+    in_c, worst = firmware.build(calibration, folder()), {}
+    for log in logs:
+        whole = undrift.apply(calibration, log).log.samples
+        columns = [x for x in (log.t, log.gyro, log.accel, log.temp) if x is not None]
+        chunked, single = undrift.Corrector(calibration), undrift.Corrector(calibration)
+        chunks = [
+            chunked.run(*(x[k : k + 997] for x in columns))[0] for k in range(0, len(whole), 997)
+        ]
+        steps = [(s.gyro, s.accel) for s in map(single.step, *columns)]
+        found = {
+            "chunks": np.concatenate(chunks) - whole,
+            "single steps": np.reshape(steps, whole.shape) - whole,
+            "float C": in_c(log)[0] - whole,
+        }
+        if network := calibration.network:
+            signals = Signals(network.inputs.lags)(
+                log.t, calibration.model.correct(log).samples, log.temp
+            )
+            means = Grid(log.t, calibration.block_s).mean(signals)
+            runtime, state = session(calibration)
+            errors = runtime.run(None, {"means": means.astype(np.float32), **state})[0]
+            found["ONNX"] = errors - NetworkRunner(network)(means)
+        worst = {way: max(worst.get(way, 0), np.abs(d).max()) for way, d in found.items()}
+    for way, difference in worst.items():
+        check(f"{name}: {way} against the batch", difference, 1e-5 * (way in ("float C", "ONNX")))
+
+
+def gain_kept(name, calibration, recordings):
+    """Of the network's gain in attitude RMSE, with the compiled C."""
+
+    def rmse(correct):
+        logs = ((r.imu.with_samples(correct(r.imu)), align(r).reference) for r in recordings)
+        return np.degrees(np.mean([rms(attitude_error(*pair)[1]) for pair in logs]))
+
+    without = rmse(lambda log: undrift.apply(calibration, log, ["classical", "rest"]).log.samples)
+    found = {}
+    for precision in ("float32", "int16", "int8"):
+        run = firmware.build(calibration, folder(), precision)
+        found[precision] = rmse(lambda log, run=run: run(log)[0])
+    row(f"{name} (°): none, float32, int16, int8", [without, *found.values()])
+    kept = {p: 100 * (without - x) / (without - found["float32"]) for p, x in found.items()}
+    check(f"{name}: gain kept by int16 (int8: {kept['int8']:.1f}%)", kept["int16"], 95, "%", True)
+
+
+def ports():
+    training, test = (
+        undrift.read_recordings(p) for p in (datasets.EUROC_TRAIN, datasets.EUROC_TEST)
+    )
+    euroc = undrift.fit(training)
+    agreement("EuRoC", euroc, [r.imu for r in test])
+    gain_kept("EuRoC", euroc, test)
+    sweep = undrift.read_recording(
+        datasets.SWEEP, undrift.ReadOptions(time_unit="us", gyro_unit="rad/s")
+    )
+    early = replace(sweep, imu=sweep.imu.between(0, datasets.SWEEP_HOTTEST))
+    agreement("the sweep", undrift.fit([early]), [sweep.imu])
+    agreement("a million simulated samples", DEMO, [demo_run(20_000).imu])
+    gain_kept("simulated", DEMO, [demo_run(900, seed) for seed in (101, 102, 103)])
+
+
+def board():
+    truth, samples = faults.faulty("none", 0, 30, 200)
+    print("       KB of flash and RAM; instructions: millions a second, thousands in one sample")
+    for name, calibration, precision in [
+        ("no network", DEMO.but(network=None), "float32"),
+        ("1 x 32, int16", firmware.enlarged(DEMO, 32, 1), "int16"),
+        *((f"2 x 64, {p}", firmware.enlarged(DEMO), p) for p in ("float32", "int8", "int16")),
+    ]:
+        cost = firmware.emulate(calibration, folder(), precision, truth.t, samples, truth.temp)[2]
+        ram = (cost.state + cost.stack) / 1024
+        row(name, [cost.flash / 1024, ram, cost.per_second / 1e6, cost.longest / 1e3])
+    check("2 x 64 in int16: flash", cost.flash / 1024, 128, " KB")
+    check("RAM, with the stack", ram, 4, " KB")
+    check("instructions for a second at 200 Hz", cost.per_second / 1e6, 10, " million")
+
+
+def guard():
+    print(
+        "       error over that with no network, worst of 10 seeds: each triad, then unguarded"
+    )
+    for fault in faults.FAULTS:
+        ratios = [
+            np.max([faults.error_ratio(DEMO, fault, s, on) for s in range(10)], axis=0)
+            for on in (True, False)
+        ]
+        row(fault, np.ravel(ratios))
+        check(f"  {fault}", ratios[0].max(), 1.05)
+
+
+def alarms():
+    """A consumer sensor with every error, fitted by hand and through a thermal cycle."""
+    consumer = undrift.load_scenario("by-hand").but(rate=50, temperature=[(0, 25)])
+    cycle = [(0, 25), (600, 45), (1800, 5), (2400, 25)]
+    chamber = consumer.but(motion={"kind": "by-hand", "poses": 270}, temperature=cycle)
+    hours = np.arange(25)
+    day = consumer.but(
+        motion={"kind": "rest"},
+        duration=86_400,
+        temperature=list(zip(3600 * hours, 25 + 15 * np.sin(hours), strict=True)),
+    )
+    stale, delays = 0, []
+    for unit in range(3):
+        runs = [
+            undrift.simulate_scenario(s.but(unit=unit), n).recording
+            for n, s in enumerate([consumer, chamber, chamber])
+        ]
+        calibration = undrift.fit(
+            [replace(r, name=str(n), reference=None) for n, r in enumerate(runs)], network=False
+        )
+        log = undrift.simulate_scenario(day.but(unit=unit), 9).recording.imu
+        status = undrift.apply(calibration, log).status
+        stale += np.count_nonzero(status & undrift.Status.STALE)
+        row(
+            f"unit {unit}: share of the day verified healthy",
+            [np.mean(status & undrift.Status.HEALTHY > 0)],
+        )
+        for start, shift in zip((110, 150, 195), np.radians(0.5) * np.eye(3), strict=True):
+            short = log.between(0, 600)
+            shifted = replace(short, gyro=short.gyro + np.outer(short.t > start, shift))
+            flagged = short.t[undrift.apply(calibration, shifted).status & undrift.Status.STALE > 0]
+            delays.append(flagged[0] - start if len(flagged) else np.inf)
+    check("stale samples in three healthy days", stale, 0)
+    check("longest wait to report a shift of 0.5 °/s", max(delays), 200, " s")
+
+
+@one_thread()
+def speed():
+    import torch
+
+    torch.set_num_threads(1)
+    truth, samples = faults.faulty("none", 0, 5000, 200)
+    log = truth.with_samples(samples)
+    for hidden, layers in ((32, 1), (64, 2)):
+        calibration, name = firmware.enlarged(DEMO, hidden, layers), f"{layers} x {hidden}"
+        seconds = best_time(lambda c=calibration: undrift.apply(c, log))
+        check(f"{name}: apply with every stage", len(log.t) / seconds / 1e6, 1, " million/s", True)
+
+        means, (runtime, state) = (
+            calibration.network.inputs.centre[None].copy(),
+            session(calibration),
+        )
+        ours, feed = (
+            NetworkRunner(calibration.network),
+            {"means": means.astype(np.float32), **state},
+        )
+        lstm, head = torch.nn.LSTM(13, hidden, layers), torch.nn.Linear(hidden, 6)
+        x, memory = torch.zeros(1, 1, 13), (torch.zeros(layers, 1, hidden),) * 2
+        with torch.inference_mode():
+            own, onnx, pytorch = (
+                best_time(lambda step=step: [step() for _ in range(3000)], 5) / 3000
+                for step in (
+                    lambda ours=ours, means=means: ours(means),
+                    lambda runtime=runtime, feed=feed: runtime.run(None, feed),
+                    lambda lstm=lstm, head=head, x=x, memory=memory: head(
+                        lstm(x, memory)[0]
+                    ).tanh(),
+                )
+            )
+        check(
+            f"{name}: a step of {1e6 * own:.1f} µs, against onnxruntime", onnx / own, 1, "x", True
+        )
+        check(f"{name}: against PyTorch", pytorch / own, 5, "x", True)
+
+
+if __name__ == "__main__":
+    main(__doc__, ports, board, guard, alarms, speed)
