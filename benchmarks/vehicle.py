@@ -132,9 +132,7 @@ def board():
 
 
 def guard():
-    print(
-        "       error over that with no network, worst of 10 seeds: each triad, then unguarded"
-    )
+    print("       error over that with no network, worst of 10 seeds: each triad, then unguarded")
     for fault in faults.FAULTS:
         ratios = [
             np.max([faults.error_ratio(DEMO, fault, s, on) for s in range(10)], axis=0)

@@ -8,24 +8,31 @@ from undrift.analyze.preprocess import (
     low_pass,
     resample,
 )
+from undrift.analyze.trajectory_error import trajectory_error
 from undrift.core.bench import Encoder, Segment
 from undrift.core.budget import Budget
 from undrift.core.calibration import Calibration
+from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.evaluation import Evaluation
-from undrift.core.logs import ImuLog, Recording, Trajectory
+from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.core.noise import NoiseAnalysis
 from undrift.core.scenario import Scenario
-from undrift.core.sensor import SensorModel
+from undrift.core.sensor import Noise, SensorModel
+from undrift.core.vehicle import Vehicle, WheelSpeed
 from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.noise_model import load_noise
 from undrift.io.options import ReadOptions
 from undrift.io.recording import read_recording, read_recordings, read_table
 from undrift.io.scenario import load_scenario
 from undrift.learn.settings import Training
+from undrift.navigate.filter import Filter
+from undrift.navigate.measurements import Measurements
+from undrift.navigate.strapdown import State
 from undrift.report.page import (
     write_budget_report,
     write_inspection_report,
+    write_navigation_report,
     write_noise_report,
     write_report,
 )
@@ -38,6 +45,7 @@ from undrift.workflows.drift import drift_budget
 from undrift.workflows.evaluate import evaluate
 from undrift.workflows.export import write_export
 from undrift.workflows.fit import fit
+from undrift.workflows.fuse import fit_latency, fuse
 from undrift.workflows.inspect import inspect
 from undrift.workflows.navigate import dead_reckon
 from undrift.workflows.simulate import simulate_scenario
@@ -46,19 +54,27 @@ __all__ = [
     "Budget",
     "Calibration",
     "Corrector",
+    "Earth",
     "Encoder",
     "Evaluation",
+    "Filter",
+    "Fixes",
     "ImuLog",
+    "Measurements",
+    "Noise",
     "NoiseAnalysis",
     "ReadOptions",
     "Recording",
     "Scenario",
     "Segment",
     "SensorModel",
+    "State",
     "Status",
     "Training",
     "Trajectory",
     "UndriftError",
+    "Vehicle",
+    "WheelSpeed",
     "align_to_pps",
     "allan",
     "apply",
@@ -68,8 +84,10 @@ __all__ = [
     "estimate_delay",
     "evaluate",
     "fit",
+    "fit_latency",
     "flag_clipping",
     "flag_outliers",
+    "fuse",
     "inspect",
     "load_calibration",
     "load_noise",
@@ -81,10 +99,12 @@ __all__ = [
     "resample",
     "save_calibration",
     "simulate_scenario",
+    "trajectory_error",
     "with_noise",
     "write_budget_report",
     "write_export",
     "write_inspection_report",
+    "write_navigation_report",
     "write_noise_report",
     "write_report",
 ]

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numba import njit
+from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats
 
 STANDARD_GRAVITY = 9.80665
+CEP_SIGMAS = 1.1774
+"""The radius that holds half of all fixes, in one axis's sigmas."""
 EARTH_RATE = 7.292115e-5  # rad/s
 
 # WGS-84
@@ -60,6 +63,13 @@ def _field(position: Floats, place: tuple[float, float, float, float]) -> Floats
     for k in range(len(position)):
         out[k] = gravity_at(position[k, 0], position[k, 1], position[k, 2], place)
     return out
+
+
+def east_north_up(latitude: ArrayLike, longitude: ArrayLike) -> Floats:
+    """(..., 3, 3) takes Earth-centred axes to the local ones."""
+    s, c, sin, cos = np.sin(latitude), np.cos(latitude), np.sin(longitude), np.cos(longitude)
+    rows = [[-sin, cos, 0 * s], [-s * cos, -s * sin, c], [c * cos, c * sin, s]]
+    return np.moveaxis(np.array(rows), (0, 1), (-2, -1))
 
 
 @dataclass(frozen=True)

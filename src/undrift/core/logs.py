@@ -1,6 +1,6 @@
 """What was recorded: IMU samples, a reference trajectory, and the two together."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Self
@@ -13,6 +13,7 @@ from undrift.core.bench import Encoder, Segment
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.units import LogFormat
+from undrift.core.vehicle import Vehicle, WheelSpeed
 
 GAP_STEPS = 5.5
 """A time step this many times the usual one is a gap: nothing is integrated across it."""
@@ -164,9 +165,15 @@ class Fixes:
     position: Floats
     """(n, 3) latitude and longitude in radians, and height in metres."""
     epoch_ns: int = 0
+    covariance: Floats | None = None
+    """(n, 3, 3) m², east-north-up; zero where it is not known."""
+    velocity: Floats | None = None
+    velocity_covariance: Floats | None = None
+    local: bool = False
+    """Whether positions are east, north and up in metres instead."""
 
     def __post_init__(self) -> None:
-        _freeze(self, position=(3,))
+        _freeze(self, position=(3,), covariance=(3, 3), velocity=(3,), velocity_covariance=(3, 3))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +197,10 @@ class Recording:
     table_rates: tuple[float, ...] = ()
     """rad/s: the steady rates that a table was commanded to turn at."""
     gnss: Fixes | None = None
+    pose: Trajectory | None = None
+    """An aid to navigation, such as visual odometry."""
+    wheel_speed: WheelSpeed | None = None
+    vehicle: Vehicle = field(default_factory=Vehicle)
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:

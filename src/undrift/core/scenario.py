@@ -108,6 +108,14 @@ class ClockErrors(Checked):
     dropped: Ratio = 0
 
 
+class Receiver(Checked):
+    """GNSS with white errors, twice as large vertically."""
+
+    rate: Annotated[float, _measured_in("Hz"), Field(gt=0, le=100)] = 1
+    sigma: Length = Field(default=1, gt=0)
+    velocity_sigma: Speed = 0.2
+
+
 class Still(Checked):
     kind: Literal["rest"]
 
@@ -188,6 +196,7 @@ class Scenario(Checked):
     gyro: GyroErrors = GyroErrors()
     accel: AccelErrors = AccelErrors()
     clock: ClockErrors = ClockErrors()
+    gnss: Receiver | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

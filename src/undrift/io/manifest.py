@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from undrift.core.bench import Segment
 from undrift.core.errors import UndriftError, about
 from undrift.core.units import Units
+from undrift.core.vehicle import Vehicle
 from undrift.io.encoder import AngleUnit
 from undrift.io.headers import VOCABULARY, plain
 from undrift.io.labels import MOST_SEGMENTS
@@ -22,7 +23,7 @@ _File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 _Offset = Annotated[float, Field(gt=-4e9, lt=4e9)]
 
 
-class Manifest(ReadOptions):
+class Manifest(ReadOptions, Vehicle):
     """The content of a recording.toml. Paths are relative to it."""
 
     imu: _File | None = None
@@ -35,6 +36,12 @@ class Manifest(ReadOptions):
     """Seconds to add to the reference's stamps, before the fine search."""
     reference_rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
     """The quaternion, wxyz, that takes the IMU's axes to the reference's body axes."""
+    gnss: _File | None = None
+    gnss_offset: _Offset = 0.0
+    pose: _File | None = None
+    pose_offset: _Offset = 0.0
+    wheel_speed: _File | None = None
+    wheel_speed_offset: _Offset = 0.0
     encoder: _File | None = None
     encoder_unit: AngleUnit | None = None
     segments: tuple[Segment, ...] = Field(default=(), max_length=MOST_SEGMENTS)
@@ -54,7 +61,12 @@ class Manifest(ReadOptions):
 
     @property
     def files(self) -> list[str]:
-        return [n for n in (self.imu, self.gyro, self.accel, self.reference, self.encoder) if n]
+        logs = self.imu, self.gyro, self.accel, self.reference, self.encoder
+        return list(filter(None, (*logs, self.gnss, self.pose, self.wheel_speed)))
+
+    @property
+    def vehicle(self) -> Vehicle:
+        return Vehicle(**{name: getattr(self, name) for name in Vehicle.model_fields})
 
     def merged(self, options: ReadOptions) -> Self:
         own, given = self.model_dump(exclude_none=True), options.model_dump(exclude_none=True)

@@ -10,7 +10,7 @@ import polars as pl
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError, about
 from undrift.core.files import atomic
-from undrift.core.logs import ImuLog, Recording, Trajectory
+from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.io.headers import ACCEL, GYRO
 
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
@@ -99,6 +99,26 @@ def claim_folder(folder: Path, owner: str) -> None:
         marker.touch()
 
 
+def _fixes_table(fixes: Fixes) -> pl.DataFrame:
+    """With the sigmas of each axis, and no correlations."""
+    names, position = ["east", "north", "up"], fixes.position
+    if not fixes.local:
+        names, position = ["lat", "lon", "height"], position * [180 / np.pi, 180 / np.pi, 1]
+    columns = {
+        "t [s]": _seconds(fixes.epoch_ns, fixes.t),
+        **dict(zip(names, position.T, strict=True)),
+    }
+    for prefix, x in (
+        ("sd", fixes.covariance),
+        ("v", fixes.velocity),
+        ("sdv", fixes.velocity_covariance),
+    ):
+        if x is not None:
+            x = x if x.ndim == 2 else np.sqrt(x.diagonal(axis1=1, axis2=2))
+            columns |= {prefix + axis: values for axis, values in zip("enu", x.T, strict=True)}
+    return pl.DataFrame(columns)
+
+
 def write_recording(folder: Path, recording: Recording) -> None:
     """As a folder with a recording.toml."""
     with about(folder):
@@ -114,4 +134,7 @@ def write_recording(folder: Path, recording: Recording) -> None:
         angles = pl.DataFrame({"t [s]": _seconds(0, encoder.t), "angle [rad]": encoder.angle})
         write_table(folder / "encoder.csv", angles)
         manifest += 'encoder = "encoder.csv"\n'
+    if recording.gnss is not None:
+        write_table(folder / "gnss.csv", _fixes_table(recording.gnss))
+        manifest += 'gnss = "gnss.csv"\n'
     write_bytes(folder / "recording.toml", manifest.encode())

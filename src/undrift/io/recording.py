@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,18 +10,21 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pymap3d
 from scipy.spatial.transform import Rotation
 
-from undrift.core.earth import normal_gravity
+from undrift.core.earth import east_north_up, normal_gravity
 from undrift.core.errors import MissingOption, UndriftError, about
-from undrift.core.logs import Inference, Recording, Trajectory
+from undrift.core.logs import Fixes, Inference, Recording, Trajectory
 from undrift.core.progress import Progress, silent
 from undrift.core.units import LogFormat
 from undrift.io.cells import FrameTable
 from undrift.io.encoder import read_encoder
 from undrift.io.formats import open_log
+from undrift.io.gnss import read_gnss
 from undrift.io.imu import read_imu
 from undrift.io.manifest import Manifest, locate
+from undrift.io.named import read_wheel_speed
 from undrift.io.options import ReadOptions
 from undrift.io.reference import read_reference
 from undrift.io.source import Request, Source
@@ -38,7 +41,7 @@ def read_recording(
     """Read a recording into SI.
 
     `known` formats, such as `Calibration.formats`, lend their units to a log with the same
-    columns, and their choice of topic. With `reference=False` no poses and no encoder are read.
+    columns, and their choice of topic. With `reference=False` only the IMU's own files are read.
     """
     path = Path(path)
     folder, manifest, usual = locate(path)
@@ -50,18 +53,33 @@ def read_recording(
     source = replace(_open(folder, manifest, request), usual=usual)
     with about(folder / (manifest.imu or "")):
         read = read_imu(source, manifest, known, manifest.segments, progress)
-        read = _placed(replace(read, name=_name(path), gnss=source.gnss), manifest)
-    trajectory, encoder, notes = source.reference, None, read.notes
-    if reference and manifest.reference is not None:
-        with about(folder / manifest.reference):
-            trajectory, more = read_reference(folder / manifest.reference)
-        notes = (*notes, *more)
-    if reference and manifest.encoder is not None:
-        with about(folder / manifest.encoder):
-            encoder, more = read_encoder(folder / manifest.encoder, manifest.encoder_unit)
-        notes = (*notes, *more)
-    trajectory = trajectory and _in_imu_terms(trajectory, manifest)
-    return replace(read, reference=trajectory, encoder=encoder, notes=notes)
+    read = replace(
+        read,
+        name=_name(path),
+        reference=source.reference,
+        gnss=source.gnss,
+        vehicle=manifest.vehicle,
+    )
+    readers: dict[str, Callable[[Path], tuple[Any, list[str]]]] = {
+        "reference": read_reference,
+        "encoder": lambda file: read_encoder(file, manifest.encoder_unit),
+        "gnss": read_gnss,
+        "pose": read_reference,
+        "wheel_speed": read_wheel_speed,
+    }
+    for key, reader in readers.items():
+        part = getattr(read, key)
+        if reference and (name := getattr(manifest, key)):
+            with about(folder / name):
+                part, notes = reader(folder / name)
+            read = replace(read, notes=(*read.notes, *notes))
+        if part and (offset := getattr(manifest, f"{key}_offset", 0)):
+            part = replace(part, epoch_ns=part.epoch_ns + round(offset * 1e9))
+        read = replace(read, **{key: part})
+    if read.reference:
+        read = replace(read, reference=_in_imu_terms(_local(read.reference, read.gnss), manifest))
+    with about(path):
+        return _placed(read, manifest)
 
 
 def read_recordings(
@@ -130,8 +148,8 @@ def _placed(recording: Recording, options: ReadOptions) -> Recording:
     """With its gravity, its latitude and its table's rates."""
     gravity, notes = options.local_gravity, recording.notes
     latitude = None if options.latitude is None else math.radians(options.latitude)
-    if recording.gnss and latitude is None:
-        latitude, _, height = map(float, np.median(recording.gnss.position, axis=0))
+    if recording.gnss and not recording.gnss.local and latitude is None:
+        latitude, _, height = map(float, recording.gnss.position[0])
         gravity = options.gravity or normal_gravity(latitude, min(max(height, -500), 10_000))
         notes += (Inference("latitude and gravity taken from the log's GNSS"),)
     rates = tuple(map(math.radians, options.table_rates or ()))
@@ -146,10 +164,19 @@ def _name(path: Path) -> str:
     return os.fsencode(name).decode(errors="replace")
 
 
+def _local(trajectory: Trajectory, fixes: Fixes | None) -> Trajectory:
+    """One that is Earth-centred goes to east-north-up: at the first fix, or its own start."""
+    if not 6.3e6 < np.linalg.norm(trajectory.position[0]) < 6.4e6:
+        return trajectory
+    origin = pymap3d.ecef2geodetic(*trajectory.position[0], deg=False)
+    if fixes and not fixes.local:
+        origin = fixes.position[0]
+    position = trajectory.position - pymap3d.geodetic2ecef(*origin, deg=False)
+    return replace(trajectory, position=position).turned(
+        Rotation.from_matrix(east_north_up(*origin[:2]))
+    )
+
+
 def _in_imu_terms(trajectory: Trajectory, manifest: Manifest) -> Trajectory:
     R_mb = Rotation.from_quat(manifest.reference_rotation, scalar_first=True)
-    return replace(
-        trajectory,
-        q_wb=(trajectory.R_wb * R_mb).as_quat(scalar_first=True),
-        epoch_ns=trajectory.epoch_ns + round(manifest.reference_offset * 1e9),
-    )
+    return replace(trajectory, q_wb=(trajectory.R_wb * R_mb).as_quat(scalar_first=True))

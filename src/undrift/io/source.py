@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.logs import Fixes, Inference, Trajectory
 from undrift.core.progress import Progress, silent
@@ -121,11 +121,6 @@ def si_table(
     return FrameTable(pl.DataFrame(columns))
 
 
-def _in_order(stamps: Ints, values: Floats) -> tuple[Floats, Floats, int]:
-    rows, stamps, _ = repair(stamps)
-    return (stamps - stamps[0]) / 1e9, values[rows], int(stamps[0])
-
-
 def trajectory(stamps: ArrayLike, poses: Floats) -> Trajectory:
     """From nanoseconds and (n, 7) positions and wxyz quaternions, some of them invalid."""
     valid = (np.abs(poses) < 1e10).all(axis=1) & (
@@ -133,16 +128,6 @@ def trajectory(stamps: ArrayLike, poses: Floats) -> Trajectory:
     )
     if valid.sum() < 2:
         raise UndriftError("the poses that were to be its reference are not valid")
-    t, poses, epoch_ns = _in_order(np.asarray(stamps, dtype=np.int64)[valid], poses[valid])
-    return Trajectory(t, poses[:, :3], poses[:, 3:], None, epoch_ns)
-
-
-def fixes(stamps: ArrayLike, places: Floats, locked: ArrayLike) -> Fixes | None:
-    """From nanoseconds and (n, 3) degrees, degrees and metres. None if there are hardly any."""
-    stamps, kept = np.unique(np.asarray(stamps, dtype=np.int64), return_index=True)
-    places = places[kept]
-    valid = np.asarray(locked)[kept] & (np.abs(places) <= [90, 360, 1e5]).all(axis=1)
-    if (valid := valid & places[:, :2].any(axis=1)).sum() < 2:
-        return None
-    t, places, epoch_ns = _in_order(stamps[valid], places[valid])
-    return Fixes(t, places * [np.pi / 180, np.pi / 180, 1], epoch_ns)
+    rows, stamps, _ = repair(np.asarray(stamps, dtype=np.int64)[valid])
+    poses = poses[valid][rows]
+    return Trajectory((stamps - stamps[0]) / 1e9, poses[:, :3], poses[:, 3:], None, int(stamps[0]))

@@ -4,9 +4,11 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS
+from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog
+from undrift.core.rotations import unit
 from undrift.core.series import Grid, block_period
 from undrift.navigate.strapdown import State
 
@@ -28,7 +30,6 @@ def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: 
         )
     up = force / np.linalg.norm(force)
     if heading is None:
-        pointer, bearing = rate, 0.0
         level = np.linalg.norm(np.cross(up, rate))
         if not 0.8 * earth.rate[1] < level < 1.25 * earth.rate[1]:
             raise UndriftError(
@@ -36,9 +37,14 @@ def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: 
                 f"horizontally, and the Earth gives {np.degrees(earth.rate[1]) * 3600:.3g}. It "
                 "takes --latitude, a long --align and a gyro good to about 1 °/h."
             )
-    else:
-        pointer, bearing = np.eye(3)[int(abs(up[0]) > np.cos(np.pi / 6))], heading
-    R_wb = Rotation.align_vectors(
-        [[0, 0, 1], [np.sin(bearing), np.cos(bearing), 0]], [up, pointer], [np.inf, 1]
-    )[0]
+    R_wb = levelled(force, 0.0, rate) if heading is None else levelled(force, heading)
     return State(R_wb, np.zeros(3), np.zeros(3))
+
+
+def levelled(force: Floats, heading: float, pointer: Floats | None = None) -> Rotation:
+    """The attitude with this force up, and a `pointer` on this heading: x, or y if x is steep."""
+    up = unit(force)
+    if pointer is None:
+        pointer = np.eye(3)[int(abs(up[0]) > np.cos(np.pi / 6))]
+    level = [np.sin(heading), np.cos(heading), 0]
+    return Rotation.align_vectors([[0, 0, 1], level], np.array([up, pointer]), [np.inf, 1])[0]

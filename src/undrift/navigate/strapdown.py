@@ -5,7 +5,6 @@ terms in closed form for any step. The frame does not travel with the vehicle, s
 transport rate and no trouble at the poles; on a round Earth, gravity tilts instead.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,9 +14,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth, gravity_at
 from undrift.core.logs import ImuLog, Trajectory
-
-_V = tuple[float, float, float]
-_Q = tuple[float, float, float, float]
+from undrift.navigate.algebra import Quaternion, Vector, add, cross, exp, product, rotate, scaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,47 +37,15 @@ class State:
 
 
 @njit(cache=True)
-def _cross(a: _V, b: _V) -> _V:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@njit(cache=True)
-def _add(a: _V, k: float, b: _V) -> _V:
-    return a[0] + k * b[0], a[1] + k * b[1], a[2] + k * b[2]
-
-
-@njit(cache=True)
-def _scaled(k: float, a: _V) -> _V:
-    return k * a[0], k * a[1], k * a[2]
-
-
-@njit(cache=True)
-def _exp(a: _V) -> _Q:
-    square = a[0] * a[0] + a[1] * a[1] + a[2] * a[2]
-    if square < 1e-3:  # the series is exact to rounding here, and several times quicker
-        w = 1 - square * (1 / 8 - square * (1 / 384 - square / 46080))
-        k = 0.5 - square * (1 / 48 - square * (1 / 3840 - square / 645120))
-    else:
-        angle = math.sqrt(square)
-        w, k = math.cos(angle / 2), math.sin(angle / 2) / angle
-    return w, k * a[0], k * a[1], k * a[2]
-
-
-@njit(cache=True)
-def _product(p: _Q, q: _Q) -> _Q:
-    v = _add(_add(_cross(p[1:], q[1:]), p[0], q[1:]), q[0], p[1:])
-    return p[0] * q[0] - p[1] * q[1] - p[2] * q[2] - p[3] * q[3], v[0], v[1], v[2]
-
-
-@njit(cache=True)
-def _rotate(q: _Q, a: _V) -> _V:
-    twice = _scaled(2, _cross(q[1:], a))
-    return _add(_add(a, q[0], twice), 1, _cross(q[1:], twice))
-
-
-@njit(cache=True)
-def _integrate(
-    t: Floats, gyro: Floats, accel: Floats, q: _Q, p: _V, v: _V, earth: _V, place: _Q
+def integrate(
+    t: Floats,
+    gyro: Floats,
+    accel: Floats,
+    q: Quaternion,
+    p: Vector,
+    v: Vector,
+    earth: Vector,
+    place: Quaternion,
 ) -> tuple[Floats, Floats, Floats]:
     attitude, position, velocity = (
         np.empty((len(t), 4)),
@@ -94,27 +59,27 @@ def _integrate(
         dt = t[k] - t[max(k - 1, 0)]
         w0, w1 = w1, (gyro[k, 0], gyro[k, 1], gyro[k, 2])
         f0, f1 = f1, (accel[k, 0], accel[k, 1], accel[k, 2])
-        turn, push = _scaled(dt / 2, _add(w0, 1, w1)), _scaled(dt / 2, _add(f0, 1, f1))
+        turn, push = scaled(dt / 2, add(w0, 1, w1)), scaled(dt / 2, add(f0, 1, f1))
 
         # The velocity increment in the body axes at the step's start: rotation, then sculling.
-        swing = _cross(turn, push)
-        push = _add(_add(push, 1 / 2, swing), 1 / 6, _cross(turn, swing))
-        push = _add(push, dt * dt / 12, _add(_cross(w0, f1), 1, _cross(f0, w1)))
-        push = _rotate(q, push)
-        push = _add(push, -dt / 2, _cross(earth, push))
+        swing = cross(turn, push)
+        push = add(add(push, 1 / 2, swing), 1 / 6, cross(turn, swing))
+        push = add(push, dt * dt / 12, add(cross(w0, f1), 1, cross(f0, w1)))
+        push = rotate(q, push)
+        push = add(push, -dt / 2, cross(earth, push))
 
         # Gravity changes so slowly that it is worked out ten times a second, with its trend.
         if t[k] - anchor > 0.1:
-            anchor, ahead = t[k] - dt, _add(p, 0.1, v)
+            anchor, ahead = t[k] - dt, add(p, 0.1, v)
             g = gravity_at(p[0], p[1], p[2], place)
-            g_rate = _scaled(10, _add(gravity_at(ahead[0], ahead[1], ahead[2], place), -1, g))
+            g_rate = scaled(10, add(gravity_at(ahead[0], ahead[1], ahead[2], place), -1, g))
         since = t[k] - dt / 2 - anchor
-        change = _add(push, dt, _add(g, since, g_rate))
-        change = _add(change, -2 * dt, _cross(earth, _add(v, 0.5, change)))
-        p, v = _add(p, dt, _add(v, 0.5, change)), _add(v, 1, change)
+        change = add(push, dt, add(g, since, g_rate))
+        change = add(change, -2 * dt, cross(earth, add(v, 0.5, change)))
+        p, v = add(p, dt, add(v, 0.5, change)), add(v, 1, change)
 
-        coned = _add(turn, dt * dt / 12, _cross(w0, w1))
-        q = _product(_exp(_scaled(-dt, earth)), _product(q, _exp(coned)))
+        coned = add(turn, dt * dt / 12, cross(w0, w1))
+        q = product(exp(scaled(-dt, earth)), product(q, exp(coned)))
         for j in range(3):
             attitude[k, j], position[k, j], velocity[k, j] = q[j], p[j], v[j]
         attitude[k, 3] = q[3]
@@ -125,5 +90,5 @@ def strapdown(log: ImuLog, start: State, earth: Earth) -> Trajectory:
     """The pose and velocity at every sample, from the state at the first."""
     q = start.R_wb.as_quat(scalar_first=True)
     initial = (tuple(map(float, x)) for x in (q, start.position, start.velocity, earth.rate))
-    q_wb, position, velocity = _integrate(log.t, log.gyro, log.accel, *initial, earth.place)  # type: ignore[arg-type, call-arg]
+    q_wb, position, velocity = integrate(log.t, log.gyro, log.accel, *initial, earth.place)  # type: ignore[arg-type, call-arg]
     return Trajectory(log.t, position, q_wb, velocity, log.epoch_ns)

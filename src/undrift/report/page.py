@@ -9,14 +9,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from undrift.analyze.trajectory_error import TrajectoryError
 from undrift.core.budget import Budget
 from undrift.core.calibration import Calibration
 from undrift.core.evaluation import Evaluation
 from undrift.core.files import atomic
 from undrift.core.inspection import Inspection
 from undrift.core.logs import ImuLog
+from undrift.core.navigation import Navigation
 from undrift.core.noise import NoiseAnalysis
-from undrift.report import bench, inspection, noise, plots, summary
+from undrift.report import bench, inspection, navigation, noise, plots, summary
 from undrift.report import budget as budget_view
 
 
@@ -50,6 +52,12 @@ def write_noise_report(analysis: NoiseAnalysis, path: str | os.PathLike[str]) ->
 def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathLike[str]) -> None:
     poses = np.reshape(found.calibrates.poses if found.calibrates else (), (-1, 3))
     _write("inspection.html", path, found=found, log=log, poses=poses, view=inspection, bench=bench)
+
+
+def write_navigation_report(
+    run: Navigation, error: TrajectoryError | None, path: str | os.PathLike[str]
+) -> None:
+    _write("navigation.html", path, run=run, error=error, view=navigation)
 
 
 def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:

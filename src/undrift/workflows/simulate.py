@@ -19,6 +19,7 @@ from undrift.core.series import block_period
 from undrift.io.reference import read_reference
 from undrift.simulate import motion, script
 from undrift.simulate.datasheet import draw_sensor
+from undrift.simulate.gnss import receive
 from undrift.simulate.kinematics import Kinematics
 from undrift.simulate.sensor import ROOM, Sensor
 
@@ -62,6 +63,9 @@ def simulate_scenario(
         truth.trajectory,
         earth.gravity,
         latitude=earth.latitude,
+        gnss=receive(truth.trajectory, scenario.gnss, earth, np.random.default_rng([seed, 3]))
+        if scenario.gnss
+        else None,
         encoder=None if truth.encoder is None else Encoder(truth.log.t, truth.encoder),
     )
     calibration = _true_calibration(sensor, 1 / scenario.rate).but(gravity=earth.gravity)

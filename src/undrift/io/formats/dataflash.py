@@ -10,11 +10,11 @@ from pymavlink import DFReader
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints
+from undrift.io.fixes import fixes_from
 from undrift.io.source import (
     Request,
     Source,
     check_flight_log,
-    fixes,
     parsing,
     si_table,
     trajectory,
@@ -24,7 +24,7 @@ IMUS, POSES = ["IMU", "IMU2", "IMU3"], ["XKF1", "NKF1", "EKF1"]
 _FIELDS = {
     **dict.fromkeys(IMUS, ("GyrX", "GyrY", "GyrZ", "AccX", "AccY", "AccZ", "T")),
     **dict.fromkeys(POSES, ("PN", "PE", "PD", "Yaw", "Pitch", "Roll")),
-    "GPS": ("Lat", "Lng", "Alt", "Status"),
+    "GPS": ("Lat", "Lng", "Alt", "Status", "Spd", "GCrs", "VZ"),
 }
 
 
@@ -40,7 +40,9 @@ def read(path: Path, request: Request) -> Source:
             times, states = found[pose]
             q = Rotation.from_euler("ZYX", states[:, 3:], degrees=True).as_quat(scalar_first=True)
             reference = trajectory(times, np.hstack([states[:, :3], q]))
-        times, places = found.get("GPS", (np.zeros(0, np.int64), np.zeros((0, 4))))
+        times, places = found.get("GPS", (np.zeros(0, np.int64), np.zeros((0, 7))))
+        names = ("lat", "lon", "height", "fix", "speed", "course", "vd")
+        columns = dict(zip(names, places.T, strict=True)) | {"fix": places[:, 3] >= 3}
         done = ("AHRS_ORIENTATION", f"INS_TCAL{topic[3:] or 1}_ENABLE")
         done_by = [
             name
@@ -54,7 +56,7 @@ def read(path: Path, request: Request) -> Source:
             topic=topic,
             processed=f"ArduPilot had applied {' and '.join(done_by)}" if done_by else None,
             reference=reference,
-            gnss=fixes(times, places[:, :3], places[:, 3] >= 3),
+            gnss=fixes_from(times, columns),
             notes=notes,
         )
 
@@ -78,7 +80,7 @@ def _gather(
             name = kind + (str(instance + 1) if instance else "")
             stamps[name].append(_nanoseconds(fields, kind))
             fields["T"] = fields.get("Temp", fields.get("T", np.nan))
-            numbers[name].extend(fields[field] for field in _FIELDS[kind])
+            numbers[name].extend(fields.get(field, np.nan) for field in _FIELDS[kind])
             if (n := n + 1) % 10_000 == 0:
                 request.progress("Reading", log.offset, log.data_len)
         if not text and _cut_short(log):

@@ -16,7 +16,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
-from undrift.io.source import Request, Source, fixes, parsing, si_table, trajectory
+from undrift.io.fixes import fixes_from
+from undrift.io.source import Request, Source, parsing, si_table, trajectory
 
 MOST_MESSAGES = 50_000_000
 
@@ -26,6 +27,7 @@ POSES = {
     "nav_msgs/msg/Odometry",
 }
 _MEASURED = re.compile("vicon|mocap|vrpn|optitrack|qualisys|ground_?truth", re.I)
+_FIX_NAMES = ("lat", "lon", "height", "fix", "sde", "sdn", "sdu", "sdne", "sdeu", "sdun")
 _CURE = "`rosbag reindex` or `ros2 bag reindex` may recover it."
 
 
@@ -36,7 +38,11 @@ def _numbers(message: Any, kind: str) -> tuple[float, ...]:
     if kind == TEMPERATURE:
         return (message.temperature,)
     if kind == FIX:
-        return message.latitude, message.longitude, message.altitude, message.status.status
+        stated = message.position_covariance[[0, 4, 8, 1, 2, 5]] * bool(
+            message.position_covariance_type
+        )
+        place = message.latitude, message.longitude, message.altitude
+        return *place, message.status.status + 1, *np.copysign(np.sqrt(np.abs(stated)), stated)
     if hasattr(message, "transform"):
         p, q = message.transform.translation, message.transform.rotation
     else:
@@ -70,12 +76,12 @@ def read(path: Path, request: Request) -> Source:
             times, degrees = found[temperature]
             order = np.argsort(times)
             temp = degrees[order, 0][(np.searchsorted(times[order], stamps, "right") - 1).clip(0)]
-        times, places = found.get(gnss, (np.zeros(0, np.int64), np.zeros((0, 4))))
+        times, places = found.get(gnss, (np.zeros(0, np.int64), np.zeros((0, len(_FIX_NAMES)))))
         return Source(
             [si_table(stamps, {"gyro": samples[:, :3], "accel": samples[:, 3:]}, temp)],
             topic=imu,
             reference=trajectory(*found[pose]) if pose else None,
-            gnss=fixes(times, places[:, :3], places[:, 3] >= 0),
+            gnss=fixes_from(times, dict(zip(_FIX_NAMES, places.T, strict=True))),
             notes=notes,
         )
 

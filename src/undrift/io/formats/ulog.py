@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.logs import Fixes, Trajectory
+from undrift.io.fixes import fixes_from
 from undrift.io.source import (
     Request,
     Source,
     check_flight_log,
-    fixes,
     parsing,
     si_table,
     trajectory,
@@ -128,7 +128,14 @@ def _gnss(first: dict[str, _Fields]) -> Fixes | None:
     if (f := next((first[name] for name in GNSS if name in first), None)) is None:
         return None
     if "lat" in f:
-        places = np.column_stack([f["lat"] / 1e7, f["lon"] / 1e7, f["alt"] / 1e3])
+        columns = {"lat": f["lat"] / 1e7, "lon": f["lon"] / 1e7, "height": f["alt"] / 1e3}
     else:
-        places = np.column_stack([f["latitude_deg"], f["longitude_deg"], f["altitude_msl_m"]])
-    return fixes(_stamps(f), places, f["fix_type"] >= 3)
+        columns = {
+            "lat": f["latitude_deg"],
+            "lon": f["longitude_deg"],
+            "height": f["altitude_msl_m"],
+        }
+    others = {"sdh": "eph", "sdu": "epv", "sdvh": "s_variance_m_s"}
+    others |= {f"v{axis}": f"vel_{axis}_m_s" for axis in "ned"}
+    columns |= {name: f[field] for name, field in others.items() if field in f}
+    return fixes_from(_stamps(f), columns | {"fix": f["fix_type"] >= 3})

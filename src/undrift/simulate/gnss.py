@@ -1,0 +1,36 @@
+"""Fixes along a trajectory."""
+
+import numpy as np
+import pymap3d
+
+from undrift.core.earth import Earth, east_north_up
+from undrift.core.logs import Fixes, Trajectory
+from undrift.core.scenario import Receiver
+from undrift.core.series import interpolate
+
+
+def receive(truth: Trajectory, receiver: Receiver, earth: Earth, rng: np.random.Generator) -> Fixes:
+    """At longitude zero; or east, north and up in metres, on an Earth that has no latitude."""
+    assert truth.velocity is not None
+    t = np.linspace(truth.t[0], truth.t[-1], 2)
+    if np.ptp(t) * receiver.rate > 1:
+        t = np.arange(t[0], t[1], 1 / receiver.rate)
+    position, velocity = (interpolate(t, truth.t, x) for x in (truth.position, truth.velocity))
+    sigma, speed_sigma = np.outer([receiver.sigma, receiver.velocity_sigma], [1, 1, 2])
+    position += rng.normal(0, sigma, position.shape)
+    if earth.latitude is not None:
+        origin = earth.latitude, 0.0, earth.height
+        position = np.column_stack(pymap3d.enu2geodetic(*position.T, *origin, deg=False))
+        turn = east_north_up(*position.T[:2]) @ east_north_up(*origin[:2]).T
+        velocity = np.einsum("nij,nj->ni", turn, velocity)
+    velocity += rng.normal(0, speed_sigma, velocity.shape)
+    covariances = [np.tile(np.diag(x**2), (len(t), 1, 1)) for x in (sigma, speed_sigma)]
+    return Fixes(
+        t,
+        position,
+        truth.epoch_ns,
+        covariances[0],
+        velocity,
+        covariances[1],
+        earth.latitude is None,
+    )
