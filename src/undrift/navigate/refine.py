@@ -5,6 +5,7 @@ on, and a calibration fitted to it would find the IMU almost perfect.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -12,10 +13,10 @@ from scipy.optimize import approx_fprime, least_squares
 
 from undrift.core.arrays import Floats
 from undrift.core.progress import Progress
-from undrift.navigate.engine import Schedule, advance, begin
+from undrift.navigate.engine import USED, Schedule, advance, begin
 from undrift.navigate.hypotheses import Outcome
 from undrift.navigate.manifold import BIAS, SAMPLE
-from undrift.navigate.measurements import Measurements
+from undrift.navigate.measurements import WIDEST, Measurements
 
 SPREAD = 0.02  # the prior's sigma on each entry
 _UPPER = np.triu_indices(3)  # the accelerometer's axes define the body's
@@ -33,6 +34,7 @@ def refined(
     # The noise is held where that run had it, or more of it would pass for a better fit.
     x, bias, runs = first.start, first.states[-1, BIAS:SAMPLE], 0
     noise = s.noise * np.exp(first.winner.totals[:, 1].max())
+    used = (np.arange(WIDEST) < s.due[:, 3:]) & (first.winner.outcomes[:, 1:] == USED)
 
     def corrected(entries: Floats) -> Schedule:
         accel = np.zeros((3, 3))
@@ -47,12 +49,12 @@ def refined(
         progress("Refining", runs := runs + 1, max(runs, _ROUNDS * (_UNKNOWNS + 2)))
         trial = corrected(entries)._replace(unscented=False, adaptive=False, noise=noise)
         advance(trial, series, run := begin(trial, len(series), x, P, False), len(s.ends))
-        return np.append(run.whitened[np.arange(6) < s.due[:, 3:]], entries)
+        return np.append(run.whitened[used], entries)
 
     found = least_squares(
         residuals,
         np.zeros(_UNKNOWNS),
-        lambda entries: approx_fprime(entries, residuals, 1e-3),
+        partial(approx_fprime, f=residuals, epsilon=1e-3),
         loss="soft_l1",
         f_scale=3,
         ftol=1e-3,
