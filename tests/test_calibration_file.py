@@ -22,6 +22,12 @@ def test_a_released_file_opens_whole(released, calibration, tmp_path):
     assert not holds(new, old | {"version": 2, "seed": 1})
 
 
+def test_a_released_file_of_format_2_opens_whole(released, tmp_path):
+    source = released.with_name("format-2.json")
+    save_calibration(load_calibration(source), tmp_path / "again.json")
+    assert holds(*(json.loads(path.read_text()) for path in (tmp_path / "again.json", source)))
+
+
 def test_a_released_file_corrects_as_it_did(released, calibration):
     t = np.arange(3000) / 50
     motion = np.sin(np.outer(t, [1, 2, 3, 4, 5, 6])) * (t > 10)[:, None]

@@ -59,6 +59,14 @@ def test_fit_apply_evaluate(cli, folder, runs):
     assert "short.csv (used in training" in cli("evaluate", "new.json", "short.csv")[0]
 
 
+def test_compare(cli, folder, runs):
+    log = runs[0].imu
+    write_log(Path("late.csv"), replace(log, t=log.t + 0.03))
+    out, _, stop = cli("compare", "run-0", "late.csv", "--json")
+    assert not stop
+    assert json.loads(out)["delay_s"] == pytest.approx(0.03, abs=0.002)
+
+
 def test_apply_does_not_open_the_reference(cli, folder):
     Path("run-0/reference.tum").unlink()
     assert not cli("apply", "imu.json", "run-0", "-o", "out.csv")[2]
@@ -77,6 +85,8 @@ def test_apply_does_not_open_the_reference(cli, folder):
         ("fit run-0 short.csv -o out", "share samples"),
         ("fit run-0 cold.csv -o out", "cold.csv has no temperature"),
         ("fit run-0 -o out --device abacus", "--device cpu"),
+        ("fit run-0 -o out --max-flash 1", "smallest network needs"),
+        ("navigate moving.csv -o out --estimator eskf --no-zero-velocity", "nothing aids"),
         ("fit run-0 -o run-0/imu.csv", "is an input"),
         ("fit run-0 -o out --report out", "two outputs"),
         ("fit run-0 -o absent/out", "folder does not exist"),

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -190,7 +191,7 @@ def test_step_by_step(trip, unscented):
     P = np.diag(np.repeat([1, 0.1, 0.02, 0.02, 0.25], 3) ** 2)
     earth = undrift.Earth(trip.recording.gravity, trip.recording.latitude)
     kf = undrift.Filter(undrift.State.of(truth), P, trip.noise, earth, unscented)
-    model = undrift.navigate.models.position
+    model = undrift.aids.position
     fixes = undrift.Measurements("p", model, truth.t, truth.position, 0.01 * np.eye(3), np.zeros(3))
     for k, sample in enumerate(zip(log.t, log.gyro, log.accel, strict=True)):
         kf.predict(*sample)
@@ -275,6 +276,13 @@ def test_the_command(cli, tmp_path):
     ):
         assert cause in cli("navigate", folder, "-o", tmp_path / "no.tum", *options.split())[2]
     assert not (tmp_path / "no.tum").exists()
+
+
+def test_the_example_in_the_guide_runs(capsys):
+    guide = (Path(__file__).parents[1] / "docs" / "navigation.md").read_text()
+    exec(guide.split("```python")[1].split("```")[0], {})
+    ate, used = capsys.readouterr().out.split()[:2]
+    assert (float(ate) < 3, used) == (True, "True")
 
 
 def test_a_real_drive(data):

@@ -26,6 +26,7 @@ from undrift.io.options import ReadOptions
 from undrift.io.recording import read_recording, read_recordings, read_table
 from undrift.io.scenario import load_scenario
 from undrift.learn.settings import Training
+from undrift.navigate import models as aids
 from undrift.navigate.filter import Filter
 from undrift.navigate.measurements import Measurements
 from undrift.navigate.strapdown import State
@@ -75,6 +76,7 @@ __all__ = [
     "UndriftError",
     "Vehicle",
     "WheelSpeed",
+    "aids",
     "align_to_pps",
     "allan",
     "apply",

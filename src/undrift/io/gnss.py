@@ -58,7 +58,9 @@ def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
     if names[0].lower() != "latitude(deg)":
         raise UndriftError(f"its positions are {names[0]}. Have RTKLIB write degrees of latitude.")
     lines = pl.Series(list(_lines(path))).str.strip_chars().str.extract_all(r"[^\s,]+")
-    lines = lines.filter(lines.list.len() == 2 + len(names))
+    lines = lines.filter((lines.list.len() == 2 + len(names)) & (lines.list.first() != "%"))
+    if lines.is_empty():
+        raise UndriftError(f"no row has a time and the {len(names)} fields that its header names")
     first, second = lines.list.get(0), lines.list.get(1)
     if first.str.contains("/").any():
         stamps = read_dates(first + " " + second)

@@ -34,8 +34,8 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
         )
     gyro, accel = 60 * run.noise.density.reshape(2, 3).max(axis=1)
     lines.append(
-        f"Noise: {figure(DEGREES * gyro)} °/√h and {figure(accel)} m/s/√h on a bench, inflated "
-        f"{np.median(run.inflation[len(run.t) // 2 :]):.2g} times here."
+        f"Noise: {figure(DEGREES * gyro)} °/√h and {figure(accel)} m/s/√h before vibration, "
+        f"with an inflation of {np.median(run.inflation[len(run.t) // 2 :]):.1f}."
     )
     if len(run.reopened):
         lines.append(f"Rejected positions were believed after all {len(run.reopened)} times.")
