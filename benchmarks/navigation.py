@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas
@@ -38,16 +39,18 @@ def rivals():
     """Simulated: the two filters over 20 drives."""
     trips = [made.drive(seed, 300) for seed in range(20)]
     print("       RMS metres at the end of a 120 s outage and 10 s later; degrees after 60 s")
-    print("       from a heading that is 90° wrong, with one hypothesis")
+    print("       from any heading, with one hypothesis in place of eight")
     for estimator in ("eskf", "ukf"):
         found = []
         for trip in trips:
             settings = {"estimator": estimator, "noise": trip.noise, "inflate": 1.0}
             run = undrift.fuse(trip.recording, blackouts=[(120, 120)], **settings)
             metres = [np.linalg.norm(made.errors(run, trip, t)[:2]) for t in (239.5, 250)]
-            run = undrift.fuse(trip.recording, heading=trip.heading + np.pi / 2, **settings)
+            with patch("undrift.navigate.start.HEADINGS", 1):
+                run = undrift.fuse(trip.recording, **settings)
             found.append([*metres, np.degrees(made.errors(run, trip, 60)[8])])
         row(estimator, np.sqrt(np.mean(np.square(found), axis=0)))
+        row("  the median", np.median(np.abs(found), axis=0))
 
 
 def _peer(recording, run, noise, spans):

@@ -99,6 +99,27 @@ def test_a_blackout_is_scored_and_recovered_from(trip):
     assert miss(run, trip, 110) < 2
 
 
+def test_smooth_cruising_in_a_long_blackout_is_not_rest():
+    trip = trips.drive(3, 300)
+    run = undrift.fuse(trip.recording, blackouts=[(40, 200)], inflate=10)
+    rests = run.innovations[-1]
+    dark = (rests.t > 40) & (rests.t < 240)
+    speed = np.linalg.norm(trip.recording.reference.velocity, axis=1)
+    moving = dark & (np.interp(rests.t, trip.recording.reference.t, speed) > 8)
+    assert moving.sum() > 10
+    assert not rests.used[moving].any()
+
+
+def test_the_biases_may_move_faster_while_the_guard_has_fallen_back(calibration, runs):
+    flight = trips.with_fixes(runs[0])
+    hot = replace(flight, imu=replace(flight.imu, temp=flight.imu.temp + 60))
+    guarded, plain = (
+        undrift.fuse(hot, calibration, stages=stages, inflate=1).sigma[-1, 9:]
+        for stages in (("classical", "network"), ("classical",))
+    )
+    assert (guarded > plain).all()
+
+
 def test_a_diverged_filter_says_so_and_claims_no_small_sigma(trip):
     wandering = np.random.default_rng(0).normal(0, 60, 120)
     run = undrift.fuse(moved(trip, slice(None), wandering * (np.arange(120) > 40)))

@@ -22,7 +22,6 @@ class Trip:
     recording: undrift.Recording
     noise: undrift.Noise
     bias: np.ndarray
-    heading: float
 
 
 def drive(seed, seconds=120, motion="car"):
@@ -40,8 +39,7 @@ def drive(seed, seconds=120, motion="car"):
     gyro, accel = (turn.apply(np.array(x), inverse=True) for x in (log.gyro, log.accel))
     log = replace(log, gyro=gyro + errors[:, :3], accel=accel + errors[:, 3:])
     path = replace(path, q_wb=(path.R_wb * turn).as_quat(scalar_first=True))
-    heading = np.arctan2(*path.R_wb[0].apply([1, 0, 0])[:2])
-    return Trip(replace(recording, imu=log, reference=path), noise, bias, heading)
+    return Trip(replace(recording, imu=log, reference=path), noise, bias)
 
 
 def errors(run, trip, t):

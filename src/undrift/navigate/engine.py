@@ -14,13 +14,15 @@ from undrift.navigate.algebra import Quaternion, Vector
 from undrift.navigate.kalman import inject_and_reset, innovate, predict, probes, update
 from undrift.navigate.manifold import BIAS, ERRORS, SIZE
 from undrift.navigate.measurements import MOST_SETTINGS, WIDEST, Measurements
-from undrift.navigate.models import ANCHORS, built_in
+from undrift.navigate.models import ANCHORS, RESTING, built_in
 
 STEP = 0.1  # s between the covariance's steps, at most
 GATES = np.append(0, chi2.ppf(0.9999, np.arange(1, WIDEST + 1)))
 """By a measurement's size: the largest squared innovation, in sigmas, that is believed."""
 PATIENCE, PATIENCE_S = 3, 1.0
 """An anchor that has been rejected this often in a row, and for this long, reopens the gate."""
+CRUISING = 3.0
+"""m/s. A quiet IMU this fast is not believed to be at rest, even deep in a blackout."""
 REJECTED, USED, REOPENED = 0, 1, 2
 
 ADAPTATION = 0.03  # what each innovation's excess adds to the log of the noise's variance
@@ -54,6 +56,7 @@ class Schedule(NamedTuple):
     gravity: float
     unscented: bool
     adaptive: bool
+    fastest_rest: float
 
 
 class History(NamedTuple):
@@ -143,6 +146,7 @@ def plan(
         gravity=float(earth.gravity),
         unscented=unscented,
         adaptive=adaptive,
+        fastest_rest=CRUISING if any(0 <= m.kind < ANCHORS for m in series) else np.inf,
     )
 
 
@@ -220,6 +224,8 @@ def _weigh(s: Schedule, h: History, event: int, found: Floats) -> None:
     square, streak, anchor = np.sum(white**2), h.streaks[series], 0 <= kind < ANCHORS
     h.whitened[event, :k] = white
     outcome = USED if square < GATES[k] else REJECTED
+    if kind == RESTING and np.sum(innovation[:3] ** 2) > s.fastest_rest**2:
+        square, outcome = max(square, GATES[k]), REJECTED
     # Past the gate the cost grows slowly: one outlier must not decide between hypotheses.
     cost = square if outcome else GATES[k] * (1 + np.log1p(square / GATES[k]) / 4)
     h.tallies[0] -= cost / 2 + scale

@@ -98,7 +98,7 @@ def no_side_slip(log: ImuLog, forward: ArrayLike, axle: ArrayLike, sigma: float)
 def at_rest(log: ImuLog, density: Floats, earth: Earth) -> list[Measurements]:
     """Zero velocity and zero rate, at the end of each second in which the IMU is quiet.
 
-    Smooth cruising is quiet too. The gate tells it from rest by the filter's own speed.
+    Smooth cruising is quiet too. The filter tells it from rest by its own speed.
     """
     grid = Grid(log.t, block_period(log.step))
     if len(grid) <= WINDOW:

@@ -77,6 +77,7 @@ def pose(x: Floats, q_wb: Floats, out: Floats) -> None:
 
 
 BUILT_IN = (position, pose, velocity, speed, slip, resting)
+RESTING = BUILT_IN.index(resting)
 ANCHORS = 2
 """The first so many say where the body is, and are believed in the end if they keep saying so."""
 

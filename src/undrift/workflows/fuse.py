@@ -12,13 +12,13 @@ from undrift.core.calibration import Calibration, RestModel
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Recording, Trajectory
-from undrift.core.navigation import Blackout, Innovations, Navigation
+from undrift.core.navigation import Innovations, Navigation
 from undrift.core.progress import Progress, silent
 from undrift.core.sensor import Noise, SensorModel
-from undrift.core.series import block_period, interpolate, nearest
+from undrift.core.series import block_period
 from undrift.core.threads import one_thread
 from undrift.io.noise_model import load_noise
-from undrift.navigate import engine, measurements, models
+from undrift.navigate import engine, judgement, measurements, models
 from undrift.navigate.gnss import gnss_measurements
 from undrift.navigate.hypotheses import contest
 from undrift.navigate.manifold import ATTITUDE, BIAS, SAMPLE, VELOCITY
@@ -32,7 +32,6 @@ from undrift.workflows.apply import apply
 LEVELLING = 0.5  # s of samples before the filter starts
 RAW_BIAS = np.repeat([np.radians(1), 0.25], 3)
 FALLBACK_TIME = 10.0  # s in which what the network had removed comes back, to a filter
-DIVERGED = (3, 30.0)  # reopenings within seconds
 
 
 @one_thread()
@@ -126,25 +125,14 @@ def fuse(
         s.t, path[:, :VELOCITY], path[:, ATTITUDE:], path[:, VELOCITY:ATTITUDE], log.epoch_ns
     )
     reopened = times[run.outcomes[:, 1] == engine.REOPENED]
-    lost = reopened[DIVERGED[0] - 1 :][
-        reopened[DIVERGED[0] - 1 :] - reopened[: 1 - DIVERGED[0]] < DIVERGED[1]
-    ]
-    sigma = np.sqrt(variances)
-    for moment in lost:
-        # Its own covariance has been shown wrong, so the worst recent miss stands in for it.
-        recent, after = (
-            (t > moment - DIVERGED[1]) & (t <= moment),
-            (t >= moment) & (t < moment + DIVERGED[1]),
-        )
-        sigma[after, :9] = np.maximum(
-            sigma[after, :9], np.repeat([run.totals[recent, 2].max(), 3, 0.5], 3)
-        )
+    lost = judgement.divergences(reopened)
+    sigma = judgement.doubted(t, np.sqrt(variances), run.totals[:, 2], lost)
     if len(lost):
         notes.append(
             f"the filter diverged at {lost[0] - log.t[0]:.0f} s: it keeps straying from its fixes. "
             "Check the IMU's axes and units, the clocks, gnss_latency and the fixes' sigmas."
         )
-    errors = _fix_errors(trajectory, outside)
+    errors = judgement.fix_errors(trajectory, outside[0]) if outside else np.zeros((0, 4))
     return Navigation(
         estimator=estimator + " smoothed" * smooth,
         trajectory=trajectory,
@@ -164,7 +152,7 @@ def fuse(
             )
             for m, own in ((m, s.due[:, 1] == k) for k, m in enumerate(series))
         ),
-        blackouts=tuple(_blackout(span, errors, t, sigma) for span in spans),
+        blackouts=tuple(judgement.blackout(span, errors, t, sigma) for span in spans),
         fix_errors=errors,
         reopened=reopened,
         diverged=bool(len(lost)),
@@ -260,28 +248,3 @@ def _first_sample(log: ImuLog, anchors: list[Measurements]) -> int:
     if (first := int(np.searchsorted(log.t, start - 1e-9))) > len(log.t) - 2:
         raise UndriftError("too little data: the log ends before the filter can start")
     return first
-
-
-def _fix_errors(trajectory: Trajectory, outside: list[Measurements]) -> Floats:
-    if not outside:
-        return np.zeros((0, 4))
-    m = outside[0]
-    m = replace(m, t=m.t - m.latency).only(
-        (m.t - m.latency >= trajectory.t[0]) & (m.t <= trajectory.t[-1])
-    )
-    position = interpolate(m.t, trajectory.t, trajectory.position)
-    if m.model is models.position and len(m.t):
-        position += trajectory.R_wb[nearest(trajectory.t, m.t)].apply(np.array(m.settings))
-    return np.column_stack([m.t + outside[0].latency, position - m.z[:, :3]])
-
-
-def _blackout(span: Floats, errors: Floats, t: Floats, sigma: Floats) -> Blackout:
-    withheld = errors[_within(errors[:, 0], span[None])]
-    end = withheld[-1, 0] if len(withheld) else span[1] - engine.STEP
-    error = float(np.hypot(*withheld[-1, 1:3])) if len(withheld) else None
-    return Blackout(
-        span[0],
-        span[1],
-        error,
-        float(np.hypot(*sigma[max(np.searchsorted(t, end, "right") - 1, 0), :2])),
-    )
