@@ -113,7 +113,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, folder, command, ca
 
     before = files()
     out, _, refusal = cli(*command.split())
-    assert re.fullmatch(f"error: .*{cause}.*", refusal)
+    assert re.fullmatch(rf"error: .*{cause}.*(\nThis would open it.*\n.*)?", refusal)
     assert not out
     assert files() == before
 
