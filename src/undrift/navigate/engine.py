@@ -146,7 +146,7 @@ def plan(
         gravity=float(earth.gravity),
         unscented=unscented,
         adaptive=adaptive,
-        fastest_rest=CRUISING if any(0 <= m.kind < ANCHORS for m in series) else np.inf,
+        fastest_rest=CRUISING if any(m.is_anchor for m in series) else np.inf,
     )
 
 
@@ -174,11 +174,8 @@ def begin(s: Schedule, series: int, x: Floats, P: Floats, keep: bool) -> History
 def advance(s: Schedule, series: Sequence[Measurements], h: History, until: int) -> None:
     """Through the epochs before `until`. A user's own models are called from here."""
     while (event := _advance(s, h, until)) >= 0:
-        m, found = series[s.due[event, 1]], []
-        for state in probes(h.x, h.P, s.unscented, s.lag[event], s.gravity):
-            found.append(np.zeros(m.z.shape[1]))
-            m.model(state, s.settings[event, : m.settings.shape[1]], found[-1])
-        _weigh(s, h, event, np.array(found))
+        states = probes(h.x, h.P, s.unscented, s.lag[event], s.gravity)
+        _weigh(s, h, event, series[s.due[event, 1]].expected(states, s.settings[event]))
 
 
 @njit(cache=True)

@@ -93,9 +93,7 @@ class Filter:
             raise UndriftError("predict up to a measurement's time before updating with it")
         lag = self._last[0] - m.t[row] + m.latency
         states = kalman.probes(self._x, P, self._unscented, lag, float(self._earth.gravity))
-        found = np.zeros((len(states), m.z.shape[1]))
-        for state, out in zip(states, found, strict=True):
-            m.model(state, m.settings[row], out)
+        found = m.expected(states, m.settings[row])
         white, shared, _, _ = kalman.innovate(P, found, m.z[row], m.covariance[row])
         if used := bool(white @ white < GATES[len(white)]):
             kalman.inject_and_reset(self._x, P, kalman.update(P, white, shared, True))

@@ -60,6 +60,17 @@ class Measurements:
         """Its place among the built-in models, or -1."""
         return models.BUILT_IN.index(self.model) if self.model in models.BUILT_IN else -1
 
+    @property
+    def is_anchor(self) -> bool:
+        return 0 <= self.kind < models.ANCHORS
+
+    def expected(self, states: Floats, settings: Floats) -> Floats:
+        """What each state should read, given one reading's settings."""
+        found = np.zeros((len(states), self.z.shape[1]))
+        for state, out in zip(states, found, strict=True):
+            self.model(state, settings[: self.settings.shape[1]], out)
+        return found
+
     def only(self, rows: Mask | Ints) -> Self:
         kept = {name: getattr(self, name)[rows] for name in ("t", "z", "covariance", "settings")}
         return replace(self, **kept)

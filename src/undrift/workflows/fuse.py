@@ -18,7 +18,7 @@ from undrift.core.sensor import Noise, SensorModel
 from undrift.core.series import block_period
 from undrift.core.threads import one_thread
 from undrift.io.noise_model import load_noise
-from undrift.navigate import engine, judgement, measurements, models
+from undrift.navigate import engine, judgement, measurements
 from undrift.navigate.gnss import gnss_measurements
 from undrift.navigate.hypotheses import contest
 from undrift.navigate.manifold import ATTITUDE, BIAS, SAMPLE, VELOCITY
@@ -73,7 +73,7 @@ def fuse(
     if zero_velocity:
         own += measurements.at_rest(log, noise.density, earth)
     series = [m.only(~_within(m.t, spans)) for m in outside] + own + list(extra)
-    anchors = [m for m in series if 0 <= m.kind < models.ANCHORS]
+    anchors = [m for m in series if m.is_anchor]
     first = _first_sample(log, anchors)
     series = [m.only((m.t > log.t[first - 1]) & (m.t <= log.t[-1])) for m in series]
     series = [m for m in series if len(m.t)]
