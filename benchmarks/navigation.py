@@ -33,6 +33,12 @@ def consistency():
             check(f"{estimator} {name}", values.mean(), high)
             check(f"{estimator} {name}", values.mean(), low, at_least=True)
         row("share of the bias left: gyro, accelerometer", np.mean(scores[:, 2:], axis=0))
+        stopped = np.mean([made.scores(trip, estimator, 120)[0] for trip in trips])
+        check("NEES at the end, just after a stop", stopped, chi2.ppf(0.025, 750) / 50, "", True)
+        unrested = np.mean(
+            [made.scores(trip, estimator, 45, zero_velocity=False)[0] for trip in trips]
+        )
+        check("NEES 45 s in, with no zero velocity", unrested, chi2.ppf(0.975, 750) / 50)
 
 
 def rivals():
@@ -53,31 +59,32 @@ def rivals():
         row("  the median", np.median(np.abs(found), axis=0))
 
 
-def _peer(recording, run, noise, spans):
-    """python-ins's filter on the same samples and fixes, from a smoothed run's first state."""
+def _peer(recording, run, noise, spans, begin=0):
+    """python-ins's filter on the same samples and fixes, from a run's state at `begin`."""
     path, fixes, log = run.trajectory, recording.gnss, recording.imu
     t = fixes.t + (fixes.epoch_ns - log.epoch_ns) / 1e9 - recording.vehicle.gnss_latency
     places = pandas.DataFrame(fixes.position * [*np.degrees([1, 1]), 1], t, pyins.util.LLA_COLS)
+    k = np.searchsorted(path.t, begin)
     to_ned = Rotation.from_matrix([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
     speeds = pandas.DataFrame(to_ned.apply(np.array(fixes.velocity)), t, pyins.util.VEL_COLS)
     flip = Rotation.from_rotvec([np.pi, 0, 0])  # its roll is near zero with z down
     start = [
-        *pyins.transform.perturb_lla(places.iloc[0].values, to_ned.apply(path.position[0].copy())),
-        *to_ned.apply(path.velocity[0].copy()),
-        *(to_ned * path.R_wb[0] * flip).as_euler("xyz", degrees=True),
+        *pyins.transform.perturb_lla(places.iloc[0].values, to_ned.apply(path.position[k].copy())),
+        *to_ned.apply(path.velocity[k].copy()),
+        *(to_ned * path.R_wb[k] * flip).as_euler("xyz", degrees=True),
     ]
     samples = np.hstack([flip.apply(np.array(x)) for x in (log.gyro, log.accel)])
     frame = pandas.DataFrame(samples, log.t, pyins.util.GYRO_COLS + pyins.util.ACCEL_COLS)
-    increments = pyins.strapdown.compute_increments_from_imu(frame.loc[path.t[0] :], "rate")
+    increments = pyins.strapdown.compute_increments_from_imu(frame.loc[path.t[k] :], "rate")
     arrival = t + recording.vehicle.gnss_latency - log.t[0]
-    dark = [(arrival >= begin) & (arrival < begin + length) for begin, length in spans]
+    dark = [(arrival >= since) & (arrival < since + length) for since, length in spans]
     seen, arm = ~np.any([t < 0, *dark], axis=0), flip.apply(recording.vehicle.antenna)
     models = [
         pyins.inertial_sensor.EstimationModel(bias, noise.density[own], noise.walk[own])
         for bias, own in ((np.radians(1), slice(3)), (0.25, slice(3, 6)))
     ]
     found = pyins.filters.run_feedback_filter(
-        *(pandas.Series(start, pyins.util.TRAJECTORY_COLS, name=path.t[0]), 1, 0.5, 2, 5),
+        *(pandas.Series(start, pyins.util.TRAJECTORY_COLS, name=path.t[k]), 1, 0.5, 2, 5),
         *(increments, *models),
         [
             pyins.measurements.Position(places[seen], 0.05, arm),
@@ -118,9 +125,10 @@ def drives():
         run = undrift.fuse(rtk, blackouts=RTK_BLACKOUTS, inflate=inflate, zero_velocity=False)
         ours = _ends(f"rtk: noise fixed at {inflate:.1f} times", run)
         noise = run.noise.but(density=run.noise.density * inflate, walk=run.noise.walk * inflate)
-        theirs = _peer(rtk, smoothed, noise, RTK_BLACKOUTS)
-        row("rtk: python-ins, the same", [*theirs, np.sqrt(np.mean(theirs**2))])
-        check("against python-ins", ours / np.sqrt(np.mean(theirs**2)), 1, "x")
+        for name, lender, begin in (("the start", smoothed, 0), ("20 s", run, 20)):
+            theirs = _peer(rtk, lender, noise, RTK_BLACKOUTS, begin)
+            row(f"rtk: python-ins, the same, from {name}", [*theirs, np.sqrt(np.mean(theirs**2))])
+            check("against python-ins", ours / np.sqrt(np.mean(theirs**2)), 1, "x")
 
     highway = _timed(made.highway(DATA), [(35, 20)])
     for name, recording in (

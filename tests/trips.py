@@ -62,8 +62,8 @@ def errors(run, trip, t):
     )
 
 
-def scores(trip, estimator, **settings):
-    """Under way, 100 s in: NEES, a position's NIS, and the share left of each triad's bias."""
+def scores(trip, estimator, t=100, **settings):
+    """At t: NEES, a position's NIS, and the share left of each triad's bias."""
     run = undrift.fuse(
         trip.recording,
         estimator=estimator,
@@ -72,10 +72,10 @@ def scores(trip, estimator, **settings):
         covariance=True,
         **settings,
     )
-    error = errors(run, trip, 100)
+    error = errors(run, trip, t)
     left = np.linalg.norm(error[9:].reshape(2, 3), axis=1) / (np.sqrt(3) * RAW_BIAS[::3])
-    P, fixes = run.covariance[np.abs(run.t - 100).argmin()], run.innovations[0]
-    return error @ np.linalg.solve(P, error), fixes.squares[np.abs(fixes.t - 100).argmin()], *left
+    P, fixes = run.covariance[np.abs(run.t - t).argmin()], run.innovations[0]
+    return error @ np.linalg.solve(P, error), fixes.squares[np.abs(fixes.t - t).argmin()], *left
 
 
 def fitted(recording, **settings):
