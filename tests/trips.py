@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 
 import undrift
 from undrift.core.series import interpolate, nearest
-from undrift.workflows.fuse import RAW_BIAS
+from undrift.workflows.prepare import RAW_BIAS
 
 RTK_FORWARD = tuple(Rotation.from_euler("xyz", [180, -6.79, 185.35], degrees=True).apply([1, 0, 0]))
 """From the mounting that the data set states."""

@@ -8,22 +8,24 @@ from undrift.analyze.preprocess import (
     low_pass,
     resample,
 )
-from undrift.analyze.trajectory_error import trajectory_error
+from undrift.analyze.trajectory_error import drift_through, trajectory_error
 from undrift.core.bench import Encoder, Segment
 from undrift.core.budget import Budget
 from undrift.core.calibration import Calibration
+from undrift.core.camera import Camera, Tracks
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.evaluation import Evaluation
 from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.core.noise import NoiseAnalysis
-from undrift.core.scenario import Scenario
+from undrift.core.scenario import Scenario, Tracking
 from undrift.core.sensor import Noise, SensorModel
 from undrift.core.vehicle import Vehicle, WheelSpeed
 from undrift.io.calibration_file import load_calibration, save_calibration
+from undrift.io.camera_file import load_camera
 from undrift.io.noise_model import load_noise
 from undrift.io.options import ReadOptions
-from undrift.io.recording import read_recording, read_recordings, read_table
+from undrift.io.recording import read_recording, read_recordings, read_table, with_vision
 from undrift.io.scenario import load_scenario
 from undrift.learn.settings import Training
 from undrift.navigate import models as aids
@@ -49,11 +51,14 @@ from undrift.workflows.fit import fit
 from undrift.workflows.fuse import fit_latency, fuse
 from undrift.workflows.inspect import inspect
 from undrift.workflows.navigate import dead_reckon
-from undrift.workflows.simulate import simulate_scenario
+from undrift.workflows.predictors import fit_predictors
+from undrift.workflows.simulate import simulate_scenario, simulate_tracks
+from undrift.workflows.vio import track_images, vio
 
 __all__ = [
     "Budget",
     "Calibration",
+    "Camera",
     "Corrector",
     "Earth",
     "Encoder",
@@ -71,6 +76,8 @@ __all__ = [
     "SensorModel",
     "State",
     "Status",
+    "Tracking",
+    "Tracks",
     "Training",
     "Trajectory",
     "UndriftError",
@@ -83,15 +90,18 @@ __all__ = [
     "compare",
     "dead_reckon",
     "drift_budget",
+    "drift_through",
     "estimate_delay",
     "evaluate",
     "fit",
     "fit_latency",
+    "fit_predictors",
     "flag_clipping",
     "flag_outliers",
     "fuse",
     "inspect",
     "load_calibration",
+    "load_camera",
     "load_noise",
     "load_scenario",
     "low_pass",
@@ -101,8 +111,12 @@ __all__ = [
     "resample",
     "save_calibration",
     "simulate_scenario",
+    "simulate_tracks",
+    "track_images",
     "trajectory_error",
+    "vio",
     "with_noise",
+    "with_vision",
     "write_budget_report",
     "write_export",
     "write_inspection_report",

@@ -64,7 +64,7 @@ class ShortTerm:
 
 def after_one_second(log: ImuLog, reference: Trajectory, gravity: float) -> ShortTerm | None:
     """Over starts a fifth of a second apart; None if the reference has no such spans."""
-    velocity, known = _velocity(reference)
+    velocity, known = reference_velocity(reference)
     starts = reference.t[np.unique(np.floor(reference.t / 0.2), return_index=True)[1]]
     pairs = spans(log, reference.t, starts[:, None] + [0, 1.0], 0.05)
     a, b = pairs[known[pairs].all(axis=1)].T
@@ -85,7 +85,7 @@ def after_one_second(log: ImuLog, reference: Trajectory, gravity: float) -> Shor
     )
 
 
-def _velocity(reference: Trajectory) -> tuple[Floats, Mask]:
+def reference_velocity(reference: Trajectory) -> tuple[Floats, Mask]:
     """The reference's velocity, or else central differences over about ±30 ms, and where valid."""
     t, n = reference.t, len(reference.t)
     if reference.velocity is not None:

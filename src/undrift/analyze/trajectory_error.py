@@ -13,6 +13,7 @@ from undrift.core.series import interpolate, nearest
 
 ALIGNMENTS = {
     "none": "with no alignment",
+    "start": "from the first pose's position and heading",
     "yaw": "after the best heading and offset",
     "se3": "after the best rotation and offset, with no scale",
 }
@@ -32,6 +33,9 @@ class TrajectoryError:
     position: Floats
     attitude: Floats
     """(n, 3) estimate less reference, in the estimate's world; the second as a rotation vector."""
+    estimate: Trajectory
+    reference: Trajectory
+    """Both as they were given."""
 
 
 def trajectory_error(
@@ -51,7 +55,11 @@ def trajectory_error(
         reference.position[kept],
         reference.R_wb[kept],
     )
-    if alignment != "none":
+    if alignment == "start":
+        _, _, z, w = (ours[0] * theirs[0].inv()).as_quat()
+        turn = Rotation.from_quat([0, 0, z, w])
+        true, theirs = turn.apply(true - true[0]) + position[0], turn * theirs
+    elif alignment != "none":
         a, b = position - position.mean(axis=0), true - true.mean(axis=0)
         u, _, vt = np.linalg.svd(a.T @ b)
         turn = Rotation.from_matrix(u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt)
@@ -83,4 +91,14 @@ def trajectory_error(
         t,
         position - true,
         attitude,
+        estimate,
+        reference,
     )
+
+
+def drift_through(
+    estimate: Trajectory, reference: Trajectory, start: float, stop: float
+) -> tuple[Floats, Floats]:
+    """Seconds since `start`, in the estimate's, and the distance that it has strayed since."""
+    error = trajectory_error(estimate.between(start, stop), reference, "start")
+    return error.t - start, np.linalg.norm(error.position, axis=1)

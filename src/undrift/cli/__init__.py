@@ -17,6 +17,7 @@ from undrift.cli import (
     inspect,
     navigate,
     simulate,
+    tracks,
 )
 from undrift.core.errors import MissingOption, UndriftError
 
@@ -37,6 +38,7 @@ for command in (
     allan.allan,
     simulate.simulate,
     navigate.navigate,
+    tracks.tracks,
     drift.drift,
 ):
     app.command()(command)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
-from undrift.cli.arguments import CalibrationPath, with_reading_options
+from undrift.cli.arguments import CalibrationPath, names, with_reading_options
 from undrift.core.errors import UndriftError, about
 from undrift.core.files import atomic
 
@@ -53,13 +53,10 @@ def apply(
     if not to_stdout:
         inputs = [Path("/dev/stdin")] if streaming else input_files(recording)
         check_outputs([output], [calibration, *inputs])
-    loaded, names = (
-        undrift.load_calibration(calibration),
-        stages.lower().replace(" ", "").split(","),
-    )
+    loaded, chosen = undrift.load_calibration(calibration), names(stages)
 
     def streamed() -> Iterator["pl.DataFrame"]:
-        corrector = undrift.Corrector(loaded, names, guard=guard, check_s=check_every)
+        corrector = undrift.Corrector(loaded, chosen, guard=guard, check_s=check_every)
         with about("stdin"):
             for rows, status in apply_to_stream(
                 loaded,
@@ -77,7 +74,7 @@ def apply(
             recording, options, known=loaded.formats, reference=False, progress=progress
         )
         done = undrift.apply(
-            loaded, read, names, guard=guard, check_s=check_every, progress=progress
+            loaded, read, chosen, guard=guard, check_s=check_every, progress=progress
         )
     log = done.log
     table = corrected_table(log.stamps, log.samples, log.temp, done.status, form == "euroc")

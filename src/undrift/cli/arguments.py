@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from undrift.core.errors import UndriftError
+
 _RECORDING = "a log, a bag, a EuRoC, TUM-VI or phone-app folder, or a folder with a recording.toml"
 
 RecordingPath = Annotated[Path, typer.Argument(metavar="RECORDING", help=f"One of: {_RECORDING}.")]
@@ -24,14 +26,17 @@ ReportPath = Annotated[
 OptionalCalibration = Annotated[
     Path | None, typer.Option(metavar="FILE.json", help="A file that `undrift fit` wrote.")
 ]
+CameraPath = Annotated[
+    Path | None, typer.Option(metavar="FILE.yaml", help="A EuRoC or Kalibr camera file.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of everything that is random.")]
 ScenarioName = Annotated[
     str,
     typer.Argument(
         metavar="SCENARIO",
-        help="A TOML file; or rest, six-faces, by-hand, rate-table, circle, car, multirotor or "
-        "tumble; or a grade of sensor, for an hour at rest.",
+        help="A TOML file; or rest, six-faces, by-hand, rate-table, circle, car, multirotor, "
+        "drone or tumble; or a grade of sensor, for an hour at rest.",
     ),
 ]
 Grade = Annotated[
@@ -60,6 +65,21 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "height": (float, "M", "Above the sea, for local gravity."),
     "table_rates": (str, "LIST", "The steady rates in °/s that a table was told to turn at."),
 }
+
+
+def names(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def spans(texts: list[str] | None) -> list[tuple[float, float]]:
+    found = []
+    for text in texts or ():
+        try:
+            start, length = map(float, text.split(":"))
+        except ValueError:
+            raise UndriftError(f"{text} must be START:LENGTH, in seconds") from None
+        found.append((start, length))
+    return found
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -33,6 +33,9 @@ def fit(
     levelling: Annotated[
         bool, typer.Option(help="Try tracking gyro bias between rests, from gravity.")
     ] = True,
+    bias_predictor: Annotated[
+        bool, typer.Option("--bias-predictor", help="Also learn what bridges a blackout.")
+    ] = False,
     seed: Seed = 0,
     device: Annotated[str, typer.Option(metavar="D", help="cpu, cuda, cuda:N or auto.")] = "cpu",
 ) -> None:
@@ -60,6 +63,7 @@ def fit(
                 training=training,
                 network=network,
                 levelling=levelling,
+                bias_predictor=bias_predictor,
                 seed=seed,
                 device=device,
                 checkpoint=resume,
@@ -76,6 +80,10 @@ def fit(
     for source in calibration.sources:
         console.note(source.name, source.notes)
     console.show(summary.headline(calibration), *summary.findings(calibration))
-    console.show(summary.validation_table(calibration), bench.mounting_table(calibration))
+    console.show(
+        summary.validation_table(calibration),
+        summary.trial_table(calibration),
+        bench.mounting_table(calibration),
+    )
     if calibration.advice:
         console.show("\nTo do better:", *(f"- {line}" for line in calibration.advice))

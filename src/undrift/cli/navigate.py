@@ -5,9 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from undrift.cli.arguments import (
+    CameraPath,
     OptionalCalibration,
     RecordingPath,
     ReportPath,
+    names,
+    spans,
     with_reading_options,
 )
 from undrift.core.errors import UndriftError
@@ -16,8 +19,11 @@ if TYPE_CHECKING:
     from undrift.io.options import ReadOptions
 
 
-def _for(estimators: str, text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=f"For {estimators}", **settings)
+_AIDED = "a filter or vio"
+
+
+def _for(estimators: str, text: str, *flags: str, **settings: Any) -> Any:
+    return typer.Option(*flags, help=text, rich_help_panel=f"For {estimators}", **settings)
 
 
 @with_reading_options
@@ -28,7 +34,8 @@ def navigate(
     ],
     options: "ReadOptions",
     estimator: Annotated[
-        Literal["ins", "eskf", "ukf"], typer.Option(help="ins is the IMU alone.")
+        Literal["ins", "eskf", "ukf", "vio"],
+        typer.Option(help="ins is the IMU alone; vio adds a camera."),
     ] = "ins",
     calibration: OptionalCalibration = None,
     heading: Annotated[
@@ -51,17 +58,19 @@ def navigate(
     blackout: Annotated[
         list[str] | None,
         _for(
-            "a filter",
-            "Withhold GNSS and poses for these seconds. Repeatable.",
+            _AIDED,
+            "Withhold GNSS, poses and frames for these seconds. Repeatable.",
             metavar="START:LENGTH",
         ),
     ] = None,
-    smooth: Annotated[bool, _for("a filter", "Add a backward pass.", "--smooth")] = False,
+    smooth: Annotated[
+        bool, _for(_AIDED, "Let later samples improve earlier poses.", "--smooth")
+    ] = False,
     noise: Annotated[
-        Path | None, _for("a filter", "A Kalibr imu.yaml, a datasheet or a grade.", metavar="FILE")
+        Path | None, _for(_AIDED, "A Kalibr imu.yaml, a datasheet or a grade.", metavar="FILE")
     ] = None,
     inflate: Annotated[
-        float | None, _for("a filter", "Fix the noise's inflation.", metavar="X")
+        float | None, _for(_AIDED, "Fix the noise's inflation.", metavar="X")
     ] = None,
     forward: Annotated[
         str | None,
@@ -81,14 +90,28 @@ def navigate(
     ] = None,
     zero_velocity: Annotated[bool, _for("a filter", "Take a quiet IMU to be at rest.")] = True,
     stages: Annotated[
-        str, _for("a filter", "Of the calibration.", metavar="LIST")
+        str, _for(_AIDED, "Of the calibration.", metavar="LIST")
     ] = "classical,network",
     alignment: Annotated[
-        Literal["none", "yaw", "se3"], _for("a filter", "To the reference, for scoring.")
+        Literal["none", "yaw", "se3"], _for(_AIDED, "To the reference, for scoring.")
     ] = "yaw",
+    camera: CameraPath = None,
+    tracks: Annotated[
+        Path | None, _for("vio", "In place of the recording's own.", metavar="FILE.csv")
+    ] = None,
+    camera_offset: Annotated[
+        float | None, _for("vio", "To add to its stamps.", min=-4e9, max=4e9, metavar="SECONDS")
+    ] = None,
+    pixel_noise: Annotated[
+        float | None, _for("vio", "One sigma of a track (1).", metavar="PIXELS")
+    ] = None,
+    learned: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="bias, velocity or none. By default, those that won."),
+    ] = None,
     report: ReportPath = None,
 ) -> None:
-    """Integrate a log into a trajectory, east-north-up: alone, or with GNSS and other aids."""
+    """Integrate a log into a trajectory, east-north-up: alone, or with GNSS or a camera."""
     from dataclasses import replace
 
     import undrift
@@ -97,29 +120,35 @@ def navigate(
     from undrift.io.output import check_outputs, write_tum
     from undrift.report import navigation
 
-    filtering = estimator != "ins"
     rig = {
         "forward": forward,
         "antenna": antenna,
         "gnss_latency": gnss_latency,
         "gnss_cep": gnss_cep,
     }
-    if not filtering and any(
-        [blackout, smooth, noise, inflate, report, fit_latency, *rig.values()]
-    ):
-        raise UndriftError("those options are for a filter. Give --estimator eskf or ukf.")
-    if filtering and (earth or find_north or from_reference):
-        raise UndriftError("--earth, --find-north and --from-reference are for --estimator ins")
-    check_outputs([output, report], [*input_files(recording), *filter(None, [calibration, noise])])
+    own: dict[tuple[str, ...], list[object]] = {
+        ("ins",): [earth, find_north, from_reference],
+        ("eskf", "ukf"): [fit_latency, *rig.values()],
+        ("vio",): [camera, tracks, camera_offset, pixel_noise],
+        ("eskf", "ukf", "vio"): [blackout, smooth, noise, inflate, report],
+    }
+    for estimators, given in own.items():
+        if estimator not in estimators and any(given):
+            raise UndriftError(
+                f"some of those options are for --estimator {' or '.join(estimators)}"
+            )
+    named = filter(None, [calibration, noise, camera, tracks])
+    check_outputs([output, report], [*input_files(recording), *named])
     loaded = undrift.load_calibration(calibration) if calibration else None
-    known, bearing = (
-        loaded.formats if loaded else [],
-        None if heading is None else math.radians(heading),
-    )
+    bearing = None if heading is None else math.radians(heading)
+    parts = None if learned is None else [name for name in names(learned) if name != "none"]
     read = undrift.read_recording(
-        recording, options, known=known, reference=from_reference or filtering
+        recording,
+        options,
+        known=loaded.formats if loaded else [],
+        reference=from_reference or estimator != "ins",
     )
-    if not filtering:
+    if estimator == "ins":
         trajectory = undrift.dead_reckon(
             read,
             loaded,
@@ -127,30 +156,35 @@ def navigate(
             heading=None if find_north else math.pi / 2 if bearing is None else bearing,
             align_s=align,
             from_reference=from_reference,
+            learned=parts,
         )
         write_tum(output, trajectory)
         return console.note(read.name, read.notes)
 
     with console.progress() as progress:
         settings: dict[str, Any] = {
-            "estimator": estimator,
-            "blackouts": [_span(text) for text in blackout or ()],
+            "blackouts": spans(blackout),
             "noise": undrift.load_noise(noise)[0] if noise else None,
             "inflate": inflate,
             "heading": bearing,
-            "zero_velocity": zero_velocity,
-            "stages": stages.lower().replace(" ", "").split(","),
+            "stages": names(stages),
+            "learned": parts,
             "progress": progress,
         }
-        read = replace(read, vehicle=read.vehicle.overruled(**rig))
-        if fit_latency:
-            latency = undrift.fit_latency(read, loaded, **settings)
-            read = replace(
-                read,
-                vehicle=read.vehicle.overruled(gnss_latency=latency),
-                notes=(*read.notes, f"the fixes fit best with gnss_latency = {latency:.3f}"),
+        if estimator == "vio":
+            read = undrift.with_vision(
+                read, recording, camera=camera, tracks=tracks, camera_offset=camera_offset
             )
-        run = undrift.fuse(read, loaded, smooth=smooth, **settings)
+            sigma = 1.0 if pixel_noise is None else pixel_noise
+            run = undrift.vio(read, loaded, smooth=smooth, pixel_noise=sigma, **settings)
+        else:
+            settings |= {"estimator": estimator, "zero_velocity": zero_velocity}
+            read = replace(read, vehicle=read.vehicle.overruled(**rig))
+            if fit_latency:
+                latency = undrift.fit_latency(read, loaded, **settings)
+                read = replace(read, vehicle=read.vehicle.overruled(gnss_latency=latency))
+                console.note(read.name, [f"the fixes fit best with gnss_latency = {latency:.3f}"])
+            run = undrift.fuse(read, loaded, smooth=smooth, **settings)
     error = None
     if read.reference:
         error = undrift.trajectory_error(run.trajectory, read.reference, alignment)
@@ -158,12 +192,4 @@ def navigate(
     if report:
         undrift.write_navigation_report(run, error, report)
     console.note(read.name, read.notes + run.notes)
-    console.show(*navigation.verdict(run, error), *navigation.tables(run))
-
-
-def _span(text: str) -> tuple[float, float]:
-    try:
-        start, length = map(float, text.split(":"))
-    except ValueError:
-        raise UndriftError(f"--blackout {text} must be START:LENGTH, in seconds") from None
-    return start, length
+    console.show(*navigation.verdict(run, error), *navigation.tables(run, error))

@@ -35,20 +35,19 @@ def simulate(
         run = undrift.simulate_scenario(loaded, seed, like)
         progress("Simulating", 1, 2)
         claim_folder(output, "simulate")
-        names = [
-            "imu.csv",
-            "reference.tum",
-            "recording.toml",
-            "truth.json",
-            "encoder.csv",
-            "gnss.csv",
-        ]
+        optional = {
+            "encoder": "encoder.csv",
+            "gnss": "gnss.csv",
+            "tracks": "tracks.csv",
+            "camera": "camera.yaml",
+        }
+        names = ["imu.csv", "reference.tum", "recording.toml", "truth.json", *optional.values()]
         inputs = [scenario, calibration, getattr(loaded.motion, "reference", None)]
         check_outputs([output / name for name in names], map(Path, filter(None, inputs)))
         write_recording(output, run.recording)
         undrift.save_calibration(run.calibration, output / "truth.json")
-        for name in ("encoder", "gnss"):
-            if getattr(run.recording, name) is None:
-                (output / f"{name}.csv").unlink(missing_ok=True)
+        for part, name in optional.items():
+            if getattr(run.recording, part) is None:
+                (output / name).unlink(missing_ok=True)
     log = run.recording.imu
     console.show(f"Simulated {len(log.t):,} samples over {log.duration:.0f} s into {output}")

@@ -16,6 +16,8 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
+from undrift.core.errors import UndriftError
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -75,6 +77,14 @@ class Checked(BaseModel):
     """Frozen, checked on construction, and strict about unknown fields."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, **values: Any) -> Self:
+        """Like the constructor, but a bad value is an `UndriftError` that names it."""
+        try:
+            return cls(**values)
+        except ValidationError as error:
+            raise UndriftError(first_fault(error)) from None
 
     def but(self, **changes: Any) -> Self:
         """A copy with these fields changed, checked again."""

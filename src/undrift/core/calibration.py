@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, model_validator
 from undrift.core.arrays import Checked, Triad, Vector3
 from undrift.core.network import TEMPERATURE, Network
 from undrift.core.noise import NoiseTerms
+from undrift.core.predictors import BiasPredictor, VelocityModel
 from undrift.core.sensor import SensorModel
 from undrift.core.units import LogFormat
 
@@ -150,6 +151,8 @@ class Calibration(Checked):
     sources: tuple[Source, ...] = ()
     seed: int = 0
     network: Network | None = None
+    bias_predictor: BiasPredictor | None = None
+    velocity_model: VelocityModel | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

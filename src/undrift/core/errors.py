@@ -19,6 +19,18 @@ class MissingOption(UndriftError):
 
 
 @contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports that one of undrift's extras makes possible."""
+    try:
+        yield
+    except ImportError as error:
+        raise UndriftError(
+            f"this needs the extra `{extra}` ({error}). Install undrift again with it: "
+            f"pip install '.[{extra}]' in its folder."
+        ) from None
+
+
+@contextmanager
 def about(subject: object) -> Iterator[None]:
     """Name the file or recording that any refusal raised inside is about."""
     try:

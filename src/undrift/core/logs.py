@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints, frozen_array, step_range, usual_step
 from undrift.core.bench import Encoder, Segment
+from undrift.core.camera import Camera, Images, Tracks
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.units import LogFormat
@@ -200,6 +201,9 @@ class Recording:
     pose: Trajectory | None = None
     """An aid to navigation, such as visual odometry."""
     wheel_speed: WheelSpeed | None = None
+    camera: Camera | None = None
+    tracks: Tracks | None = None
+    images: Images | None = None
     vehicle: Vehicle = field(default_factory=Vehicle)
 
     def __post_init__(self) -> None:

@@ -73,6 +73,14 @@ class Layer(Checked):
     state_weights: Matrix
     bias: Vector
 
+    def size_given(self, inputs: int) -> int:
+        """Its number of cells, if its shapes suit so many inputs."""
+        size = len(self.bias) // 4
+        found = self.input_weights.shape, self.state_weights.shape, self.bias.shape
+        if found != ((4 * size, inputs), (4 * size, size), (4 * size,)):
+            raise ValueError("the shapes of the weights do not fit together")
+        return size
+
 
 class Network(Checked):
     """An LSTM whose six outputs are errors: `bound * tanh(head_weights @ h + head_bias)`."""
@@ -95,13 +103,10 @@ class Network(Checked):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        width = len(self.inputs.scale)
-        size, found, expected = self.hidden, [], []
+        sizes = [len(self.inputs.scale)]
         for layer in self.layers:
-            found += [layer.input_weights.shape, layer.state_weights.shape, layer.bias.shape]
-            expected += [(4 * size, width), (4 * size, size), (4 * size,)]
-            width = size
-        found += [self.head_weights.shape, self.head_bias.shape, self.bound.shape]
-        if found != [*expected, (6, width), (6,), (6,)]:
+            sizes.append(layer.size_given(sizes[-1]))
+        found = self.head_weights.shape, self.head_bias.shape, self.bound.shape
+        if len(set(sizes[1:])) > 1 or found != ((6, sizes[-1]), (6,), (6,)):
             raise ValueError("the shapes of the weights do not fit together")
         return self

@@ -116,6 +116,28 @@ class Receiver(Checked):
     velocity_sigma: Speed = 0.2
 
 
+class Tracking(Checked):
+    """A camera's feature tracks."""
+
+    rate: Annotated[float, _measured_in("Hz"), Field(ge=1, le=200)] = 20
+    features: int = Field(default=100, ge=1, le=2000)
+    pixel_noise: float = Field(default=1, ge=0, le=100)
+    outliers: Ratio = 0.03
+    depth: tuple[Length, Length] = (2, 8)
+    life: Seconds = Field(default=3, gt=0)
+    """Of a track that stays in view, on average."""
+    thin: tuple[tuple[Seconds, Seconds], ...] = Field(default=(), max_length=1000)
+    """Starts and lengths of the times with only `thin_features`."""
+    thin_features: int = Field(default=4, ge=1, le=2000)
+    blackouts: tuple[tuple[Seconds, Seconds], ...] = Field(default=(), max_length=1000)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not 0.3 <= self.depth[0] <= self.depth[1]:
+            raise ValueError("depth must be the nearest and the farthest, from 0.3 m")
+        return self
+
+
 class Still(Checked):
     kind: Literal["rest"]
 
@@ -197,6 +219,7 @@ class Scenario(Checked):
     accel: AccelErrors = AccelErrors()
     clock: ClockErrors = ClockErrors()
     gnss: Receiver | None = None
+    camera: Tracking | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -42,6 +42,11 @@ def inside(spans: Iterable[Iterable[int]], n: int) -> Mask:
     return mask
 
 
+def within(t: Floats, spans: Floats) -> Mask:
+    """Which times lie in any of (n, 2) starts and stops."""
+    return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0
+
+
 def nearest(t: Floats, at: Floats) -> Ints:
     """The index of the time in `t` that is closest to each of `at`."""
     after = np.clip(np.searchsorted(t, at), 1, len(t) - 1)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from undrift.core.arrays import Checked, Floats, first_fault, frozen_array
+from undrift.core.arrays import Checked, Floats, frozen_array
 from undrift.core.errors import UndriftError
 
 _Metres = Annotated[float, Field(ge=-100, le=100)]
@@ -49,10 +49,9 @@ class Vehicle(Checked):
 
     def overruled(self, **values: Any) -> Self:
         """With those of these that are not None."""
-        try:
-            return self.but(**{key: value for key, value in values.items() if value is not None})
-        except ValidationError as error:
-            raise UndriftError(first_fault(error)) from None
+        return self.of(
+            **dict(self) | {k: value for k, value in values.items() if value is not None}
+        )
 
 
 @dataclass(frozen=True, eq=False)

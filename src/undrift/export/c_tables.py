@@ -126,8 +126,8 @@ def constants(calibration: Calibration) -> str:
     if network:
         tables |= {
             "INPUT_LAGS": network.inputs.lags,
-            "TRUSTED": guard.trusted_range(network),
-            "TRUSTED_COUNTS": guard.trusted_counts(network, period),
+            "TRUSTED": guard.trusted_range(network.inputs),
+            "TRUSTED_COUNTS": guard.trusted_counts(network.inputs, period),
             "MOTION_SCALE": network.inputs.scale[:6],
             "BOUND": network.bound,
         }

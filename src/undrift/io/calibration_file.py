@@ -13,12 +13,15 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.files import atomic
 
 FORMAT = "undrift calibration"
-VERSION = 2
+VERSION = 3
 UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
 LARGEST_FILE = 64 << 20
 
-_NEW_IN_2 = {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"}
-"""Version 2 only adds fields, and their defaults mean what version 1 meant."""
+_ADDED = {
+    2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
+    3: {"bias_predictor", "velocity_model"},
+}
+"""Each version only adds fields, and their defaults mean what the one before meant."""
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
 
@@ -49,15 +52,16 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
                 f"written by a newer undrift, in format version {version}; this one reads up "
                 f"to version {VERSION}. Upgrade undrift."
             )
-        if version not in (1, VERSION) or document.pop("units", None) != UNITS:
+        if version not in range(1, VERSION + 1) or document.pop("units", None) != UNITS:
             raise UndriftError(damaged.format("unknown version or units"))
         try:
             calibration = Calibration.model_validate(document)
         except ValidationError as error:
             raise UndriftError(damaged.format(first_fault(error))) from None
         # Defaults serve programs that build a model. In a file, an absent field is a lost one.
+        later = {name for since, names in _ADDED.items() if since > version for name in names}
         for part in (calibration, calibration.model, calibration.rest):
             lost = set(type(part).model_fields) - part.model_fields_set
-            if lost := lost - (_NEW_IN_2 if version == 1 else set()):
+            if lost := lost - later:
                 raise UndriftError(damaged.format(f"{min(lost)} is missing"))
         return calibration

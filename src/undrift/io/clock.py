@@ -10,11 +10,20 @@ from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import TimeUnit
 from undrift.io.cells import Cells
 from undrift.io.dates import read_dates
+from undrift.io.headers import parse_name
 
 NANOSECONDS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _TICKS = {str(unit): ns for unit, ns in NANOSECONDS.items()}
 _RATES = (0.5, 10_000)  # Hz: within these, a step can settle the unit
 _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
+
+
+def time_column(header: tuple[str, ...] | None, width: int) -> tuple[int, TimeUnit | None]:
+    """The one that is named for time, or else the first; and its unit, if the header states one."""
+    names = header or ("",) * width
+    column = next((k for k, name in enumerate(names) if parse_name(name).role == "t"), 0)
+    stated = parse_name(names[column], "t").unit
+    return column, next((unit for unit in NANOSECONDS if unit == stated), None)
 
 
 def read_stamps(
@@ -71,7 +80,8 @@ def _split(stamps: pl.Series) -> tuple[Ints, Mask]:
 
 
 def _settle_unit(stamps: np.ndarray) -> TimeUnit:
-    step = float(np.median(np.abs(np.diff(stamps)))) if len(stamps) > 1 else 0.0
+    steps = np.abs(np.diff(stamps))
+    step = float(np.median(steps[steps > 0])) if steps.any() else 0.0
     rates = {unit: 1e9 / (step * ns) for unit, ns in NANOSECONDS.items() if step}
     likely = [unit for unit, rate in rates.items() if _RATES[0] <= rate <= _RATES[1]]
     dated = [u for u in likely if _YEARS[0] < np.median(stamps) * NANOSECONDS[u] < _YEARS[1]]

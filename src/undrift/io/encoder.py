@@ -10,9 +10,9 @@ from undrift.core.arrays import Floats, Mask
 from undrift.core.bench import Encoder
 from undrift.core.errors import UndriftError
 from undrift.io.cells import Cells
-from undrift.io.clock import NANOSECONDS
+from undrift.io.clock import time_column
 from undrift.io.columns import Clock, read_series
-from undrift.io.headers import parse_name, plain
+from undrift.io.headers import plain
 from undrift.io.text import open_text
 
 AngleUnit = Literal["deg", "rad"]
@@ -22,7 +22,7 @@ def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]
     """With two columns and no telling names, time comes first."""
     table = open_text(path, fewest=2)
     header = table.header or ("",) * table.width
-    time = next((k for k, name in enumerate(header) if parse_name(name).role == "t"), 0)
+    time, time_unit = time_column(header, table.width)
     angles = [k for k in range(table.width) if k != time]
     if len(angles) > 1:
         angles = [k for k in angles if re.match("angle|position|encoder", plain(header[k]))]
@@ -40,7 +40,6 @@ def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]
         cells.check_numbers(angles, values)
         return [values], np.abs(values[:, 0]) < 1e10
 
-    time_unit = next((u for u in NANOSECONDS if u == parse_name(header[time], "t").unit), None)
     series = read_series(table, Clock(time, time_unit), angles, parse, "a time and an angle")
     angle = series.values[0][:, 0] * (np.radians(1) if "deg" in units else 1)
     if np.ptp(angle) < 2.01 * np.pi:

@@ -19,6 +19,7 @@ from undrift.io.toml import read_toml
 _EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
 _EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
 
+_EUROC_CAMERA = {"camera": "cam0/sensor.yaml", "images": "cam0", "tracks": "cam0/tracks.csv"}
 _File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 _Offset = Annotated[float, Field(gt=-4e9, lt=4e9)]
 
@@ -42,6 +43,11 @@ class Manifest(ReadOptions, Vehicle):
     pose_offset: _Offset = 0.0
     wheel_speed: _File | None = None
     wheel_speed_offset: _Offset = 0.0
+    camera: _File | None = None
+    camera_offset: _Offset | None = None
+    """Seconds to add to its stamps, in place of what its file says."""
+    images: _File | None = None
+    tracks: _File | None = None
     encoder: _File | None = None
     encoder_unit: AngleUnit | None = None
     segments: tuple[Segment, ...] = Field(default=(), max_length=MOST_SEGMENTS)
@@ -62,7 +68,8 @@ class Manifest(ReadOptions, Vehicle):
     @property
     def files(self) -> list[str]:
         logs = self.imu, self.gyro, self.accel, self.reference, self.encoder
-        return list(filter(None, (*logs, self.gnss, self.pose, self.wheel_speed)))
+        aids = self.gnss, self.pose, self.wheel_speed, self.camera, self.tracks, self.images
+        return list(filter(None, (*logs, *aids)))
 
     @property
     def vehicle(self) -> Vehicle:
@@ -94,7 +101,8 @@ def locate(path: Path) -> tuple[Path, Manifest, Units | None]:
     for folder in (path / "mav0", path):
         if (folder / "imu0/data.csv").exists():
             found = next((name for name in _EUROC_REFERENCES if (folder / name).exists()), None)
-            return folder, Manifest(imu="imu0/data.csv", reference=found), _EUROC_UNITS
+            seen = {key: name for key, name in _EUROC_CAMERA.items() if (folder / name).exists()}
+            return folder, Manifest.of(imu="imu0/data.csv", reference=found, **seen), _EUROC_UNITS
     if (path / "metadata.yaml").exists():
         return path, Manifest(imu="."), None
     with about(path):

@@ -1,18 +1,15 @@
 """Read a noise model from a Kalibr imu.yaml, or from a datasheet's figures."""
 
 import os
-import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import yaml
 
 from undrift.core.errors import UndriftError, about
 from undrift.core.sensor import Noise
 from undrift.io.scenario import load_scenario
+from undrift.io.yaml_file import read_yaml
 
-LARGEST_FILE = 1 << 16
 INSTABILITY_TIME = 100.0
 """Seconds in which a bias is taken to walk through its instability, if no walk is given."""
 
@@ -39,17 +36,7 @@ def load_noise(path: str | os.PathLike[str]) -> tuple[Noise, float | None]:
 
 
 def _kalibr(path: Path) -> tuple[Noise, float | None]:
-    if path.stat().st_size > LARGEST_FILE:
-        raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 10} KiB")
-    try:
-        # OpenCV's first line is not YAML. The base loader leaves every value as text.
-        text = re.sub(r"^%YAML.*", "", path.read_text(encoding="utf-8-sig"))
-        keys: Any = yaml.load(text, yaml.BaseLoader)
-    except (ValueError, yaml.YAMLError, RecursionError) as error:
-        raise UndriftError(f"not valid UTF-8 YAML: {' '.join(str(error).split())}") from None
-    if isinstance(keys, dict):
-        keys = keys.get("imu0", keys)
-    keys = {key.lower(): value for key, value in keys.items()} if isinstance(keys, dict) else {}
+    keys = read_yaml(path, "imu0")
 
     def number(key: str) -> float:
         try:

@@ -1,11 +1,10 @@
 """Reading options: what a log's file does not say itself."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, field_validator
 
-from undrift.core.arrays import first_fault
 from undrift.core.earth import STANDARD_GRAVITY, normal_gravity
 from undrift.core.errors import UndriftError
 from undrift.core.units import Units
@@ -30,14 +29,6 @@ class ReadOptions(Units):
     """Which IMU of a bag or a flight log, or which sheet of a workbook."""
     pose_topic: str | None = None
     """Which poses in that log are its reference."""
-
-    @classmethod
-    def of(cls, **values: Any) -> Self:
-        """Like the constructor, but a bad value is an `UndriftError` that names it."""
-        try:
-            return cls(**values)
-        except ValidationError as error:
-            raise UndriftError(first_fault(error)) from None
 
     @field_validator("gyro_unit", "accel_unit", "time_unit", mode="before")
     @classmethod

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from undrift.core.arrays import Floats, Ints
+from undrift.core.camera import Tracks
 from undrift.core.errors import UndriftError, about
 from undrift.core.files import atomic
 from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
+from undrift.io.camera_file import camera_text
 from undrift.io.headers import ACCEL, GYRO
 
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
@@ -119,6 +121,14 @@ def _fixes_table(fixes: Fixes) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
+def write_tracks(path: Path, tracks: Tracks) -> None:
+    stamps = tracks.epoch_ns + np.round(tracks.t * 1e9).astype(np.int64)
+    names = ["t [ns]", "id", *("uv" if tracks.pixels else "xy")]
+    write_table(
+        path, pl.DataFrame([stamps, tracks.ids, *tracks.xy.T.round(7)], names, orient="col")
+    )
+
+
 def write_recording(folder: Path, recording: Recording) -> None:
     """As a folder with a recording.toml."""
     with about(folder):
@@ -137,4 +147,8 @@ def write_recording(folder: Path, recording: Recording) -> None:
     if recording.gnss is not None:
         write_table(folder / "gnss.csv", _fixes_table(recording.gnss))
         manifest += 'gnss = "gnss.csv"\n'
+    if recording.camera and recording.tracks:
+        write_bytes(folder / "camera.yaml", camera_text(recording.camera).encode())
+        write_tracks(folder / "tracks.csv", recording.tracks)
+        manifest += 'camera = "camera.yaml"\ntracks = "tracks.csv"\n'
     write_bytes(folder / "recording.toml", manifest.encode())

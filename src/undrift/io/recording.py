@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from undrift.core.errors import MissingOption, UndriftError, about
 from undrift.core.logs import Fixes, Inference, Recording, Trajectory
 from undrift.core.progress import Progress, silent
 from undrift.core.units import LogFormat
+from undrift.io.camera_file import load_camera
 from undrift.io.cells import FrameTable
 from undrift.io.encoder import read_encoder
 from undrift.io.formats import open_log
@@ -28,6 +29,7 @@ from undrift.io.named import read_wheel_speed
 from undrift.io.options import ReadOptions
 from undrift.io.reference import read_reference
 from undrift.io.source import Request, Source
+from undrift.io.vision import read_images, read_tracks
 
 
 def read_recording(
@@ -80,6 +82,34 @@ def read_recording(
         read = replace(read, reference=_in_imu_terms(_local(read.reference, read.gnss), manifest))
     with about(path):
         return _placed(read, manifest)
+
+
+def with_vision(
+    recording: Recording,
+    path: str | os.PathLike[str],
+    *,
+    camera: str | os.PathLike[str] | None = None,
+    tracks: str | os.PathLike[str] | None = None,
+    camera_offset: float | None = None,
+    use: Literal["tracks", "images", "camera"] = "tracks",
+) -> Recording:
+    """Add the camera of the recording at `path`, and its tracks, or else its images. Files that
+    are given here take the place of its own. `use` passes over the tracks, or over both."""
+    folder, manifest, _ = locate(Path(path))
+    if camera := camera or (manifest.camera and folder / manifest.camera):
+        found = load_camera(camera)
+        offset = manifest.camera_offset if camera_offset is None else camera_offset
+        if offset is not None:
+            found = found.but(time_offset=offset)
+        recording = replace(recording, camera=found)
+    if use == "tracks" and (tracks := tracks or (manifest.tracks and folder / manifest.tracks)):
+        with about(tracks):
+            seen, notes = read_tracks(Path(tracks))
+        return replace(recording, tracks=seen, notes=(*recording.notes, *notes))
+    if use != "camera" and manifest.images:
+        with about(folder / manifest.images):
+            return replace(recording, images=read_images(folder / manifest.images))
+    return recording
 
 
 def read_recordings(

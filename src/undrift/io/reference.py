@@ -9,9 +9,9 @@ from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.logs import Trajectory
 from undrift.io.cells import Cells
-from undrift.io.clock import NANOSECONDS, read_stamps
+from undrift.io.clock import read_stamps, time_column
 from undrift.io.columns import Clock, read_series
-from undrift.io.headers import parse_name, plain
+from undrift.io.headers import plain
 from undrift.io.text import open_text
 
 _FORMS = (
@@ -45,9 +45,7 @@ def read_reference(path: Path) -> tuple[Trajectory, list[str]]:
     if table.width < 8:
         raise UndriftError(f"it has {table.width} columns. {_FORMS}")
     header = table.header or ("",) * table.width
-    time = next((k for k, name in enumerate(header) if parse_name(name).role == "t"), 0)
-    stated = parse_name(header[time], "t").unit
-    unit = next((u for u in NANOSECONDS if u == stated), None)
+    time, unit = time_column(header, table.width)
     unit = read_stamps(next(table.head().chunks([time])), time, unit)[2]
 
     columns = _named_columns(header) or [1, 2, 3, *([4, 5, 6, 7] if unit == "ns" else [7, 4, 5, 6])]

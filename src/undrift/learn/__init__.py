@@ -1,1 +1,1 @@
-"""Training the residual network. The only package that imports torch."""
+"""Training the networks. The only package that imports torch."""

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from undrift.core.arrays import Floats
 from undrift.core.network import Inputs, Layer, Network
+from undrift.learn.loop import seeded
 
 Weights = dict[str, Tensor]
 
@@ -15,8 +16,7 @@ class ResidualLstm(nn.Module):
 
     def __init__(self, features: int, hidden: int, layers: int, rng: np.random.Generator) -> None:
         super().__init__()
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        with seeded(rng):
             self.lstm = nn.LSTM(features, hidden, layers, batch_first=True)
             self.head = nn.Linear(hidden, 6)
         with torch.no_grad():
@@ -34,23 +34,25 @@ class ResidualLstm(nn.Module):
         return torch.tanh(self.head(h)), torch.stack(after)
 
 
+def rounded(*weights: Tensor) -> Floats:
+    """Their sum. Seven decimals hold all that float32 has learned."""
+    return np.round(np.sum([w.cpu().double().numpy() for w in weights], axis=0), 7)
+
+
+def to_layer(weights: Weights, name: str) -> Layer:
+    """`name` has a place for PyTorch's own name of each part, as in `lstm.{}_l0`."""
+    parts = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
+    inputs, state, *biases = (weights[name.format(part)] for part in parts)
+    return Layer(input_weights=rounded(inputs), state_weights=rounded(state), bias=rounded(*biases))
+
+
 def to_network(weights: Weights, inputs: Inputs, bound: Floats) -> Network:
-    """From a `ResidualLstm`'s state dict. Seven decimals hold all that float32 has learned."""
-
-    def array(*names: str) -> Floats:
-        return np.round(np.sum([weights[n].cpu().double().numpy() for n in names], axis=0), 7)
-
+    """From a `ResidualLstm`'s state dict."""
+    layers = sum("weight_ih" in name for name in weights)
     return Network(
         inputs=inputs,
-        layers=tuple(
-            Layer(
-                input_weights=array(f"lstm.weight_ih_l{k}"),
-                state_weights=array(f"lstm.weight_hh_l{k}"),
-                bias=array(f"lstm.bias_ih_l{k}", f"lstm.bias_hh_l{k}"),
-            )
-            for k in range(sum("weight_ih" in name for name in weights))
-        ),
-        head_weights=array("head.weight"),
-        head_bias=array("head.bias"),
+        layers=tuple(to_layer(weights, f"lstm.{{}}_l{k}") for k in range(layers)),
+        head_weights=rounded(weights["head.weight"]),
+        head_bias=rounded(weights["head.bias"]),
         bound=bound,
     )

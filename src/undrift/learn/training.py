@@ -1,8 +1,7 @@
 """The training loop."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,10 +9,10 @@ import numpy as np
 import torch
 
 from undrift.core.arrays import Floats
-from undrift.core.errors import UndriftError
 from undrift.core.network import Network
 from undrift.learn.checkpoint import Checkpoint
 from undrift.learn.dataset import Dataset
+from undrift.learn.loop import repeatable
 from undrift.learn.model import Weights
 from undrift.learn.published import PublishedTrainer
 from undrift.learn.settings import Training
@@ -39,29 +38,6 @@ class Trainer(Protocol):
     def restore(self, state: dict[str, Any]) -> None: ...
 
 
-def find_device(name: str) -> torch.device:
-    """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where there is one."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    gpus = [f"cuda:{k}" for k in range(torch.cuda.device_count())]
-    devices = ["cpu", *(["cuda", *gpus] if gpus else [])]
-    if name not in devices:
-        raise UndriftError(f"no device {name!r} here. Give --device {' or '.join(devices)}.")
-    return torch.device(name)
-
-
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """One thread: this network gains nothing from more, and their number changes rounding."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 def train(
     data: Dataset,
     settings: Training,
@@ -77,7 +53,7 @@ def train(
         + data.values.tobytes()
         + f"{settings!r} {until} {seed} {data.pretraining}".encode()
     ).hexdigest()
-    with _repeatable():
+    with repeatable():
         recipe = PublishedTrainer if settings.recipe == "published" else StreamTrainer
         trainer: Trainer = recipe(data, settings, seed, device)
         before = settings.steps // 2 if data.pretraining else 0

@@ -9,12 +9,13 @@ from scipy.stats import chi2
 
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.earth import Earth
-from undrift.core.logs import GAP_STEPS, ImuLog
+from undrift.core.logs import ImuLog
 from undrift.navigate.algebra import Quaternion, Vector
 from undrift.navigate.kalman import inject_and_reset, innovate, predict, probes, update
 from undrift.navigate.manifold import BIAS, ERRORS, SIZE
 from undrift.navigate.measurements import MOST_SETTINGS, WIDEST, Measurements
 from undrift.navigate.models import ANCHORS, RESTING, built_in
+from undrift.navigate.process_noise import ROUGH, unseen, vibration
 
 STEP = 0.1  # s between the covariance's steps, at most
 GATES = np.append(0, chi2.ppf(0.9999, np.arange(1, WIDEST + 1)))
@@ -28,9 +29,6 @@ REJECTED, USED, REOPENED = 0, 1, 2
 ADAPTATION = 0.03  # what each innovation's excess adds to the log of the noise's variance
 TOLERATED = 1.25  # the mean squared innovation, in sigmas, at which that rests
 MOST_INFLATION = 100.0
-ALIASED = 0.5  # the share of vibration that is taken to act as noise
-ROUGH = np.repeat([0.3, 3.0], 3) ** 2
-"""The squared densities of what is not seen in a gap, a shock or clipping."""
 
 
 class Schedule(NamedTuple):
@@ -117,16 +115,12 @@ def plan(
         settings[own, : m.settings.shape[1]] = m.settings
     order = np.argsort(due[:, 0], kind="stable")
 
-    steps = np.diff(t, prepend=t[0])
-    unseen = np.where(
-        steps > GAP_STEPS * log.step, steps * np.maximum(steps, STEP), rough * steps * STEP
-    )
     seconds = np.diff(t[ends], prepend=-np.inf)[:, None]
     added = np.zeros((len(ends), 2, 6))
-    added[:, 0] = np.diff(np.cumsum(unseen)[ends], prepend=0)[:, None] * ROUGH / seconds
+    added[:, 0] = np.diff(unseen(log, rough)[ends], prepend=0)[:, None] * ROUGH / seconds
     added[:, 1] = extra[ends]
     if adaptive:
-        added[:, 0] += np.maximum(ALIASED**2 * _vibration(log, ends) - noise[0], 0)
+        added[:, 0] += np.maximum(vibration(log, ends) - noise[0], 0)
     last_rough = np.maximum.accumulate(np.where(rough, t, -np.inf))
     east, north, up = map(float, earth.rate)
     return Schedule(
@@ -148,14 +142,6 @@ def plan(
         adaptive=adaptive,
         fastest_rest=CRUISING if any(m.is_anchor for m in series) else np.inf,
     )
-
-
-def _vibration(log: ImuLog, ends: Ints) -> Floats:
-    """(epochs, 6) the squared density of white noise as rough as the second before each."""
-    sums = np.zeros((len(log.t), 6))
-    np.cumsum(np.diff(log.samples, 2, axis=0) ** 2, axis=0, out=sums[2:])
-    starts = np.searchsorted(log.t, log.t[ends] - 1)
-    return (sums[ends] - sums[starts]) / np.maximum(ends - starts, 1)[:, None] * log.step / 6
 
 
 def begin(s: Schedule, series: int, x: Floats, P: Floats, keep: bool) -> History:

@@ -76,7 +76,7 @@ class Measurements:
         return replace(self, **kept)
 
 
-def _paced(t: Floats) -> Ints:
+def paced(t: Floats) -> Ints:
     return np.unique(np.floor(t / PACE), return_index=True)[1]
 
 
@@ -89,7 +89,7 @@ def poses(t: Floats, position: Floats, q_wb: Floats, metres: float, radians: flo
 
 def wheel_speed(t: Floats, speed: Floats, axle: ArrayLike) -> list[Measurements]:
     """Its sigma allows for a scale error of a percent or so, which no state holds."""
-    t, speed, arm = t[_paced(t)], np.abs(speed[_paced(t)]), np.asarray(axle, float)
+    t, speed, arm = t[paced(t)], np.abs(speed[paced(t)]), np.asarray(axle, float)
     sigma = (0.1 + 0.02 * speed)[:, None, None]
     rolling = Measurements("wheel speed", models.speed, t, speed[:, None], sigma**2, arm)
     stopped = Measurements(
@@ -99,7 +99,7 @@ def wheel_speed(t: Floats, speed: Floats, axle: ArrayLike) -> list[Measurements]
 
 
 def no_side_slip(log: ImuLog, forward: ArrayLike, axle: ArrayLike, sigma: float) -> Measurements:
-    t = log.t[_paced(log.t)]
+    t = log.t[paced(log.t)]
     settings = np.concatenate([np.asarray(axle, float), *across(unit(np.asarray(forward, float)))])
     return Measurements(
         "no side slip", models.slip, t, np.zeros((len(t), 2)), sigma**2 * np.eye(2), settings

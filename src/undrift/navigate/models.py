@@ -56,6 +56,11 @@ def slip(x: Floats, arm_and_axes: Floats, out: Floats) -> None:
 
 
 @njit(cache=True)
+def body_velocity(x: Floats, _: Floats, out: Floats) -> None:
+    out[0], out[1], out[2] = rotate(inverse(quaternion(x, ATTITUDE)), vector(x, VELOCITY))
+
+
+@njit(cache=True)
 def resting_rate(x: Floats, earth_rate: Floats, out: Floats) -> None:
     """What a gyro at rest reads."""
     felt = rotate(inverse(quaternion(x, ATTITUDE)), vector(earth_rate, 0))
@@ -76,7 +81,7 @@ def pose(x: Floats, q_wb: Floats, out: Floats) -> None:
     out[3], out[4], out[5] = log(product(quaternion(x, ATTITUDE), inverse(quaternion(q_wb, 0))))
 
 
-BUILT_IN = (position, pose, velocity, speed, slip, resting)
+BUILT_IN = (position, pose, velocity, speed, slip, body_velocity, resting)
 RESTING = BUILT_IN.index(resting)
 ANCHORS = 2
 """The first so many say where the body is, and are believed in the end if they keep saying so."""
@@ -94,5 +99,7 @@ def built_in(kind: int, x: Floats, settings: Floats, out: Floats) -> None:
         speed(x, settings, out)
     elif kind == 4:
         slip(x, settings, out)
+    elif kind == 5:
+        body_velocity(x, settings, out)
     else:
         resting(x, settings, out)

@@ -1,13 +1,16 @@
-"""A filter's run, in words and pictures."""
+"""An estimator's run, in words and pictures."""
+
+from contextlib import suppress
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import chi2
 
-from undrift.analyze.trajectory_error import ALIGNMENTS, TrajectoryError
+from undrift.analyze.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.navigation import Navigation
+from undrift.core.errors import UndriftError
+from undrift.core.navigation import Blackout, Navigation
 from undrift.core.rotations import unit
 from undrift.core.series import interpolate
 from undrift.report.plots import panels
@@ -52,7 +55,18 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
     return lines
 
 
-def tables(run: Navigation) -> list[Table]:
+def drifts(run: Navigation, error: TrajectoryError | None) -> dict[Blackout, tuple[Floats, Floats]]:
+    """Through each blackout that the reference covers."""
+    found = {}
+    if error is None:
+        return {}
+    for b in run.blackouts:
+        with suppress(UndriftError):
+            found[b] = drift_through(error.estimate, error.reference, b.start, b.stop)
+    return found
+
+
+def tables(run: Navigation, error: TrajectoryError | None) -> list[Table]:
     rows = []
     for m in run.innovations:
         freedom = max(m.size * int(m.used.sum()), 1)
@@ -67,15 +81,16 @@ def tables(run: Navigation) -> list[Table]:
         )
     ]
     if run.blackouts:
+        ends = {b: metres[-1] for b, (_, metres) in drifts(run, error).items()}
         rows = [
-            [f"{b.start:.1f} to {b.stop:.1f} s", figure(b.horizontal_m), figure(b.sigma_m)]
+            [
+                f"{b.start:.1f} to {b.stop:.1f} s",
+                *map(figure, (ends.get(b), b.horizontal_m, b.sigma_m)),
+            ]
             for b in run.blackouts
         ]
-        found.append(
-            Table(
-                "At the end of each blackout", ["", "horizontal error (m)", "its sigma (m)"], rows
-            )
-        )
+        header = ["", "drift from the reference", "off the last fix, level", "sigma, level"]
+        found.append(Table("At the end of each blackout (m)", header, rows))
     return found
 
 
@@ -93,12 +108,16 @@ def _over_time(run: Navigation, titles: list[str]) -> tuple[Figure, list[Axes]]:
     return drawing, axes
 
 
-def track(run: Navigation) -> Figure:
+def track(run: Navigation, error: TrajectoryError | None) -> Figure:
     drawing, [panel] = panels(1)
     drawing.set_figheight(5.5)
     path, fixes = run.trajectory, _thinned(run.fix_errors)
     seen = interpolate(fixes[:, 0], path.t, path.position) - fixes[:, 1:]
-    panel.plot(*seen.T[:2], ".", color="#8a8f98", ms=3, label="fixes")
+    if len(seen):
+        panel.plot(*seen.T[:2], ".", color="#8a8f98", ms=3, label="fixes")
+    if error:
+        true = interpolate(error.t, path.t, path.position) - error.position
+        panel.plot(*_thinned(true).T[:2], color="black", lw=0.7, label="reference")
     panel.plot(*_thinned(path.position).T[:2], color="#00734f", lw=1.2, label=run.estimator)
     for n, b in enumerate(run.blackouts):
         dark = _thinned(path.position[(path.t >= b.start) & (path.t < b.stop)])
@@ -106,6 +125,15 @@ def track(run: Navigation) -> Figure:
     panel.set(xlabel="east (m)", ylabel="north (m)")
     panel.set_aspect("equal", "datalim")
     panel.legend(frameon=False)
+    return drawing
+
+
+def through_blackouts(found: dict[Blackout, tuple[Floats, Floats]]) -> Figure:
+    drawing, [panel] = panels(1)
+    for b, (t, metres) in found.items():
+        panel.plot(_thinned(t), _thinned(metres), lw=1.2, label=f"from {b.start:.0f} s")
+    panel.set(xlabel="time in the blackout (s)", ylabel="distance from the reference (m)")
+    panel.legend(frameon=False, ncols=len(found) // 6 + 1)
     return drawing
 
 

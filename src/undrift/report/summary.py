@@ -11,6 +11,7 @@ from undrift.core.arrays import Triad
 from undrift.core.calibration import REST_GATE, Calibration, Estimate, Source
 from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, StageScore
 from undrift.core.inspection import Prospect
+from undrift.core.predictors import BLACKOUTS
 
 DEGREES = 180 / math.pi
 SHOWN: dict[Triad, tuple[str, float, str]] = {
@@ -118,6 +119,23 @@ def validation_table(calibration: Calibration) -> Table | None:
             rows.append([name, *(figure(factor * error) for error in pair), "-", "-"])
     title = f"RMS error on {validation.split} left out of the fit ({validation.folds} folds)"
     return Table(title, ["", *LABELS.values()], rows)
+
+
+def trial_table(calibration: Calibration) -> Table | None:
+    parts = {
+        "Predicted bias": calibration.bias_predictor,
+        "Learned velocity": calibration.velocity_model,
+    }
+    trials = {name: part.trial for name, part in parts.items() if part and part.trial}
+    if not trials:
+        return None
+    rows = [["Holding the last bias", *map(figure, next(iter(trials.values())).held), ""]]
+    rows += [
+        [name, *map(figure, trial.aided), "on" if trial.on else "off: no gain"]
+        for name, trial in trials.items()
+    ]
+    title = "RMS error (m) at the end of a blackout, on flights left out of their training"
+    return Table(title, ["", *(f"{seconds:g} s" for seconds in BLACKOUTS), "by default"], rows)
 
 
 def title(score: RecordingScore) -> str:

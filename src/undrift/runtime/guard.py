@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 
 from undrift.core.arrays import Floats, Ints, Mask
-from undrift.core.network import TEMPERATURE, VIBRATION, Network
+from undrift.core.network import TEMPERATURE, VIBRATION, Inputs, Network
 from undrift.runtime.status import Status
 
 WARM_UP = 3.0  # s
@@ -22,18 +22,18 @@ FAULTS = int(
 _FALLBACK, _WARMING_UP = int(Status.FALLBACK), int(Status.WARMING_UP)
 
 
-def trusted_range(network: Network) -> Floats:
+def trusted_range(inputs: Inputs) -> Floats:
     """(2, inputs) the range of training, and the margin beyond it in which inputs are clamped."""
-    low, high = network.inputs.low, network.inputs.high
-    margin = np.maximum((high - low) / 2, network.inputs.scale)
+    low, high = inputs.low, inputs.high
+    margin = np.maximum((high - low) / 2, inputs.scale)
     margin[VIBRATION] = 3 * high[VIBRATION] + 0.1
     margin[TEMPERATURE : TEMPERATURE + 1] = 3.0
     return np.array([low - margin, high + margin])
 
 
-def trusted_counts(network: Network, period: float) -> Floats:
+def trusted_counts(inputs: Inputs, period: float) -> Floats:
     """The fewest and the most samples in a block."""
-    return period * np.multiply(network.inputs.rates, [0.8, 1.25])
+    return period * np.multiply(inputs.rates, [0.8, 1.25])
 
 
 @njit(cache=True)
@@ -75,8 +75,8 @@ class Gate:
 
     def __init__(self, network: Network, period: float) -> None:
         self._settings = (
-            trusted_range(network),
-            trusted_counts(network, period),
+            trusted_range(network.inputs),
+            trusted_counts(network.inputs, period),
             network.inputs.scale,
             network.bound,
         )

@@ -5,9 +5,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
-from undrift.core.arrays import first_fault
 from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError
 from undrift.export.result import Export, ExportOptions
@@ -32,10 +29,7 @@ def write_export(
         raise UndriftError(f"--to {to} is not one of {', '.join(_MODULES)}")
     if calibration is None and _MODULES[to] != "vio":
         raise UndriftError(f"--to {to} needs a calibration, and not only a noise model")
-    try:
-        settings = ExportOptions(**options)
-    except ValidationError as error:
-        raise UndriftError(first_fault(error)) from None
+    settings = ExportOptions.of(**options)
     if settings.precision != "float32" and to != "c":
         raise UndriftError("--precision is for --to c")
     made: Export = getattr(import_module(f"undrift.export.{_MODULES[to]}"), to)(

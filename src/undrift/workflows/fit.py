@@ -23,9 +23,10 @@ from undrift.learn.settings import Training
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
 from undrift.workflows.folds import Fold, first_stages, make_folds, score, try_levelling
+from undrift.workflows.predictors import fit_predictors, usable_flights
 
 LONG_REST = 300.0  # s
-STEADY = 10.0  # °C: over a wider span, what the thermal model misses would pass for noise
+WIDEST_SPAN = 10.0  # °C: over a wider span, what the thermal model misses would pass for noise
 
 
 @one_thread()
@@ -35,6 +36,7 @@ def fit(
     pretrain: Sequence[Recording] = (),
     network: bool = True,
     levelling: bool = True,
+    bias_predictor: bool = False,
     seed: int = 0,
     device: str = "cpu",
     training: Training | None = None,
@@ -44,6 +46,7 @@ def fit(
     """Learn one IMU's errors from recordings of it, each a power-up of its own.
 
     The `network` and `levelling` are each kept only if they win on data that is left out.
+    `bias_predictor` adds what carries an estimator through a blackout.
     Recordings to `pretrain` on join the classical fit, and the network learns from them first;
     they are never left out.
     With a `checkpoint` path, an interrupted call resumes when it is repeated, with the same
@@ -53,6 +56,8 @@ def fit(
         raise UndriftError("the seed must not be negative")
     if not recordings:
         raise UndriftError("too little data: no recordings")
+    if bias_predictor:
+        usable_flights(recordings)
     recordings, n = [*pretrain, *recordings], len(pretrain)
     _check_together(recordings)
     fit_network = None
@@ -94,7 +99,10 @@ def fit(
         rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
         network=trained,
     )
-    return _with_measured_noise(calibration, surveys, progress)
+    calibration = _with_measured_noise(calibration, surveys, progress)
+    if not bias_predictor:
+        return calibration
+    return fit_predictors(calibration, recordings[n:], seed=seed, device=device, progress=progress)
 
 
 def _with_measured_noise(
@@ -108,7 +116,7 @@ def _with_measured_noise(
         if (rest.stop - rest.first) * s.grid.period >= LONG_REST
     ]
     for log in sorted(rests, key=lambda log: -log.duration):
-        if log.temp is None or np.ptp(log.temp) < STEADY:
+        if log.temp is None or np.ptp(log.temp) < WIDEST_SPAN:
             with suppress(UndriftError):
                 corrected = Recording("", apply(calibration, log, ["classical", "network"]).log)
                 return with_noise(calibration, allan(corrected, progress=progress))

@@ -8,16 +8,15 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration, RestModel
+from undrift.core.calibration import Calibration
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Recording, Trajectory
 from undrift.core.navigation import Innovations, Navigation
 from undrift.core.progress import Progress, silent
-from undrift.core.sensor import Noise, SensorModel
-from undrift.core.series import block_period
+from undrift.core.sensor import Noise
+from undrift.core.series import within
 from undrift.core.threads import one_thread
-from undrift.io.noise_model import load_noise
 from undrift.navigate import engine, judgement, measurements
 from undrift.navigate.gnss import gnss_measurements
 from undrift.navigate.hypotheses import contest
@@ -26,12 +25,9 @@ from undrift.navigate.measurements import Measurements
 from undrift.navigate.refine import refined
 from undrift.navigate.smoother import smooth as smooth_history
 from undrift.navigate.start import first_states
-from undrift.runtime.status import Status
-from undrift.workflows.apply import apply
+from undrift.workflows.prepare import STAGES, blackout_spans, on_log_clock, prepare
 
 LEVELLING = 0.5  # s of samples before the filter starts
-RAW_BIAS = np.repeat([np.radians(1), 0.25], 3)
-FALLBACK_TIME = 10.0  # s in which what the network had removed comes back, to a filter
 
 
 @one_thread()
@@ -46,7 +42,8 @@ def fuse(
     inflate: float | None = None,
     heading: float | None = None,
     zero_velocity: bool = True,
-    stages: Iterable[str] = ("classical", "network"),
+    stages: Iterable[str] = STAGES,
+    learned: Iterable[str] | None = None,
     extra: Sequence[Measurements] = (),
     covariance: bool = False,
     progress: Progress = silent,
@@ -55,24 +52,21 @@ def fuse(
 
     `blackouts` are starts and lengths in seconds from the first sample, in which GNSS and poses
     are withheld. Unless `inflate` fixes it, the noise's inflation follows the innovations.
+    `learned` names the parts to use, of `bias` and `velocity`; by default, those that won their
+    trials.
     """
     if estimator not in ("eskf", "ukf"):
         raise UndriftError(f"the estimator must be eskf or ukf, not {estimator!r}")
-    if inflate is not None and not 1e-3 <= inflate <= 1e3:
-        raise UndriftError("the inflation must lie between 0.001 and 1000")
-    spans = _spans(recording.imu, blackouts)
-    notes = []
-    if (noise := noise or (calibration.model.noise if calibration else None)) is None:
-        noise = load_noise("consumer")[0]
-        notes.append("no noise was measured or given, so a consumer-grade IMU's is assumed")
-    corrected = apply(calibration or _no_correction(recording.imu), recording, stages)
-    log, earth = corrected.log, _earth(recording)
-
+    spans = blackout_spans(recording.imu, blackouts)
+    imu = prepare(recording, calibration, noise, stages, learned, inflate)
+    log, noise, earth = imu.log, imu.noise, _earth(recording)
+    if imu.biases.values.any():
+        log = log.with_samples(log.samples - imu.biases.at(log.t))
     with about(recording.name):
         outside, own = _aids(recording, log)
     if zero_velocity:
         own += measurements.at_rest(log, noise.density, earth)
-    series = [m.only(~_within(m.t, spans)) for m in outside] + own + list(extra)
+    series = [m.only(~within(m.t, spans)) for m in outside] + own + list(extra)
     anchors = [m for m in series if m.is_anchor]
     first = _first_sample(log, anchors)
     series = [m.only((m.t > log.t[first - 1]) & (m.t <= log.t[-1])) for m in series]
@@ -83,30 +77,22 @@ def fuse(
             "use --estimator ins."
         )
 
-    bias = _bias_spread(calibration)
-    starts, P = first_states(
-        log.between(log.t[first] - 2 * LEVELLING - log.step, log.t[first] + 1e-9),
-        series,
-        bias,
-        heading,
-    )
-    status, network = corrected.status[first:], calibration and calibration.network
-    walks = np.outer(
-        status & Status.FALLBACK > 0,
-        (network.bound / 5) ** 2 / FALLBACK_TIME if network else np.zeros(6),
-    )
-    rough = status & (Status.CLIPPED | Status.SHOCK) > 0
+    before = log.between(log.t[first] - 2 * LEVELLING - log.step, log.t[first] + 1e-9)
+    starts, P = first_states(before, series, imu.bias_spread, heading)
     squares = (np.array([noise.density, noise.walk]) * (inflate or 1)) ** 2
-    s = engine.plan(
-        log.between(log.t[first], np.inf),
-        series,
-        squares,
-        walks,
-        rough,
-        earth,
-        estimator == "ukf",
-        inflate is None,
-    )
+
+    def plan() -> engine.Schedule:
+        faults = imu.walks[first:], imu.rough[first:]
+        since, unscented = log.between(log.t[first], np.inf), estimator == "ukf"
+        return engine.plan(since, series, squares, *faults, earth, unscented, inflate is None)
+
+    s = plan()
+    if imu.velocity and anchors:
+        unaided = _trajectory(s.t, contest(s, series, starts, P, False, progress).path, log)
+        fixes = np.sort(np.concatenate([m.t for m in anchors]))
+        if len((readings := imu.velocity.for_filter(unaided, fixes)).t):
+            series.append(readings)
+            s = plan()
     if smooth:
         trial = contest(s, series, starts, P, False, progress)
         s = refined(s, series, trial, P, progress)
@@ -121,12 +107,11 @@ def fuse(
         variances[:, :3] += run.totals[:, 2:] ** 2
 
     t, times = s.t[s.ends], s.t[s.ends[s.due[:, 0]]]
-    trajectory = Trajectory(
-        s.t, path[:, :VELOCITY], path[:, ATTITUDE:], path[:, VELOCITY:ATTITUDE], log.epoch_ns
-    )
+    trajectory = _trajectory(s.t, path, log)
     reopened = times[run.outcomes[:, 1] == engine.REOPENED]
     lost = judgement.divergences(reopened)
     sigma = judgement.doubted(t, np.sqrt(variances), run.totals[:, 2], lost)
+    notes = list(imu.notes)
     if len(lost):
         notes.append(
             f"the filter diverged at {lost[0] - log.t[0]:.0f} s: it keeps straying from its fixes. "
@@ -137,7 +122,7 @@ def fuse(
         estimator=estimator + " smoothed" * smooth,
         trajectory=trajectory,
         t=t,
-        bias=states[:, BIAS:SAMPLE],
+        bias=states[:, BIAS:SAMPLE] + imu.biases.at(t),
         sigma=sigma,
         inflation=(inflate or 1) * np.exp(run.totals[:, 1] / 2),
         covariance=run.after if covariance else None,
@@ -157,7 +142,7 @@ def fuse(
         reopened=reopened,
         diverged=bool(len(lost)),
         likelihood=float(run.tallies[0]),
-        notes=(*corrected.notes, *notes),
+        notes=tuple(notes),
     )
 
 
@@ -176,34 +161,9 @@ def fit_latency(
     return float(minimize_scalar(cost, bounds=(-0.5, 0.5), options={"xatol": 0.005}).x)
 
 
-def _spans(log: ImuLog, blackouts: Sequence[tuple[float, float]]) -> Floats:
-    for start, length in blackouts:
-        if not (0 <= start < log.duration and length > 0):
-            raise UndriftError(
-                f"the blackout {start:g}:{length:g} must have a length, and start within "
-                f"the log's {log.duration:.0f} s"
-            )
-    return log.t[0] + np.cumsum(np.reshape(blackouts, (-1, 2)), axis=1)
-
-
-def _within(t: Floats, spans: Floats) -> np.ndarray:
-    return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0
-
-
-def _no_correction(log: ImuLog) -> Calibration:
-    """It still flags shocks and clipping."""
-    ones = np.ones(3)
-    rest = RestModel(
-        gyro_limit=1e-9, accel_limit=1e-9, noise=ones, bias_spread=ones, bias_walk=ones
-    )
-    return Calibration(model=SensorModel(), block_s=block_period(log.step), rest=rest)
-
-
-def _bias_spread(calibration: Calibration | None) -> Floats:
-    if calibration is None:
-        return RAW_BIAS
-    accel = (calibration.rest.gravity_limit or 0.2) / 4
-    return np.append(calibration.rest.bias_spread, [accel] * 3)
+def _trajectory(t: Floats, path: Floats, log: ImuLog) -> Trajectory:
+    position, velocity, q_wb = np.split(path, [VELOCITY, ATTITUDE], axis=1)
+    return Trajectory(t, position, q_wb, velocity, log.epoch_ns)
 
 
 def _earth(recording: Recording) -> Earth:
@@ -218,14 +178,7 @@ def _aids(recording: Recording, log: ImuLog) -> tuple[list[Measurements], list[M
     vehicle, times = recording.vehicle, {}
     for key in ("gnss", "pose", "wheel_speed"):
         if aid := getattr(recording, key):
-            t = times[key] = aid.t + (aid.epoch_ns - log.epoch_ns) / 1e9
-            if np.count_nonzero((t > log.t[0]) & (t < log.t[-1])) < 2:
-                ours, theirs = (log.epoch_ns / 1e9 + x[[0, -1]] for x in (log.t, t))
-                raise UndriftError(
-                    f"the clocks do not overlap: the IMU's runs from {ours[0]:.1f} to "
-                    f"{ours[1]:.1f} s, and that of {key} from {theirs[0]:.1f} to "
-                    f"{theirs[1]:.1f} s. Give {key}_offset in recording.toml."
-                )
+            times[key] = on_log_clock(log, key, aid.t, aid.epoch_ns, f"{key}_offset")
     outside = gnss_measurements(recording.gnss, log, vehicle) if recording.gnss else []
     if pose := recording.pose:
         sigmas = vehicle.pose_sigma_m, np.radians(vehicle.pose_sigma_deg)

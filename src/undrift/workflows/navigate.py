@@ -1,6 +1,7 @@
 """Navigate on the IMU alone."""
 
 import math
+from collections.abc import Iterable
 
 from undrift.analyze.alignment import align
 from undrift.core.calibration import STAGES, Calibration
@@ -10,6 +11,7 @@ from undrift.core.logs import Recording, Trajectory
 from undrift.navigate.alignment import static_alignment
 from undrift.navigate.strapdown import State, strapdown
 from undrift.workflows.apply import apply
+from undrift.workflows.prepare import chosen_parts, predicted_biases
 
 
 def dead_reckon(
@@ -20,21 +22,27 @@ def dead_reckon(
     heading: float | None = math.pi / 2,
     align_s: float = 1.0,
     from_reference: bool = False,
+    learned: Iterable[str] | None = None,
 ) -> Trajectory:
     """Strapdown integration, east-north-up, from the origin and a static alignment.
 
     `heading` is the x axis's, in radians clockwise from north; None finds north from the
     Earth's rate. `from_reference` starts from the reference's first pose and velocity instead.
     The Earth is WGS-84 by default where the latitude is known and no fit has removed its rate.
+    Of the `learned` parts, only the bias is used: nothing here could check the velocity.
     """
     reference = align(recording).reference if from_reference else None
     fitted = bool(calibration and calibration.sources and not calibration.sees_earth)
     if wgs84 is None:
         wgs84 = recording.latitude is not None and not fitted
     log = recording.imu
+    if learned and (calibration is None or "velocity" in (learned := list(learned))):
+        raise UndriftError("the IMU alone can use only a calibration's learned bias")
     if calibration is not None:
         # The rest stage would take the Earth's rate for bias, too.
-        log = apply(calibration, recording, ["classical", "network"] if wgs84 else STAGES).log
+        corrected = apply(calibration, recording, ["classical", "network"] if wgs84 else STAGES)
+        biases = predicted_biases(chosen_parts(calibration, learned), corrected)
+        log = log.with_samples(corrected.log.samples - biases.at(log.t))
     with about(recording.name):
         if wgs84 and recording.latitude is None:
             raise UndriftError("the WGS-84 Earth needs --latitude")

@@ -13,8 +13,9 @@ from undrift.core.network import Network
 from undrift.core.progress import Progress
 from undrift.learn.checkpoint import Checkpoint
 from undrift.learn.dataset import build_dataset
+from undrift.learn.loop import find_device
 from undrift.learn.settings import Training
-from undrift.learn.training import Snapshot, find_device, train
+from undrift.learn.training import Snapshot, train
 from undrift.workflows.folds import Fold, score
 
 MARGIN = 0.05

@@ -22,6 +22,7 @@ from undrift.simulate.datasheet import draw_sensor
 from undrift.simulate.gnss import receive
 from undrift.simulate.kinematics import Kinematics
 from undrift.simulate.sensor import ROOM, Sensor
+from undrift.simulate.tracks import FORWARD_CAMERA, observe
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,8 +69,21 @@ def simulate_scenario(
         else None,
         encoder=None if truth.encoder is None else Encoder(truth.log.t, truth.encoder),
     )
+    if scenario.camera:
+        recording = simulate_tracks(recording, scenario.camera, seed)
     calibration = _true_calibration(sensor, 1 / scenario.rate).but(gravity=earth.gravity)
     return Simulation(recording, calibration, truth)
+
+
+def simulate_tracks(
+    recording: Recording, tracking: spec.Tracking | None = None, seed: int = 0
+) -> Recording:
+    """With tracks along its reference, through its camera or else one that looks along x."""
+    if recording.reference is None:
+        raise UndriftError(f"{recording.name}: it has no reference to simulate tracks along")
+    camera, rng = recording.camera or FORWARD_CAMERA, np.random.default_rng([seed, 4])
+    tracks = observe(recording.reference, camera, tracking or spec.Tracking(), rng)
+    return replace(recording, camera=camera, tracks=tracks)
 
 
 def make_truth(scenario: spec.Scenario, seed: int) -> Truth:

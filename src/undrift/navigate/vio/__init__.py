@@ -1,0 +1,1 @@
+"""Visual-inertial odometry. It needs GTSAM and OpenCV, which the extra `vio` installs."""

@@ -1,0 +1,246 @@
+"""One run through a flight: which frames to keep, when to believe the window, and what to do
+without a camera."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import gtsam
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats
+from undrift.core.camera import Camera, Frame
+from undrift.core.logs import ImuLog
+from undrift.navigate.alignment import levelled
+from undrift.navigate.learned import LearnedVelocity
+from undrift.navigate.process_noise import ROUGH
+from undrift.navigate.vio import factors
+from undrift.navigate.vio.reprojection import GATE
+from undrift.navigate.vio.window import Keyframe, Solution, Window
+from undrift.runtime.predictors import Biases
+
+SPACING = 0.3  # s between keyframes, unless the view changes sooner
+SOONEST, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left
+KEYFRAMES, MOST_KEYFRAMES = 13, 16  # in the window; while it is initialising
+FEWEST = 8  # sights that count as vision
+FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
+KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
+"""m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
+WILD = 3.0  # sigmas: with a larger median miss, a solve has failed
+STILL_FOR, STILL_SIGMA = 4, 0.02  # keyframes, m/s
+
+_NOTHING = np.zeros(0, np.int64), np.zeros((0, 2))
+
+
+@dataclass(frozen=True, eq=False)
+class Inertial:
+    """The corrected log, and how far to trust it."""
+
+    log: ImuLog
+    gravity: float
+    densities: Floats
+    """(samples, 6) squared."""
+    walks: Floats
+    """(samples, 6) squared."""
+    unseen: Floats
+    bias_spread: Floats
+    biases: Biases
+    """As predicted. Only their changes count."""
+
+
+class Estimate(NamedTuple):
+    """At one keyframe, from what had come by then."""
+
+    row: int
+    """Its sample."""
+    state: Floats
+    """Position, velocity and the quaternion q_wb."""
+    bias: Floats
+    sigma: Floats
+    """(15,) as a filter's."""
+    square: float
+    """The mean of its own sights' misses within the gate, in sigmas; NaN if it has none."""
+    failed: bool
+
+
+class Odometry:
+    def __init__(
+        self,
+        imu: Inertial,
+        camera: Camera,
+        pixel_noise: float,
+        velocity: LearnedVelocity | None,
+        heading: float | None,
+    ) -> None:
+        self._imu, self._samples, self._camera = imu, imu.log.samples, camera
+        self._sigma, self._velocity = pixel_noise * camera.pixel, velocity
+        self._heading = np.pi / 2 if heading is None else heading
+        self._hindsight: dict[int, tuple[Floats, Floats]] = {}
+        self._views: deque[Frame] = deque(maxlen=STILL_FOR + 1)
+        self._row, self._failures, self._settled = -1, 0, False
+        self._covariance = np.eye(factors.EACH) * FIRST_SPEED**2
+        self.window: Window
+
+    def run(self, frames: Iterable[Frame]) -> Iterator[Estimate]:
+        """From the moment that it has initialised. Frames are in the log's seconds."""
+        started = False
+        for frame in self._keyframes(frames):
+            if self._row < 0:
+                self._begin(frame)
+                continue
+            estimate = self._step(frame)
+            if started := started or self._settled:
+                yield estimate
+
+    @property
+    def offset(self) -> float:
+        """Seconds that the frames' stamps have been found to lack."""
+        return self.window.offset
+
+    def in_hindsight(self, estimates: list[Estimate]) -> list[Estimate]:
+        """After a run: its estimates, with each state as it was when it left the window."""
+        last = {k.row: self._numbers(n) for n, k in enumerate(self.window.keyframes)}
+        known = self._hindsight | last
+        states = [known.get(e.row, (e.state, e.bias)) for e in estimates]
+        return [e._replace(state=x, bias=b) for e, (x, b) in zip(estimates, states, strict=True)]
+
+    def _keyframes(self, frames: Iterable[Frame]) -> Iterator[Frame]:
+        """Where no frame comes, an empty one stands in, so that the window moves on."""
+        t = self._imu.log.t
+
+        def blind(until: float) -> Iterator[Frame]:
+            while self._row >= 0 and (due := t[self._row] + 1.5 * SPACING) < min(until, t[-1]):
+                yield Frame(due - self.window.offset, *_NOTHING)
+
+        for frame in frames:
+            if self._row < 0:
+                if t[0] <= frame.t < t[-1] and len(frame.ids) >= FEWEST:
+                    yield frame
+                continue
+            yield from blind(frame.t + self.window.offset - SOONEST)
+            if (now := frame.t + self.window.offset) > t[-1]:
+                break
+            since, last = now - t[self._row], self._views[-1].ids
+            left = np.isin(last, frame.ids).sum()
+            if since > 0.9 * SPACING or (since > SOONEST and left <= OVERLAP * len(last)):
+                yield frame
+        yield from blind(np.inf)
+
+    def _keyframe(self, frame: Frame, number: int, offset: float, bias: Floats) -> Keyframe:
+        t = self._imu.log.t
+        self._row = min(int(np.searchsorted(t, frame.t + offset - 1e-6)), len(t) - 1)
+        self._views.append(frame)
+        rate = self._samples[self._row, :3] - bias
+        return Keyframe(number, self._row, frame.t - t[self._row], rate, frame.ids, frame.xy)
+
+    def _begin(self, frame: Frame) -> None:
+        first, log = self._keyframe(frame, 0, 0.0, np.zeros(3)), self._imu.log
+        since = np.searchsorted(log.t, log.t[self._row] - SPACING)
+        R_wb = levelled(log.accel[since : self._row + 1].mean(axis=0), self._heading)
+        state = gtsam.NavState(gtsam.Rot3(R_wb.as_matrix()), np.zeros(3), np.zeros(3))
+        self.window = Window(first, state, gtsam.imuBias.ConstantBias(), self._camera, self._sigma)
+
+    def _step(self, frame: Frame) -> Estimate:
+        window, start = self.window, self._row
+        sighted = np.isin(frame.ids, self._views[-1].ids).sum() >= FEWEST and not self._failures
+        self._extend(frame)
+        now, newest = self._imu.log.t[self._row], window.keyframes[-1]
+        seconds = now - self._imu.log.t[start]
+        if self._is_still():
+            newest.factors.append(
+                factors.body_velocity(newest.number, np.zeros(3), np.full(3, STILL_SIGMA**2))
+            )
+        elif not sighted and self._velocity and (guess := self._velocity.measure(now, seconds)):
+            newest.factors.append(factors.body_velocity(newest.number, *guess))
+        if not self._settled:
+            if len(window.keyframes) > MOST_KEYFRAMES:
+                window.drop_oldest()
+            window.forget(FIRST_TILT, FIRST_SPEED, self._imu.bias_spread)
+
+        misses, failed = self._solve()
+        state = window.state()
+        R_wb = state.attitude().matrix()
+        turn = block_diag(R_wb, R_wb, R_wb, np.eye(6))
+        sigma = np.sqrt(np.abs(np.diag(turn @ self._covariance @ turn.T)))
+        sigma = np.concatenate([sigma[3:9], sigma[:3], factors.swapped(sigma[9:])])
+        if not self._settled and not failed and len(window.keyframes) > STILL_FOR:
+            allowed = KNOWN_SPEED + KNOWN_SHARE * np.linalg.norm(state.velocity())
+            self._settled = sigma[3:6].max() < allowed and sigma[6:8].max() < KNOWN_TILT
+        while self._settled and len(window.keyframes) >= KEYFRAMES:
+            self._hindsight[window.keyframes[0].row] = self._numbers(0)
+            window.marginalise()
+        if self._velocity and self._settled and sighted and not failed:
+            self._velocity.observe(now, state.bodyVelocity())
+        inliers = misses[(misses < GATE) | failed]
+        square = float(np.mean(inliers**2)) if len(inliers) else np.nan
+        return Estimate(self._row, *self._numbers(-1), sigma, square, failed)
+
+    def _numbers(self, k: int) -> tuple[Floats, Floats]:
+        state = self.window.state(k)
+        q_wb = Rotation.from_matrix(state.attitude().matrix()).as_quat(scalar_first=True)
+        bias = factors.swapped(self.window.bias(k).vector())
+        return np.concatenate([state.position(), state.velocity(), q_wb]), bias
+
+    def _extend(self, frame: Frame) -> None:
+        """Add a keyframe where the IMU puts it."""
+        imu, window, start, t = self._imu, self.window, self._row, self._imu.log.t
+        last, bias = window.keyframes[-1], window.bias()
+        keyframe = self._keyframe(frame, last.number + 1, window.offset, bias.gyroscope())
+        rows, seconds = slice(start, self._row + 1), t[self._row] - t[start]
+        rough = (imu.unseen[self._row] - imu.unseen[start]) * ROUGH / seconds
+        noise = imu.densities[self._row] + rough
+        motion = factors.preintegrate(t[rows], self._samples[rows], bias, noise, imu.gravity)
+        change = self._bias_change(t[start], t[self._row])
+        last.factors += [
+            factors.inertial(keyframe.number, motion),
+            factors.bias_change(keyframe.number, change, imu.walks[self._row] * seconds),
+        ]
+        moved = bias.retract(factors.swapped(change))
+        window.add(keyframe, motion.predict(window.state(), bias), moved)
+
+    def _bias_change(self, start: float, stop: float) -> Floats:
+        return np.diff(self._imu.biases.at(np.array([start, stop])), axis=0)[0]
+
+    def _solve(self) -> tuple[Floats, bool]:
+        """A solve that fails is undone, and the newest frame left out. After a window's worth of
+        failures in a row it is the states that are wrong, and it initialises again."""
+        window, newest = self.window, self.window.keyframes[-1]
+        before, found = gtsam.Values(window.values), self._attempt()
+        misses = found.misses[:, -1] if found else np.zeros(0)
+        misses = misses[~np.isnan(misses)]
+        if failed := not found or (len(misses) >= FEWEST and np.median(misses) > WILD):
+            window.values = before
+            if self._settled:
+                newest.ids, newest.xy = _NOTHING
+                found = self._attempt()
+        if found:
+            self._covariance = found.covariance
+        if failed or np.count_nonzero(misses < GATE) >= FEWEST or not len(self._views[-1].ids):
+            self._failures = self._failures + 1 if failed else 0
+        if self._failures >= KEYFRAMES or not found:
+            self._settled = False
+        return misses, bool(failed)
+
+    def _attempt(self) -> Solution | None:
+        try:
+            return self.window.solve()
+        except np.linalg.LinAlgError:
+            return None
+
+    def _is_still(self) -> bool:
+        """Whether the view has not moved, and the body could be at rest: a far scene also seems
+        not to move."""
+        then, now = self._views[0], self._views[-1]
+        _, a, b = np.intersect1d(then.ids, now.ids, return_indices=True)
+        flow = (now.xy[b] - then.xy[a]) / (np.sqrt(2) * self._sigma)
+        near = np.linalg.norm(flow, axis=1) < GATE
+        if len(self._views) <= STILL_FOR or near.sum() < max(FEWEST, 0.8 * len(a)):
+            return False
+        terms = np.column_stack([now.xy[b[near]], np.ones(near.sum())])
+        steady = terms @ np.linalg.lstsq(terms, flow[near])[0]
+        doubt = np.sqrt(np.trace(self._covariance[6:9, 6:9]))
+        speed = np.linalg.norm(self.window.state().velocity())
+        return bool(np.sum(steady**2) < 20 and speed < 0.2 + 3 * doubt)

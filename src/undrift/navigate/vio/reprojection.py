@@ -1,0 +1,220 @@
+"""What landmarks say about the cameras that saw them.
+
+A landmark is a bearing from one of its cameras and an inverse depth, so one that shows no
+parallax is as easy to hold as any other. Each is fitted afresh to the cameras as they stand, and
+then eliminated, which leaves a quadratic in the cameras alone. A camera's error is a rotation in
+its own axes, and a shift in the world's.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from undrift.core.arrays import Floats
+
+CAUCHY = 2.5  # sigmas
+GATE = 4.0  # sigmas
+CLEAR = 3.0  # the scene's spread over a depth's own sigma, at which its parallax is enough
+
+
+_MISSED = 1e4  # sigmas: what a sight behind the camera counts as
+
+
+class Scene(NamedTuple):
+    """The mean and spread of inverse depths, in 1/m. A landmark with little parallax is taken to
+    be like the others; left free, its depth would soak up noise and make a still camera creep.
+    One with enough is left free, or the spread would press on the scale."""
+
+    nearness: float
+    spread: float
+
+
+class Reprojection(NamedTuple):
+    """The cost at an error e of the cameras is about `cost - g @ e + e @ H @ e / 2`."""
+
+    H: Floats
+    g: Floats
+    cost: float
+    misses: Floats
+    """(landmarks, cameras) in sigmas; NaN where there was nothing to compare."""
+    nearness: Floats
+    """(landmarks, 2) each one's inverse depth, and the sigma that its parallax alone gives."""
+
+
+@njit(cache=True)
+def _residual(
+    R: Floats, base: Floats, point: Floats, sight: Floats, sigma: float, out: Floats
+) -> float:
+    """`R` and `base` take the anchor's frame to this camera's. Fills `out`, (2, 7), with the miss
+    in sigmas, and the slopes in the point and in the ray. Returns the miss's square."""
+    x = R[0, 0] * point[0] + R[0, 1] * point[1] + R[0, 2] + point[2] * base[0]
+    y = R[1, 0] * point[0] + R[1, 1] * point[1] + R[1, 2] + point[2] * base[1]
+    z = R[2, 0] * point[0] + R[2, 1] * point[1] + R[2, 2] + point[2] * base[2]
+    if z < 0.02:
+        out[:] = 0.0
+        return _MISSED**2
+    k = 1 / (z * sigma)
+    for i, u in enumerate((x / z, y / z)):
+        out[i, 0] = (sight[i] - u) / sigma
+        out[i, 1], out[i, 2] = k * (R[i, 0] - u * R[2, 0]), k * (R[i, 1] - u * R[2, 1])
+        out[i, 3] = k * (base[i] - u * base[2])
+        out[i, 4], out[i, 5], out[i, 6] = k * (i == 0), k * (i == 1), -k * u
+    return float(out[0, 0] ** 2 + out[1, 0] ** 2)
+
+
+@njit(cache=True)
+def _loss(square: float) -> float:
+    """Cauchy's, level beyond the gate."""
+    return float(CAUCHY**2 / 2 * np.log1p(min(square, GATE**2) / CAUCHY**2))
+
+
+@njit(cache=True)
+def _weight(square: float, gated: bool) -> float:
+    return 0.0 if gated and square > GATE**2 else 1 / (1 + square / CAUCHY**2)
+
+
+@njit(cache=True)
+def _normal(
+    R: Floats,
+    base: Floats,
+    point: Floats,
+    sights: Floats,
+    sigma: float,
+    prior: Scene,
+    gated: bool,
+    out: Floats,
+) -> float:
+    """Fills `out`, (3, 4), with a landmark's normal equations, and returns its cost."""
+    row, pull = np.empty((2, 7)), (prior.nearness - point[2]) / prior.spread
+    out[:] = 0.0
+    out[0, 0] = out[1, 1] = 1e-6
+    out[2, 2], out[2, 3] = prior.spread**-2, pull / prior.spread
+    cost = pull**2 / 2
+    for c in range(len(sights)):
+        if not np.isnan(sights[c, 0]):
+            square = _residual(R[c], base[c], point, sights[c], sigma, row)
+            cost, w = cost + _loss(square), _weight(square, gated)
+            for i in range(3):
+                for j in range(4):
+                    k = (j + 1) % 4
+                    out[i, j] += w * (row[0, 1 + i] * row[0, k] + row[1, 1 + i] * row[1, k])
+    return float(cost)
+
+
+@njit(cache=True)
+def _whiten(normal: Floats, rows: Floats) -> tuple[float, float, float]:
+    """Solves `L x = rows` in place, for the Cholesky factor L of a landmark's equations, and
+    returns the step that solves those."""
+    a = np.sqrt(normal[0, 0])
+    b, c = normal[1, 0] / a, normal[2, 0] / a
+    d = np.sqrt(max(normal[1, 1] - b * b, 1e-6))
+    e = (normal[2, 1] - b * c) / d
+    f = np.sqrt(max(normal[2, 2] - c * c - e * e, 1e-6))
+    rows[:, -1] = normal[:, 3]
+    for j in range(rows.shape[1]):
+        rows[0, j] /= a
+        rows[1, j] = (rows[1, j] - b * rows[0, j]) / d
+        rows[2, j] = (rows[2, j] - c * rows[0, j] - e * rows[1, j]) / f
+    z = rows[2, -1] / f
+    y = (rows[1, -1] - e * z) / d
+    return (rows[0, -1] - b * y - c * z) / a, y, z
+
+
+@njit(cache=True)
+def _paired(R: Floats, base: Floats, first: Floats, second: Floats) -> tuple[float, float]:
+    """Two sights give an inverse depth as the second of these over the first."""
+    slope = pull = 0.0
+    for i in range(2):
+        u = second[i]
+        far = (R[i, 0] - u * R[2, 0]) * first[0] + (R[i, 1] - u * R[2, 1]) * first[1]
+        shift = base[i] - u * base[2]
+        slope, pull = slope + shift * shift, pull - shift * (far + R[i, 2] - u * R[2, 2])
+    return slope, pull
+
+
+@njit(cache=True)
+def _triangulate(
+    R: Floats, base: Floats, sights: Floats, sigma: float, scene: Scene
+) -> tuple[int, Floats, Scene, float]:
+    """The anchor, the point, its prior, and the sigma that parallax gives. It starts from the best
+    of three pairs of sights, so that one outlier cannot mislead it."""
+    seen = np.flatnonzero(~np.isnan(sights[:, 0]))
+    n, normal, scratch = len(seen), np.empty((3, 4)), np.empty((3, 1))
+    least, anchor, best, point = np.inf, 0, np.zeros(3), np.zeros(3)
+    pairs = np.array(((0, n - 1), (1, max(n - 2, 2) % n), (n - 1, (n - 1) // 2)))
+    prior, doubt = scene, 0.0
+    for k in range(3):
+        a, c = seen[pairs[k, 0]], seen[pairs[k, 1]]
+        slope, pull = _paired(R[a, c], base[a, c], sights[a], sights[c])
+        if k == 0:
+            doubt = sigma * np.sqrt(2 / (slope + 1e-18))
+            freedom = 1 + (scene.spread / doubt / CLEAR) ** 2
+            prior = Scene(scene.nearness, min(scene.spread * freedom, 3.0))
+        weight = 2 * (sigma / prior.spread) ** 2
+        point[:2] = sights[a]
+        point[2] = max((pull + weight * prior.nearness) / (slope + weight), 0.0)
+        cost = _normal(R[a], base[a], point, sights, sigma, prior, False, normal)
+        if cost < least:
+            least, anchor = cost, a
+            best[:] = point
+    for step in range(3):
+        _normal(R[anchor], base[anchor], best, sights, sigma, prior, step > 0, normal)
+        x, y, z = _whiten(normal, scratch)
+        best[0], best[1], best[2] = best[0] + x, best[1] + y, best[2] + z
+    return anchor, best, prior, doubt
+
+
+@njit(cache=True)
+def _eliminate(
+    R_wc: Floats, R: Floats, base: Floats, sights: Floats, sigma: float, scene: Scene
+) -> Reprojection:
+    n = 6 * len(R_wc)
+    H, g, cost = np.zeros((n, n)), np.zeros(n), 0.0
+    shared, misses = np.zeros((3 * len(sights), n + 1)), np.full(sights.shape[:2], np.nan)
+    normal, row, J = np.empty((3, 4)), np.empty((2, 7)), np.empty((2, 6))
+    nearness = np.empty((len(sights), 2))
+    for k in range(len(sights)):
+        a, point, prior, nearness[k, 1] = _triangulate(R, base, sights[k], sigma, scene)
+        nearness[k, 0] = point[2]
+        cost += _normal(R[a], base[a], point, sights[k], sigma, prior, True, normal)
+        own = shared[3 * k : 3 * k + 3]
+        for c in np.flatnonzero(~np.isnan(sights[k, :, 0])):
+            square = _residual(R[a, c], base[a, c], point, sights[k, c], sigma, row)
+            misses[k, c], w = np.sqrt(square), _weight(square, True)
+            u, v = sights[k, c, 0] - sigma * row[0, 0], sights[k, c, 1] - sigma * row[1, 0]
+            J[0, 0], J[0, 1], J[0, 2] = u * v / sigma, -(1 + u * u) / sigma, v / sigma
+            J[1, 0], J[1, 1], J[1, 2] = (1 + v * v) / sigma, -u * v / sigma, -u / sigma
+            for i in range(2):
+                for j in range(3):
+                    along = row[i, 4 + i] * R_wc[c, j, i] + row[i, 6] * R_wc[c, j, 2]
+                    J[i, 3 + j] = -point[2] * along
+            for i in range(6):
+                g[6 * c + i] += w * (J[0, i] * row[0, 0] + J[1, i] * row[1, 0])
+                for j in range(6):
+                    H[6 * c + i, 6 * c + j] += w * (J[0, i] * J[0, j] + J[1, i] * J[1, j])
+                for j in range(3):
+                    own[j, 6 * c + i] = w * (row[0, 1 + j] * J[0, i] + row[1, 1 + j] * J[1, i])
+        # The prior is on the depth from the anchor as it moves, or it would pin the world.
+        J[0, 0], J[0, 1], J[0, 2] = point[1], -point[0], 0.0
+        J[0, 3:] = point[2] * R_wc[a, :, 2]
+        J[0] *= point[2] / prior.spread
+        for i in range(6):
+            g[6 * a + i] += J[0, i] * (prior.nearness - point[2]) / prior.spread
+            own[2, 6 * a + i] += J[0, i] / prior.spread
+            for j in range(6):
+                H[6 * a + i, 6 * a + j] += J[0, i] * J[0, j]
+        _whiten(normal, own)
+    taken = shared.T @ shared
+    return Reprojection(H - taken[:n, :n], g - taken[:n, n], cost, misses, nearness)
+
+
+def reproject(
+    R_wc: Floats, p_wc: Floats, sights: Floats, sigma: float, scene: Scene
+) -> Reprojection:
+    """`sights` is (landmarks, cameras, 2), NaN where there is none, and has two or more of each
+    landmark. `sigma` is that of one, on the plane z = 1."""
+    R = R_wc.mT[None] @ R_wc[:, None]
+    base = np.einsum("cji,acj->aci", R_wc, p_wc[:, None] - p_wc)
+    R_wc, R, base = map(np.ascontiguousarray, (R_wc, R, base))
+    return _eliminate(R_wc, R, base, sights, sigma, scene)

@@ -1,0 +1,242 @@
+"""The sliding window: its states, its cost, and what it keeps of the keyframes that leave it.
+
+GTSAM holds the states and the factors between them. It has no factor for an inverse depth beside
+a camera's mounting, so the landmarks' share of the cost is added to its normal equations here.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import gtsam
+import numpy as np
+from scipy.linalg import block_diag, cho_factor, cho_solve
+
+from undrift.core.arrays import Floats, Ints
+from undrift.core.camera import Camera
+from undrift.core.rotations import cross_matrix
+from undrift.navigate.vio.factors import EACH, MOUNTING, OFFSET, RIG, bias_key, state_key, swapped
+from undrift.navigate.vio.reprojection import Reprojection, Scene, reproject
+
+RIG_SIGMAS = np.array([*[np.radians(0.5)] * 3, *[0.01] * 3, 0.02])  # rad, m, s
+GAUGE = 1e-3  # m and rad: position and heading are whatever the first keyframe says
+SETTLED = 2.0  # in cost: a step that promises less is the last
+MOST_STEPS = 12
+SPREAD = 0.5  # of inverse depths, over their mean
+UNKNOWN_SCENE = Scene(0.2, 1.0)
+
+
+@dataclass(eq=False)
+class Keyframe:
+    number: int
+    row: int
+    """Its sample."""
+    ahead: float
+    """Its frame's stamp, less its sample's time."""
+    rate: Floats
+    ids: Ints
+    xy: Floats
+    factors: list[gtsam.NonlinearFactor] = field(default_factory=list)
+    """Those whose oldest state is its own."""
+
+
+class Quadratic(NamedTuple):
+    """The cost at an error e is about `cost - g @ e + e @ H @ e / 2`."""
+
+    H: Floats
+    g: Floats
+    cost: float
+
+
+class Solution(NamedTuple):
+    covariance: Floats
+    """(15, 15) of the newest keyframe's errors."""
+    misses: Floats
+    """(landmarks, keyframes) in sigmas of a sight, with NaN for none."""
+
+
+class Window:
+    def __init__(
+        self,
+        first: Keyframe,
+        state: gtsam.NavState,
+        bias: gtsam.imuBias.ConstantBias,
+        camera: Camera,
+        sigma: float,
+    ) -> None:
+        """`sigma` is that of a sight, on the plane z = 1. Call `forget` before solving."""
+        self.keyframes, self.values, self._sigma = [first], gtsam.Values(), sigma
+        mounting = gtsam.Rot3.ClosestTo(camera.R_bc), camera.p_bc
+        self.values.insert(MOUNTING, gtsam.Pose3(*mounting))
+        self.values.insert(OFFSET, np.zeros(1))
+        self.values.insert(state_key(first.number), state)
+        self.values.insert(bias_key(first.number), bias)
+        self._given, self._scene = gtsam.Values(self.values), UNKNOWN_SCENE
+
+    def state(self, k: int = -1) -> gtsam.NavState:
+        return self.values.atNavState(state_key(self.keyframes[k].number))
+
+    def bias(self, k: int = -1) -> gtsam.imuBias.ConstantBias:
+        return self.values.atConstantBias(bias_key(self.keyframes[k].number))
+
+    @property
+    def offset(self) -> float:
+        """Seconds to add to the frames' stamps."""
+        return float(self.values.atVector(OFFSET)[0])
+
+    def add(
+        self, keyframe: Keyframe, state: gtsam.NavState, bias: gtsam.imuBias.ConstantBias
+    ) -> None:
+        self.keyframes.append(keyframe)
+        self.values.insert(state_key(keyframe.number), state)
+        self.values.insert(bias_key(keyframe.number), bias)
+
+    def forget(self, tilt: float, speed: float, bias: Floats) -> None:
+        """Replace the prior by one that knows the oldest keyframe only to these sigmas, with the
+        biases and the rig as they were first given."""
+        state, number = self.state(0), self.keyframes[0].number
+        R_wb = state.attitude().matrix()
+        attitude = R_wb.T @ np.diag(np.array([tilt, tilt, GAUGE]) ** -2) @ R_wb
+        others = np.array([*[GAUGE] * 3, *[speed] * 3, *swapped(bias)])
+        H = block_diag(np.diag(RIG_SIGMAS**-2), attitude, np.diag(others**-2))
+        self._point = gtsam.Values()
+        self._point.insert(MOUNTING, self._given.atPose3(MOUNTING))
+        self._point.insert(OFFSET, np.zeros(1))
+        self._point.insert(state_key(number), state)
+        self._point.insert(bias_key(number), gtsam.imuBias.ConstantBias())
+        self._prior = Quadratic(H, np.zeros(len(H)), 0.0)
+
+    def drop_oldest(self) -> None:
+        """With all that it knew. Call `forget` or have its share put in the prior."""
+        number = self.keyframes.pop(0).number
+        self.values.erase(state_key(number))
+        self.values.erase(bias_key(number))
+
+    def solve(self) -> Solution:
+        """Gauss-Newton, with a step halved until it helps. Raises `LinAlgError` if it fails."""
+        sights, sigma = self._sights()[1], self._sigma
+        here, seen = self._cost(self.values, self.keyframes, sights, sigma)
+        for _ in range(MOST_STEPS):
+            # Far from the answer every sight misses, and a gate at its own sigma would be shut.
+            if (wanted := max(sigma * _widening(seen.misses), self._sigma)) != sigma:
+                sigma = wanted
+                here, seen = self._cost(self.values, self.keyframes, sights, sigma)
+            lower = cho_factor(here.H, check_finite=False)
+            step = cho_solve(lower, here.g, check_finite=False)
+            if not np.isfinite(step).all():
+                raise np.linalg.LinAlgError
+            if step @ here.g / 2 < SETTLED:
+                self.values = self._moved(step)
+                break
+            for share in (1, 0.4, 0.1):
+                values = self._moved(share * step)
+                there, found = self._cost(values, self.keyframes, sights, sigma)
+                if there.cost < here.cost:
+                    self.values, here, seen = values, there, found
+                    break
+            else:
+                break
+        newest = np.eye(len(step), EACH, EACH - len(step))
+        covariance = cho_solve(lower, newest, check_finite=False)[-EACH:]
+        return Solution(covariance, seen.misses * sigma / self._sigma)
+
+    def marginalise(self) -> None:
+        """Put the oldest keyframe into the prior, with every landmark that it saw. A track that
+        goes on becomes a new landmark, so that only its newest sight is used twice."""
+        ids, sights = self._sights()
+        leaving = ~np.isnan(sights[:, 0, 0])
+        (H, g, _), seen = self._cost(self.values, self.keyframes[:1], sights[leaving], self._sigma)
+        out = np.arange(RIG, RIG + EACH)
+        stay = np.delete(np.arange(len(g)), out)
+        gain = cho_solve(cho_factor(H[np.ix_(out, out)]), H[np.ix_(out, stay)]).T
+        left = H[np.ix_(stay, stay)] - gain @ H[np.ix_(out, stay)]
+        self._prior = Quadratic((left + left.T) / 2, g[stay] - gain @ g[out], 0.0)
+        self.drop_oldest()
+        self._scene = _learned(self._scene, *seen.nearness.T)
+        self._point = gtsam.Values(self.values)
+        for keyframe in self.keyframes[:-1]:
+            kept = ~np.isin(keyframe.ids, ids[leaving])
+            keyframe.ids, keyframe.xy = keyframe.ids[kept], keyframe.xy[kept]
+
+    def _moved(self, step: Floats) -> gtsam.Values:
+        errors = gtsam.VectorValues()
+        edges = np.cumsum([6, 1, *[9, 6] * len(self.keyframes)])[:-1]
+        for key, error in zip(self.values.keys(), np.split(step, edges), strict=True):
+            errors.insert(key, error)
+        return self.values.retract(errors)
+
+    def _sights(self) -> tuple[Ints, Floats]:
+        """The landmarks that were seen twice or more, and (landmarks, keyframes, 2) where."""
+        ids, rows, counts = np.unique(
+            np.concatenate([k.ids for k in self.keyframes]), return_inverse=True, return_counts=True
+        )
+        sights = np.full((len(ids), len(self.keyframes), 2), np.nan)
+        columns = np.repeat(np.arange(len(self.keyframes)), [len(k.ids) for k in self.keyframes])
+        sights[rows, columns] = np.concatenate([k.xy for k in self.keyframes])
+        return ids[counts > 1], sights[counts > 1]
+
+    def _cost(
+        self, values: gtsam.Values, owners: list[Keyframe], sights: Floats, sigma: float
+    ) -> tuple[Quadratic, Reprojection]:
+        """Of the prior, these keyframes' factors and these sights; and the sights' own part."""
+        R_wc, p_wc, slopes = self._cameras(values)
+        seen = reproject(R_wc, p_wc, sights, sigma, self._scene)
+        H, g, cost = slopes.T @ seen.H @ slopes, slopes.T @ seen.g, seen.cost
+
+        graph = gtsam.NonlinearFactorGraph()
+        for factor in (factor for keyframe in owners for factor in keyframe.factors):
+            graph.add(factor)
+        if graph.size():
+            both = graph.linearize(values).augmentedHessian()
+            own = slice(RIG, RIG + len(both) - 1)
+            H[own, own] += both[:-1, :-1]
+            g[own] += both[:-1, -1]
+            cost += both[-1, -1] / 2
+
+        now = gtsam.Values(self._point)
+        for key in (keys := values.keys())[self._point.size() :]:
+            now.insert(key, values.atConstantBias(key) if key % 2 else values.atNavState(key))
+        error = now.localCoordinates(values).vector(keys[: self._point.size()])
+        pull, n = self._prior.H @ error, len(error)
+        H[:n, :n] += self._prior.H
+        g[:n] += self._prior.g - pull
+        return Quadratic(H, g, float(cost + error @ (pull / 2 - self._prior.g))), seen
+
+    def _cameras(self, values: gtsam.Values) -> tuple[Floats, Floats, Floats]:
+        """Their attitudes and positions as each frame was taken, and the slopes of their errors
+        in the window's."""
+        n, mounting = len(self.keyframes), values.atPose3(MOUNTING)
+        R_bc, p_bc = mounting.rotation().matrix(), mounting.translation()
+        states = np.array([values.atNavState(state_key(k.number)).matrix() for k in self.keyframes])
+        R_wb, p, v = states[:, :3, :3], states[:, :3, 3], states[:, :3, 4]
+        ahead = np.array([[k.ahead] for k in self.keyframes]) + values.atVector(OFFSET)
+        rates = np.array([k.rate for k in self.keyframes])
+        turns = np.array([gtsam.Rot3.Expmap(x).matrix() for x in rates * ahead])
+        R_wc = R_wb @ turns @ R_bc
+
+        slopes, k = np.zeros((n, 6, RIG + EACH * n)), np.arange(n)
+        slopes[:, :3, :3], slopes[:, 3:, 3:6] = np.eye(3), R_wc
+        slopes[:, :3, 6], slopes[:, 3:, 6] = rates @ R_bc, v
+        own = np.zeros((n, 6, EACH))
+        own[:, :3, :3], own[:, 3:, :3] = (turns @ R_bc).mT, -R_wb @ cross_matrix(p_bc)
+        own[:, 3:, 3:6], own[:, 3:, 6:9] = R_wb, R_wb * ahead[:, None]
+        slopes[:, :, RIG:].reshape(n, 6, n, EACH)[k, :, k] = own
+        return R_wc, p + v * ahead + R_wb @ turns @ p_bc, slopes.reshape(6 * n, -1)
+
+
+def _learned(scene: Scene, nearness: Floats, doubt: Floats) -> Scene:
+    """Moved towards those of these landmarks that have a clear depth."""
+    clear = nearness[(doubt < scene.nearness / 4) & (nearness > 0)]
+    if not len(clear):
+        return scene
+    gain, middle = len(clear) / (len(clear) + 50), np.median(clear)
+    mean = scene.nearness + gain * (np.minimum(clear, 3 * middle).mean() - scene.nearness)
+    return Scene(float(mean), float(scene.spread + gain * (SPREAD * mean - scene.spread)))
+
+
+def _widening(misses: Floats) -> float:
+    """What to multiply a sigma by, for these misses in it: of the newest frame that has any."""
+    for column in misses.T[::-1]:
+        if len(seen := column[~np.isnan(column)]):
+            spread = np.median(seen) / 1.2
+            return float(spread) if not 0.4 < spread < 1.5 else 1.0
+    return 1.0
