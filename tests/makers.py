@@ -3,9 +3,10 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift import ImuLog, Recording, Trajectory
+from undrift import ImuLog, Recording, Trajectory, load_scenario, simulate_scenario
 from undrift.core.earth import STANDARD_GRAVITY as G
 from undrift.core.earth import Earth
+from undrift.io.output import write_log
 from undrift.simulate.motion import tumble
 
 
@@ -40,3 +41,13 @@ def circling(seconds=60, rate=100, turn=0.5, radius=2.0):
     )
     gyro, accel = np.tile([0, 0, turn], (len(t), 1)), np.tile([0, radius * turn**2, G], (len(t), 1))
     return Recording("circling", ImuLog(t, gyro, accel), reference)
+
+
+def write_unit(folder, n, gyro_bias=0.0):
+    """One simulated unit off a line: its six faces, 3 s each, at 50 Hz."""
+    scenario = load_scenario("six-faces")
+    scenario = scenario.but(rate=50.0, unit=n, motion=scenario.motion.but(dwell=3.0))
+    if gyro_bias:
+        scenario = scenario.but(gyro=scenario.gyro.but(bias=(gyro_bias, 0, 0)))
+    folder.mkdir(parents=True)
+    write_log(folder / "imu.csv", simulate_scenario(scenario, n).recording.imu)

@@ -18,14 +18,16 @@ def holds(new, old):
 def test_a_released_file_opens_whole(released, calibration, tmp_path):
     save_calibration(calibration, tmp_path / "again.json")
     old, new = (json.loads(path.read_text()) for path in (released, tmp_path / "again.json"))
-    assert holds(new, old | {"version": 2})
-    assert not holds(new, old | {"version": 2, "seed": 1})
+    assert holds(new, old | {"version": 3})
+    assert not holds(new, old | {"version": 3, "seed": 1})
 
 
-def test_a_released_file_of_format_2_opens_whole(released, tmp_path):
-    source = released.with_name("format-2.json")
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_released_files_open_whole(released, tmp_path, version):
+    source = released.with_name(f"format-{version}.json")
     save_calibration(load_calibration(source), tmp_path / "again.json")
-    assert holds(*(json.loads(path.read_text()) for path in (tmp_path / "again.json", source)))
+    new, old = (json.loads(path.read_text()) for path in (tmp_path / "again.json", source))
+    assert holds(new, old | {"version": 3})
 
 
 def test_a_released_file_corrects_as_it_did(released, calibration):
@@ -40,7 +42,7 @@ def test_a_released_file_corrects_as_it_did(released, calibration):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda d: d.update(version=3), "newer undrift.*Upgrade"),
+        (lambda d: d.update(version=4), "newer undrift.*Upgrade"),
         (lambda d: d.pop("format"), "not a calibration file"),
         (lambda d: d["units"].update(gyro="deg/s"), "units"),
         (lambda d: d.pop("network"), "network is missing"),

@@ -2,10 +2,11 @@ from functools import reduce
 
 import numpy as np
 import pytest
-import trips
 
 import undrift
 from undrift.io.gnss import read_gnss
+
+import trips
 
 PLACES = np.array([[48.1173, -11.5, 592.3], [48.1174, -11.5, 592.3], [48.1175, -11.5, 592.3]])
 

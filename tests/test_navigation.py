@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import trips
 from evo.core import metrics, trajectory
 from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
@@ -11,6 +10,8 @@ from scipy.stats import chi2
 import undrift
 from undrift.navigate import kalman, manifold
 from undrift.navigate.filter import packed
+
+import trips
 
 FILTERS = ("eskf", "ukf")
 

@@ -23,6 +23,7 @@ from undrift.core.sensor import Noise, SensorModel
 from undrift.core.vehicle import Vehicle, WheelSpeed
 from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.camera_file import load_camera
+from undrift.io.line import load_limits
 from undrift.io.noise_model import load_noise
 from undrift.io.options import ReadOptions
 from undrift.io.recording import read_recording, read_recordings, read_table, with_vision
@@ -43,6 +44,7 @@ from undrift.runtime.corrector import Corrector
 from undrift.runtime.status import Status
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
+from undrift.workflows.batch import batch
 from undrift.workflows.compare import compare
 from undrift.workflows.drift import drift_budget
 from undrift.workflows.evaluate import evaluate
@@ -87,6 +89,7 @@ __all__ = [
     "align_to_pps",
     "allan",
     "apply",
+    "batch",
     "compare",
     "dead_reckon",
     "drift_budget",
@@ -102,6 +105,7 @@ __all__ = [
     "inspect",
     "load_calibration",
     "load_camera",
+    "load_limits",
     "load_noise",
     "load_scenario",
     "low_pass",

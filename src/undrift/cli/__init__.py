@@ -8,6 +8,7 @@ import typer
 from undrift.cli import (
     allan,
     apply,
+    batch,
     compare,
     demo,
     drift,
@@ -34,6 +35,7 @@ for command in (
     apply.apply,
     evaluate.evaluate,
     export.export,
+    batch.batch,
     compare.compare,
     allan.allan,
     simulate.simulate,

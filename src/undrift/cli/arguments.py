@@ -29,6 +29,9 @@ OptionalCalibration = Annotated[
 CameraPath = Annotated[
     Path | None, typer.Option(metavar="FILE.yaml", help="A EuRoC or Kalibr camera file.")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster, to run there.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of everything that is random.")]
 ScenarioName = Annotated[

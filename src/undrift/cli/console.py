@@ -22,7 +22,9 @@ def show(*parts: str | Table | None) -> None:
         if isinstance(part, Table):
             table = rich.table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
             for n, name in enumerate(part.header):
-                table.add_column(name, justify="right" if n else "left", overflow="fold")
+                table.add_column(
+                    name, justify="right" if n and not part.prose else "left", overflow="fold"
+                )
             for row in part.rows:
                 table.add_row(*row)
             console.print(f"\n{part.title}", style="bold", soft_wrap=True)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from undrift.cli.arguments import Duration, Grade, Json, ReportPath, ScenarioName, Seed
+from undrift.cli.arguments import Duration, Grade, Json, ReportPath, ScenarioName, Scheduler, Seed
 
 
 def drift(
@@ -12,6 +12,10 @@ def drift(
     duration: Duration = None,
     runs: Annotated[int, typer.Option(metavar="N", help="Units to draw.")] = 30,
     seed: Seed = 0,
+    workers: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Local processes; 0 runs in this one.")
+    ] = 0,
+    scheduler: Scheduler = None,
     report: ReportPath = None,
     json: Json = False,
 ) -> None:
@@ -24,7 +28,9 @@ def drift(
     loaded = undrift.load_scenario(scenario, sensor, duration)
     check_outputs([report], [Path(scenario), Path(getattr(loaded.motion, "reference", scenario))])
     with console.progress() as progress:
-        budget = undrift.drift_budget(loaded, runs, seed, progress=progress)
+        budget = undrift.drift_budget(
+            loaded, runs, seed, workers=workers, scheduler=scheduler, progress=progress
+        )
     if report:
         undrift.write_budget_report(budget, report)
     if json:

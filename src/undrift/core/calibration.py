@@ -67,6 +67,11 @@ class Score(Checked):
     """With the network as trained, whether or not it was kept."""
     network_kept: bool = False
 
+    @property
+    def final(self) -> float:
+        """After the stages that ship."""
+        return self.network if self.network_kept and self.network is not None else self.rest
+
 
 class Curve(Checked):
     """One triad's error during training, as a share of the error with no network."""

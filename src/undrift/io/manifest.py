@@ -106,17 +106,29 @@ def locate(path: Path) -> tuple[Path, Manifest, Units | None]:
     if (path / "metadata.yaml").exists():
         return path, Manifest(imu="."), None
     with about(path):
-        names = {plain(file.name.split(".")[0]): file.name for file in sorted(path.iterdir())}
-        triads = {
-            triad: next((names[word] for word in words.split() if word in names), None)
-            for triad, words in VOCABULARY["files"].items()
-        }
-        if not all(triads.values()):
+        if not (triads := _triad_files(path)):
             raise UndriftError(
                 "the folder holds no recording.toml, mav0/imu0/data.csv, ROS 2 metadata.yaml, or "
                 "pair of files such as Gyroscope.csv and Accelerometer.csv"
             )
     return path, Manifest.of(**triads), None
+
+
+def is_recording(folder: Path) -> bool:
+    signs = "recording.toml", "mav0/imu0/data.csv", "imu0/data.csv", "metadata.yaml"
+    return any((folder / sign).exists() for sign in signs) or bool(_triad_files(folder))
+
+
+def _triad_files(folder: Path) -> dict[str, str]:
+    """Both, or none."""
+    names = {plain(file.name.split(".")[0]): file.name for file in sorted(folder.iterdir())}
+    found = {
+        triad: names[word]
+        for triad, words in VOCABULARY["files"].items()
+        for word in reversed(words.split())
+        if word in names
+    }
+    return found if len(found) == 2 else {}
 
 
 def _read_manifest(path: Path) -> Manifest:

@@ -12,7 +12,7 @@ from undrift.learn.model import rounded, to_layer
 RECIPES = ("seq2seq", "free-running", "lstm")
 """The second is the first with no teacher forcing."""
 
-HIDDEN, PLAIN_HIDDEN = 20, 34  # which give the two as many weights, within 2%
+HIDDEN, PLAIN_HIDDEN = 20, 35  # which give the two as many weights, within 2%
 STEPS, DECAY = 250, 0.5
 LENGTH, BURN_IN, STREAMS = 60, 10, 32  # frames, frames, windows
 SPANS = (5, 20)  # frames

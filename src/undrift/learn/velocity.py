@@ -10,7 +10,7 @@ from undrift.learn.flights import Flight, scaling, windows
 from undrift.learn.loop import minimise, pooled
 from undrift.learn.model import ResidualLstm, to_network
 
-HIDDEN, STEPS, DECAY = 32, 300, 2.0
+HIDDEN, STEPS, DECAY = 32, 150, 3.0
 LENGTH, BURN_IN, STREAMS = 160, 30, 32  # blocks, blocks, windows
 LASTING = 40  # blocks
 LOG_SIGMA = 4.0  # the largest, either way

@@ -29,6 +29,7 @@ REJECTED, USED, REOPENED = 0, 1, 2
 ADAPTATION = 0.03  # what each innovation's excess adds to the log of the noise's variance
 TOLERATED = 1.25  # the mean squared innovation, in sigmas, at which that rests
 MOST_INFLATION = 100.0
+ALIASED = 0.5  # the share of vibration that is taken to act as noise
 
 
 class Schedule(NamedTuple):
@@ -120,7 +121,7 @@ def plan(
     added[:, 0] = np.diff(unseen(log, rough)[ends], prepend=0)[:, None] * ROUGH / seconds
     added[:, 1] = extra[ends]
     if adaptive:
-        added[:, 0] += np.maximum(vibration(log, ends) - noise[0], 0)
+        added[:, 0] += np.maximum(vibration(log, ends, ALIASED) - noise[0], 0)
     last_rough = np.maximum.accumulate(np.where(rough, t, -np.inf))
     east, north, up = map(float, earth.rate)
     return Schedule(

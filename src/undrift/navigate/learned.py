@@ -10,10 +10,11 @@ from undrift.navigate.measurements import PACE, Measurements, paced
 from undrift.runtime.predictors import Velocities
 
 DARK = 1.5  # s without a fix, after which a filter uses it
-MEMORY = 20.0  # s over which it is compared with the estimator
+MEMORY, DOUBTED = 20.0, 2.0  # s: over which its offset is learned; what that of zero counts for
+LATELY = 4.0  # s over which it is judged
 PROVEN = 3.0  # s of that, before it is used at all
-FOREIGN = 3.0  # sigmas: an RMS miss that shows another vehicle
-DOUBT = 1.0  # m/s: so does one of this size
+FOREIGN = 0.8  # m/s: an RMS miss on each axis that shows another vehicle, or one being carried
+PARKED = 0.05  # m/s: on the ground, a slope passes for speed
 
 
 class LearnedVelocity:
@@ -32,13 +33,14 @@ class LearnedVelocity:
         """An estimator's velocity in the body's axes. Wind, a payload and the accelerometer's own
         bias shift the network's by an amount that lasts, which is learned here."""
         step, self._last = min(t - self._last, 0.5), t
-        if (row := self._row(t)) is None:
+        if (row := self._row(t)) is None or np.linalg.norm(velocity) < PARKED:
             return
         self._seconds += step
-        gain, miss = step / min(self._seconds, MEMORY), self._found.values[row] - velocity
-        self._offset += gain * (miss - self._offset)
-        sigmas = np.clip(self._found.sigmas[row], 0.1, DOUBT / FOREIGN)
-        self._square += gain * (np.mean((miss / sigmas) ** 2) - self._square)
+        miss = self._found.values[row] - velocity
+        self._square += step / min(self._seconds, LATELY) * (np.mean(miss**2) - self._square)
+        self._offset += step / min(self._seconds + DOUBTED, MEMORY) * (miss - self._offset)
+        if self._square > FOREIGN**2:
+            self._offset[:], self._seconds = 0.0, min(self._seconds, LATELY)
 
     def measure(self, t: float, seconds: float) -> tuple[Floats, Floats] | None:
         """The velocity, and the variances for one reading in so many seconds."""

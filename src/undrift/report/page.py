@@ -15,11 +15,13 @@ from undrift.core.calibration import Calibration
 from undrift.core.evaluation import Evaluation
 from undrift.core.files import atomic
 from undrift.core.inspection import Inspection
+from undrift.core.line import Line
 from undrift.core.logs import ImuLog
 from undrift.core.navigation import Navigation
 from undrift.core.noise import NoiseAnalysis
 from undrift.report import bench, inspection, navigation, noise, plots, summary
 from undrift.report import budget as budget_view
+from undrift.report import line as line_view
 
 
 def _data_url(figure: Figure) -> str:
@@ -35,7 +37,7 @@ def _write(template: str, path: str | os.PathLike[str], **values: object) -> Non
     environment.filters["data_url"] = _data_url
     page = environment.get_template(template).render(**values)
     with atomic(Path(path)) as temporary:
-        temporary.write_text(page, encoding="utf-8")
+        temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
 def write_report(
@@ -58,6 +60,10 @@ def write_navigation_report(
     run: Navigation, error: TrajectoryError | None, path: str | os.PathLike[str]
 ) -> None:
     _write("navigation.html", path, run=run, error=error, view=navigation)
+
+
+def write_line_report(line: Line, path: str | os.PathLike[str]) -> None:
+    _write("line.html", path, line=line, view=line_view)
 
 
 def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:

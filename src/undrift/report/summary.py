@@ -26,6 +26,8 @@ class Table:
     title: str
     header: list[str]
     rows: list[list[str]]
+    prose: bool = False
+    """Whether its cells are words, which wrap and start at the left."""
 
 
 def figure(value: float | None) -> str:
@@ -51,8 +53,8 @@ def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> 
     changes = []
     for triad, score in calibration.validation.scores.items():
         name, factor, unit = SHOWN[triad]
-        final = score.network if score.network_kept and score.network is not None else score.rest
-        changes.append(f"{name.lower()} error {_change(score.raw * factor, final * factor)} {unit}")
+        change = _change(score.raw * factor, score.final * factor)
+        changes.append(f"{name.lower()} error {change} {unit}")
     return f"On {calibration.validation.split} left out of the fit, {', and '.join(changes)}."
 
 
@@ -187,13 +189,16 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
     return Table("Attitude RMSE, open loop (°)", ["", *LABELS.values()], rows)
 
 
-def _estimate(estimate: Estimate) -> tuple[str, str]:
-    """The unit in which people read it, and the value with its 95% interval."""
-    factor, unit = 1.0, estimate.unit
+def shown_in(unit: str) -> tuple[float, str]:
+    """The factor from a parameter's SI unit to the one in which people read it, and that one."""
     if unit.startswith("1"):
-        factor, unit = 100.0, "%" + unit[1:]
-    elif unit.startswith("rad"):
-        factor, unit = DEGREES, unit.replace("rad", "°")
+        return 100.0, "%" + unit[1:]
+    return (DEGREES, unit.replace("rad", "°")) if unit.startswith("rad") else (1.0, unit)
+
+
+def _estimate(estimate: Estimate) -> tuple[str, str]:
+    """Its unit, and the value with its 95% interval."""
+    factor, unit = shown_in(estimate.unit)
     if estimate.sigma is None:
         return unit, "unobservable"
     return unit, f"{figure(estimate.value * factor)} ± {1.96 * estimate.sigma * factor:.2g}"

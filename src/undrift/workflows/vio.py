@@ -18,13 +18,15 @@ from undrift.core.sensor import Noise
 from undrift.core.series import within
 from undrift.core.threads import one_thread
 from undrift.navigate import judgement
+from undrift.navigate.measurements import at_rest
 from undrift.navigate.process_noise import unseen, vibration
 from undrift.workflows.prepare import STAGES, blackout_spans, on_log_clock, prepare
 
 if TYPE_CHECKING:
     from undrift.navigate.vio.odometry import Estimate
 
-LEAST_WALK = np.repeat([2.5e-5, 1.5e-3], 3)
+ALIASED = 0.35  # the share of vibration that is taken to act as noise
+LEAST_WALK = np.repeat([5e-5, 3e-3], 3)
 """Biases wander faster in flight than on a bench."""
 RAW_BIAS = np.repeat([0.1, 0.25], 3)
 """A camera soon finds the gyro's bias, so it can be allowed a larger one than a filter can."""
@@ -60,18 +62,23 @@ def vio(
         raise UndriftError("the pixel noise must lie between 0.01 and 100")
     spans = blackout_spans(recording.imu, blackouts)
     with about(recording.name):
-        camera, frames = _camera(recording), _frames(recording, spans, progress)
+        camera, (frames, last) = _camera(recording), _frames(recording, spans, progress)
+    end = spans[:, 1].max(initial=last + 0.5)
+    cut = end < recording.imu.t[-1]
+    recording = replace(recording, imu=recording.imu.between(-np.inf, end))
     imu = prepare(recording, calibration, noise, stages, learned, inflate)
     log, noise = imu.log, imu.noise
 
     densities = np.tile((noise.density * (inflate or 1)) ** 2, (len(log.t), 1))
     walks = imu.walks + (noise.walk * (inflate or 1)) ** 2
     if inflate is None:
-        densities = np.maximum(densities, vibration(log, np.arange(len(log.t))))
+        densities = np.maximum(densities, vibration(log, np.arange(len(log.t)), ALIASED))
         walks = np.maximum(walks, LEAST_WALK**2)
     spread = imu.bias_spread if calibration else RAW_BIAS
+    rests = at_rest(log, noise.density, Earth(recording.gravity))
+    quiet = rests[0].t if rests else np.zeros(0)
     inertial = Inertial(
-        log, recording.gravity, densities, walks, unseen(log, imu.rough), spread, imu.biases
+        log, recording.gravity, densities, walks, unseen(log, imu.rough), spread, imu.biases, quiet
     )
     odometry = Odometry(inertial, camera, pixel_noise, imu.velocity, heading)
     found = list(odometry.run(frames))
@@ -89,6 +96,11 @@ def vio(
     notes = [
         f"the camera's stamps fit best with {camera.time_offset + odometry.offset:+.4f} s added"
     ]
+    if cut and end == last + 0.5:
+        notes.append(
+            f"the frames end at {last - log.t[0]:.1f} s, and so does the trajectory. A --blackout "
+            "from there would carry it on."
+        )
     if failed.any():
         notes.append(
             f"solves that failed, and were bridged by the IMU: {failed.sum()} of {len(failed)}, "
@@ -140,8 +152,10 @@ def _camera(recording: Recording) -> Camera:
     return recording.camera
 
 
-def _frames(recording: Recording, spans: Floats, progress: Progress) -> Iterator[Frame]:
-    """In the log's seconds. No track is carried across a blackout."""
+def _frames(
+    recording: Recording, spans: Floats, progress: Progress
+) -> tuple[Iterator[Frame], float]:
+    """In the log's seconds, and the time of the last. No track is carried across a blackout."""
     from undrift.navigate.vio.tracker import track, undistort
 
     log, camera, seen = recording.imu, _camera(recording), recording.tracks or recording.images
@@ -163,7 +177,7 @@ def _frames(recording: Recording, spans: Floats, progress: Progress) -> Iterator
                 passed = int(np.count_nonzero(spans[:, 0] < frame.t))
                 yield frame._replace(ids=frame.ids + (passed << 41))
 
-    return withheld()
+    return withheld(), t[-1]
 
 
 def _innovations(t: Floats, found: list["Estimate"]) -> Innovations:

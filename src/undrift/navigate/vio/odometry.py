@@ -15,22 +15,25 @@ from undrift.core.arrays import Floats
 from undrift.core.camera import Camera, Frame
 from undrift.core.logs import ImuLog
 from undrift.navigate.alignment import levelled
+from undrift.navigate.engine import CRUISING
 from undrift.navigate.learned import LearnedVelocity
 from undrift.navigate.process_noise import ROUGH
 from undrift.navigate.vio import factors
+from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
 from undrift.navigate.vio.window import Keyframe, Solution, Window
 from undrift.runtime.predictors import Biases
 
-SPACING = 0.3  # s between keyframes, unless the view changes sooner
+SPACING = 0.25  # s between keyframes, unless the view changes sooner
 SOONEST, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left
-KEYFRAMES, MOST_KEYFRAMES = 13, 16  # in the window; while it is initialising
+KEYFRAMES, MOST_KEYFRAMES = 16, 18  # in the window; while it is initialising
 FEWEST = 8  # sights that count as vision
 FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
 KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
 """m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
 WILD = 3.0  # sigmas: with a larger median miss, a solve has failed
-STILL_FOR, STILL_SIGMA = 4, 0.02  # keyframes, m/s
+STILL_FOR = 4  # keyframes
+STILL_SIGMA, RESTING_SIGMA = 0.02, 0.001  # m/s: if the camera or the IMU says so; if both do
 
 _NOTHING = np.zeros(0, np.int64), np.zeros((0, 2))
 
@@ -49,6 +52,8 @@ class Inertial:
     bias_spread: Floats
     biases: Biases
     """As predicted. Only their changes count."""
+    quiet: Floats
+    """The ends of the seconds in which it looks at rest."""
 
 
 class Estimate(NamedTuple):
@@ -141,23 +146,27 @@ class Odometry:
         since = np.searchsorted(log.t, log.t[self._row] - SPACING)
         R_wb = levelled(log.accel[since : self._row + 1].mean(axis=0), self._heading)
         state = gtsam.NavState(gtsam.Rot3(R_wb.as_matrix()), np.zeros(3), np.zeros(3))
-        self.window = Window(first, state, gtsam.imuBias.ConstantBias(), self._camera, self._sigma)
+        self.window = Window(first, state, self._camera, self._sigma)
 
     def _step(self, frame: Frame) -> Estimate:
         window, start = self.window, self._row
-        sighted = np.isin(frame.ids, self._views[-1].ids).sum() >= FEWEST and not self._failures
+        sighted = np.isin(frame.ids, self._views[-1].ids).sum() >= FEWEST
+        sighted = sighted and not (self._settled and self._failures)
         self._extend(frame)
         now, newest = self._imu.log.t[self._row], window.keyframes[-1]
         seconds = now - self._imu.log.t[start]
-        if self._is_still():
-            newest.factors.append(
-                factors.body_velocity(newest.number, np.zeros(3), np.full(3, STILL_SIGMA**2))
-            )
+        quiet = np.ptp(np.searchsorted(self._imu.quiet, [now - seconds, now], "right")) > 0
+        if (self._sees_no_motion() if sighted else quiet) and self._may_be_still():
+            variance = np.full(3, RESTING_SIGMA if quiet and sighted else STILL_SIGMA) ** 2
+            newest.factors.append(factors.body_velocity(newest.number, np.zeros(3), variance))
         elif not sighted and self._velocity and (guess := self._velocity.measure(now, seconds)):
             newest.factors.append(factors.body_velocity(newest.number, *guess))
         if not self._settled:
             if len(window.keyframes) > MOST_KEYFRAMES:
                 window.drop_oldest()
+            if len(window.keyframes) > STILL_FOR and sighted:
+                t = self._imu.log.t[[k.row for k in window.keyframes]]
+                bootstrap(window, t, self._imu.gravity, self._imu.bias_spread)
             window.forget(FIRST_TILT, FIRST_SPEED, self._imu.bias_spread)
 
         misses, failed = self._solve()
@@ -192,7 +201,9 @@ class Odometry:
         rows, seconds = slice(start, self._row + 1), t[self._row] - t[start]
         rough = (imu.unseen[self._row] - imu.unseen[start]) * ROUGH / seconds
         noise = imu.densities[self._row] + rough
-        motion = factors.preintegrate(t[rows], self._samples[rows], bias, noise, imu.gravity)
+        keyframe.motion = motion = factors.preintegrate(
+            t[rows], self._samples[rows], bias, noise, imu.gravity
+        )
         change = self._bias_change(t[start], t[self._row])
         last.factors += [
             factors.inertial(keyframe.number, motion),
@@ -230,9 +241,7 @@ class Odometry:
         except np.linalg.LinAlgError:
             return None
 
-    def _is_still(self) -> bool:
-        """Whether the view has not moved, and the body could be at rest: a far scene also seems
-        not to move."""
+    def _sees_no_motion(self) -> bool:
         then, now = self._views[0], self._views[-1]
         _, a, b = np.intersect1d(then.ids, now.ids, return_indices=True)
         flow = (now.xy[b] - then.xy[a]) / (np.sqrt(2) * self._sigma)
@@ -241,6 +250,10 @@ class Odometry:
             return False
         terms = np.column_stack([now.xy[b[near]], np.ones(near.sum())])
         steady = terms @ np.linalg.lstsq(terms, flow[near])[0]
+        return bool(np.sum(steady**2) < 20)
+
+    def _may_be_still(self) -> bool:
+        """A far scene also seems not to move, and a smooth flight is quiet."""
         doubt = np.sqrt(np.trace(self._covariance[6:9, 6:9]))
         speed = np.linalg.norm(self.window.state().velocity())
-        return bool(np.sum(steady**2) < 20 and speed < 0.2 + 3 * doubt)
+        return not self._settled or bool(speed < min(0.2 + 3 * doubt, CRUISING))

@@ -35,6 +35,8 @@ class Keyframe:
     rate: Floats
     ids: Ints
     xy: Floats
+    motion: gtsam.PreintegratedImuMeasurements | None = None
+    """From the keyframe before."""
     factors: list[gtsam.NonlinearFactor] = field(default_factory=list)
     """Those whose oldest state is its own."""
 
@@ -56,21 +58,12 @@ class Solution(NamedTuple):
 
 class Window:
     def __init__(
-        self,
-        first: Keyframe,
-        state: gtsam.NavState,
-        bias: gtsam.imuBias.ConstantBias,
-        camera: Camera,
-        sigma: float,
+        self, first: Keyframe, state: gtsam.NavState, camera: Camera, sigma: float
     ) -> None:
         """`sigma` is that of a sight, on the plane z = 1. Call `forget` before solving."""
-        self.keyframes, self.values, self._sigma = [first], gtsam.Values(), sigma
-        mounting = gtsam.Rot3.ClosestTo(camera.R_bc), camera.p_bc
-        self.values.insert(MOUNTING, gtsam.Pose3(*mounting))
-        self.values.insert(OFFSET, np.zeros(1))
-        self.values.insert(state_key(first.number), state)
-        self.values.insert(bias_key(first.number), bias)
-        self._given, self._scene = gtsam.Values(self.values), UNKNOWN_SCENE
+        self.keyframes, self.sigma, self._scene = [first], sigma, UNKNOWN_SCENE
+        self._mounting = gtsam.Pose3(gtsam.Rot3.ClosestTo(camera.R_bc), camera.p_bc)
+        self.place([state], gtsam.imuBias.ConstantBias())
 
     def state(self, k: int = -1) -> gtsam.NavState:
         return self.values.atNavState(state_key(self.keyframes[k].number))
@@ -90,6 +83,19 @@ class Window:
         self.values.insert(state_key(keyframe.number), state)
         self.values.insert(bias_key(keyframe.number), bias)
 
+    def place(self, states: list[gtsam.NavState], bias: gtsam.imuBias.ConstantBias) -> None:
+        """Start again from these, with the rig as it was given."""
+        self.values = self._rig()
+        for keyframe, state in zip(self.keyframes, states, strict=True):
+            self.values.insert(state_key(keyframe.number), state)
+            self.values.insert(bias_key(keyframe.number), bias)
+
+    def _rig(self) -> gtsam.Values:
+        values = gtsam.Values()
+        values.insert(MOUNTING, self._mounting)
+        values.insert(OFFSET, np.zeros(1))
+        return values
+
     def forget(self, tilt: float, speed: float, bias: Floats) -> None:
         """Replace the prior by one that knows the oldest keyframe only to these sigmas, with the
         biases and the rig as they were first given."""
@@ -98,9 +104,7 @@ class Window:
         attitude = R_wb.T @ np.diag(np.array([tilt, tilt, GAUGE]) ** -2) @ R_wb
         others = np.array([*[GAUGE] * 3, *[speed] * 3, *swapped(bias)])
         H = block_diag(np.diag(RIG_SIGMAS**-2), attitude, np.diag(others**-2))
-        self._point = gtsam.Values()
-        self._point.insert(MOUNTING, self._given.atPose3(MOUNTING))
-        self._point.insert(OFFSET, np.zeros(1))
+        self._point = self._rig()
         self._point.insert(state_key(number), state)
         self._point.insert(bias_key(number), gtsam.imuBias.ConstantBias())
         self._prior = Quadratic(H, np.zeros(len(H)), 0.0)
@@ -113,11 +117,11 @@ class Window:
 
     def solve(self) -> Solution:
         """Gauss-Newton, with a step halved until it helps. Raises `LinAlgError` if it fails."""
-        sights, sigma = self._sights()[1], self._sigma
+        sights, sigma = self.sights()[1], self.sigma
         here, seen = self._cost(self.values, self.keyframes, sights, sigma)
         for _ in range(MOST_STEPS):
             # Far from the answer every sight misses, and a gate at its own sigma would be shut.
-            if (wanted := max(sigma * _widening(seen.misses), self._sigma)) != sigma:
+            if (wanted := max(sigma * _widening(seen.misses), self.sigma)) != sigma:
                 sigma = wanted
                 here, seen = self._cost(self.values, self.keyframes, sights, sigma)
             lower = cho_factor(here.H, check_finite=False)
@@ -137,14 +141,14 @@ class Window:
                 break
         newest = np.eye(len(step), EACH, EACH - len(step))
         covariance = cho_solve(lower, newest, check_finite=False)[-EACH:]
-        return Solution(covariance, seen.misses * sigma / self._sigma)
+        return Solution(covariance, seen.misses * sigma / self.sigma)
 
     def marginalise(self) -> None:
         """Put the oldest keyframe into the prior, with every landmark that it saw. A track that
         goes on becomes a new landmark, so that only its newest sight is used twice."""
-        ids, sights = self._sights()
+        ids, sights = self.sights()
         leaving = ~np.isnan(sights[:, 0, 0])
-        (H, g, _), seen = self._cost(self.values, self.keyframes[:1], sights[leaving], self._sigma)
+        (H, g, _), seen = self._cost(self.values, self.keyframes[:1], sights[leaving], self.sigma)
         out = np.arange(RIG, RIG + EACH)
         stay = np.delete(np.arange(len(g)), out)
         gain = cho_solve(cho_factor(H[np.ix_(out, out)]), H[np.ix_(out, stay)]).T
@@ -164,7 +168,7 @@ class Window:
             errors.insert(key, error)
         return self.values.retract(errors)
 
-    def _sights(self) -> tuple[Ints, Floats]:
+    def sights(self) -> tuple[Ints, Floats]:
         """The landmarks that were seen twice or more, and (landmarks, keyframes, 2) where."""
         ids, rows, counts = np.unique(
             np.concatenate([k.ids for k in self.keyframes]), return_inverse=True, return_counts=True
@@ -178,7 +182,7 @@ class Window:
         self, values: gtsam.Values, owners: list[Keyframe], sights: Floats, sigma: float
     ) -> tuple[Quadratic, Reprojection]:
         """Of the prior, these keyframes' factors and these sights; and the sights' own part."""
-        R_wc, p_wc, slopes = self._cameras(values)
+        R_wc, p_wc, slopes = self.cameras(values)
         seen = reproject(R_wc, p_wc, sights, sigma, self._scene)
         H, g, cost = slopes.T @ seen.H @ slopes, slopes.T @ seen.g, seen.cost
 
@@ -201,7 +205,7 @@ class Window:
         g[:n] += self._prior.g - pull
         return Quadratic(H, g, float(cost + error @ (pull / 2 - self._prior.g))), seen
 
-    def _cameras(self, values: gtsam.Values) -> tuple[Floats, Floats, Floats]:
+    def cameras(self, values: gtsam.Values) -> tuple[Floats, Floats, Floats]:
         """Their attitudes and positions as each frame was taken, and the slopes of their errors
         in the window's."""
         n, mounting = len(self.keyframes), values.atPose3(MOUNTING)
