@@ -4,10 +4,12 @@ import time
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import least_squares
 
 import undrift
 from undrift.analyze.metrics import attitude_error, rms
 from undrift.calibrate.evidence import survey
+from undrift.core.rotations import OpenLoop
 
 
 def attitude_rmse(calibration, recordings, adjust=lambda log: log):
@@ -18,6 +20,24 @@ def attitude_rmse(calibration, recordings, adjust=lambda log: log):
         reference = survey(recording, calibration.block_s).recording.reference
         errors.append(np.degrees(rms(attitude_error(corrected, reference)[1])))
     return np.mean(errors)
+
+
+def given_bias(calibration, recording, seconds):
+    """Attitude RMSE with help: the constant gyro bias that best fits the first seconds of the
+    reference is taken off the log. The rest stage runs only if that is not all of it."""
+    reference = survey(recording, calibration.block_s).recording.reference
+    known = reference.between(0, reference.t[0] + seconds)
+    log = undrift.apply(calibration, recording, ["classical", "network"]).log
+
+    def errors(bias):
+        R_w0 = known.R_wb[::10] * OpenLoop(log.t, log.gyro - bias / 1e3).at(known.t[::10]).inv()
+        return (R_w0[0] * R_w0.inv()).as_rotvec().ravel()
+
+    bias = least_squares(errors, np.zeros(3)).x / 1e3
+    raw = replace(recording.imu, gyro=recording.imu.gyro - calibration.model.gyro_matrix @ bias)
+    stages = ["classical", "network", *["rest"] * bool(np.isfinite(seconds))]
+    corrected = undrift.apply(calibration, raw, stages).log
+    return np.degrees(rms(attitude_error(corrected, reference)[1]))
 
 
 def _vibration(log):

@@ -10,13 +10,15 @@ missed = []
 def check(name, value, limit, unit="", at_least=False):
     met = value >= limit if at_least else value <= limit
     target = f"{'≥' if at_least else '≤'} {limit:g}{unit}"
-    print(f"{'met   ' if met else 'MISSED'} {name}: {value:.3g}{unit} (target {target})")
+    print(
+        f"{'met   ' if met else 'MISSED'} {name}: {value:.3g}{unit} (target {target})", flush=True
+    )
     if not met:
         missed.append(name)
 
 
 def row(name, values):
-    print(f"       {name:<44}" + "".join(f"{v:10.3f}" for v in values))
+    print(f"       {name:<44}" + "".join(f"{v:10.3f}" for v in values), flush=True)
 
 
 def run(*arguments):

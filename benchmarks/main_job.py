@@ -44,7 +44,7 @@ def measure(evaluations, name):
     return np.transpose(values, (0, 2, 1))
 
 
-def in_motion(train_paths, test_paths, limit):
+def in_motion(train_paths, test_paths, limit, least_share):
     training, test = (
         [undrift.read_recording(p) for p in paths] for paths in (train_paths, test_paths)
     )
@@ -61,17 +61,27 @@ def in_motion(train_paths, test_paths, limit):
     row("mean, +rest and a line in vibration", [baselines.attitude_rmse(first, test, line)])
     plain = first.but(rest=first.rest.but(levelling=False))
     row("mean, +rest with no levelling", [baselines.attitude_rmse(plain, test)])
+    for name, seconds in (("the first 10 s", 10), ("the whole run", np.inf)):
+        helped = [[baselines.given_bias(c, r, seconds) for r in test] for c in calibrations]
+        row(f"with help: the bias of {name}", [*np.mean(helped, axis=0), np.mean(helped)])
+    short = {}
     for name in ("attitude_1s_deg", "position_1s_m"):
-        row(f"{name}, by stage", measure(evaluations, name).mean(axis=(0, 2)))
+        row(f"{name}, by stage", by_stage := measure(evaluations, name).mean(axis=(0, 2)))
+        short[name] = by_stage[-1]
     show_verdicts(calibrations)
     final = attitude[:, 3].mean()
-    print(f"       the network's share on the test set: {1 - final / attitude[:, 2].mean():.0%}")
+    share = 100 * (1 - final / attitude[:, 2].mean())
+    check("the network's share", share, least_share, "%", True)
     check("mean attitude RMSE", final, limit, "°")
-    return calibrations[0], attitude[0, 0]
+    return calibrations[0], attitude, short
 
 
 def euroc():
-    _, raw = in_motion(datasets.EUROC_TRAIN, datasets.EUROC_TEST, 1.8)
+    _, attitude, short = in_motion(datasets.EUROC_TRAIN, datasets.EUROC_TEST, 1.1, 15)
+    raw = attitude[0, 0]
+    row("mean without V1_01, by stage", np.delete(attitude, 2, axis=2).mean(axis=(0, 2)))
+    check("attitude after 1 s", short["attitude_1s_deg"], 0.14, "°")
+    check("position after 1 s", short["position_1s_m"], 0.05, " m")
     for path, ours, published in zip(
         datasets.EUROC_TEST, raw, datasets.EUROC_PUBLISHED_RAW, strict=True
     ):
@@ -80,7 +90,7 @@ def euroc():
 
 
 def tumvi():
-    calibration, _ = in_motion(datasets.TUMVI_TRAIN, datasets.TUMVI_TEST, 1.7)
+    calibration, *_ = in_motion(datasets.TUMVI_TRAIN, datasets.TUMVI_TEST, 1.2, -1e-9)
     scales = np.diag(calibration.model.inverse)[:3]
     worst = np.abs(scales / datasets.TUMVI_OFFICIAL_SCALES - 1).max()
     check("gyro scales against the official ones", 100 * worst, 0.5, "%")
@@ -140,7 +150,7 @@ def speed():
         seconds, memory = run(
             "-m", "undrift", "fit", *datasets.EUROC_TRAIN, "-o", f"{folder}/imu.json"
         )
-        check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 600, " s")
+        check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 300, " s")
         check("its memory", memory, 2, " GB")
         seconds, _ = run("-m", "undrift", "demo", "-o", f"{folder}/demo")
         check(f"demo, {seconds / peer:.1f}x a bare LSTM loop", seconds, 180, " s")

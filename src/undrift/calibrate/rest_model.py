@@ -49,6 +49,8 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         noise=noise,
         bias_spread=np.sqrt(turn_on + np.maximum(np.mean(strays, axis=0), 0)),
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
+        motion_shift=1.0,
+        motion_walk=3.0,
         gravity_limit=ELSEWHERE + REST_GATE * np.linalg.norm(force_spreads),
     )
 

@@ -36,6 +36,10 @@ class RestModel(Checked):
     """rad/s/√s: how fast that bias wanders."""
     levelling: bool = False
     """Whether to go on tracking the bias in motion, from where gravity lies."""
+    motion_shift: PositiveFloat = 0.3
+    """How far levelling allows the bias in motion to be from that at rest, in `bias_spread`s."""
+    motion_walk: PositiveFloat = 1.0
+    """And how fast it may wander then, in `bias_walk`s."""
     gravity_limit: PositiveFloat | None = None
     """m/s²: how far the corrected force's norm may be from gravity at rest, in good health."""
 

@@ -92,6 +92,8 @@ def constants(calibration: Calibration) -> str:
         "REFERENCE_TEMPERATURE": float(screen.first_temperature(calibration)),
         "GRAVITY": calibration.gravity or 0.0,
         "STANDARD_GRAVITY": STANDARD_GRAVITY,
+        "SHIFT": still.motion_shift,
+        "MOTION_WALK": still.motion_walk,
         "REST_GATE": REST_GATE,
         "SHOCK_LIMIT": screen.shock_limit(calibration),
         "LONGEST_STEP_NS": level.LONGEST_STEP,
@@ -102,7 +104,7 @@ def constants(calibration: Calibration) -> str:
     for module, names in (
         (screen, "LARGEST HOTTEST HITS"),
         (health, "FEWEST FASTEST_REST"),
-        (level, "SPEED SHIFT TILT_NOISE FORCE_NOISE FIRST_TILT"),
+        (level, "SPEED TILT_NOISE FORCE_NOISE FIRST_TILT"),
         (guard, "FADE SATURATED SLOW_GAIN MOTION_GAIN COUNT_GAIN FAULTS"),
     ):
         settings |= {name: getattr(module, name) for name in names.split()}

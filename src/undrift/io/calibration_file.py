@@ -19,7 +19,7 @@ LARGEST_FILE = 64 << 20
 
 _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
-    3: {"bias_predictor", "velocity_model"},
+    3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
 }
 """Each version only adds fields, and their defaults mean what the one before meant."""
 

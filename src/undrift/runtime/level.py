@@ -18,7 +18,6 @@ from undrift.core.calibration import REST_GATE, RestModel
 from undrift.core.earth import STANDARD_GRAVITY
 
 SPEED = 1.0  # m/s: one sigma of true horizontal velocity, taken to last about a second
-SHIFT = 0.3  # how far bias in motion may be from bias at rest, in turn-on spreads
 TILT_NOISE = 2e-4  # rad/√s
 FORCE_NOISE = 0.03  # m/s/√s: covers what is left of the accelerometer's bias
 FIRST_TILT = 0.3  # rad
@@ -100,6 +99,7 @@ def _follow(
     at_rest: Mask,
     variance: Floats,
     spread: Floats,
+    shift: float,
     walk: Floats,
     state: np.ndarray,
 ) -> Floats:
@@ -134,7 +134,7 @@ def _follow(
                     _start(s, force)
                 s["lost"], bias[:], s["P"][:3], s["P"][:, :3] = False, 0.0, 0.0, 0.0
                 for j in range(3):
-                    s["P"][j, j] = variance[block - 1, j] + (SHIFT * spread[j]) ** 2
+                    s["P"][j, j] = variance[block - 1, j] + (shift * spread[j]) ** 2
         if not s["lost"]:
             biases[k] = bias
     return biases
@@ -155,5 +155,6 @@ class LevelTracker:
     ) -> Floats:
         """`closed` counts the blocks that have closed before each sample, and indexes `at_rest`.
         `variance` is that of the bias measured at rest, for each of those blocks."""
-        spread, walk = self._model.bias_spread, self._model.bias_walk
-        return _follow(t, samples, closed, at_rest, variance, spread, walk, self._state)
+        m = self._model
+        tuning = m.bias_spread, m.motion_shift, m.motion_walk * m.bias_walk
+        return _follow(t, samples, closed, at_rest, variance, *tuning, self._state)

@@ -95,7 +95,7 @@ def _on_cluster(
     """The scheduler itself gives a dead worker's jobs to another."""
     with needs_extra("cluster"):
         from distributed import Client, KilledWorker, as_completed
-        from distributed.comm import connect
+        from distributed.comm.core import connect
     if not jobs:
         return
 

@@ -108,7 +108,9 @@ static void measure_zero_velocity(undrift_level *l)
     transpose(7, l->P);
     carry(l);
     for (int j = 0; j < 7; j++) {
-        const float noise = j < 3 ? BIAS_WALK[j] : j < 5 ? UNDRIFT_TILT_NOISE : UNDRIFT_FORCE_NOISE;
+        const float noise = j < 3   ? UNDRIFT_MOTION_WALK * BIAS_WALK[j]
+                            : j < 5 ? UNDRIFT_TILT_NOISE
+                                    : UNDRIFT_FORCE_NOISE;
         l->P[j][j] += l->elapsed * square(noise);
         /* Nothing else would stop rounding from making it ever less symmetric. */
         for (int i = 0; i < j; i++) l->P[i][j] = l->P[j][i];

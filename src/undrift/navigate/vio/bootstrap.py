@@ -52,10 +52,10 @@ def _structure(
     """The gyro's bias, and the cameras' positions from the first. `turns` is (cameras, 3, 3), the
     slopes of their attitudes in that bias."""
     n = len(R_wc)
-    slopes = np.zeros((n, 6, 3 * n))
-    slopes[:, :3, :3] = turns
-    slopes[1:, 3:, 3:] = np.eye(3 * n - 3).reshape(n - 1, 3, -1)
-    slopes, prior = slopes.reshape(6 * n, -1), np.append(spread**-2, np.full(3 * n - 3, 1e-2))
+    each = np.zeros((n, 6, 3 * n))
+    each[:, :3, :3] = turns
+    each[1:, 3:, 3:] = np.eye(3 * n - 3).reshape(n - 1, 3, -1)
+    slopes, prior = each.reshape(6 * n, -1), np.append(spread**-2, np.full(3 * n - 3, 1e-2))
     x, wide = np.zeros(3 * n), 0.2
     for relief in SPREADS:
         R = R_wc @ Rotation.from_rotvec(turns @ x[:3]).as_matrix()
