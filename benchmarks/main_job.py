@@ -59,8 +59,12 @@ def in_motion(train_paths, test_paths, limit, least_share):
     first = calibrations[0]
     line = baselines.vibration_line(first, training)
     row("mean, +rest and a line in vibration", [baselines.attitude_rmse(first, test, line)])
-    plain = first.but(rest=first.rest.but(levelling=False))
-    row("mean, +rest with no levelling", [baselines.attitude_rmse(plain, test)])
+    if first.rest.levelling:
+        plain = [
+            undrift.evaluate(undrift.fit(training, levelling=False, seed=s), test) for s in SEEDS
+        ]
+        by_stage = measure(plain, "attitude_rmse_deg").mean(axis=2)
+        row("mean, no levelling: +rest; +network by seed", [by_stage[0, 2], *by_stage[:, 3]])
     for name, seconds in (("the first 10 s", 10), ("the whole run", np.inf)):
         helped = [[baselines.given_bias(c, r, seconds) for r in test] for c in calibrations]
         row(f"with help: the bias of {name}", [*np.mean(helped, axis=0), np.mean(helped)])
@@ -90,7 +94,7 @@ def euroc():
 
 
 def tumvi():
-    calibration, *_ = in_motion(datasets.TUMVI_TRAIN, datasets.TUMVI_TEST, 1.2, -1e-9)
+    calibration, *_ = in_motion(datasets.TUMVI_TRAIN, datasets.TUMVI_TEST, 1.2, 0)
     scales = np.diag(calibration.model.inverse)[:3]
     worst = np.abs(scales / datasets.TUMVI_OFFICIAL_SCALES - 1).max()
     check("gyro scales against the official ones", 100 * worst, 0.5, "%")

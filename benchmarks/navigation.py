@@ -157,8 +157,7 @@ def flights():
         calibration = undrift.fit(training, seed=seed)
         for stages in ("classical", "classical,rest")[: 2 * (seed == 0)]:
             score(stages, calibration, stages)
-        for stages in ("classical,network", "classical,rest,network"):
-            score(f"{stages}, seed {seed}", calibration, stages)
+        score(f"the default stages, seed {seed}", calibration, "classical,network")
 
 
 def speed():

@@ -103,7 +103,7 @@ def ports():
     training, test = (
         undrift.read_recordings(p) for p in (datasets.EUROC_TRAIN, datasets.EUROC_TEST)
     )
-    euroc = undrift.fit(training)
+    euroc = undrift.fit(training, levelling=False)  # with it, no network is kept
     agreement("EuRoC", euroc, [r.imu for r in test])
     gain_kept("EuRoC", euroc, test)
     sweep = undrift.read_recording(

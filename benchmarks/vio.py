@@ -18,7 +18,8 @@ import undrift
 from undrift.analyze.metrics import reference_velocity
 from undrift.core.predictors import BLACKOUTS
 from undrift.navigate.vio import factors
-from undrift.navigate.vio.odometry import FEWEST, Odometry
+from undrift.navigate.vio.odometry import Odometry
+from undrift.navigate.vio.views import FEWEST
 
 from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import best_time, check, main, row

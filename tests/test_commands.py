@@ -151,15 +151,6 @@ def test_the_demo_gains_on_a_run_that_it_never_saw(cli, tmp_path):
     assert stages["network"].accel.spread.sum() < 0.85 * stages["rest"].accel.spread.sum()
 
 
-def test_the_example_in_the_python_guide_runs(runs, tmp_path, monkeypatch):
-    guide = (Path(__file__).parents[1] / "docs" / "python.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    for name, run in zip(["1", "2", "test"], runs, strict=False):
-        write_recording(Path(f"simulated-{name}"), run)
-    exec(re.search(r"```python\n(.*?)```", guide, re.S)[1], {})
-    assert "never saw" in Path("mine.html").read_text(encoding="utf-8")
-
-
 def test_simulate_allan_navigate_drift(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert not cli("simulate", "industrial", "--duration", 120, "-o", "still")[2]

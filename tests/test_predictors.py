@@ -155,7 +155,7 @@ def test_no_estimator_subtracts_a_prediction_twice(learned):
     def ends(recording, parts):
         settings = {"learned": parts, "blackouts": [(22, 8)]}
         paths = [
-            undrift.dead_reckon(recording, aided.but(sees_earth=True), learned=parts),
+            undrift.dead_reckon(recording, aided, learned=parts),
             undrift.fuse(with_fixes(recording), aided, **settings).trajectory,
             undrift.vio(recording, aided, **settings).trajectory,
         ]

@@ -155,6 +155,13 @@ def test_it_survives_seconds_of_nonsense(flight):
     assert ate(run, flight) < 0.2
 
 
+def test_it_bridges_a_gap_in_the_imu(flight):
+    log = flight.imu
+    kept = (log.t < 15) | (log.t > 15.6)
+    holed = replace(log, t=log.t[kept], gyro=log.gyro[kept], accel=log.accel[kept])
+    assert ate(undrift.vio(replace(flight, imu=holed)), flight) < 0.2
+
+
 def test_it_survives_a_solver_that_raises(flight, monkeypatch):
     solve, calls = Window.solve, iter(range(10**6))
 
@@ -167,6 +174,7 @@ def test_it_survives_a_solver_that_raises(flight, monkeypatch):
     run = undrift.vio(flight)
     assert "solves that failed" in " ".join(run.notes)
     assert ate(run, flight) < 0.2
+    assert run.sigma[-1, 0] > run.sigma[run.t < 10][-1, 0]
 
 
 def test_a_steady_glide_is_too_little_motion():

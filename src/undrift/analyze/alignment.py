@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Inference, Recording, Trajectory
+from undrift.core.rotations import best_rotation
 from undrift.core.series import integral, interpolate, nearest
 
 SEARCH = 2.0  # s either way
@@ -143,8 +144,7 @@ def _check_axes(gyro: Floats, reference: Floats) -> None:
         )
     cosine = np.sum(gyro * reference) / (np.linalg.norm(gyro) * np.linalg.norm(reference))
     if cosine < np.cos(LARGEST_ANGLE):
-        u, _, vt = np.linalg.svd(reference.T @ gyro)
-        turn = Rotation.from_matrix(u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt)
+        turn = best_rotation(reference, gyro)
         fitted = np.sum(turn.apply(gyro) * reference) / gain / np.sum(reference**2)
         if fitted < np.cos(LARGEST_ANGLE):
             raise UndriftError(

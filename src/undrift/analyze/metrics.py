@@ -7,7 +7,7 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop
-from undrift.core.series import integral, interpolate, nearest
+from undrift.core.series import integral, interpolate, nearest, paced
 
 
 def rms(x: Floats) -> float:
@@ -65,7 +65,7 @@ class ShortTerm:
 def after_one_second(log: ImuLog, reference: Trajectory, gravity: float) -> ShortTerm | None:
     """Over starts a fifth of a second apart; None if the reference has no such spans."""
     velocity, known = reference_velocity(reference)
-    starts = reference.t[np.unique(np.floor(reference.t / 0.2), return_index=True)[1]]
+    starts = reference.t[paced(reference.t, 0.2)]
     pairs = spans(log, reference.t, starts[:, None] + [0, 1.0], 0.05)
     a, b = pairs[known[pairs].all(axis=1)].T
     if not len(a):

@@ -7,9 +7,10 @@ from scipy.ndimage import binary_dilation, median_filter
 
 from undrift.analyze.noise_fit import fit_terms, spectrum
 from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS, LARGEST_TILT
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog
+from undrift.core.series import runs
 
 FEWEST_SAMPLES = 50
 MOST_DISTURBED = 0.1  # of the log: more than this is motion, and not a few bumps
@@ -46,12 +47,8 @@ def _windows(log: ImuLog, channel: int, size: int) -> Floats:
     return x[: len(x) // size * size].reshape(-1, size)
 
 
-def _runs(flags: Mask) -> Ints:
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
-
-
 def _times(t: Floats, flags: Mask) -> str:
-    spans = [f"{t[a]:.0f}-{t[b]:.0f} s" for a, b in _runs(flags)]
+    spans = [f"{t[a]:.0f}-{t[b]:.0f} s" for a, b in runs(flags)]
     return ", ".join(spans[:5]) + f" and {len(spans) - 5} more" * (len(spans) > 5)
 
 
@@ -126,7 +123,7 @@ def _shifts(mean: Floats, kept: Mask) -> Floats:
     steps = (running[2 * n :] - 2 * running[n:-n] + running[: -2 * n]) / n
     usual = np.quantile(np.abs(steps), 0.68, axis=0)
     last = -n
-    for a, b in _runs(~kept):
+    for a, b in runs(~kept):
         # Cuts close together see the same step, and only the first may take it.
         if (
             last + n <= (k := place[a] - n) < len(steps)

@@ -9,6 +9,7 @@ from undrift.analyze.metrics import rms
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.logs import Trajectory
+from undrift.core.rotations import best_rotation
 from undrift.core.series import interpolate, nearest
 
 ALIGNMENTS = {
@@ -61,8 +62,7 @@ def trajectory_error(
         true, theirs = turn.apply(true - true[0]) + position[0], turn * theirs
     elif alignment != "none":
         a, b = position - position.mean(axis=0), true - true.mean(axis=0)
-        u, _, vt = np.linalg.svd(a.T @ b)
-        turn = Rotation.from_matrix(u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt)
+        turn = best_rotation(a, b)
         if alignment == "yaw":
             turn = Rotation.from_rotvec(
                 [0, 0, np.arctan2(np.cross(b, a)[:, 2].sum(), np.sum(a[:, :2] * b[:, :2]))]

@@ -29,8 +29,8 @@ def allan(
     """Measure a sensor's noise, with intervals, on a log at rest."""
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs
     from undrift.report import noise
 
     if store and calibration is None:

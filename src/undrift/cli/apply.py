@@ -42,8 +42,9 @@ def apply(
     """Correct a log or a stream. Causal, and needs no reference."""
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs, corrected_table, write_table
+    from undrift.io.output import corrected_table, write_table
     from undrift.workflows.stream import apply_to_stream
 
     streaming, to_stdout = str(recording) == "-", str(output) == "-"

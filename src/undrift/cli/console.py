@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 
 from undrift.core.progress import Progress
-from undrift.report.summary import Table
+from undrift.report.text import Table
 
 _QUIET = 10.0  # s between lines of progress, where stderr is not a terminal
 

@@ -22,7 +22,7 @@ def drift(
     """Budget a simulated sensor's drift in unaided navigation, by error source."""
     import undrift
     from undrift.cli import console
-    from undrift.io.output import check_outputs
+    from undrift.io.destination import check_outputs
     from undrift.report import budget as view
 
     loaded = undrift.load_scenario(scenario, sensor, duration)

@@ -23,8 +23,8 @@ def evaluate(
     """Show what each stage gains, on recordings with a reference or with rests."""
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs
     from undrift.report import summary
 
     check_outputs([report], [calibration, *(f for path in recordings for f in input_files(path))])

@@ -42,7 +42,7 @@ def export(
     """Write a calibration as firmware, or as another tool's settings, and say what is lost."""
     import undrift
     from undrift.cli import console
-    from undrift.io.output import check_outputs
+    from undrift.io.destination import check_outputs
 
     inputs = [calibration, *filter(None, [noise])]
     if to.lower() != "c":

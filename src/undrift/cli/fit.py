@@ -42,8 +42,8 @@ def fit(
     """Learn one IMU's errors from recordings of it, and write a calibration file."""
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs
     from undrift.report import bench, summary
 
     resume = Path(f"{output}.resume")

@@ -13,8 +13,8 @@ def inspect(
     """Say what is in a recording, what is wrong with it, and what it can calibrate."""
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs
     from undrift.report import inspection
 
     check_outputs([report], input_files(recording))

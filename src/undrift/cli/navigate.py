@@ -116,8 +116,9 @@ def navigate(
 
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs, write_tum
+    from undrift.io.output import write_tum
     from undrift.report import navigation
 
     rig = {

@@ -24,7 +24,8 @@ def simulate(
     """Write a simulated recording, with its reference and its true calibration."""
     import undrift
     from undrift.cli import console
-    from undrift.io.output import check_outputs, claim_folder, write_recording
+    from undrift.io.destination import check_outputs, claim_folder
+    from undrift.io.output import write_recording
 
     loaded = undrift.load_scenario(scenario, sensor, duration)
     if unit is not None:

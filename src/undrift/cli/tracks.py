@@ -35,8 +35,9 @@ def tracks(
     """Follow features through a recording's images, or simulate that."""
     import undrift
     from undrift.cli import console
+    from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import check_outputs, write_tracks
+    from undrift.io.output import write_tracks
 
     given = {"features": features, "pixel_noise": pixel_noise, "outliers": outliers}
     given = {key: value for key, value in given.items() if value is not None}

@@ -13,6 +13,8 @@ from undrift.core.sensor import SensorModel
 from undrift.core.units import LogFormat
 
 STAGES = ("classical", "rest", "network")
+WITHOUT_REST = ("classical", "network")
+"""For whatever tracks or measures the gyro's bias itself."""
 
 WINDOW = 10
 """Blocks in the window over which stillness is judged: a second, on all but slow logs."""

@@ -12,6 +12,7 @@ from undrift.core.arrays import Floats
 STANDARD_GRAVITY = 9.80665
 CEP_SIGMAS = 1.1774
 """The radius that holds half of all fixes, in one axis's sigmas."""
+USUAL_SPEED_SIGMA = 0.2  # m/s, of a receiver that reports none
 EARTH_RATE = 7.292115e-5  # rad/s
 
 # WGS-84

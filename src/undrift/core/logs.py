@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats, Ints, frozen_array, step_range, usual_step
+from undrift.core.arrays import Floats, Ints, Mask, frozen_array, step_range, usual_step
 from undrift.core.bench import Encoder, Segment
 from undrift.core.camera import Camera, Images, Tracks
 from undrift.core.earth import STANDARD_GRAVITY
@@ -146,7 +146,9 @@ class Trajectory:
 
     def between(self, start: float, stop: float) -> Self:
         """The poses with `start <= t < stop`."""
-        keep = (self.t >= start) & (self.t < stop)
+        return self.only((self.t >= start) & (self.t < stop))
+
+    def only(self, keep: Mask | Ints) -> Self:
         velocity = None if self.velocity is None else self.velocity[keep]
         return replace(
             self,

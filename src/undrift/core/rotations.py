@@ -15,6 +15,12 @@ def angle_between(a: Floats, b: Floats) -> Floats:
     return np.arctan2(np.linalg.norm(np.cross(a, b), axis=-1), np.sum(a * b, axis=-1))
 
 
+def best_rotation(a: Floats, b: Floats) -> Rotation:
+    """The one that takes the vectors b nearest to a. SciPy's warns if they lie along a line."""
+    u, _, vt = np.linalg.svd(a.T @ b)
+    return Rotation.from_matrix(u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt)
+
+
 def cross_matrix(v: Floats) -> Floats:
     """(..., 3, 3) such that `cross_matrix(v) @ x` is v cross x."""
     return np.cross(np.eye(3), v[..., None, :])

@@ -47,6 +47,16 @@ def within(t: Floats, spans: Floats) -> Mask:
     return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0
 
 
+def paced(t: Floats, period: float) -> Ints:
+    """The index of the first of these increasing times in each period."""
+    return np.unique(np.floor(t / period), return_index=True)[1]
+
+
+def held(x: Floats, valid: Mask) -> Floats:
+    """With the last valid value in place of each other one; before the first, the first."""
+    return x[np.maximum.accumulate(np.where(valid, np.arange(len(x)), valid.argmax()))]
+
+
 def nearest(t: Floats, at: Floats) -> Ints:
     """The index of the time in `t` that is closest to each of `at`."""
     after = np.clip(np.searchsorted(t, at), 1, len(t) - 1)

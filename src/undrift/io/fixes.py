@@ -6,13 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats
-from undrift.core.earth import CEP_SIGMAS
+from undrift.core.earth import CEP_SIGMAS, USUAL_SPEED_SIGMA
 from undrift.core.errors import UndriftError
 from undrift.core.logs import Fixes
 from undrift.io.clock import repair
 
 UNKNOWN = 1e4  # (m/s)²: the variance of a velocity that was not given
-SPEED_SIGMA = 0.2  # m/s
 
 
 def fixes_from(stamps: ArrayLike, given: Mapping[str, ArrayLike]) -> Fixes | None:
@@ -78,7 +77,8 @@ def _velocity(c: dict[str, Floats]) -> tuple[Floats | None, Floats | None]:
     velocity = np.column_stack([*level, c.get("vu", -c.get("vd", np.nan * level[0]))])
     if (covariance := _covariance(c, "sdv")) is None:
         covariance = np.zeros((len(velocity), 3, 3))
-    covariance[np.linalg.eigvalsh(covariance)[:, 0] <= 0] = SPEED_SIGMA**2 * np.diag([1, 1, 4])
-    return np.nan_to_num(velocity), covariance + UNKNOWN * np.isnan(velocity)[:, :, None] * np.eye(
-        3
+    covariance[np.linalg.eigvalsh(covariance)[:, 0] <= 0] = USUAL_SPEED_SIGMA**2 * np.diag(
+        [1, 1, 4]
     )
+    absent = np.isnan(velocity)[:, :, None] * np.eye(3)
+    return np.nan_to_num(velocity), covariance + UNKNOWN * absent

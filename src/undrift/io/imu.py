@@ -85,9 +85,8 @@ def _read(
     names = tuple(name for table in tables for name in table.header or options.columns or ())
     corrected = names in CORRECTED_HEADERS and options.gyro_unit is None
     usual, reason = (SI if corrected else source.usual), "as the format has it"
-    remembered = {f.units for f in known if f.columns == names and not f.corrected}
-    if usual is None and len(remembered) == 1:
-        usual, reason = remembered.pop(), "as in another log with these columns"
+    if usual is None:
+        usual, reason = remembered_units(known, names), "as in another log with these columns"
     conversion = stated_units(found[-1] | found[0], options, usual or Units(), reason)
 
     samples = read_samples(tables[0], found[0], conversion.units.time_unit, options, progress)
@@ -119,6 +118,12 @@ def _read(
         corrected=corrected,
     )
     return Recording("", log, format=log_format, notes=tuple(notes), segments=segments)
+
+
+def remembered_units(known: Sequence[LogFormat], names: tuple[str, ...]) -> Units | None:
+    """Of the raw logs with these columns, if they all agree."""
+    found = {f.units for f in known if f.columns == names and not f.corrected}
+    return found.pop() if len(found) == 1 else None
 
 
 def stated_units(columns: Columns, options: ReadOptions, usual: Units, reason: str) -> Conversion:

@@ -1,7 +1,5 @@
-"""Write files whole or not at all, and never over an input."""
+"""Logs, trajectories, tracks and whole recordings, as files."""
 
-import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +7,11 @@ import polars as pl
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.camera import Tracks
-from undrift.core.errors import UndriftError, about
+from undrift.core.errors import about
 from undrift.core.files import atomic
 from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.io.camera_file import camera_text
+from undrift.io.destination import write_bytes
 from undrift.io.headers import ACCEL, GYRO
 
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
@@ -21,21 +20,6 @@ _EUROC_HEADER = [
     *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
     *(f"a_RS_S_{axis} [m s^-2]" for axis in "xyz"),
 ]
-
-
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, outputs that cannot or must not be written."""
-    paths = [path for path in outputs if path is not None]
-    existing = [path for path in inputs if path.exists()]
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise UndriftError(f"{paths[-1]}: named for two outputs")
-    for path in paths:
-        if path.exists() and not path.is_file():
-            raise UndriftError(f"{path}: is not a regular file. Name a file to write.")
-        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise UndriftError(f"{path}: its folder does not exist, or cannot be written to")
-        if path.exists() and any(path.samefile(source) for source in existing):
-            raise UndriftError(f"{path}: is an input, and will not be overwritten")
 
 
 def _seconds(epoch_ns: int, t: Floats) -> pl.Series:
@@ -73,32 +57,11 @@ def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
     write_table(path, log_table(log, status))
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as temporary:
-        temporary.write_bytes(content)
-
-
-def write_folder(folder: Path, owner: str, files: dict[str, str]) -> None:
-    claim_folder(folder, owner)
-    for name, text in files.items():
-        write_bytes(folder / name, text.encode())
-
-
 def write_tum(path: Path, trajectory: Trajectory) -> None:
     poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
     poses.insert_column(0, _seconds(trajectory.epoch_ns, trajectory.t).rename("t"))
     with atomic(path) as temporary:
         poses.write_csv(temporary, separator=" ", include_header=False, float_precision=9)
-
-
-def claim_folder(folder: Path, owner: str) -> None:
-    """Make an output folder. One that holds files must be from an earlier run of this command."""
-    marker = folder / f".undrift-{owner}"
-    with about(folder):
-        if folder.exists() and any(folder.iterdir()) and not marker.exists():
-            raise UndriftError("holds other files. Give -o a new or empty folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        marker.touch()
 
 
 def _fixes_table(fixes: Fixes) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from undrift.core.bench import Segment
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.logs import GAP_STEPS, Inference
 from undrift.core.progress import Progress
-from undrift.core.series import interpolate
+from undrift.core.series import held, interpolate
 from undrift.core.units import TimeUnit
 from undrift.io.cells import Cells, Table
 from undrift.io.columns import Clock, read_series
@@ -160,6 +160,10 @@ def in_celsius(temp: Floats, unit: str | None) -> Floats:
     return temp - 273.15 if unit == "K" else (temp - 32) / 1.8 if unit == "F" else temp
 
 
+def is_temperature(celsius: Floats) -> Mask:
+    return (celsius > -100) & (celsius < 200)
+
+
 def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | None:
     """In °C. It is often sampled less often than motion, so a missing value holds the last."""
     temp = in_celsius(temp, unit)
@@ -167,7 +171,7 @@ def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | N
     if not present.any():
         notes.append("the temperature column holds no numbers, and is ignored")
         return None
-    valid = present & (temp > -100) & (temp < 200)
+    valid = is_temperature(temp)
     if 2 * valid.sum() < present.sum():
         raise UndriftError(
             f"temperatures near {np.median(temp[present]):.4g} are not in °C. Put [K] or [F] "
@@ -176,6 +180,4 @@ def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | N
     if valid.all():
         return temp
     notes.append(f"missing temperatures filled with the last one: {np.sum(~valid)}")
-    return np.asarray(
-        temp[np.maximum.accumulate(np.where(valid, np.arange(len(temp)), valid.argmax()))]
-    )
+    return held(temp, valid)

@@ -10,15 +10,16 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.series import held
 from undrift.core.units import LogFormat, Units
 from undrift.io import physics
 from undrift.io.columns import Clock
 from undrift.io.conversion import factors
 from undrift.io.headers import ACCEL, GYRO
-from undrift.io.imu import CORRECTED_HEADERS, stated_units
+from undrift.io.imu import CORRECTED_HEADERS, remembered_units, stated_units
 from undrift.io.layout import Layout, find_layout
 from undrift.io.options import ReadOptions
-from undrift.io.samples import choose_clock, in_celsius, locate, sound
+from undrift.io.samples import choose_clock, in_celsius, is_temperature, locate, sound
 from undrift.io.text import TextTable, parse_lines
 
 _MOST = 1 << 20  # bytes in one read, and in a line
@@ -94,8 +95,7 @@ class Stream:
         if names in CORRECTED_HEADERS and options.gyro_unit is None:
             raise UndriftError("its header is the one that `undrift apply` writes: it is corrected")
         self._columns = locate(table, options.columns, GYRO + ACCEL)
-        remembered = {f.units for f in self._known if f.columns == names and not f.corrected}
-        usual = remembered.pop() if len(remembered) == 1 else Units()
+        usual = remembered_units(self._known, names) or Units()
         self._units = stated_units(self._columns, options, usual, "").units
         self._clock: Clock = choose_clock(
             table, self._columns, self._units.time_unit, options.rate, []
@@ -116,8 +116,7 @@ class Stream:
         if "temp" in columns:
             temp = cells.numbers([columns["temp"].position])[valid][kept, 0]
             temp = np.append(self._temp, in_celsius(temp, columns["temp"].unit))
-            present = (temp > -100) & (temp < 200)
-            temp = temp[np.maximum.accumulate(present * np.arange(len(temp)))]
+            temp = held(temp, np.append(True, is_temperature(temp[1:])))
             self._temp, temp = temp[-1], temp[1:]
         return Rows(stamps, samples, temp)
 

@@ -5,7 +5,7 @@ import pymap3d
 from scipy.ndimage import uniform_filter1d
 
 from undrift.core.arrays import Floats
-from undrift.core.earth import CEP_SIGMAS, east_north_up
+from undrift.core.earth import CEP_SIGMAS, USUAL_SPEED_SIGMA, east_north_up
 from undrift.core.errors import UndriftError
 from undrift.core.logs import Fixes, ImuLog
 from undrift.core.rotations import unit
@@ -14,7 +14,7 @@ from undrift.core.vehicle import Vehicle
 from undrift.navigate import models
 from undrift.navigate.measurements import Measurements
 
-USUAL_CEP, USUAL_SPEED_SIGMA = 2.5, 0.2  # m, m/s
+USUAL_CEP = 2.5  # m
 LEAST_SIGMA, LEAST_SPEED_SIGMA = 0.05, 0.2
 """A receiver's own sigmas leave out its smoothing, and the errors of its timing and lever arm."""
 _VERTICAL = np.diag([1.0, 1.0, 4.0])

@@ -5,8 +5,9 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.logs import Trajectory
+from undrift.core.series import paced
 from undrift.navigate import models
-from undrift.navigate.measurements import PACE, Measurements, paced
+from undrift.navigate.measurements import PACE, Measurements
 from undrift.runtime.predictors import Velocities
 
 DARK = 1.5  # s without a fix, after which a filter uses it
@@ -55,7 +56,7 @@ class LearnedVelocity:
         """Its readings wherever `fixes`, a series of times, has stopped. `path` is from a causal
         run without them."""
         assert path.velocity is not None
-        rows = paced(path.t)
+        rows = paced(path.t, PACE)
         since = (
             path.t[rows] - np.append(-np.inf, fixes)[np.searchsorted(fixes, path.t[rows], "right")]
         )

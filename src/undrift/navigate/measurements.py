@@ -15,7 +15,7 @@ from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog
 from undrift.core.rotations import across, unit
-from undrift.core.series import Grid, block_period
+from undrift.core.series import Grid, block_period, paced
 from undrift.navigate import models
 
 WIDEST, MOST_SETTINGS = 6, 9
@@ -76,10 +76,6 @@ class Measurements:
         return replace(self, **kept)
 
 
-def paced(t: Floats) -> Ints:
-    return np.unique(np.floor(t / PACE), return_index=True)[1]
-
-
 def poses(t: Floats, position: Floats, q_wb: Floats, metres: float, radians: float) -> Measurements:
     covariance = np.diag(np.repeat([metres, radians], 3) ** 2)
     return Measurements(
@@ -89,7 +85,8 @@ def poses(t: Floats, position: Floats, q_wb: Floats, metres: float, radians: flo
 
 def wheel_speed(t: Floats, speed: Floats, axle: ArrayLike) -> list[Measurements]:
     """Its sigma allows for a scale error of a percent or so, which no state holds."""
-    t, speed, arm = t[paced(t)], np.abs(speed[paced(t)]), np.asarray(axle, float)
+    rows = paced(t, PACE)
+    t, speed, arm = t[rows], np.abs(speed[rows]), np.asarray(axle, float)
     sigma = (0.1 + 0.02 * speed)[:, None, None]
     rolling = Measurements("wheel speed", models.speed, t, speed[:, None], sigma**2, arm)
     stopped = Measurements(
@@ -99,7 +96,7 @@ def wheel_speed(t: Floats, speed: Floats, axle: ArrayLike) -> list[Measurements]
 
 
 def no_side_slip(log: ImuLog, forward: ArrayLike, axle: ArrayLike, sigma: float) -> Measurements:
-    t = log.t[paced(log.t)]
+    t = log.t[paced(log.t, PACE)]
     settings = np.concatenate([np.asarray(axle, float), *across(unit(np.asarray(forward, float)))])
     return Measurements(
         "no side slip", models.slip, t, np.zeros((len(t), 2)), sigma**2 * np.eye(2), settings

@@ -8,7 +8,7 @@ from undrift.core.arrays import Floats
 from undrift.core.calibration import Calibration
 from undrift.core.comparison import Comparison
 from undrift.core.rotations import unit
-from undrift.report.summary import DEGREES, SHOWN, Table, figure
+from undrift.report.text import DEGREES, SHOWN, Table, figure
 
 
 def _vector(v: Floats, digits: int) -> str:

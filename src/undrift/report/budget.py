@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from undrift.core.budget import Budget, Drift
 from undrift.report.plots import panels
-from undrift.report.summary import Table
-from undrift.report.summary import figure as number
+from undrift.report.text import Table
+from undrift.report.text import figure as number
 
 _MEASURES = {
     "attitude_deg": "attitude (°)",

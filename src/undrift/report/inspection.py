@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 from undrift.core.arrays import Floats
 from undrift.core.inspection import Inspection
 from undrift.core.logs import ImuLog
-from undrift.report.summary import DEGREES, Table, evidence, figure
+from undrift.report.summary import evidence
+from undrift.report.text import DEGREES, Table, figure
 
 _POINTS = 1500
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from undrift.core.line import Line
 from undrift.report.plots import panels
-from undrift.report.summary import Table, figure, shown_in
+from undrift.report.text import Table, figure, shown_in
 
 
 def verdict(line: Line) -> str:

@@ -14,7 +14,7 @@ from undrift.core.navigation import Blackout, Navigation
 from undrift.core.rotations import unit
 from undrift.core.series import interpolate
 from undrift.report.plots import panels
-from undrift.report.summary import DEGREES, SHOWN, Table, figure
+from undrift.report.text import DEGREES, SHOWN, Table, figure
 
 _POINTS = 3000
 _WORLD = ("east", "north", "up")

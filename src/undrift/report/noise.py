@@ -7,7 +7,7 @@ from undrift.core.arrays import TRIADS, Triad
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.noise import TERMS, Interval, NoiseAnalysis
 from undrift.report.plots import panels
-from undrift.report.summary import DEGREES, SHOWN, Table
+from undrift.report.text import DEGREES, SHOWN, Table
 
 _NAMES = ("Quantisation Q", "Noise density N", "Bias instability B", "Random walk K", "Ramp R")
 _MICRO_G = 1e6 / STANDARD_GRAVITY

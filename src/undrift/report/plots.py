@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from undrift.core.calibration import Validation
 from undrift.core.evaluation import LABELS, RecordingScore, Residual
-from undrift.report.summary import SHOWN
+from undrift.report.text import SHOWN
 
 _COLOURS = {"raw": "#8a8f98", "classical": "#e69f00", "rest": "#56b4e9", "network": "#00734f"}
 _POINTS = 150

@@ -1,40 +1,15 @@
-"""The sentences and tables that the terminal and the HTML report share."""
+"""A calibration and its evaluation, in sentences and tables."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
 
-from undrift.core.arrays import Triad
 from undrift.core.calibration import REST_GATE, Calibration, Estimate, Source
 from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, StageScore
 from undrift.core.inspection import Prospect
 from undrift.core.predictors import BLACKOUTS
-
-DEGREES = 180 / math.pi
-SHOWN: dict[Triad, tuple[str, float, str]] = {
-    "gyro": ("Gyro", DEGREES, "°/s"),
-    "accel": ("Accelerometer", 1.0, "m/s²"),
-}
-"""Each triad's name, and the factor and unit in which people read it."""
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: list[str]
-    rows: list[list[str]]
-    prose: bool = False
-    """Whether its cells are words, which wrap and start at the left."""
-
-
-def figure(value: float | None) -> str:
-    """Three significant digits."""
-    if not value:
-        return "-" if value is None else "0"
-    return f"{value:#.3g}".rstrip(".") if abs(value) < 999 else f"{value:.0f}"
+from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
 
 
 def _change(before: float, after: float) -> str:
@@ -187,13 +162,6 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
     if mean := evaluation.held_out_attitude_rmse_deg:
         rows.append(["Mean of the held out", *map(figure, mean.values())])
     return Table("Attitude RMSE, open loop (°)", ["", *LABELS.values()], rows)
-
-
-def shown_in(unit: str) -> tuple[float, str]:
-    """The factor from a parameter's SI unit to the one in which people read it, and that one."""
-    if unit.startswith("1"):
-        return 100.0, "%" + unit[1:]
-    return (DEGREES, unit.replace("rad", "°")) if unit.startswith("rad") else (1.0, unit)
 
 
 def _estimate(estimate: Estimate) -> tuple[str, str]:

@@ -11,7 +11,7 @@ from undrift.analyze.allan import (
 from undrift.analyze.noise_fit import fit_terms, honest_band, spectrum, split_tones
 from undrift.analyze.quiet import find_quiet
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.calibration import Calibration
+from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.errors import about
 from undrift.core.logs import ImuLog, Recording
 from undrift.core.noise import (
@@ -39,7 +39,7 @@ def allan(
     """
     corrected = None
     if calibration is not None:
-        log = apply(calibration, recording, ["classical", "network"]).log
+        log = apply(calibration, recording, WITHOUT_REST).log
         corrected = _analyse(recording.name, log, progress, "Noise after correction")
     return _analyse(recording.name, recording.imu, progress, "Noise").but(corrected=corrected)
 

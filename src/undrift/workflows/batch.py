@@ -13,10 +13,10 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.line import Limits, Line
 from undrift.core.progress import Progress, silent
 from undrift.io.calibration_file import load_calibration, save_calibration
+from undrift.io.destination import check_folder, claim_folder, write_bytes
 from undrift.io.line import unit_folders, unit_recordings, write_summary
 from undrift.io.manifest import input_files
 from undrift.io.options import ReadOptions
-from undrift.io.output import claim_folder, write_bytes
 from undrift.io.recording import read_recordings
 from undrift.report.page import write_line_report
 from undrift.workflows.fit import fit
@@ -43,6 +43,10 @@ def _fit(job: _Job) -> Calibration:
     return fit(recordings, network=job.network, seed=job.seed)
 
 
+def _stamp_file(output: Path, name: str) -> Path:
+    return output / f".{name}.stamp"
+
+
 def batch(
     folder: str | os.PathLike[str],
     output: str | os.PathLike[str],
@@ -59,9 +63,7 @@ def batch(
     already, from the same files and settings, is not fitted again."""
     folder, output = Path(folder).absolute(), Path(output)
     folders = unit_folders(folder, output)
-    claim_folder(output, "batch")
-    with about(output):
-        (stamps := output / ".stamps").mkdir(exist_ok=True)
+    check_folder(output, "batch")
     found: dict[str, Parameters | str] = {}
     jobs: list[tuple[_Job, bytes]] = []
     for n, path in enumerate(folders):
@@ -74,7 +76,7 @@ def batch(
             found[name] = str(error)
             continue
         with suppress(OSError, UndriftError):
-            if (stamps / name).read_bytes() == stamp:
+            if _stamp_file(output, name).read_bytes() == stamp:
                 found[name] = parameters(load_calibration(output / f"{name}.json"))
                 continue
         jobs.append((job, stamp))
@@ -85,12 +87,14 @@ def batch(
         if isinstance(result, UndriftError):
             found[name] = str(result)
         else:
-            (stamps / name).unlink(missing_ok=True)
+            claim_folder(output, "batch")
+            _stamp_file(output, name).unlink(missing_ok=True)
             save_calibration(result, output / f"{name}.json")
-            write_bytes(stamps / name, jobs[k][1])
+            write_bytes(_stamp_file(output, name), jobs[k][1])
             found[name] = parameters(result)
         progress("Fitting", done, len(jobs))
 
+    claim_folder(output, "batch")
     for name, reason in found.items():
         if isinstance(reason, str):
             found[name] = reason.replace(f"{folder}{os.sep}", "")

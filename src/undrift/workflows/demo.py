@@ -9,7 +9,8 @@ from undrift.core.evaluation import Evaluation
 from undrift.core.logs import Recording
 from undrift.core.progress import Progress, silent
 from undrift.io.calibration_file import save_calibration
-from undrift.io.output import claim_folder, write_log, write_recording
+from undrift.io.destination import claim_folder
+from undrift.io.output import write_log, write_recording
 from undrift.io.recording import read_recording
 from undrift.report.page import write_report
 from undrift.simulate.rig import consumer_sensor, record

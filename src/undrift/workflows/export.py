@@ -8,7 +8,7 @@ from typing import Any
 from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError
 from undrift.export.result import Export, ExportOptions
-from undrift.io.output import write_bytes, write_folder
+from undrift.io.destination import write_bytes, write_folder
 
 _MODULES = {
     "c": "firmware",

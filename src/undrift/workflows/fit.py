@@ -13,7 +13,7 @@ from undrift.calibrate.advice import advise
 from undrift.calibrate.evidence import Survey, survey
 from undrift.calibrate.solver import Solution
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.calibration import STAGES, Calibration, Score, Source, Validation
+from undrift.core.calibration import STAGES, WITHOUT_REST, Calibration, Score, Source, Validation
 from undrift.core.errors import UndriftError
 from undrift.core.logs import ImuLog, Recording
 from undrift.core.progress import Progress, silent
@@ -118,7 +118,7 @@ def _with_measured_noise(
     for log in sorted(rests, key=lambda log: -log.duration):
         if log.temp is None or np.ptp(log.temp) < WIDEST_SPAN:
             with suppress(UndriftError):
-                corrected = Recording("", apply(calibration, log, ["classical", "network"]).log)
+                corrected = Recording("", apply(calibration, log, WITHOUT_REST).log)
                 return with_noise(calibration, allan(corrected, progress=progress))
     advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, to measure its noise."
     return calibration.but(advice=(*calibration.advice, advice))

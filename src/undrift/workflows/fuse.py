@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
+from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import ImuLog, Recording, Trajectory
@@ -25,7 +25,7 @@ from undrift.navigate.measurements import Measurements
 from undrift.navigate.refine import refined
 from undrift.navigate.smoother import smooth as smooth_history
 from undrift.navigate.start import first_states
-from undrift.workflows.prepare import STAGES, blackout_spans, on_log_clock, prepare
+from undrift.workflows.prepare import blackout_spans, on_log_clock, prepare
 
 LEVELLING = 0.5  # s of samples before the filter starts
 
@@ -42,7 +42,7 @@ def fuse(
     inflate: float | None = None,
     heading: float | None = None,
     zero_velocity: bool = True,
-    stages: Iterable[str] = STAGES,
+    stages: Iterable[str] = WITHOUT_REST,
     learned: Iterable[str] | None = None,
     extra: Sequence[Measurements] = (),
     covariance: bool = False,
@@ -80,6 +80,9 @@ def fuse(
     before = log.between(log.t[first] - 2 * LEVELLING - log.step, log.t[first] + 1e-9)
     starts, P = first_states(before, series, imu.bias_spread, heading)
     squares = (np.array([noise.density, noise.walk]) * (inflate or 1)) ** 2
+    if inflate is None and calibration and (rest := calibration.rest).levelling:
+        # The fit has found that this gyro's bias moves in motion.
+        squares[1, :3] = np.maximum(squares[1, :3], (rest.motion_walk * rest.bias_walk) ** 2)
 
     def plan() -> engine.Schedule:
         faults = imu.walks[first:], imu.rough[first:]

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from undrift.analyze.alignment import align
-from undrift.core.calibration import STAGES, Calibration
+from undrift.core.calibration import STAGES, WITHOUT_REST, Calibration
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.logs import Recording, Trajectory
@@ -39,10 +40,13 @@ def dead_reckon(
     if learned and (calibration is None or "velocity" in (learned := list(learned))):
         raise UndriftError("the IMU alone can use only a calibration's learned bias")
     if calibration is not None:
+        if (chosen := chosen_parts(calibration, learned)).bias_predictor:
+            # It goes first, so that the rest stage tracks only what the prediction leaves.
+            biases = predicted_biases(chosen, apply(chosen, recording, WITHOUT_REST))
+            log = log.with_samples(log.samples - biases.at(log.t) @ chosen.model.matrix.T)
         # The rest stage would take the Earth's rate for bias, too.
-        corrected = apply(calibration, recording, ["classical", "network"] if wgs84 else STAGES)
-        biases = predicted_biases(chosen_parts(calibration, learned), corrected)
-        log = log.with_samples(corrected.log.samples - biases.at(log.t))
+        stages = WITHOUT_REST if wgs84 else STAGES
+        log = apply(calibration, replace(recording, imu=log), stages).log
     with about(recording.name):
         if wgs84 and recording.latitude is None:
             raise UndriftError("the WGS-84 Earth needs --latitude")

@@ -11,12 +11,13 @@ from scipy.stats import gmean
 from undrift.analyze.alignment import align
 from undrift.analyze.trajectory_error import drift_through
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
+from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.errors import UndriftError
-from undrift.core.logs import Recording, Trajectory
+from undrift.core.logs import Recording
 from undrift.core.network import Network
 from undrift.core.predictors import BLACKOUTS, FRAME, BiasPredictor, Trial, VelocityModel
 from undrift.core.progress import Progress, silent
+from undrift.core.series import paced
 from undrift.core.threads import one_thread
 from undrift.core.vehicle import Vehicle
 from undrift.learn.flights import Flight, label, span_means
@@ -24,7 +25,6 @@ from undrift.runtime.network import NetworkRunner
 from undrift.runtime.predictors import run_free
 from undrift.workflows.apply import apply
 from undrift.workflows.fuse import fuse
-from undrift.workflows.prepare import STAGES
 
 FOLDS = 3
 MARGIN = 0.05  # by which a part must lower the error, to be on by default
@@ -66,9 +66,11 @@ def fit_predictors(
         raise UndriftError(f"the recipe must be one of {', '.join(RECIPES)}")
     where, period = find_device(device), calibration.block_s
     plain = calibration.but(bias_predictor=None, velocity_model=None)
-    aligned = [align(r) for r in usable_flights(recordings)]
+    aligned = usable_flights([align(r) for r in recordings])
     step = max(period / 2, 1.01 * max(r.imu.step for r in aligned))
-    flights = [label(replace(r, imu=apply(plain, r, STAGES).log), period, step) for r in aligned]
+    flights = [
+        label(replace(r, imu=apply(plain, r, WITHOUT_REST).log), period, step) for r in aligned
+    ]
     n = min(FOLDS, len(flights))
     # A set of flights for each fold, and then all of them.
     sets = [[f for j, f in enumerate(flights) if j % n != k] for k in range(n + 1)]
@@ -132,10 +134,7 @@ def _blackouts(recording: Recording, calibration: Calibration) -> Floats:
     them, with whichever parts the calibration holds."""
     reference, log = recording.reference, recording.imu
     assert reference is not None
-    rows = np.unique(np.floor(reference.t / 0.2), return_index=True)[1]
-    poses = Trajectory(
-        reference.t[rows], reference.position[rows], reference.q_wb[rows], None, log.epoch_ns
-    )
+    poses = reference.only(paced(reference.t, 0.2))
     flight = Recording(
         recording.name, log, None, recording.gravity, pose=poses, vehicle=Vehicle(pose_sigma_m=0.02)
     )

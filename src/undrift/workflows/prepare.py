@@ -17,8 +17,6 @@ from undrift.runtime.predictors import Biases, predict_biases, predict_velocitie
 from undrift.runtime.status import Status
 from undrift.workflows.apply import Corrected, apply
 
-STAGES = ("classical", "network")
-"""The rest stage is left out, since an estimator tracks the same bias."""
 RAW_BIAS = np.repeat([np.radians(1), 0.25], 3)
 FALLBACK_TIME = 10.0  # s in which what the network had removed comes back, to an estimator
 UNBELIEVED = (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
+from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.camera import Camera, Frame, Tracks
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about, needs_extra
@@ -20,14 +20,15 @@ from undrift.core.threads import one_thread
 from undrift.navigate import judgement
 from undrift.navigate.measurements import at_rest
 from undrift.navigate.process_noise import unseen, vibration
-from undrift.workflows.prepare import STAGES, blackout_spans, on_log_clock, prepare
+from undrift.workflows.prepare import blackout_spans, on_log_clock, prepare
 
 if TYPE_CHECKING:
     from undrift.navigate.vio.odometry import Estimate
 
 ALIASED = 0.35  # the share of vibration that is taken to act as noise
-LEAST_WALK = np.repeat([5e-5, 3e-3], 3)
-"""Biases wander faster in flight than on a bench."""
+WALK_IN_FLIGHT, MOST_FASTER = np.repeat([5e-5, 3e-3], 3), 40.0
+"""Biases wander faster in flight than on a bench: a cheap IMU's by this much, and a good one's by
+no more than this many times."""
 RAW_BIAS = np.repeat([0.1, 0.25], 3)
 """A camera soon finds the gyro's bias, so it can be allowed a larger one than a filter can."""
 
@@ -45,7 +46,7 @@ def vio(
     inflate: float | None = None,
     pixel_noise: float = 1.0,
     heading: float | None = None,
-    stages: Iterable[str] = STAGES,
+    stages: Iterable[str] = WITHOUT_REST,
     learned: Iterable[str] | None = None,
     progress: Progress = silent,
 ) -> Navigation:
@@ -73,7 +74,7 @@ def vio(
     walks = imu.walks + (noise.walk * (inflate or 1)) ** 2
     if inflate is None:
         densities = np.maximum(densities, vibration(log, np.arange(len(log.t)), ALIASED))
-        walks = np.maximum(walks, LEAST_WALK**2)
+        walks = np.maximum(walks, np.minimum(WALK_IN_FLIGHT, MOST_FASTER * noise.walk) ** 2)
     spread = imu.bias_spread if calibration else RAW_BIAS
     rests = at_rest(log, noise.density, Earth(recording.gravity))
     quiet = rests[0].t if rests else np.zeros(0)

@@ -3,6 +3,7 @@
 import asyncio
 import multiprocessing
 import os
+import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -56,6 +57,11 @@ def _attempt(work: Callable[[Job], Result], job: Job) -> Result | UndriftError:
         return UndriftError(f"it failed with {type(error).__name__}: {error}")
 
 
+def _stop_quietly() -> None:
+    """Ctrl-C reaches the workers too."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def _locally(
     work: Callable[[Job], Result], jobs: Sequence[Job], workers: int
 ) -> Iterator[tuple[int, Result | UndriftError]]:
@@ -67,7 +73,7 @@ def _locally(
     try:
         while waiting or running:
             while waiting and len(running) < workers:
-                pool = idle.pop() if idle else ProcessPoolExecutor(1, spawn)
+                pool = idle.pop() if idle else ProcessPoolExecutor(1, spawn, _stop_quietly)
                 try:
                     running[pool.submit(_attempt, work, jobs[waiting[0][0]])] = pool, *waiting[0]
                     waiting.popleft()

@@ -21,13 +21,13 @@ from undrift.navigate.process_noise import ROUGH
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
+from undrift.navigate.vio.views import FEWEST, is_unmoved, shared
 from undrift.navigate.vio.window import Keyframe, Solution, Window
 from undrift.runtime.predictors import Biases
 
 SPACING = 0.25  # s between keyframes, unless the view changes sooner
 SOONEST, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left
 KEYFRAMES, MOST_KEYFRAMES = 16, 18  # in the window; while it is initialising
-FEWEST = 8  # sights that count as vision
 FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
 KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
 """m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
@@ -35,6 +35,7 @@ WILD = 3.0  # sigmas: with a larger median miss, a solve has failed
 STILL_FOR = 4  # keyframes
 STILL_SIGMA, RESTING_SIGMA = 0.02, 0.001  # m/s: if the camera or the IMU says so; if both do
 
+_UNOBSERVED = [0, 1, 2, 8]  # position and heading
 _NOTHING = np.zeros(0, np.int64), np.zeros((0, 2))
 
 
@@ -87,6 +88,8 @@ class Odometry:
         self._views: deque[Frame] = deque(maxlen=STILL_FOR + 1)
         self._row, self._failures, self._settled = -1, 0, False
         self._covariance = np.eye(factors.EACH) * FIRST_SPEED**2
+        self._forgotten = np.zeros(factors.EACH)
+        """The variances that earlier starts had run up."""
         self.window: Window
 
     def run(self, frames: Iterable[Frame]) -> Iterator[Estimate]:
@@ -128,9 +131,10 @@ class Odometry:
             yield from blind(frame.t + self.window.offset - SOONEST)
             if (now := frame.t + self.window.offset) > t[-1]:
                 break
-            since, last = now - t[self._row], self._views[-1].ids
-            left = np.isin(last, frame.ids).sum()
-            if since > 0.9 * SPACING or (since > SOONEST and left <= OVERLAP * len(last)):
+            since, last = now - t[self._row], self._views[-1]
+            if since > 0.9 * SPACING or (
+                since > SOONEST and shared(last, frame) <= OVERLAP * len(last.ids)
+            ):
                 yield frame
         yield from blind(np.inf)
 
@@ -149,32 +153,18 @@ class Odometry:
         self.window = Window(first, state, self._camera, self._sigma)
 
     def _step(self, frame: Frame) -> Estimate:
-        window, start = self.window, self._row
-        sighted = np.isin(frame.ids, self._views[-1].ids).sum() >= FEWEST
+        window, start = self.window, self._imu.log.t[self._row]
+        sighted = shared(self._views[-1], frame) >= FEWEST
         sighted = sighted and not (self._settled and self._failures)
         self._extend(frame)
         now, newest = self._imu.log.t[self._row], window.keyframes[-1]
-        seconds = now - self._imu.log.t[start]
-        quiet = np.ptp(np.searchsorted(self._imu.quiet, [now - seconds, now], "right")) > 0
-        if (self._sees_no_motion() if sighted else quiet) and self._may_be_still():
-            variance = np.full(3, RESTING_SIGMA if quiet and sighted else STILL_SIGMA) ** 2
-            newest.factors.append(factors.body_velocity(newest.number, np.zeros(3), variance))
-        elif not sighted and self._velocity and (guess := self._velocity.measure(now, seconds)):
-            newest.factors.append(factors.body_velocity(newest.number, *guess))
+        if known := self._known_velocity(start, now, sighted):
+            newest.factors.append(factors.body_velocity(newest.number, *known))
         if not self._settled:
-            if len(window.keyframes) > MOST_KEYFRAMES:
-                window.drop_oldest()
-            if len(window.keyframes) > STILL_FOR and sighted:
-                t = self._imu.log.t[[k.row for k in window.keyframes]]
-                bootstrap(window, t, self._imu.gravity, self._imu.bias_spread)
-            window.forget(FIRST_TILT, FIRST_SPEED, self._imu.bias_spread)
+            self._start_afresh(sighted)
 
         misses, failed = self._solve()
-        state = window.state()
-        R_wb = state.attitude().matrix()
-        turn = block_diag(R_wb, R_wb, R_wb, np.eye(6))
-        sigma = np.sqrt(np.abs(np.diag(turn @ self._covariance @ turn.T)))
-        sigma = np.concatenate([sigma[3:9], sigma[:3], factors.swapped(sigma[9:])])
+        sigma, state = self._sigmas(), window.state()
         if not self._settled and not failed and len(window.keyframes) > STILL_FOR:
             allowed = KNOWN_SPEED + KNOWN_SHARE * np.linalg.norm(state.velocity())
             self._settled = sigma[3:6].max() < allowed and sigma[6:8].max() < KNOWN_TILT
@@ -186,6 +176,36 @@ class Odometry:
         inliers = misses[(misses < GATE) | failed]
         square = float(np.mean(inliers**2)) if len(inliers) else np.nan
         return Estimate(self._row, *self._numbers(-1), sigma, square, failed)
+
+    def _known_velocity(
+        self, start: float, now: float, sighted: bool
+    ) -> tuple[Floats, Floats] | None:
+        """In the body's axes, with its variances: zero at rest, and the learned one when blind."""
+        views, quiet = self._views, np.ptp(np.searchsorted(self._imu.quiet, [start, now], "right"))
+        unmoved = len(views) > STILL_FOR and is_unmoved(views[0], views[-1], self._sigma)
+        # A far scene also seems not to move, and a smooth flight is quiet.
+        doubt = np.sqrt(np.trace(self._covariance[6:9, 6:9]))
+        slow = np.linalg.norm(self.window.state().velocity()) < min(0.2 + 3 * doubt, CRUISING)
+        if (unmoved if sighted else quiet) and (slow or not self._settled):
+            return np.zeros(3), np.full(3, RESTING_SIGMA if quiet and sighted else STILL_SIGMA) ** 2
+        return None if sighted or not self._velocity else self._velocity.measure(now, now - start)
+
+    def _start_afresh(self, sighted: bool) -> None:
+        """Until it has initialised, nothing is put in the prior, and no estimate is built on."""
+        imu, window = self._imu, self.window
+        if len(window.keyframes) > MOST_KEYFRAMES:
+            window.drop_oldest()
+        if len(window.keyframes) > STILL_FOR and sighted:
+            t = imu.log.t[[k.row for k in window.keyframes]]
+            bootstrap(window, t, imu.gravity, imu.bias_spread)
+        window.forget(FIRST_TILT, FIRST_SPEED, imu.bias_spread)
+
+    def _sigmas(self) -> Floats:
+        R_wb = self.window.state().attitude().matrix()
+        turn = block_diag(R_wb, R_wb, R_wb, np.eye(6))
+        own = np.abs(np.diag(turn @ self._covariance @ turn.T))
+        own = np.concatenate([own[3:9], own[:3], factors.swapped(own[9:])])
+        return np.sqrt(own + self._forgotten)
 
     def _numbers(self, k: int) -> tuple[Floats, Floats]:
         state = self.window.state(k)
@@ -231,7 +251,8 @@ class Odometry:
             self._covariance = found.covariance
         if failed or np.count_nonzero(misses < GATE) >= FEWEST or not len(self._views[-1].ids):
             self._failures = self._failures + 1 if failed else 0
-        if self._failures >= KEYFRAMES or not found:
+        if self._settled and (self._failures >= KEYFRAMES or not found):
+            self._forgotten[_UNOBSERVED] = self._sigmas()[_UNOBSERVED] ** 2
             self._settled = False
         return misses, bool(failed)
 
@@ -240,20 +261,3 @@ class Odometry:
             return self.window.solve()
         except np.linalg.LinAlgError:
             return None
-
-    def _sees_no_motion(self) -> bool:
-        then, now = self._views[0], self._views[-1]
-        _, a, b = np.intersect1d(then.ids, now.ids, return_indices=True)
-        flow = (now.xy[b] - then.xy[a]) / (np.sqrt(2) * self._sigma)
-        near = np.linalg.norm(flow, axis=1) < GATE
-        if len(self._views) <= STILL_FOR or near.sum() < max(FEWEST, 0.8 * len(a)):
-            return False
-        terms = np.column_stack([now.xy[b[near]], np.ones(near.sum())])
-        steady = terms @ np.linalg.lstsq(terms, flow[near])[0]
-        return bool(np.sum(steady**2) < 20)
-
-    def _may_be_still(self) -> bool:
-        """A far scene also seems not to move, and a smooth flight is quiet."""
-        doubt = np.sqrt(np.trace(self._covariance[6:9, 6:9]))
-        speed = np.linalg.norm(self.window.state().velocity())
-        return not self._settled or bool(speed < min(0.2 + 3 * doubt, CRUISING))

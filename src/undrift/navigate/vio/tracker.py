@@ -1,6 +1,7 @@
 """The front end: corners, followed from image to image."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import cv2
 import numpy as np
@@ -52,8 +53,10 @@ def track(images: Images, camera: Camera) -> Iterator[Frame]:
 
 def _decoded(content: bytes, camera: Camera) -> cv2.typing.MatLike:
     """Equalised, so that a change of exposure does not break the tracks."""
-    data = np.frombuffer(content, np.uint8)
-    if not len(data) or (image := cv2.imdecode(data, cv2.IMREAD_GRAYSCALE)) is None:
+    image = None
+    with suppress(cv2.error):  # if it is empty, or past OpenCV's limit of size
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE)
+    if image is None:
         raise UndriftError("a damaged image. Restore it, or delete its row from data.csv.")
     if image.shape[::-1] != camera.resolution:
         raise UndriftError(

@@ -151,7 +151,7 @@ class Window:
         (H, g, _), seen = self._cost(self.values, self.keyframes[:1], sights[leaving], self.sigma)
         out = np.arange(RIG, RIG + EACH)
         stay = np.delete(np.arange(len(g)), out)
-        gain = cho_solve(cho_factor(H[np.ix_(out, out)]), H[np.ix_(out, stay)]).T
+        gain = np.linalg.solve(H[np.ix_(out, out)], H[np.ix_(out, stay)]).T
         left = H[np.ix_(stay, stay)] - gain @ H[np.ix_(out, stay)]
         self._prior = Quadratic((left + left.T) / 2, g[stay] - gain @ g[out], 0.0)
         self.drop_oldest()
@@ -170,13 +170,12 @@ class Window:
 
     def sights(self) -> tuple[Ints, Floats]:
         """The landmarks that were seen twice or more, and (landmarks, keyframes, 2) where."""
-        ids, rows, counts = np.unique(
-            np.concatenate([k.ids for k in self.keyframes]), return_inverse=True, return_counts=True
-        )
+        ids, rows = np.unique(np.concatenate([k.ids for k in self.keyframes]), return_inverse=True)
         sights = np.full((len(ids), len(self.keyframes), 2), np.nan)
         columns = np.repeat(np.arange(len(self.keyframes)), [len(k.ids) for k in self.keyframes])
         sights[rows, columns] = np.concatenate([k.xy for k in self.keyframes])
-        return ids[counts > 1], sights[counts > 1]
+        twice = np.isfinite(sights[:, :, 0]).sum(axis=1) > 1
+        return ids[twice], sights[twice]
 
     def _cost(
         self, values: gtsam.Values, owners: list[Keyframe], sights: Floats, sigma: float
