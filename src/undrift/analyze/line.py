@@ -47,7 +47,7 @@ def judge(units: Mapping[str, Parameters | str], limits: Limits, fitted: int) ->
         outlying = tuple(p for p in found if name in far[p])
         return Unit(name, "fail" if reasons else "pass", reasons, outlying, found)
 
-    spreads = tuple(_spread(parameter, column) for parameter, column in columns.items())
+    spreads = tuple(_spread(parameter, columns[parameter]) for parameter in sorted(columns))
     return Line(tuple(unit(*item) for item in units.items()), spreads, limits, fitted)
 
 

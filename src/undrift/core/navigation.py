@@ -19,6 +19,8 @@ class Innovations:
     squares: Floats
     """In their own sigmas: each should average `size`."""
     used: Mask
+    fitted: bool = False
+    """Whether they are what a fit leaves, and so smaller than that."""
 
     @property
     def consistency(self) -> float:

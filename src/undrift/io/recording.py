@@ -108,7 +108,8 @@ def with_vision(
         return replace(recording, tracks=seen, notes=(*recording.notes, *notes))
     if use != "camera" and manifest.images:
         with about(folder / manifest.images):
-            return replace(recording, images=read_images(folder / manifest.images))
+            images, notes = read_images(folder / manifest.images)
+        return replace(recording, images=images, notes=(*recording.notes, *notes))
     return recording
 
 

@@ -39,8 +39,11 @@ def read_tracks(path: Path) -> tuple[Tracks, list[str]]:
     tracks = Tracks(
         (stamps - stamps[0]) / 1e9, values[:, 0].astype(int), values[:, 1:], int(stamps[0]), pixels
     )
-    dropped = rows - len(stamps)
-    return tracks, [f"tracks: rows dropped as invalid or repeated: {dropped}"] * (dropped > 0)
+    return tracks, _dropped("tracks", rows - len(stamps))
+
+
+def _dropped(what: str, rows: int) -> list[str]:
+    return [f"{what}: rows dropped as invalid or repeated: {rows}"] * (rows > 0)
 
 
 def _rows(table: TextTable, columns: list[int]) -> tuple[Ints, Floats, int]:
@@ -60,19 +63,22 @@ def _rows(table: TextTable, columns: list[int]) -> tuple[Ints, Floats, int]:
     return stamps, values, rows
 
 
-def read_images(folder: Path) -> Images:
+def read_images(folder: Path) -> tuple[Images, list[str]]:
     """A data.csv of stamps and names, beside a folder `data` that holds them."""
     if not (folder / "data.csv").is_file():
         raise UndriftError("it must hold a data.csv of times and file names, and a folder data")
     table = open_text(folder / "data.csv", fewest=1)
-    if table.width != 2:
-        raise UndriftError("its data.csv must have two columns: a time and a file name")
-    time, unit = time_column(table.header, 2)
-    names: dict[int, str] = {}
-    for cells in table.chunks([0, 1]):
+    time, unit = time_column(table.header, table.width)
+    if not (others := [k for k in range(table.width) if k != time]):
+        raise UndriftError("its data.csv must have a column of times, and one of file names")
+    named = (k for k in others if table.header and re.search("file|name", plain(table.header[k])))
+    column, rows, names = next(named, others[0]), 0, dict[int, str]()
+    for cells in table.chunks([time, column]):
         stamps, valid, unit = read_stamps(cells, time, unit)
-        valid = valid & cells.whole
-        names |= dict(zip(stamps[valid].tolist(), cells.text(1 - time).filter(valid), strict=True))
+        files = cells.text(column).fill_null("")
+        valid = valid & cells.whole & (files != "").to_numpy()
+        names |= dict(zip(stamps[valid].tolist(), files.filter(valid), strict=True))
+        rows += len(valid)
     if len(names) < 2:
         raise UndriftError("its data.csv names fewer than two images")
     stamps = np.array(sorted(names))
@@ -82,4 +88,5 @@ def read_images(folder: Path) -> Images:
             f"{len(missing)} of the images that its data.csv names are missing, such as "
             f"data/{missing[0]}. Restore them, or delete their rows."
         )
-    return Images((stamps - stamps[0]) / 1e9, paths, int(stamps[0]))
+    images = Images((stamps - stamps[0]) / 1e9, paths, int(stamps[0]))
+    return images, _dropped("images", rows - len(paths))

@@ -71,10 +71,9 @@ def tables(run: Navigation, error: TrajectoryError | None) -> list[Table]:
     for m in run.innovations:
         freedom = max(m.size * int(m.used.sum()), 1)
         low, high = (chi2.ppf(p, freedom) / freedom for p in (0.025, 0.975))
+        expected = "below 1" if m.fitted else f"{low:.2f} to {high:.2f}"
         shown = figure(m.consistency) if m.used.any() else "-"
-        rows.append(
-            [m.name, str(m.used.sum()), str(np.sum(~m.used)), shown, f"{low:.2f} to {high:.2f}"]
-        )
+        rows.append([m.name, str(m.used.sum()), str(np.sum(~m.used)), shown, expected])
     found = [
         Table(
             "Innovations", ["", "used", "rejected", "mean square, in sigmas", "if consistent"], rows

@@ -185,4 +185,4 @@ def _innovations(t: Floats, found: list["Estimate"]) -> Innovations:
     """A row for each keyframe that saw a landmark again."""
     squares, used = np.array([[e.square, not e.failed] for e in found]).T
     seen = np.isfinite(squares)
-    return Innovations("keyframes' sights", 2, t[seen], squares[seen], used[seen] > 0)
+    return Innovations("keyframes' sights", 2, t[seen], squares[seen], used[seen] > 0, True)
