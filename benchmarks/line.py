@@ -35,11 +35,6 @@ def thousand():
     check("planted units that are outlying", len(outlying & planted), 5, at_least=True)
     row("others that are", [len(outlying - planted)])
     check("units that the rerun fitted", again.fitted, 0)
-    spread = next(s for s in line.spreads if s.parameter == "gyro bias y")
-    row(
-        "spread of gyro bias y (mrad/s); the datasheet's",
-        [1e3 * spread.deviation, 1e3 * undrift.load_scenario("consumer").gyro.bias],
-    )
 
 
 def scaling():
