@@ -104,7 +104,8 @@ def ports():
         undrift.read_recordings(p) for p in (datasets.EUROC_TRAIN, datasets.EUROC_TEST)
     )
     euroc = undrift.fit(training, levelling=False)  # with it, no network is kept
-    agreement("EuRoC", euroc, [r.imu for r in test])
+    levelled = euroc.but(rest=euroc.rest.but(levelling=True))
+    agreement("EuRoC", levelled, [r.imu for r in test])
     gain_kept("EuRoC", euroc, test)
     sweep = undrift.read_recording(
         datasets.SWEEP, undrift.ReadOptions(time_unit="us", gyro_unit="rad/s")

@@ -58,7 +58,9 @@ def test_c_agrees_under_the_sanitizers(calibration, tmp_path, variant):
 
 @needs_gcc
 def test_c_agrees_over_a_million_samples(calibration, tmp_path):
-    calibration = calibration.but(rest=calibration.rest.but(levelling=True))
+    calibration = calibration.but(
+        rest=calibration.rest.but(levelling=True, motion_shift=1, motion_walk=3)
+    )
     log = record(
         "", consumer_sensor(np.random.default_rng(0)), np.random.default_rng(5), 20_000
     ).imu

@@ -23,6 +23,8 @@ def rest_only(levelling=False):
         bias_spread=[1e-3] * 3,
         bias_walk=[3e-5] * 3,
         levelling=levelling,
+        motion_shift=1,
+        motion_walk=3,
     )
     return Calibration(model=SensorModel(), block_s=0.1, rest=rest)
 
