@@ -132,15 +132,17 @@ def test_levelling_finds_bias_with_no_rest():
     assert np.linalg.norm(removed(rest_only(True), biased)[-1] - BIAS) < 0.4 * np.linalg.norm(BIAS)
 
 
-def test_levelling_gives_up_when_a_car_speeds_away():
+@pytest.mark.parametrize(("shift", "walk", "spreads", "until"), [(0.3, 1, 1, 25), (1, 3, 4, 30)])
+def test_levelling_gives_up_when_a_car_speeds_away(shift, walk, spreads, until):
     log = still(120)
     shaking = noisy(log, gyro=0, accel=0.5).accel - log.accel
     driving = (
         log.accel + (log.t > 5)[:, None] * shaking + np.outer((log.t > 5) & (log.t < 17), [2, 0, 0])
     )
-    error = removed(rest_only(True), replace(log, accel=driving))
-    assert np.abs(error).max() < 1e-3
-    assert not error[log.t > 25].any()
+    rest = rest_only(True).rest.but(motion_shift=shift, motion_walk=walk)
+    error = removed(rest_only().but(rest=rest), replace(log, accel=driving))
+    assert np.abs(error).max() < spreads * 1e-3
+    assert not error[log.t > until].any()
 
 
 def test_temperature_beyond_the_fit_is_flagged(calibration):

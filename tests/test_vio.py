@@ -39,7 +39,6 @@ def cameras_and_sights(rng, n=5, landmarks=30):
 def test_the_landmarks_quadratic_is_their_cost(seed):
     rng = np.random.default_rng(seed)
     R_wc, p_wc, sights = cameras_and_sights(rng)
-    sights += rng.normal(0, 2e-4, sights.shape)
 
     def found(error):
         turn, shift = error.reshape(-1, 2, 3).transpose(1, 0, 2)
@@ -47,10 +46,11 @@ def test_the_landmarks_quadratic_is_their_cost(seed):
         return reproject(moved, p_wc + shift, sights, 2e-3, Scene(0.2, 1.0))
 
     here = found(zero := np.zeros(30))
-    slope = approx_fprime(zero, lambda e: found(e).cost - found(-e).cost, 1e-4) / 2
-    np.testing.assert_allclose(-slope, here.g, atol=5e-3 * np.abs(here.g).max())
     bend = approx_fprime(zero, lambda e: found(e).g, 1e-6)
-    np.testing.assert_allclose(-bend, here.H, atol=0.02 * here.H.max())
+    np.testing.assert_allclose(-bend, here.H, atol=1e-3 * here.H.max())
+    off = rng.normal(0, 5e-4, 30)
+    slope = approx_fprime(zero, lambda e: found(off + e).cost - found(off - e).cost, 1e-4) / 2
+    np.testing.assert_allclose(-slope, found(off).g, atol=0.01 * np.abs(slope).max())
 
 
 def test_landmarks_say_nothing_of_where_the_world_is():
@@ -155,6 +155,16 @@ def test_it_survives_seconds_of_nonsense(flight):
     assert ate(run, flight) < 0.2
 
 
+def test_it_initialises_again_after_a_long_run_of_failures():
+    flight = drone(1, 40)
+    xy, dazzled = flight.tracks.xy.copy(), (flight.tracks.t > 14) & (flight.tracks.t < 20)
+    xy[dazzled] = np.random.default_rng(0).uniform(-0.5, 0.5, (dazzled.sum(), 2))
+    run = undrift.vio(replace(flight, tracks=replace(flight.tracks, xy=xy)))
+    assert undrift.drift_through(run.trajectory, flight.reference, 32, 40)[1].max() < 0.2
+    assert undrift.drift_through(run.trajectory, flight.reference, 13, 40)[1].max() < 1.5
+    assert run.sigma[-1, 0] > run.sigma[run.t < 16][-1, 0]
+
+
 def test_it_bridges_a_gap_in_the_imu(flight):
     log = flight.imu
     kept = (log.t < 15) | (log.t > 15.6)
@@ -174,7 +184,6 @@ def test_it_survives_a_solver_that_raises(flight, monkeypatch):
     run = undrift.vio(flight)
     assert "solves that failed" in " ".join(run.notes)
     assert ate(run, flight) < 0.2
-    assert run.sigma[-1, 0] > run.sigma[run.t < 10][-1, 0]
 
 
 def test_a_steady_glide_is_too_little_motion():

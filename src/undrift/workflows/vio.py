@@ -32,7 +32,7 @@ no more than this many times."""
 RAW_BIAS = np.repeat([0.1, 0.25], 3)
 """A camera soon finds the gyro's bias, so it can be allowed a larger one than a filter can."""
 
-_SOURCES = "Name images or tracks in recording.toml, or give --tracks."
+OVERRUN = 0.5  # s that the trajectory goes on after the last frame
 
 
 @one_thread()
@@ -64,8 +64,8 @@ def vio(
     spans = blackout_spans(recording.imu, blackouts)
     with about(recording.name):
         camera, (frames, last) = _camera(recording), _frames(recording, spans, progress)
-    end = spans[:, 1].max(initial=last + 0.5)
-    cut = end < recording.imu.t[-1]
+    end = spans[:, 1].max(initial=last + OVERRUN)
+    cut = last + OVERRUN == end < recording.imu.t[-1]
     recording = replace(recording, imu=recording.imu.between(-np.inf, end))
     imu = prepare(recording, calibration, noise, stages, learned, inflate)
     log, noise = imu.log, imu.noise
@@ -97,7 +97,7 @@ def vio(
     notes = [
         f"the camera's stamps fit best with {camera.time_offset + odometry.offset:+.4f} s added"
     ]
-    if cut and end == last + 0.5:
+    if cut:
         notes.append(
             f"the frames end at {last - log.t[0]:.1f} s, and so does the trajectory. A --blackout "
             "from there would carry it on."
@@ -161,7 +161,9 @@ def _frames(
 
     log, camera, seen = recording.imu, _camera(recording), recording.tracks or recording.images
     if seen is None:
-        raise UndriftError(f"it has no images and no tracks. {_SOURCES}")
+        raise UndriftError(
+            "it has no images and no tracks. Name them in recording.toml, or give --tracks."
+        )
     epoch_ns = seen.epoch_ns + round(camera.time_offset * 1e9)
     t = on_log_clock(log, "the camera", seen.t, epoch_ns, "camera_offset")
     if isinstance(seen, Tracks):

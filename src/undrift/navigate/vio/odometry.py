@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.camera import Camera, Frame
-from undrift.core.logs import ImuLog
+from undrift.core.logs import GAP_STEPS, ImuLog
 from undrift.navigate.alignment import levelled
 from undrift.navigate.engine import CRUISING
 from undrift.navigate.learned import LearnedVelocity
@@ -70,6 +70,7 @@ class Estimate(NamedTuple):
     square: float
     """The mean of its own sights' misses within the gate, in sigmas; NaN if it has none."""
     failed: bool
+    """Whether its solve did, or the window is initialising again."""
 
 
 class Odometry:
@@ -86,7 +87,7 @@ class Odometry:
         self._heading = np.pi / 2 if heading is None else heading
         self._hindsight: dict[int, tuple[Floats, Floats]] = {}
         self._views: deque[Frame] = deque(maxlen=STILL_FOR + 1)
-        self._row, self._failures, self._settled = -1, 0, False
+        self._row, self._failures, self._settled, self._solvable = -1, 0, False, True
         self._covariance = np.eye(factors.EACH) * FIRST_SPEED**2
         self._forgotten = np.zeros(factors.EACH)
         """The variances that earlier starts had run up."""
@@ -131,6 +132,8 @@ class Odometry:
             yield from blind(frame.t + self.window.offset - SOONEST)
             if (now := frame.t + self.window.offset) > t[-1]:
                 break
+            if t[np.searchsorted(t, now)] - now > GAP_STEPS * self._imu.log.step:
+                continue  # in a gap of the log
             since, last = now - t[self._row], self._views[-1]
             if since > 0.9 * SPACING or (
                 since > SOONEST and shared(last, frame) <= OVERLAP * len(last.ids)
@@ -160,22 +163,19 @@ class Odometry:
         now, newest = self._imu.log.t[self._row], window.keyframes[-1]
         if known := self._known_velocity(start, now, sighted):
             newest.factors.append(factors.body_velocity(newest.number, *known))
-        if not self._settled:
-            self._start_afresh(sighted)
-
-        misses, failed = self._solve()
+        misses, failed = self._solve(sighted)
         sigma, state = self._sigmas(), window.state()
         if not self._settled and not failed and len(window.keyframes) > STILL_FOR:
             allowed = KNOWN_SPEED + KNOWN_SHARE * np.linalg.norm(state.velocity())
             self._settled = sigma[3:6].max() < allowed and sigma[6:8].max() < KNOWN_TILT
-        while self._settled and len(window.keyframes) >= KEYFRAMES:
+        while self._settled and self._solvable and len(window.keyframes) >= KEYFRAMES:
             self._hindsight[window.keyframes[0].row] = self._numbers(0)
             window.marginalise()
         if self._velocity and self._settled and sighted and not failed:
             self._velocity.observe(now, state.bodyVelocity())
         inliers = misses[(misses < GATE) | failed]
         square = float(np.mean(inliers**2)) if len(inliers) else np.nan
-        return Estimate(self._row, *self._numbers(-1), sigma, square, failed)
+        return Estimate(self._row, *self._numbers(-1), sigma, square, failed or not self._settled)
 
     def _known_velocity(
         self, start: float, now: float, sighted: bool
@@ -193,8 +193,6 @@ class Odometry:
     def _start_afresh(self, sighted: bool) -> None:
         """Until it has initialised, nothing is put in the prior, and no estimate is built on."""
         imu, window = self._imu, self.window
-        if len(window.keyframes) > MOST_KEYFRAMES:
-            window.drop_oldest()
         if len(window.keyframes) > STILL_FOR and sighted:
             t = imu.log.t[[k.row for k in window.keyframes]]
             bootstrap(window, t, imu.gravity, imu.bias_spread)
@@ -235,23 +233,29 @@ class Odometry:
     def _bias_change(self, start: float, stop: float) -> Floats:
         return np.diff(self._imu.biases.at(np.array([start, stop])), axis=0)[0]
 
-    def _solve(self) -> tuple[Floats, bool]:
+    def _solve(self, sighted: bool) -> tuple[Floats, bool]:
         """A solve that fails is undone, and the newest frame left out. After a window's worth of
         failures in a row it is the states that are wrong, and it initialises again."""
         window, newest = self.window, self.window.keyframes[-1]
-        before, found = gtsam.Values(window.values), self._attempt()
-        misses = found.misses[:, -1] if found else np.zeros(0)
-        misses = misses[~np.isnan(misses)]
-        if failed := not found or (len(misses) >= FEWEST and np.median(misses) > WILD):
+        while not self._settled and len(window.keyframes) > MOST_KEYFRAMES:
+            window.drop_oldest()
+        before = gtsam.Values(window.values)
+        if not self._settled:
+            self._start_afresh(sighted)
+        found = self._attempt()
+        frames = [x[~np.isnan(x)] for x in found.misses.T] if found else [np.zeros(0)]
+        misses, judged = frames[-1], frames[-1:] if self._settled else frames
+        if failed := not found or any(len(x) >= FEWEST and np.median(x) > WILD for x in judged):
             window.values = before
             if self._settled:
                 newest.ids, newest.xy = _NOTHING
                 found = self._attempt()
+        self._solvable = found is not None
         if found:
             self._covariance = found.covariance
         if failed or np.count_nonzero(misses < GATE) >= FEWEST or not len(self._views[-1].ids):
             self._failures = self._failures + 1 if failed else 0
-        if self._settled and (self._failures >= KEYFRAMES or not found):
+        if self._settled and self._failures >= KEYFRAMES:
             self._forgotten[_UNOBSERVED] = self._sigmas()[_UNOBSERVED] ** 2
             self._settled = False
         return misses, bool(failed)

@@ -110,13 +110,13 @@ class Window:
         self._prior = Quadratic(H, np.zeros(len(H)), 0.0)
 
     def drop_oldest(self) -> None:
-        """With all that it knew. Call `forget` or have its share put in the prior."""
+        """What it knew is lost, and the prior must then be made anew."""
         number = self.keyframes.pop(0).number
         self.values.erase(state_key(number))
         self.values.erase(bias_key(number))
 
     def solve(self) -> Solution:
-        """Gauss-Newton, with a step halved until it helps. Raises `LinAlgError` if it fails."""
+        """Gauss-Newton, with a step shortened until it helps. Raises `LinAlgError` if it fails."""
         sights, sigma = self.sights()[1], self.sigma
         here, seen = self._cost(self.values, self.keyframes, sights, sigma)
         for _ in range(MOST_STEPS):
