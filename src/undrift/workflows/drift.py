@@ -41,6 +41,20 @@ def drift_budget(
     """
     if not 1 <= runs <= MOST_RUNS:
         raise UndriftError(f"runs must be from 1 to {MOST_RUNS:,}")
+    try:
+        return _budget(scenario, runs, seed, workers, scheduler, progress)
+    finally:
+        _course.cache_clear()
+
+
+def _budget(
+    scenario: Scenario,
+    runs: int,
+    seed: int,
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress,
+) -> Budget:
     truth, perfect, at = _course(scenario, seed)
     names, n = sources(scenario), len(truth.log.t)
     if (total := runs * (len(names) + 2) * n) > MOST_SAMPLES:
@@ -59,7 +73,6 @@ def drift_budget(
         if run < _PATHS:
             kept[run] = found[1]
         progress("Monte Carlo", done, runs)
-    _course.cache_clear()
     paths = {name: [kept[run][name] for run in sorted(kept)] for name in kept[0]}
 
     def drift(name: str) -> Drift:
