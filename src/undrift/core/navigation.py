@@ -44,7 +44,7 @@ class Navigation:
     trajectory: Trajectory
     """At every sample from the filter's start."""
     t: Floats
-    """The epochs, ten or more a second, at which the next four are given."""
+    """The epochs at which the next four are given."""
     bias: Floats
     """(epochs, 6) what the filter finds left in its samples."""
     sigma: Floats

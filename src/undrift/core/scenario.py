@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from undrift.core.arrays import Checked
+from undrift.core.camera import MOST_FEATURES
 
 MOST_SAMPLES = 20_000_000
 LONGEST_MOTION = 86_400  # s
@@ -120,7 +121,7 @@ class Tracking(Checked):
     """A camera's feature tracks."""
 
     rate: Annotated[float, _measured_in("Hz"), Field(ge=1, le=200)] = 20
-    features: int = Field(default=100, ge=1, le=2000)
+    features: int = Field(default=100, ge=1, le=MOST_FEATURES)
     pixel_noise: float = Field(default=1, ge=0, le=100)
     outliers: Ratio = 0.03
     depth: tuple[Length, Length] = (2, 8)
@@ -128,7 +129,7 @@ class Tracking(Checked):
     """Of a track that stays in view, on average."""
     thin: tuple[tuple[Seconds, Seconds], ...] = Field(default=(), max_length=1000)
     """Starts and lengths of the times with only `thin_features`."""
-    thin_features: int = Field(default=4, ge=1, le=2000)
+    thin_features: int = Field(default=4, ge=1, le=MOST_FEATURES)
     blackouts: tuple[tuple[Seconds, Seconds], ...] = Field(default=(), max_length=1000)
 
     @model_validator(mode="after")

@@ -57,9 +57,9 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
 
 def drifts(run: Navigation, error: TrajectoryError | None) -> dict[Blackout, tuple[Floats, Floats]]:
     """Through each blackout that the reference covers."""
-    found = {}
     if error is None:
         return {}
+    found = {}
     for b in run.blackouts:
         with suppress(UndriftError):
             found[b] = drift_through(error.estimate, error.reference, b.start, b.stop)
