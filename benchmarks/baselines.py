@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import least_squares
 
 import undrift
-from undrift.analyze.metrics import attitude_error, rms
-from undrift.calibrate.evidence import survey
+from undrift.calibrate.evidence.survey import survey
 from undrift.core.rotations import OpenLoop
+from undrift.metrics.open_loop import attitude_error, rms
 
 
 def attitude_rmse(calibration, recordings, adjust=lambda log: log):

@@ -15,16 +15,16 @@ import numpy as np
 from scipy.optimize import least_squares
 
 import undrift
-from undrift.analyze.metrics import rms
-from undrift.calibrate.evidence import survey
-from undrift.calibrate.solver import solve
+from undrift.calibrate.evidence.survey import survey
+from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.earth import EARTH_RATE, STANDARD_GRAVITY
-from undrift.core.threads import one_thread
+from undrift.metrics.open_loop import rms
+from undrift.parallel.threads import one_thread
 
 import datasets
 from harness import best_time, check, main, row
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import benches
 
 

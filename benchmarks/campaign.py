@@ -15,11 +15,11 @@ import numpy as np
 from scipy.linalg import polar
 
 import undrift
-from undrift.analyze.allan import allan_deviation, averaging_factors
-from undrift.analyze.metrics import rms
-from undrift.calibrate.choice import USUAL
-from undrift.calibrate.evidence import survey
-from undrift.calibrate.solver import solve
+from undrift.calibrate.evidence.survey import survey
+from undrift.calibrate.solver.choice import USUAL
+from undrift.calibrate.solver.gauss_newton import solve
+from undrift.metrics.open_loop import rms
+from undrift.noise.allan import allan_deviation, averaging_factors
 from undrift.report.plots import panels
 
 from harness import check, main, row

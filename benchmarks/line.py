@@ -9,7 +9,7 @@ import undrift
 
 from harness import check, main, row
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from makers import write_unit
 
 

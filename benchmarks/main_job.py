@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 import undrift
-from undrift.analyze.metrics import rms
+from undrift.metrics.open_loop import rms
 from undrift.workflows.demo import simulated_runs
 
 import baselines

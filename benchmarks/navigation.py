@@ -17,7 +17,7 @@ from undrift.core.series import interpolate
 from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import best_time, check, main, row
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import trips as made
 
 RTK_BLACKOUTS = [(start, 15) for start in range(40, 215, 30)]
@@ -52,7 +52,7 @@ def rivals():
             settings = {"estimator": estimator, "noise": trip.noise, "inflate": 1.0}
             run = undrift.fuse(trip.recording, blackouts=[(120, 120)], **settings)
             metres = [np.linalg.norm(made.errors(run, trip, t)[:2]) for t in (239.5, 250)]
-            with patch("undrift.navigate.start.HEADINGS", 1):
+            with patch("undrift.navigate.filter.start.HEADINGS", 1):
                 run = undrift.fuse(trip.recording, **settings)
             found.append([*metres, np.degrees(made.errors(run, trip, 60)[8])])
         row(estimator, np.sqrt(np.mean(np.square(found), axis=0)))

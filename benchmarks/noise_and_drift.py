@@ -15,11 +15,11 @@ import polars as pl
 from scipy import signal
 
 import undrift
-from undrift.analyze.allan import allan_deviation
 from undrift.core.earth import Earth
-from undrift.core.noise import TERMS
+from undrift.core.model.noise import TERMS
 from undrift.io.output import log_table
 from undrift.navigate.strapdown import State, strapdown
+from undrift.noise.allan import allan_deviation
 from undrift.simulate.datasheet import draw_sensor
 
 import datasets

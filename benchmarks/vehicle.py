@@ -14,19 +14,19 @@ import numpy as np
 import onnxruntime
 
 import undrift
-from undrift.analyze.alignment import align
-from undrift.analyze.metrics import attitude_error, rms
-from undrift.core.network import Signals
+from undrift.chain.network import NetworkRunner
+from undrift.core.model.network import Signals
 from undrift.core.series import Grid
-from undrift.core.threads import one_thread
-from undrift.runtime.network import NetworkRunner
+from undrift.metrics.open_loop import attitude_error, rms
+from undrift.parallel.threads import one_thread
+from undrift.preprocess.alignment import align
 from undrift.simulate.rig import consumer_sensor, record
 
 import datasets
 from harness import best_time, check, main, row
 
 TESTS = Path(__file__).parents[1] / "tests"
-sys.path.append(str(TESTS))
+sys.path.append(str(TESTS / "support"))
 import faults  # noqa: E402
 import firmware  # noqa: E402
 

@@ -15,8 +15,8 @@ import psutil
 from scipy.ndimage import maximum_filter1d
 
 import undrift
-from undrift.analyze.metrics import reference_velocity
-from undrift.core.predictors import BLACKOUTS
+from undrift.core.model.predictors import BLACKOUTS
+from undrift.metrics.open_loop import reference_velocity
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.odometry import Odometry
 from undrift.navigate.vio.views import FEWEST
@@ -24,7 +24,7 @@ from undrift.navigate.vio.views import FEWEST
 from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import best_time, check, main, row
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from cameras import ate, euroc
 
 SEEDS = (0, 1, 2)

@@ -1,38 +1,39 @@
 """The public Python interface. Import these names from `undrift`."""
 
-from undrift.analyze.delay import estimate_delay
-from undrift.analyze.preprocess import (
+from undrift.chain.corrector import Corrector
+from undrift.chain.status import Status
+from undrift.core.earth import Earth
+from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Calibration
+from undrift.core.model.noise import NoiseAnalysis
+from undrift.core.model.sensor import Noise, SensorModel
+from undrift.core.recording.camera import Camera, Tracks
+from undrift.core.recording.labels import Encoder, Segment
+from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
+from undrift.core.recording.vehicle import Vehicle, WheelSpeed
+from undrift.io.aids.camera_file import load_camera
+from undrift.io.calibration_file import load_calibration, save_calibration
+from undrift.io.line import load_limits
+from undrift.io.logs.options import ReadOptions
+from undrift.io.recording import read_recording, read_recordings, read_table, with_vision
+from undrift.io.settings.noise_model import load_noise
+from undrift.io.settings.scenario import load_scenario
+from undrift.learn.settings import Training
+from undrift.metrics.budget import Budget
+from undrift.metrics.evaluation import Evaluation
+from undrift.metrics.trajectory_error import drift_through, trajectory_error
+from undrift.navigate.filter import models as aids
+from undrift.navigate.filter.measurements import Measurements
+from undrift.navigate.filter.stepwise import Filter
+from undrift.navigate.strapdown import State
+from undrift.preprocess.conditioning import (
     align_to_pps,
     flag_clipping,
     flag_outliers,
     low_pass,
     resample,
 )
-from undrift.analyze.trajectory_error import drift_through, trajectory_error
-from undrift.core.bench import Encoder, Segment
-from undrift.core.budget import Budget
-from undrift.core.calibration import Calibration
-from undrift.core.camera import Camera, Tracks
-from undrift.core.earth import Earth
-from undrift.core.errors import UndriftError
-from undrift.core.evaluation import Evaluation
-from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
-from undrift.core.noise import NoiseAnalysis
-from undrift.core.scenario import Scenario, Tracking
-from undrift.core.sensor import Noise, SensorModel
-from undrift.core.vehicle import Vehicle, WheelSpeed
-from undrift.io.calibration_file import load_calibration, save_calibration
-from undrift.io.camera_file import load_camera
-from undrift.io.line import load_limits
-from undrift.io.noise_model import load_noise
-from undrift.io.options import ReadOptions
-from undrift.io.recording import read_recording, read_recordings, read_table, with_vision
-from undrift.io.scenario import load_scenario
-from undrift.learn.settings import Training
-from undrift.navigate import models as aids
-from undrift.navigate.filter import Filter
-from undrift.navigate.measurements import Measurements
-from undrift.navigate.strapdown import State
+from undrift.preprocess.delay import estimate_delay
 from undrift.report.page import (
     write_budget_report,
     write_inspection_report,
@@ -40,8 +41,7 @@ from undrift.report.page import (
     write_noise_report,
     write_report,
 )
-from undrift.runtime.corrector import Corrector
-from undrift.runtime.status import Status
+from undrift.simulate.scenario import Scenario, Tracking
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
 from undrift.workflows.batch import batch

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT, window_statistics
 from undrift.calibrate.advice import next_pose
-from undrift.calibrate.evidence import Survey
-from undrift.calibrate.solver import Solution
+from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.solver.gauss_newton import Solution
 from undrift.core.arrays import Floats
-from undrift.core.calibration import REST_GATE, WINDOW, RestModel
+from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel
+from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, window_statistics
 
 LEAST_NOISE = 1e-5  # rad/s
 LEAST_WALK = 3e-5  # rad/s/√s

@@ -12,7 +12,7 @@ from undrift.cli.arguments import (
 from undrift.core.errors import UndriftError
 
 if TYPE_CHECKING:
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 
 @with_reading_options

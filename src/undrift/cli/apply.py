@@ -9,12 +9,12 @@ import typer
 
 from undrift.cli.arguments import CalibrationPath, names, with_reading_options
 from undrift.core.errors import UndriftError, about
-from undrift.core.files import atomic
+from undrift.io.files import atomic
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 
 @with_reading_options

@@ -90,7 +90,7 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        from undrift.io.options import ReadOptions
+        from undrift.io.logs.options import ReadOptions
 
         options = ReadOptions.of(**{name: arguments.pop(name) for name in _READING})
         command(options=options, **arguments)

@@ -6,7 +6,7 @@ import typer
 from undrift.cli.arguments import Scheduler, Seed, with_reading_options
 
 if TYPE_CHECKING:
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 SOME_FAILED = 3  # the exit status
 

@@ -6,7 +6,7 @@ import typer
 from undrift.cli.arguments import Json, with_reading_options
 
 if TYPE_CHECKING:
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 
 @with_reading_options

@@ -9,7 +9,7 @@ from undrift.cli.arguments import (
 )
 
 if TYPE_CHECKING:
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 
 @with_reading_options

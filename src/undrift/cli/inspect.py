@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 from undrift.cli.arguments import Json, RecordingPath, ReportPath, with_reading_options
 
 if TYPE_CHECKING:
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 
 @with_reading_options

@@ -7,7 +7,7 @@ from undrift.cli.arguments import CameraPath, RecordingPath, Seed, spans, with_r
 from undrift.core.errors import UndriftError
 
 if TYPE_CHECKING:
-    from undrift.io.options import ReadOptions
+    from undrift.io.logs.options import ReadOptions
 
 
 def _simulated(text: str, metavar: str) -> Any:

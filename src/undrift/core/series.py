@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 from undrift.core.arrays import Floats, Ints, Mask
-from undrift.core.logs import GAP_STEPS
+from undrift.core.recording.logs import GAP_STEPS
 
 EARLY = 1e-3
 """Of a block: a sample that is due on a boundary must not round to either side of it."""

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Calibration
 from undrift.export.losses import losses, settled, sizes
 from undrift.export.result import Export, ExportOptions
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from undrift.core.calibration import REST_GATE, WINDOW, Calibration
+from undrift.chain import guard, health, level, rest, screen
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.network import Network
-from undrift.core.sensor import SMALLEST_RANGE
+from undrift.core.model.calibration import REST_GATE, WINDOW, Calibration
+from undrift.core.model.network import Network
+from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.series import EARLY
 from undrift.export.quantise import Quantised, over_unit_range
-from undrift.runtime import guard, health, level, rest, screen
 
 
 def _literal(x: Any) -> str:

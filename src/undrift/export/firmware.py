@@ -4,16 +4,16 @@ from pathlib import Path
 
 import numpy as np
 
+from undrift.chain.corrector import Corrector
+from undrift.chain.footprint import flash_bytes, state_bytes
 from undrift.core.arrays import Floats, Ints
-from undrift.core.calibration import Calibration
-from undrift.core.footprint import flash_bytes, state_bytes
-from undrift.core.logs import ImuLog
+from undrift.core.model.calibration import Calibration
+from undrift.core.recording.logs import ImuLog
 from undrift.export import c_tables
 from undrift.export.losses import sizes
 from undrift.export.quantise import BITS, rounded
 from undrift.export.result import Export, ExportOptions
 from undrift.io.output import log_table
-from undrift.runtime.corrector import Corrector
 
 _SOURCES = Path(__file__).with_name("c")
 _SECONDS, _MOST_SAMPLES = 30, 30_000

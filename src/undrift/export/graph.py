@@ -4,8 +4,8 @@ import numpy as np
 from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Calibration
 from undrift.export.result import Export, ExportOptions
 
 _OPSET = 14

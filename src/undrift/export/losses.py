@@ -3,8 +3,8 @@
 import numpy as np
 
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.calibration import Calibration
-from undrift.core.sensor import DEGREE, SensorModel
+from undrift.core.model.calibration import Calibration
+from undrift.core.model.sensor import DEGREE, SensorModel
 
 _RAMP = 1 / 60  # °C/s
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.network import Layer, Network
+from undrift.core.model.network import Layer, Network
 
 BITS = {"float32": 32, "int16": 16, "int8": 8}
 

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from undrift.core.arrays import Checked
-from undrift.core.sensor import Noise
+from undrift.core.model.sensor import Noise
 
 
 class ExportOptions(Checked):

@@ -3,9 +3,9 @@
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Calibration
 from undrift.export.losses import losses
 from undrift.export.result import Export, ExportOptions
 

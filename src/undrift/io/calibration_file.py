@@ -8,9 +8,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from undrift.core.arrays import first_fault
-from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError, about
-from undrift.core.files import atomic
+from undrift.core.model.calibration import Calibration
+from undrift.io.files import atomic
 
 FORMAT = "undrift calibration"
 VERSION = 3

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from undrift.core.errors import UndriftError, about
-from undrift.core.files import atomic
+from undrift.io.files import atomic
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:

@@ -7,11 +7,11 @@ from pathlib import Path
 import polars as pl
 
 from undrift.core.errors import UndriftError, about
-from undrift.core.line import Limits, Line
 from undrift.io.manifest import is_recording
 from undrift.io.output import write_table
-from undrift.io.quantities import to_si
-from undrift.io.toml import read_toml
+from undrift.io.settings.quantities import to_si
+from undrift.io.settings.toml import read_toml
+from undrift.metrics.line_summary import Limits, Line
 
 _LOGS = ".csv .tsv .txt .log .dat .gz .xlsx .parquet .bag .mcap .db3 .ulg .bin"
 _TRIAD = {"bias": "{}", "scale": "1", "non-orthogonality": "rad", "mounting": "rad"}

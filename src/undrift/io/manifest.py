@@ -6,15 +6,15 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from undrift.core.bench import Segment
 from undrift.core.errors import UndriftError, about
+from undrift.core.recording.labels import Segment
+from undrift.core.recording.vehicle import Vehicle
 from undrift.core.units import Units
-from undrift.core.vehicle import Vehicle
-from undrift.io.encoder import AngleUnit
-from undrift.io.headers import VOCABULARY, plain
-from undrift.io.labels import MOST_SEGMENTS
-from undrift.io.options import ReadOptions
-from undrift.io.toml import read_toml
+from undrift.io.aids.encoder import AngleUnit
+from undrift.io.logs.labels import MOST_SEGMENTS
+from undrift.io.logs.options import ReadOptions
+from undrift.io.settings.toml import read_toml
+from undrift.io.tables.headers import VOCABULARY, plain
 
 _EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
 _EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.camera import Tracks
 from undrift.core.errors import about
-from undrift.core.files import atomic
-from undrift.core.logs import Fixes, ImuLog, Recording, Trajectory
-from undrift.io.camera_file import camera_text
+from undrift.core.recording.camera import Tracks
+from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
+from undrift.io.aids.camera_file import camera_text
 from undrift.io.destination import write_bytes
-from undrift.io.headers import ACCEL, GYRO
+from undrift.io.files import atomic
+from undrift.io.tables.headers import ACCEL, GYRO
 
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
 _EUROC_HEADER = [

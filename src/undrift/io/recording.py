@@ -15,21 +15,21 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.earth import east_north_up, normal_gravity
 from undrift.core.errors import MissingOption, UndriftError, about
-from undrift.core.logs import Fixes, Inference, Recording, Trajectory
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import Fixes, Inference, Recording, Trajectory
 from undrift.core.units import LogFormat
-from undrift.io.camera_file import load_camera
-from undrift.io.cells import FrameTable
-from undrift.io.encoder import read_encoder
-from undrift.io.formats import open_log
-from undrift.io.gnss import read_gnss
-from undrift.io.imu import read_imu
+from undrift.io.aids.camera_file import load_camera
+from undrift.io.aids.encoder import read_encoder
+from undrift.io.aids.gnss import read_gnss
+from undrift.io.aids.named import read_wheel_speed
+from undrift.io.aids.reference import read_reference
+from undrift.io.aids.vision import read_images, read_tracks
+from undrift.io.logs.formats import open_log
+from undrift.io.logs.imu import read_imu
+from undrift.io.logs.options import ReadOptions
+from undrift.io.logs.source import Request, Source
 from undrift.io.manifest import Manifest, locate
-from undrift.io.named import read_wheel_speed
-from undrift.io.options import ReadOptions
-from undrift.io.reference import read_reference
-from undrift.io.source import Request, Source
-from undrift.io.vision import read_images, read_tracks
+from undrift.io.tables.cells import FrameTable
 
 
 def read_recording(

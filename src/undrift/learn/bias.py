@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from undrift.core.predictors import FRAME, BiasPredictor, Decoder
+from undrift.core.model.predictors import FRAME, BiasPredictor, Decoder
 from undrift.learn.flights import Flight, scaling, span_means, windows
 from undrift.learn.loop import minimise, pooled, seeded
 from undrift.learn.model import rounded, to_layer

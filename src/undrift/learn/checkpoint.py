@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from undrift.core.files import atomic
+from undrift.io.files import atomic
 
 
 class Checkpoint:

@@ -7,14 +7,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
-from undrift.calibrate.evidence import Survey
-from undrift.calibrate.least_squares import robust_spread
-from undrift.calibrate.residuals import FIXTURE, Group, Residuals
-from undrift.calibrate.solver import Solution
+from undrift.calibrate.evidence.residuals import FIXTURE, Group, Residuals
+from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.solver.gauss_newton import Solution
+from undrift.calibrate.solver.least_squares import robust_spread
 from undrift.core.arrays import TRIADS, Floats, Ints
-from undrift.core.calibration import WINDOW
-from undrift.core.network import VIBRATION, Inputs, Signals
-from undrift.core.sensor import LAGS, SensorModel
+from undrift.core.model.calibration import WINDOW
+from undrift.core.model.network import VIBRATION, Inputs, Signals
+from undrift.core.model.sensor import LAGS, SensorModel
 
 SPANS = (1, 4, 16)  # windows
 BOUND = 5.0  # the largest correction, in sigmas of the error that the classical stage leaves

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Slerp
 
-from undrift.analyze.metrics import reference_velocity, stretch_at
+from undrift.chain.predictors import block_means
 from undrift.core.arrays import Floats, Ints, usual_step
-from undrift.core.logs import GAP_STEPS, Recording
-from undrift.core.network import VIBRATION, Inputs
-from undrift.core.predictors import FRAME
+from undrift.core.model.network import VIBRATION, Inputs
+from undrift.core.model.predictors import FRAME
+from undrift.core.recording.logs import GAP_STEPS, Recording
 from undrift.core.rotations import OpenLoop
 from undrift.core.series import integral, interpolate
-from undrift.runtime.predictors import block_means
+from undrift.metrics.open_loop import reference_velocity, stretch_at
 
 
 @dataclass(frozen=True, eq=False)

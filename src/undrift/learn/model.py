@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from undrift.core.arrays import Floats
-from undrift.core.network import Inputs, Layer, Network
+from undrift.core.model.network import Inputs, Layer, Network
 from undrift.learn.loop import seeded
 
 Weights = dict[str, Tensor]

@@ -13,7 +13,7 @@ from torch import nn
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
-from undrift.core.network import TEMPERATURE, Network
+from undrift.core.model.network import TEMPERATURE, Network
 from undrift.learn.dataset import Dataset
 from undrift.learn.model import Weights, to_network
 from undrift.learn.settings import Training

@@ -5,11 +5,11 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from undrift.chain.footprint import flash_bytes
 from undrift.core.arrays import Checked
 from undrift.core.errors import UndriftError
-from undrift.core.footprint import flash_bytes
-from undrift.core.network import TEMPERATURE
-from undrift.core.sensor import LAGS
+from undrift.core.model.network import TEMPERATURE
+from undrift.core.model.sensor import LAGS
 
 
 class Training(Checked):

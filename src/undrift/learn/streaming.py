@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from undrift.core.arrays import Floats
-from undrift.core.network import Network
+from undrift.core.model.network import Network
 from undrift.learn.batches import Batch, next_batch
 from undrift.learn.dataset import Dataset
 from undrift.learn.model import ResidualLstm, Weights, to_network

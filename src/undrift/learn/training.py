@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from undrift.core.arrays import Floats
-from undrift.core.network import Network
+from undrift.core.model.network import Network
 from undrift.learn.checkpoint import Checkpoint
 from undrift.learn.dataset import Dataset
 from undrift.learn.loop import repeatable

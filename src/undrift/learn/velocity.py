@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from undrift.core.arrays import Floats
-from undrift.core.network import VIBRATION, Network
+from undrift.core.model.network import VIBRATION, Network
 from undrift.learn.flights import Flight, scaling, windows
 from undrift.learn.loop import minimise, pooled
 from undrift.learn.model import ResidualLstm, to_network

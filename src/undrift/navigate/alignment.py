@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.logs import ImuLog
+from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import Grid, block_period
 from undrift.navigate.strapdown import State
+from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS
 
 
 def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: Earth) -> State:

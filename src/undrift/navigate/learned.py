@@ -3,12 +3,12 @@ used when there is not."""
 
 import numpy as np
 
+from undrift.chain.predictors import Velocities
 from undrift.core.arrays import Floats
-from undrift.core.logs import Trajectory
+from undrift.core.recording.logs import Trajectory
 from undrift.core.series import paced
-from undrift.navigate import models
-from undrift.navigate.measurements import PACE, Measurements
-from undrift.runtime.predictors import Velocities
+from undrift.navigate.filter import models
+from undrift.navigate.filter.measurements import PACE, Measurements
 
 DARK = 1.5  # s without a fix, after which a filter uses it
 MEMORY, DOUBTED = 20.0, 2.0  # s: over which its offset is learned; what that of zero counts for

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask
-from undrift.core.logs import GAP_STEPS, ImuLog
+from undrift.core.recording.logs import GAP_STEPS, ImuLog
 
 ROUGH = np.repeat([0.3, 3.0], 3) ** 2
 """The squared densities of what is not seen in a gap, a shock or clipping."""

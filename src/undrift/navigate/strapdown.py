@@ -11,10 +11,10 @@ import numpy as np
 from numba import njit
 from scipy.spatial.transform import Rotation
 
+from undrift.core.algebra import Quaternion, Vector, add, cross, exp, product, rotate, scaled
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth, gravity_at
-from undrift.core.logs import ImuLog, Trajectory
-from undrift.navigate.algebra import Quaternion, Vector, add, cross, exp, product, rotate, scaled
+from undrift.core.recording.logs import ImuLog, Trajectory
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,9 +5,9 @@ from matplotlib.figure import Figure
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import Calibration
-from undrift.core.comparison import Comparison
+from undrift.core.model.calibration import Calibration
 from undrift.core.rotations import unit
+from undrift.metrics.comparison import Comparison
 from undrift.report.text import DEGREES, SHOWN, Table, figure
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from undrift.core.budget import Budget, Drift
+from undrift.metrics.budget import Budget, Drift
 from undrift.report.plots import panels
 from undrift.report.text import Table
 from undrift.report.text import figure as number

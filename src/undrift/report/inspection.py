@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from undrift.calibrate.inspection import Inspection
 from undrift.core.arrays import Floats
-from undrift.core.inspection import Inspection
-from undrift.core.logs import ImuLog
+from undrift.core.recording.logs import ImuLog
 from undrift.report.summary import evidence
 from undrift.report.text import DEGREES, Table, figure
 

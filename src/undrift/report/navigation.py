@@ -7,12 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.stats import chi2
 
-from undrift.analyze.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.errors import UndriftError
-from undrift.core.navigation import Blackout, Navigation
 from undrift.core.rotations import unit
 from undrift.core.series import interpolate
+from undrift.metrics.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
+from undrift.navigate.result import Blackout, Navigation
 from undrift.report.plots import panels
 from undrift.report.text import DEGREES, SHOWN, Table, figure
 

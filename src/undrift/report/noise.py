@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from undrift.core.arrays import TRIADS, Triad
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.noise import TERMS, Interval, NoiseAnalysis
+from undrift.core.model.noise import TERMS, Interval, NoiseAnalysis
 from undrift.report.plots import panels
 from undrift.report.text import DEGREES, SHOWN, Table
 

@@ -9,16 +9,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from undrift.analyze.trajectory_error import TrajectoryError
-from undrift.core.budget import Budget
-from undrift.core.calibration import Calibration
-from undrift.core.evaluation import Evaluation
-from undrift.core.files import atomic
-from undrift.core.inspection import Inspection
-from undrift.core.line import Line
-from undrift.core.logs import ImuLog
-from undrift.core.navigation import Navigation
-from undrift.core.noise import NoiseAnalysis
+from undrift.calibrate.inspection import Inspection
+from undrift.core.model.calibration import Calibration
+from undrift.core.model.noise import NoiseAnalysis
+from undrift.core.recording.logs import ImuLog
+from undrift.io.files import atomic
+from undrift.metrics.budget import Budget
+from undrift.metrics.evaluation import Evaluation
+from undrift.metrics.line_summary import Line
+from undrift.metrics.trajectory_error import TrajectoryError
+from undrift.navigate.result import Navigation
 from undrift.report import bench, inspection, navigation, noise, plots, summary
 from undrift.report import budget as budget_view
 from undrift.report import line as line_view

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from undrift.core.calibration import Validation
-from undrift.core.evaluation import LABELS, RecordingScore, Residual
+from undrift.core.model.calibration import Validation
+from undrift.metrics.evaluation import LABELS, RecordingScore, Residual
 from undrift.report.text import SHOWN
 
 _COLOURS = {"raw": "#8a8f98", "classical": "#e69f00", "rest": "#56b4e9", "network": "#00734f"}

@@ -5,10 +5,10 @@ from itertools import groupby
 
 import numpy as np
 
-from undrift.core.calibration import REST_GATE, Calibration, Estimate, Source
-from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, StageScore
-from undrift.core.inspection import Prospect
-from undrift.core.predictors import BLACKOUTS
+from undrift.calibrate.inspection import Prospect
+from undrift.core.model.calibration import REST_GATE, Calibration, Estimate, Source
+from undrift.core.model.predictors import BLACKOUTS
+from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, StageScore
 from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
 
 

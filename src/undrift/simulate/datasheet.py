@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.scenario import Scenario
-from undrift.core.sensor import DEGREE, Noise, SensorModel, Thermal
+from undrift.core.model.sensor import DEGREE, Noise, SensorModel, Thermal
+from undrift.simulate.scenario import Scenario
 from undrift.simulate.sensor import ROOM, Sensor
 
 _SETTINGS = {"markov_time", "thermal_lag", "carry"}

@@ -4,9 +4,9 @@ import numpy as np
 import pymap3d
 
 from undrift.core.earth import Earth, east_north_up
-from undrift.core.logs import Fixes, Trajectory
-from undrift.core.scenario import Receiver
+from undrift.core.recording.logs import Fixes, Trajectory
 from undrift.core.series import interpolate
+from undrift.simulate.scenario import Receiver
 
 
 def receive(truth: Trajectory, receiver: Receiver, earth: Earth, rng: np.random.Generator) -> Fixes:

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
-from undrift.core.logs import ImuLog, Trajectory
+from undrift.core.recording.logs import ImuLog, Trajectory
 
 _TONES = 12
 

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation, RotationSpline
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.logs import Trajectory
+from undrift.core.recording.logs import Trajectory
 from undrift.core.series import nearest
 from undrift.simulate.kinematics import Kinematics
 

@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
-from undrift.core.logs import Recording, Trajectory
-from undrift.core.sensor import Noise, SensorModel, Thermal
+from undrift.core.model.sensor import Noise, SensorModel, Thermal
+from undrift.core.recording.logs import Recording, Trajectory
 from undrift.simulate.motion import tumble
 from undrift.simulate.sensor import Sensor
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
-from undrift.core.scenario import Poses, Table
 from undrift.simulate.kinematics import Kinematics
+from undrift.simulate.scenario import Poses, Table
 
 _UP = np.array([0.0, 0.0, 1.0])
 _REMOUNT = 3.0  # s

@@ -3,11 +3,11 @@
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.camera import Camera, Tracks
 from undrift.core.errors import UndriftError
-from undrift.core.logs import Trajectory
-from undrift.core.scenario import MOST_SAMPLES, Tracking
+from undrift.core.recording.camera import Camera, Tracks
+from undrift.core.recording.logs import Trajectory
 from undrift.core.series import nearest, within
+from undrift.simulate.scenario import MOST_SAMPLES, Tracking
 
 FORWARD_CAMERA = Camera(
     R_bc=np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]),

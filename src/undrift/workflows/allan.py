@@ -2,19 +2,10 @@
 
 import numpy as np
 
-from undrift.analyze.allan import (
-    allan_deviation,
-    averaging_factors,
-    interval_factors,
-    tone_variance,
-)
-from undrift.analyze.noise_fit import fit_terms, honest_band, spectrum, split_tones
-from undrift.analyze.quiet import find_quiet
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.errors import about
-from undrift.core.logs import ImuLog, Recording
-from undrift.core.noise import (
+from undrift.core.model.calibration import WITHOUT_REST, Calibration
+from undrift.core.model.noise import (
     TERMS,
     AllanCurve,
     Interval,
@@ -23,6 +14,15 @@ from undrift.core.noise import (
     allan_variances,
 )
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import ImuLog, Recording
+from undrift.noise.allan import (
+    allan_deviation,
+    averaging_factors,
+    interval_factors,
+    tone_variance,
+)
+from undrift.noise.likelihood import fit_terms, honest_band, spectrum, split_tones
+from undrift.noise.quiet import find_quiet
 from undrift.workflows.apply import apply
 
 _KNEES = 50

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undrift.chain.corrector import Corrector
+from undrift.chain.health import PERIOD
+from undrift.chain.status import Status
 from undrift.core.arrays import Ints
-from undrift.core.calibration import STAGES, Calibration
 from undrift.core.errors import UndriftError, about
-from undrift.core.logs import ImuLog, Recording
+from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.progress import Progress, silent
-from undrift.runtime.corrector import Corrector
-from undrift.runtime.health import PERIOD
-from undrift.runtime.status import Status
+from undrift.core.recording.logs import ImuLog, Recording
 
 _CHUNK = 1 << 14  # samples: keeps the working arrays in the cache
 

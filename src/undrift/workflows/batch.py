@@ -7,20 +7,20 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-from undrift.analyze.line import Parameters, judge, parameters
-from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError, about
-from undrift.core.line import Limits, Line
+from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
 from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.destination import check_folder, claim_folder, write_bytes
 from undrift.io.line import unit_folders, unit_recordings, write_summary
+from undrift.io.logs.options import ReadOptions
 from undrift.io.manifest import input_files
-from undrift.io.options import ReadOptions
 from undrift.io.recording import read_recordings
+from undrift.metrics.line import Parameters, judge, parameters
+from undrift.metrics.line_summary import Limits, Line
+from undrift.parallel.workers import run_all
 from undrift.report.page import write_line_report
 from undrift.workflows.fit import fit
-from undrift.workflows.workers import run_all
 
 
 @dataclass(frozen=True)

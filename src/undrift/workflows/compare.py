@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from undrift.analyze.delay import estimate_delay
-from undrift.analyze.pair import WINDOW, pair
-from undrift.core.calibration import Calibration
-from undrift.core.comparison import Comparison
 from undrift.core.errors import about
-from undrift.core.logs import ImuLog, Recording
+from undrift.core.model.calibration import Calibration
+from undrift.core.recording.logs import ImuLog, Recording
+from undrift.metrics.comparison import Comparison
+from undrift.metrics.pair import WINDOW, pair
+from undrift.preprocess.delay import estimate_delay
 from undrift.workflows.apply import apply
 
 

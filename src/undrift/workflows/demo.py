@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.core.calibration import Calibration
-from undrift.core.evaluation import Evaluation
-from undrift.core.logs import Recording
+from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import Recording
 from undrift.io.calibration_file import save_calibration
 from undrift.io.destination import claim_folder
 from undrift.io.output import write_log, write_recording
 from undrift.io.recording import read_recording
+from undrift.metrics.evaluation import Evaluation
 from undrift.report.page import write_report
 from undrift.simulate.rig import consumer_sensor, record
 from undrift.workflows.apply import apply

@@ -8,17 +8,17 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.budget import Budget, Drift
 from undrift.core.errors import UndriftError
-from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.progress import Progress, silent
-from undrift.core.scenario import Scenario
+from undrift.core.recording.logs import ImuLog, Trajectory
 from undrift.core.series import nearest
+from undrift.metrics.budget import Budget, Drift
 from undrift.navigate.strapdown import State, strapdown
+from undrift.parallel.workers import run_all
 from undrift.simulate.datasheet import draw_sensor, sources
+from undrift.simulate.scenario import Scenario
 from undrift.simulate.sensor import ROOM, Sensor
 from undrift.workflows.simulate import Truth, make_truth
-from undrift.workflows.workers import run_all
 
 MOST_SAMPLES = 3e9
 MOST_RUNS = 10_000

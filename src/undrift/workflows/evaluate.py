@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undrift.analyze import fingerprint
-from undrift.analyze.metrics import after_one_second, attitude_error, rms
-from undrift.calibrate.evidence import SPANS, Survey, survey
-from undrift.calibrate.residuals import Residuals
-from undrift.core.calibration import STAGES, WINDOW, Calibration
+from undrift.calibrate.evidence.residuals import Residuals
+from undrift.calibrate.evidence.survey import SPANS, Survey, survey
 from undrift.core.errors import UndriftError
-from undrift.core.evaluation import LABELS, Evaluation, RecordingScore, Residual, StageScore
-from undrift.core.logs import ImuLog, Recording
+from undrift.core.model.calibration import STAGES, WINDOW, Calibration
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
+from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, Residual, StageScore
+from undrift.metrics.open_loop import after_one_second, attitude_error, rms
+from undrift.preprocess import fingerprint
 from undrift.workflows.apply import apply
 
 

@@ -5,8 +5,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from undrift.core.calibration import Calibration
 from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Calibration
 from undrift.export.result import Export, ExportOptions
 from undrift.io.destination import write_bytes, write_folder
 

@@ -7,22 +7,29 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.analyze import fingerprint
-from undrift.analyze.metrics import rms
 from undrift.calibrate.advice import advise
-from undrift.calibrate.evidence import Survey, survey
-from undrift.calibrate.solver import Solution
+from undrift.calibrate.evidence.survey import Survey, survey
+from undrift.calibrate.folds import Fold, first_stages, make_folds, score, try_levelling
+from undrift.calibrate.solver.gauss_newton import Solution
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.calibration import STAGES, WITHOUT_REST, Calibration, Score, Source, Validation
 from undrift.core.errors import UndriftError
-from undrift.core.logs import ImuLog, Recording
+from undrift.core.model.calibration import (
+    STAGES,
+    WITHOUT_REST,
+    Calibration,
+    Score,
+    Source,
+    Validation,
+)
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
-from undrift.core.threads import one_thread
 from undrift.learn.settings import Training
+from undrift.metrics.open_loop import rms
+from undrift.parallel.threads import one_thread
+from undrift.preprocess import fingerprint
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
-from undrift.workflows.folds import Fold, first_stages, make_folds, score, try_levelling
 from undrift.workflows.predictors import fit_predictors, usable_flights
 
 LONG_REST = 300.0  # s
@@ -62,7 +69,7 @@ def fit(
     _check_together(recordings)
     fit_network = None
     if network:
-        from undrift.workflows.residual_network import NetworkFit  # torch is slow to import
+        from undrift.learn.residual_network import NetworkFit  # torch is slow to import
 
         path = None if checkpoint is None else Path(checkpoint)
         fit_network = NetworkFit(training or Training(), seed, device, n, path, progress)

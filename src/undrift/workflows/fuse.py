@@ -8,23 +8,23 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
-from undrift.core.logs import ImuLog, Recording, Trajectory
-from undrift.core.navigation import Innovations, Navigation
+from undrift.core.model.calibration import WITHOUT_REST, Calibration
+from undrift.core.model.sensor import Noise
 from undrift.core.progress import Progress, silent
-from undrift.core.sensor import Noise
+from undrift.core.recording.logs import ImuLog, Recording, Trajectory
 from undrift.core.series import within
-from undrift.core.threads import one_thread
-from undrift.navigate import engine, judgement, measurements
-from undrift.navigate.gnss import gnss_measurements
-from undrift.navigate.hypotheses import contest
-from undrift.navigate.manifold import ATTITUDE, BIAS, SAMPLE, VELOCITY
-from undrift.navigate.measurements import Measurements
-from undrift.navigate.refine import refined
-from undrift.navigate.smoother import smooth as smooth_history
-from undrift.navigate.start import first_states
+from undrift.navigate.filter import engine, judgement, measurements
+from undrift.navigate.filter.gnss import gnss_measurements
+from undrift.navigate.filter.hypotheses import contest
+from undrift.navigate.filter.manifold import ATTITUDE, BIAS, SAMPLE, VELOCITY
+from undrift.navigate.filter.measurements import Measurements
+from undrift.navigate.filter.refine import refined
+from undrift.navigate.filter.smoother import smooth as smooth_history
+from undrift.navigate.filter.start import first_states
+from undrift.navigate.result import Innovations, Navigation
+from undrift.parallel.threads import one_thread
 from undrift.workflows.prepare import blackout_spans, on_log_clock, prepare
 
 LEVELLING = 0.5  # s of samples before the filter starts

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from undrift.analyze.preprocess import flag_clipping, flag_outliers
 from undrift.calibrate.advice import next_steps, reveals
-from undrift.calibrate.evidence import survey
-from undrift.calibrate.solver import solve
+from undrift.calibrate.evidence.survey import survey
+from undrift.calibrate.inspection import Inspection, Prospect
+from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.errors import UndriftError
-from undrift.core.inspection import Inspection, Prospect
-from undrift.core.logs import GAP_STEPS, Inference, Recording
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import GAP_STEPS, Inference, Recording
 from undrift.core.series import block_period
-from undrift.core.threads import one_thread
+from undrift.parallel.threads import one_thread
+from undrift.preprocess.conditioning import flag_clipping, flag_outliers
 
 
 @one_thread()

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 
-from undrift.analyze.alignment import align
-from undrift.core.calibration import STAGES, WITHOUT_REST, Calibration
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
-from undrift.core.logs import Recording, Trajectory
+from undrift.core.model.calibration import STAGES, WITHOUT_REST, Calibration
+from undrift.core.recording.logs import Recording, Trajectory
 from undrift.navigate.alignment import static_alignment
 from undrift.navigate.strapdown import State, strapdown
+from undrift.preprocess.alignment import align
 from undrift.workflows.apply import apply
 from undrift.workflows.prepare import chosen_parts, predicted_biases
 

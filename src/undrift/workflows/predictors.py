@@ -8,21 +8,21 @@ from dataclasses import replace
 import numpy as np
 from scipy.stats import gmean
 
-from undrift.analyze.alignment import align
-from undrift.analyze.trajectory_error import drift_through
+from undrift.chain.network import NetworkRunner
+from undrift.chain.predictors import run_free
 from undrift.core.arrays import Floats
-from undrift.core.calibration import WITHOUT_REST, Calibration
 from undrift.core.errors import UndriftError
-from undrift.core.logs import Recording
-from undrift.core.network import Network
-from undrift.core.predictors import BLACKOUTS, FRAME, BiasPredictor, Trial, VelocityModel
+from undrift.core.model.calibration import WITHOUT_REST, Calibration
+from undrift.core.model.network import Network
+from undrift.core.model.predictors import BLACKOUTS, FRAME, BiasPredictor, Trial, VelocityModel
 from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import Recording
+from undrift.core.recording.vehicle import Vehicle
 from undrift.core.series import paced
-from undrift.core.threads import one_thread
-from undrift.core.vehicle import Vehicle
 from undrift.learn.flights import Flight, label, span_means
-from undrift.runtime.network import NetworkRunner
-from undrift.runtime.predictors import run_free
+from undrift.metrics.trajectory_error import drift_through
+from undrift.parallel.threads import one_thread
+from undrift.preprocess.alignment import align
 from undrift.workflows.apply import apply
 from undrift.workflows.fuse import fuse
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from undrift.chain.predictors import Biases, predict_biases, predict_velocities
+from undrift.chain.status import Status
 from undrift.core.arrays import Floats, Mask
-from undrift.core.calibration import Calibration, RestModel
 from undrift.core.errors import UndriftError
-from undrift.core.logs import ImuLog, Recording
-from undrift.core.sensor import Noise, SensorModel
+from undrift.core.model.calibration import Calibration, RestModel
+from undrift.core.model.sensor import Noise, SensorModel
+from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
-from undrift.io.noise_model import load_noise
+from undrift.io.settings.noise_model import load_noise
 from undrift.navigate.learned import LearnedVelocity
-from undrift.runtime.predictors import Biases, predict_biases, predict_velocities
-from undrift.runtime.status import Status
 from undrift.workflows.apply import Corrected, apply
 
 RAW_BIAS = np.repeat([np.radians(1), 0.25], 3)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.analyze.rests import ACCEL_LIMIT, GYRO_LIMIT
-from undrift.core import scenario as spec
 from undrift.core.arrays import Floats
-from undrift.core.bench import Encoder
-from undrift.core.calibration import Calibration, RestModel
 from undrift.core.earth import STANDARD_GRAVITY, Earth, normal_gravity
 from undrift.core.errors import UndriftError, about
-from undrift.core.logs import ImuLog, Recording, Trajectory
-from undrift.core.sensor import SensorModel
+from undrift.core.model.calibration import Calibration, RestModel
+from undrift.core.model.sensor import SensorModel
+from undrift.core.recording.labels import Encoder
+from undrift.core.recording.logs import ImuLog, Recording, Trajectory
 from undrift.core.series import block_period
-from undrift.io.reference import read_reference
+from undrift.io.aids.reference import read_reference
+from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
 from undrift.simulate import motion, script
+from undrift.simulate import scenario as spec
 from undrift.simulate.datasheet import draw_sensor
 from undrift.simulate.gnss import receive
 from undrift.simulate.kinematics import Kinematics

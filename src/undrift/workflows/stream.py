@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Ints
-from undrift.core.calibration import Calibration
-from undrift.io.options import ReadOptions
-from undrift.io.stream import Rows, Stream
-from undrift.runtime.corrector import Corrector
+from undrift.core.model.calibration import Calibration
+from undrift.io.logs.options import ReadOptions
+from undrift.io.logs.stream import Rows, Stream
 from undrift.workflows.apply import WARNINGS
 
 

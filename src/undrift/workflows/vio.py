@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.calibration import WITHOUT_REST, Calibration
-from undrift.core.camera import Camera, Frame, Tracks
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about, needs_extra
-from undrift.core.logs import Recording
-from undrift.core.navigation import Innovations, Navigation
+from undrift.core.model.calibration import WITHOUT_REST, Calibration
+from undrift.core.model.sensor import Noise
 from undrift.core.progress import Progress, silent
-from undrift.core.sensor import Noise
+from undrift.core.recording.camera import Camera, Frame, Tracks
+from undrift.core.recording.logs import Recording
 from undrift.core.series import within
-from undrift.core.threads import one_thread
-from undrift.navigate import judgement
-from undrift.navigate.measurements import at_rest
+from undrift.navigate.filter import judgement
+from undrift.navigate.filter.measurements import at_rest
 from undrift.navigate.process_noise import unseen, vibration
+from undrift.navigate.result import Innovations, Navigation
+from undrift.parallel.threads import one_thread
 from undrift.workflows.prepare import blackout_spans, on_log_clock, prepare
 
 if TYPE_CHECKING:

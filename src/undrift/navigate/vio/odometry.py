@@ -11,11 +11,12 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
+from undrift.chain.predictors import Biases
 from undrift.core.arrays import Floats
-from undrift.core.camera import Camera, Frame
-from undrift.core.logs import GAP_STEPS, ImuLog
+from undrift.core.recording.camera import Camera, Frame
+from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.navigate.alignment import levelled
-from undrift.navigate.engine import CRUISING
+from undrift.navigate.filter.engine import CRUISING
 from undrift.navigate.learned import LearnedVelocity
 from undrift.navigate.process_noise import ROUGH
 from undrift.navigate.vio import factors
@@ -23,7 +24,6 @@ from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
 from undrift.navigate.vio.views import FEWEST, is_unmoved, shared
 from undrift.navigate.vio.window import Keyframe, Solution, Window
-from undrift.runtime.predictors import Biases
 
 SPACING = 0.25  # s between keyframes, unless the view changes sooner
 SOONEST, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left

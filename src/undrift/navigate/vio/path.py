@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from undrift.core.algebra import quaternion, vector
 from undrift.core.earth import Earth
-from undrift.core.logs import ImuLog, Trajectory
-from undrift.navigate.algebra import quaternion, vector
+from undrift.core.recording.logs import ImuLog, Trajectory
 from undrift.navigate.strapdown import integrate
 from undrift.navigate.vio.odometry import Estimate
 

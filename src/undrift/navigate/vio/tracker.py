@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from undrift.core.arrays import Floats, Mask
-from undrift.core.camera import Camera, Frame, Images
 from undrift.core.errors import UndriftError, about
+from undrift.core.recording.camera import Camera, Frame, Images
 
 FEATURES = 150
 REFILL = 0.9  # of those: with fewer, new corners are sought

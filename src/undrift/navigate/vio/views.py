@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from undrift.core.camera import Frame
+from undrift.core.recording.camera import Frame
 from undrift.navigate.vio.reprojection import GATE
 
 FEWEST = 8  # sights that count as vision

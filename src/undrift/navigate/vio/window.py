@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import block_diag, cho_factor, cho_solve
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.camera import Camera
+from undrift.core.recording.camera import Camera
 from undrift.core.rotations import cross_matrix
 from undrift.navigate.vio.factors import EACH, MOUNTING, OFFSET, RIG, bias_key, state_key, swapped
 from undrift.navigate.vio.reprojection import Reprojection, Scene, reproject

@@ -1,1 +1,0 @@
-"""What can be read off a recording: rests, clock offset, errors against a reference."""

@@ -1,0 +1,1 @@
+"""What a recording shows about its true motion, as residuals."""

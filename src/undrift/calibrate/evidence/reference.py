@@ -1,0 +1,135 @@
+"""A reference trajectory gives increments of rotation and of velocity.
+
+Spans begin and end on the reference's own samples. Between those, attitude comes from the
+gyro, so nothing is interpolated, and a slow reference serves as well as a fast one.
+"""
+
+from functools import cache
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.transform import Rotation
+
+from undrift.calibrate.evidence.residuals import Residuals, cover, on_triad
+from undrift.core.arrays import Floats, Ints, Triad
+from undrift.core.earth import Earth
+from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.rotations import OpenLoop
+from undrift.core.series import Grid, integral, interpolate, nearest
+from undrift.metrics.open_loop import spans as usable_spans
+from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
+
+TILT = 0.01  # rad: prior on how far the reference's world is from level
+LEVER_ARM = 0.1  # m: prior on how far its origin is from the IMU
+
+
+class ReferenceEvidence:
+    def __init__(self, log: ImuLog, grid: Grid, reference: Trajectory, earth: Earth) -> None:
+        self.grid, self.earth = grid, earth
+        self.t, self.position = reference.t, reference.position
+        self.R_poses = reference.R_wb.as_matrix()
+        self.nearest = nearest(self.t, log.t)
+        self.knots = cache(lambda seconds: _knots(log, self.t, seconds))
+
+    def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
+        comparison = _Comparison(self, corrected)
+        return [r for s in spans for r in (comparison.rotation(s), comparison.velocity(s))]
+
+
+def _knots(log: ImuLog, t: Floats, seconds: float) -> Ints:
+    """(n, 3) the poses at the start, middle and end of each span."""
+    starts = t[0] + seconds * np.unique((t - t[0]) // seconds)
+    starts = starts[starts < t[-1] - seconds]
+    return usable_spans(log, t, starts[:, None] + [0, seconds / 2, seconds], seconds / 4)
+
+
+class _Comparison:
+    """One corrected log, integrated once, against the reference."""
+
+    def __init__(self, evidence: ReferenceEvidence, log: ImuLog) -> None:
+        self.grid, self.t, self.R_poses = evidence.grid, evidence.t, evidence.R_poses
+        self.gravity, self.earth_rate = evidence.earth.gravity, evidence.earth.rate
+        self._knots = evidence.knots
+        loop = OpenLoop(log.t, log.gyro)
+        self.R_w0 = self.R_poses @ loop.at(self.t).as_matrix().mT
+        """Constant, for a perfect gyro."""
+        R_wb = self.R_w0[evidence.nearest] @ loop.at_samples.as_matrix()
+        self.R_blocks = self.grid.mean(R_wb.reshape(-1, 9)).reshape(-1, 3, 3)
+        acceleration = np.einsum("nij,nj->ni", R_wb, log.accel) - [0, 0, self.gravity]
+        position = integral(log.t, integral(log.t, acceleration))
+        self.drift = interpolate(self.t, log.t, position) - evidence.position
+        """A straight line, for a perfect accelerometer."""
+        means = self.grid.mean(log.samples)
+        self.truth = np.hstack(
+            [_excited(means[:, :3], GYRO_LIMIT), _excited(means[:, 3:], ACCEL_LIMIT)]
+        )
+
+    def rotation(self, seconds: float) -> Residuals:
+        """The attitude error gained over a span, divided by its length."""
+        knots = self._knots(seconds)
+        a, _, c = knots.T
+        turn = Rotation.from_matrix(self.R_w0[a] @ self.R_w0[c].mT, assume_valid=True).as_rotvec()
+        error = turn / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
+        # The reference's world may face any way.
+        north = np.broadcast_to(self.earth_rate[1] / np.sqrt(2) * np.eye(3, 2), (len(a), 3, 2))
+        return self._residuals("gyro", seconds, knots, error, north)
+
+    def velocity(self, seconds: float) -> Residuals:
+        """The change of mean velocity from a span's first half to its second: positions suffice."""
+        knots = self._knots(seconds)
+        halves = np.diff(self.t[knots], axis=1)
+        early, late = (2 / halves / halves.sum(axis=1, keepdims=True)).T
+        second_derivative = np.column_stack([early, -early - late, late])
+        error = np.einsum("nk,nki->ni", second_derivative, self.drift[knots])
+        lever = LEVER_ARM * np.einsum("nk,nkij->nij", second_derivative, self.R_poses[knots])
+        tilt = np.broadcast_to(TILT * self.gravity * np.eye(3, 2), (len(knots), 3, 2))
+        return self._residuals("accel", seconds, knots, error, np.concatenate([lever, tilt], 2))
+
+    def _residuals(
+        self, triad: Triad, seconds: float, knots: Ints, error: Floats, nuisance: Floats
+    ) -> Residuals:
+        """Turn errors in the world into the body axes at the middle of each span."""
+        edges, times = self.grid.edges, self.t[knots]
+        first, _, last = (np.searchsorted(edges, times, "right") - 1).T
+        span, block = cover(first, last)
+        weight_until = _box if triad == "gyro" else _triangle
+        weight = weight_until(edges[block + 1], times[span]) - weight_until(
+            edges[block], times[span]
+        )
+        R_bw = self.R_poses[knots[:, 1]].transpose(0, 2, 1)
+        gains = weight[:, None, None] * (R_bw[span] @ self.R_blocks[block])
+        return Residuals(
+            kind="reference",
+            triad=triad,
+            span=seconds,
+            values=np.einsum("nij,nj->ni", R_bw, error),
+            operator=on_triad(triad, span, block, gains, len(knots), len(self.grid)),
+            first=first,
+            last=last,
+            truth=self.truth,
+            nuisance=sparse.csr_array((R_bw @ nuisance).reshape(3 * len(knots), nuisance.shape[2])),
+        )
+
+
+def _excited(x: Floats, limit: float) -> Floats:
+    """Held constant in the directions in which it varies no more than a sensor at rest may.
+
+    Regressing on noise would let the solver shrink that noise by inflating a scale factor.
+    """
+    centre = x.mean(axis=0)
+    variance, directions = np.linalg.eigh(np.cov(x.T))
+    moving = directions[:, variance > limit**2]
+    return centre + (x - centre) @ moving @ moving.T
+
+
+def _box(t: Floats, knots: Floats) -> Floats:
+    """The share of a uniform weight over a span that lies before t."""
+    a, _, c = knots.T
+    return np.clip((t - a) / (c - a), 0, 1)
+
+
+def _triangle(t: Floats, knots: Floats) -> Floats:
+    """The same for a weight that peaks at the middle knot."""
+    a, b, c = knots.T
+    t = np.clip(t, a, c)
+    return np.where(t < b, (t - a) ** 2 / (b - a), (c - a) - (c - t) ** 2 / (c - b)) / (c - a)

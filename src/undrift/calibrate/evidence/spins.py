@@ -1,0 +1,130 @@
+"""Find when the sensor was on a turning table, and the table's rate then."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.stats import siegelslopes
+
+from undrift.core.arrays import Floats, Mask
+from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import WINDOW
+from undrift.core.recording.labels import Encoder
+from undrift.core.recording.logs import GAP_STEPS, ImuLog
+from undrift.core.rotations import unit
+from undrift.core.series import Grid, runs
+from undrift.preprocess.delay import estimate_delay
+from undrift.preprocess.rests import GYRO_LIMIT, window_statistics
+
+TOLERANCE = 0.12  # how far an uncalibrated gyro may read from a table's rate, as a share
+STILL = 2e-4  # rad/s: a table that turns slower is at rest
+_OFF_AXIS = 0.03  # rad/s
+_PIECE = 300.0  # s over which two clocks keep step
+
+
+@dataclass(frozen=True, eq=False)
+class Spin:
+    """A run of blocks in which the sensor turns about one axis, or rests."""
+
+    first: int
+    rate: Floats
+    """rad/s in each block; NaN where it is not known."""
+
+    @property
+    def blocks(self) -> slice:
+        return slice(self.first, self.first + len(self.rate))
+
+
+def encoder_rate(log: ImuLog, grid: Grid, encoder: Encoder) -> tuple[Floats, str]:
+    """(blocks,) the table's rate, NaN where the encoder is silent, and a note on its clock."""
+    middle = (encoder.t[1:] + encoder.t[:-1]) / 2
+    speed = np.abs(np.diff(encoder.angle) / np.diff(encoder.t))
+    sensed = np.linalg.norm(log.gyro - np.median(log.gyro, axis=0), axis=1)
+    try:
+        delay = estimate_delay(middle, speed, log.t, sensed, None)
+    except UndriftError:
+        raise UndriftError(
+            "the encoder's speed does not match the gyro's at any clock offset. Check that both "
+            "are of the same run, with starts and stops in it, and their units of time."
+        ) from None
+    found = []
+    for piece in np.array_split(np.arange(len(middle)), int(np.ptp(middle) / _PIECE) + 2):
+        t = middle[piece] + delay
+        near = slice(*np.searchsorted(log.t, [t[0] - 2, t[-1] + 2]))
+        with suppress(UndriftError):
+            late = estimate_delay(t, speed[piece], log.t[near], sensed[near], 2.0)
+            when = np.average(middle[piece], weights=np.gradient(speed[piece]) ** 2)
+            found.append((when - encoder.t[0], delay + late))
+    drift = 0.0
+    if len(found) > 1 and np.ptp([when for when, _ in found]) > _PIECE / 10:
+        drift, delay = siegelslopes(*np.transpose(found)[::-1])
+    t = encoder.t + delay + drift * (encoder.t - encoder.t[0])
+
+    # A sample stands for the half step on either side of it.
+    edges = grid.edges - log.step / 2
+    rate = np.diff(np.interp(edges, t, encoder.angle, np.nan, np.nan)) / np.diff(edges)
+    step = np.diff(t)
+    gaps = np.interp(edges, t, np.cumsum([0, *(step > GAP_STEPS * np.median(step))]))
+    rate[np.diff(gaps) > 0] = np.nan
+    offset = delay + log.epoch_ns / 1e9
+    return rate, f"encoder clock: {offset:+.4f} s added, and a drift of {drift * 1e6:+.0f} ppm"
+
+
+def commanded_speed(rates: Floats, commanded: tuple[float, ...]) -> Floats:
+    """The commanded speed in each block in which the unbiased rates hold steady near one."""
+    mean, spread = window_statistics(rates)
+    speed, options = np.linalg.norm(mean, axis=1), np.abs(commanded)
+    nearest = options[np.argmin(np.abs(speed[:, None] / options - 1), axis=1)]
+    near = (np.abs(speed / nearest - 1) < TOLERANCE) & (
+        np.linalg.norm(spread, axis=1) < GYRO_LIMIT + TOLERANCE * nearest
+    )
+    # The first and last windows may hold the end of a ramp.
+    steady = np.zeros(len(mean), dtype=bool)
+    same = np.linalg.norm(mean[2:] - mean[:-2], axis=1) < TOLERANCE * nearest[1:-1]
+    steady[1:-1] = near[:-2] & near[1:-1] & near[2:] & same
+    found = np.full(len(rates), np.nan)
+    found[: WINDOW * len(mean)] = np.repeat(np.where(steady, nearest, np.nan), WINDOW)
+    return found
+
+
+def find_spins(rates: Floats, known: Floats, signed: bool, free: Mask) -> list[Spin]:
+    """From unbiased (blocks, 3) rates and the table's `known` rate, or just its speed.
+
+    Each spin grows from a move, over `free` blocks, until the sensor leaves that move's axis.
+    """
+    spins: list[Spin] = []
+    free, gains = free.copy(), []
+    for start, stop in runs(free & (np.abs(known) > STILL)):
+        move = slice(start, stop)
+        if stop - start < WINDOW or not free[move].any():
+            continue
+        sign = np.sign(known[move]) if signed else np.sign(rates[move] @ rates[(start + stop) // 2])
+        total = sign @ rates[move]
+        if np.abs(known[move]).mean() > _OFF_AXIS:
+            gains.append(np.linalg.norm(total) / np.abs(known[move]).sum())
+        axis = unit(total)
+        along = rates @ axis
+        rate = known if signed else np.copysign(known, along)
+        astray = np.linalg.norm(rates - np.outer(along, axis), axis=1)
+        astray = np.fmax(astray, np.abs(along - rate) - np.abs(np.gradient(along)))
+        on = free & (astray < _OFF_AXIS + TOLERANCE * np.abs(along))
+        for first, end in runs(_mended(on) & free):
+            if min(end, stop) - max(first, start) >= WINDOW and end - first > 4 * WINDOW:
+                free[first:end] = False
+                # Handling begins gently, before it shows.
+                spins.append(Spin(first + WINDOW, rate[first + WINDOW : end - WINDOW]))
+    if gains and abs((gain := np.median(gains)) - 1) > TOLERANCE:
+        raise UndriftError(
+            f"the gyro reads {gain:.3g} times the table's rate. Check the table's units, "
+            "--gyro-unit and the range setting."
+        )
+    moving = [spin for spin in spins if (np.abs(spin.rate) > STILL).any()]
+    return sorted(moving, key=lambda spin: spin.first)
+
+
+def _mended(on: Mask) -> Mask:
+    """A knock of a block or two does not end a mounting."""
+    on = on.copy()
+    for start, stop in runs(~on):
+        on[start:stop] = stop - start <= 2
+    return on

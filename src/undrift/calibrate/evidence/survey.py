@@ -1,0 +1,165 @@
+"""Find the evidence that a recording offers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from undrift.calibrate.evidence.bench import Bench, read_bench
+from undrift.calibrate.evidence.label import AngleEvidence, FaceEvidence
+from undrift.calibrate.evidence.reference import ReferenceEvidence
+from undrift.calibrate.evidence.residuals import FIXTURE, Evidence, Residuals
+from undrift.calibrate.evidence.rest import RestEvidence, rest_means
+from undrift.calibrate.evidence.table import TableEvidence
+from undrift.calibrate.evidence.turn import TurnEvidence, closures
+from undrift.core.arrays import Floats, Mask
+from undrift.core.earth import Earth
+from undrift.core.errors import UndriftError, about
+from undrift.core.model.calibration import WINDOW, Mounting
+from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.series import Grid, inside
+from undrift.preprocess.alignment import align
+from undrift.preprocess.rests import Rest, distinct
+
+SPANS = (1, 8, 32)
+"""The lengths, in windows, over which errors are averaged. Short spans show what varies with
+motion; long ones see through the reference's noise to what makes a sensor drift."""
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """An aligned recording with its evidence, of which only the blocks in `usable` count."""
+
+    recording: Recording
+    grid: Grid
+    bench: Bench
+    evidence: list[Evidence]
+    usable: Mask
+
+    def residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
+        spans = tuple(n * WINDOW * self.grid.period for n in windows)
+        found = [r for e in self.evidence for r in e.residuals(corrected, spans)]
+        return [r for r in (r.within(self.usable) for r in found) if len(r.values)]
+
+    def errors(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
+        """The residuals that are the sensor's own doing, by which to score it."""
+        return [r for r in self.residuals(corrected, windows) if r.kind not in FIXTURE]
+
+    def best_residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
+        """With each moment counted once: a rest is known better than any reference knows it,
+        and better still on a table."""
+        taken = {"reference": self.resting, "rest": self.on_table}
+        found = self.residuals(corrected, windows)
+        found = [r.within(~taken[r.kind]) if r.kind in taken else r for r in found]
+        return [r for r in found if len(r.values)]
+
+    def gravity_errors(self, corrected: ImuLog) -> Floats:
+        """m/s² by which the mean force of each usable rest is too long."""
+        rests = [rest for rest in self.rests if self.usable[rest.first : rest.stop].all()]
+        force = rest_means(self.grid.mean(corrected.accel), rests)
+        return np.linalg.norm(force, axis=1) - self.recording.gravity
+
+    def closures(self, corrected: ImuLog) -> Floats:
+        """Radians by which each usable turn misses the next rest's tilt."""
+        for e in self.evidence:
+            if isinstance(e, TurnEvidence):
+                return closures(self.grid, e.residuals(corrected, ())[0].within(self.usable))
+        return np.zeros(0)
+
+    def poses(self, corrected: ImuLog) -> tuple[Floats, ...]:
+        """Which way was up at rest, as distinct unit vectors."""
+        force = rest_means(self.grid.mean(corrected.accel), self.rests)
+        return tuple(np.round(distinct(force, np.radians(3)), 3))
+
+    def mountings(self, corrected: ImuLog) -> list[Mounting]:
+        tables = [e for e in self.evidence if isinstance(e, TableEvidence)]
+        return [mounting for table in tables for mounting in table.mountings(corrected)]
+
+    def only(self, blocks: Mask) -> Self:
+        return replace(self, usable=self.usable & blocks)
+
+    @property
+    def rests(self) -> list[Rest]:
+        return self.bench.rests
+
+    @cached_property
+    def resting(self) -> Mask:
+        return inside(((rest.first, rest.stop) for rest in self.rests), len(self.grid))
+
+    @cached_property
+    def on_table(self) -> Mask:
+        on_table = np.zeros(len(self.grid), dtype=bool)
+        for spin in self.bench.spins:
+            on_table[spin.blocks] = np.isfinite(spin.rate)
+        return on_table
+
+    @cached_property
+    def covered(self) -> Mask:
+        """The blocks about which there is evidence."""
+        turns = np.vstack([self.bench.turns[:, ::3], self.bench.known_turns])
+        covered = self.resting | self.on_table | inside(turns, len(self.grid))
+        if (reference := self.recording.reference) is not None:
+            edges = self.grid.edges
+            covered |= (edges[1:] > reference.t[0]) & (edges[:-1] <= reference.t[-1])
+        return covered
+
+    @property
+    def defines_axes(self) -> bool:
+        """Whether anything but the sensor says where its axes should lie."""
+        return self.recording.reference is not None or any(rest.up for rest in self.rests)
+
+    @property
+    def rest_s(self) -> float:
+        return float(self.resting.sum()) * self.grid.period
+
+    @property
+    def table_s(self) -> float:
+        return float(self.on_table.sum()) * self.grid.period
+
+    @property
+    def turns(self) -> int:
+        return len(self.bench.turns) + len(self.bench.angles)
+
+    @property
+    def reference_s(self) -> float:
+        reference = self.recording.reference
+        return 0.0 if reference is None else float(np.ptp(reference.t) - reference.gaps.sum())
+
+
+def survey(recording: Recording, period: float) -> Survey:
+    """Refuses a recording that says nothing about its own errors."""
+    if dead := recording.imu.dead_channel:
+        raise UndriftError(f"{recording.name}: {dead} is dead: its reading never changes")
+    recording = align(recording)
+    log, gravity = recording.imu, recording.gravity
+    grid, earth = Grid(log.t, period), Earth(gravity, recording.latitude)
+    with about(recording.name):
+        bench = read_bench(recording, grid)
+    evidence: list[Evidence] = []
+    if bench.rests:
+        evidence.append(RestEvidence(grid, bench.rests, earth))
+    if faces := [rest for rest in bench.rests if rest.up]:
+        evidence.append(FaceEvidence(grid, faces, gravity))
+    if len(bench.turns):
+        evidence.append(TurnEvidence(grid, bench.turns, gravity))
+    if len(bench.angles):
+        evidence.append(AngleEvidence(grid, bench.known_turns, bench.angles))
+    if bench.spins:
+        evidence.append(TableEvidence(grid, bench.spins, earth))
+    if recording.reference is not None:
+        evidence.append(ReferenceEvidence(log, grid, recording.reference, earth))
+    if not evidence:
+        raise UndriftError(
+            f"{recording.name}: too little data: its {log.duration:.1f} s hold no rest "
+            f"of {20 * period:g} s, and it has no reference. Record the sensor lying still, or "
+            "name a reference in recording.toml. If it did lie still, check --gyro-unit."
+        )
+    skipped = [
+        grid.between(log.t[0] + s.start - period, log.t[0] + s.stop + period)
+        for s in recording.segments
+        if s.meaning.kind == "skip"
+    ]
+    recording = replace(recording, notes=(*recording.notes, *bench.notes))
+    return Survey(recording, grid, bench, evidence, ~inside(skipped, len(grid)))

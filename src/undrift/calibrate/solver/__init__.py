@@ -1,0 +1,1 @@
+"""The classical stage's robust least-squares fit."""

@@ -1,0 +1,1 @@
+"""What is learned about a sensor: the content of a calibration."""

@@ -1,0 +1,186 @@
+"""Everything that `fit` learns about one IMU: the content of a calibration file."""
+
+from collections import Counter
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from undrift.core.arrays import Checked, Triad, Vector3
+from undrift.core.model.network import TEMPERATURE, Network
+from undrift.core.model.noise import NoiseTerms
+from undrift.core.model.predictors import BiasPredictor, VelocityModel
+from undrift.core.model.sensor import SensorModel
+from undrift.core.units import LogFormat
+
+STAGES = ("classical", "rest", "network")
+WITHOUT_REST = ("classical", "network")
+"""For whatever tracks or measures the gyro's bias itself."""
+
+WINDOW = 10
+"""Blocks in the window over which stillness is judged: a second, on all but slow logs."""
+
+REST_GATE = 4.0
+"""A still reading more than this many sigmas from the expected bias is a slow rotation."""
+
+
+class RestModel(Checked):
+    """What the rest stage needs to know. Spreads are standard deviations of block means."""
+
+    gyro_limit: PositiveFloat
+    """rad/s: the largest spread, as a norm over the axes, that counts as still."""
+    accel_limit: PositiveFloat
+    """m/s²: the same for specific force."""
+    noise: Vector3
+    """rad/s: the gyro's spread at its stillest."""
+    bias_spread: Vector3
+    """rad/s: one sigma of the bias that the classical stage leaves, which is the prior."""
+    bias_walk: Vector3
+    """rad/s/√s: how fast that bias wanders."""
+    levelling: bool = False
+    """Whether to go on tracking the bias in motion, from where gravity lies."""
+    motion_shift: PositiveFloat = 0.3
+    """How far levelling allows the bias in motion to be from that at rest, in `bias_spread`s."""
+    motion_walk: PositiveFloat = 1.0
+    """And how fast it may wander then, in `bias_walk`s."""
+    gravity_limit: PositiveFloat | None = None
+    """m/s²: how far the corrected force's norm may be from gravity at rest, in good health."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(*self.noise, *self.bias_spread, *self.bias_walk) <= 0:
+            raise ValueError("noise, bias_spread and bias_walk must be positive")
+        return self
+
+
+class Estimate(Checked):
+    """One classical parameter, as a departure from a perfect sensor."""
+
+    group: str
+    axis: str
+    unit: str
+    value: float
+    sigma: float | None
+    """One standard deviation; None where the parameter was unobservable and left at zero."""
+
+
+class Score(Checked):
+    """One triad's RMS error on data left out of the fit, in rad/s or m/s², stage by stage."""
+
+    raw: float
+    classical: float
+    rest: float
+    network: float | None = None
+    """With the network as trained, whether or not it was kept."""
+    network_kept: bool = False
+
+    @property
+    def final(self) -> float:
+        """After the stages that ship."""
+        return self.network if self.network_kept and self.network is not None else self.rest
+
+
+class Curve(Checked):
+    """One triad's error during training, as a share of the error with no network."""
+
+    steps: tuple[int, ...]
+    training: tuple[float, ...]
+    held_out: tuple[float, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.steps) == len(self.training) == len(self.held_out):
+            raise ValueError("steps, training and held_out must be equally long")
+        return self
+
+
+class Validation(Checked):
+    """How the chain did on data that was left out."""
+
+    split: Literal["recordings", "blocks"]
+    folds: int
+    scores: dict[Triad, Score]
+    curves: dict[Triad, Curve] = Field(default_factory=dict)
+    steps: int = 0
+    """The training steps after which the held-out error was least."""
+    gravity: tuple[float, float] | None = None
+    """m/s²: the RMS error of gravity's norm over rests, raw and after the classical stage."""
+    closure: tuple[float, float] | None = None
+    """rad: likewise, of the tilt that the gyro carries from one rest into the next."""
+
+
+class Mounting(Checked):
+    """How the sensor sat on a table, in its corrected axes."""
+
+    start_s: float
+    axis: Vector3
+    """The table's, as a unit vector."""
+    tilt: float
+    """rad: of the table's axis from the vertical."""
+    lever_arm: Vector3
+    """m: from the table's axis to the accelerometer."""
+    lever_arm_sigma: float
+
+
+class Source(Checked):
+    """A recording that went into the fit."""
+
+    name: str
+    sha256: str
+    """Of its samples, as little-endian float64 in SI."""
+    sketch: tuple[int, ...] = Field(max_length=1024)
+    """Hashes of a few short runs of samples, by which a part or a copy is recognised."""
+    duration_s: float
+    rest_s: float
+    reference_s: float
+    table_s: float = 0.0
+    turns: int = 0
+    poses: tuple[Vector3, ...] = ()
+    """Which way was up at rest, as distinct unit vectors."""
+    mountings: tuple[Mounting, ...] = ()
+    format: LogFormat | None
+    notes: tuple[str, ...]
+
+
+class Calibration(Checked):
+    """The three stages, and what is known about their quality."""
+
+    model: SensorModel
+    block_s: PositiveFloat
+    """The rest stage and the network advance once in this many seconds."""
+    rest: RestModel
+    rate_hz: PositiveFloat | None = None
+    gravity: PositiveFloat | None = None
+    """Of the first recording that it was fitted to."""
+    sees_earth: bool = False
+    """Whether the gyro resolves the Earth's rate, which corrected samples then keep."""
+    estimates: tuple[Estimate, ...] = ()
+    noise_terms: dict[Triad, NoiseTerms] | None = None
+    """The intervals behind `model.noise`, where that was measured."""
+    advice: tuple[str, ...] = ()
+    """What to record next."""
+    validation: Validation | None = None
+    sources: tuple[Source, ...] = ()
+    seed: int = 0
+    network: Network | None = None
+    bias_predictor: BiasPredictor | None = None
+    velocity_model: VelocityModel | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if any(n != 3 for n in Counter(e.group for e in self.estimates).values()):
+            raise ValueError("estimates must come in threes, one for each axis")
+        return self
+
+    @property
+    def temperatures(self) -> tuple[float, float] | None:
+        """The range that it was fitted over, if it depends on temperature."""
+        if thermal := self.model.thermal:
+            return thermal.low, thermal.high
+        if self.network and self.network.thermal:
+            return self.network.inputs.low[TEMPERATURE], self.network.inputs.high[TEMPERATURE]
+        return None
+
+    @property
+    def formats(self) -> list[LogFormat]:
+        """How the training logs were read."""
+        return [source.format for source in self.sources if source.format]

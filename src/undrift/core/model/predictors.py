@@ -1,0 +1,78 @@
+"""What carries an estimator through a blackout, as plain arrays: the change in the IMU's biases,
+and the vehicle's velocity."""
+
+from typing import Self
+
+from pydantic import PositiveFloat, model_validator
+
+from undrift.core.arrays import Checked, Matrix, Vector, Vector3, Vector6
+from undrift.core.model.network import TEMPERATURE, Inputs, Layer, Network
+
+BLACKOUTS = (5.0, 10.0, 20.0)  # s
+FRAME = 4  # steps of the encoder between two predictions
+
+
+class Trial(Checked):
+    """A filter's RMS error in metres at the ends of `BLACKOUTS`, on flights that were left out."""
+
+    held: Vector3
+    """Holding the last bias."""
+    aided: Vector3
+    on: bool
+    """Whether that was better by enough for the part to be used by default."""
+
+
+class Decoder(Checked):
+    """An LSTM on the encoder's state, normalised to this gain and shift, and the last biases."""
+
+    gain: Vector
+    shift: Vector
+    layer: Layer
+
+
+class BiasPredictor(Checked):
+    """The equivalent biases, less the constant that an estimator finds for itself.
+
+    The head gives twelve numbers a frame. The first six are a target, as `bound * tanh`; the
+    others, as a sigmoid, the share of the way to it that the biases move. Without a decoder it is
+    a plain LSTM, which has no memory of its output, and goes all the way.
+    """
+
+    step_s: PositiveFloat
+    inputs: Inputs
+    encoder: Layer
+    decoder: Decoder | None
+    head_weights: Matrix
+    head_bias: Vector
+    bound: Vector6
+    walk: Vector6
+    """u/√s: how fast what it misses wandered, running free on flights that were left out."""
+    trial: Trial | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        size, width = self.encoder.size_given(len(self.inputs.scale)), 6
+        if decoder := self.decoder:
+            if {len(decoder.gain), len(decoder.shift)} != {size}:
+                raise ValueError("the shapes of the weights do not fit together")
+            size, width = decoder.layer.size_given(size + 6), 12
+        if (self.head_weights.shape, self.head_bias.shape) != ((width, size), (width,)):
+            raise ValueError("the shapes of the weights do not fit together")
+        if len(self.inputs.scale) != TEMPERATURE or self.walk.min() < 0:
+            raise ValueError("it takes no temperature, and its walk must not be negative")
+        return self
+
+
+class VelocityModel(Checked):
+    """Its network's outputs are the velocity in the body's axes, and the logs of its sigmas."""
+
+    network: Network
+    persistence: Vector3
+    """s: over a time T, the mean error's variance is its sigma's square times this over T."""
+    trial: Trial | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.network.thermal or self.persistence.min() <= 0:
+            raise ValueError("it takes no temperature, and its persistence must be positive")
+        return self

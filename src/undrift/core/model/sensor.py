@@ -1,0 +1,191 @@
+"""The errors of an IMU that repeat from one power-up to the next."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from undrift.core.arrays import Checked, Floats, Matrix, Matrix3, Vector, Vector3, Vector6
+from undrift.core.errors import UndriftError
+from undrift.core.recording.logs import ImuLog
+from undrift.core.series import Lags, transform
+
+DEGREE = 3
+"""Of the polynomial in temperature."""
+
+LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
+"""Seconds: the time constants on offer."""
+
+SMALLEST_RANGE = np.repeat([np.radians(120), 18.5], 3)
+"""rad/s and m/s²: no sensor clips below these."""
+
+
+class Thermal(Checked):
+    """Bias and scale against temperature, each a weighted sum of the same terms:
+
+        [d, d², d³, T - lag_1(T), T - lag_2(T), ..., hat_1(T), hat_2(T), ...]
+
+    T is clamped to `low..high`, and `d = T - reference`. All are in °C. The hats make a look-up
+    table: each is 1 at its knot, and falls linearly to 0 at the next knot or end on either side.
+    """
+
+    low: float
+    high: float
+    reference: float
+    lags: Vector
+    """Time constants in seconds."""
+    knots: Vector = Field(default=np.zeros(0), validate_default=True)
+    coefficients: Matrix
+    """(6, terms) bias, in rad/s and m/s² per term."""
+    scale: Matrix | None = None
+    """(6, terms) scale error per term."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        shape = (6, DEGREE + len(self.lags) + len(self.knots))
+        if any(x is not None and x.shape != shape for x in (self.coefficients, self.scale)):
+            raise ValueError(f"coefficients and scale must have shape {shape}")
+        if self.low > self.high or (self.lags <= 0).any():
+            raise ValueError("low must not exceed high, and lags must be positive")
+        if len(self.knots) and np.diff([self.low, *self.knots, self.high]).min() <= 0:
+            raise ValueError("knots must increase, between low and high")
+        return self
+
+    def terms(self, t: Floats, temp: Floats | None, lags: Lags | None = None) -> Floats:
+        """(n, terms). Pass the same `lags` again to continue a stream."""
+        clamped = np.clip(require_temperature(temp), self.low, self.high)
+        d, corners = clamped - self.reference, [self.low, *self.knots, self.high]
+        hats = [np.interp(clamped, corners[k : k + 3], [0, 1, 0]) for k in range(len(self.knots))]
+        return np.column_stack([d, d * d, d * d * d, (lags or Lags(self.lags))(t, clamped), *hats])
+
+
+class Nonlinearity(Checked):
+    """Each axis's error is `coefficients @ [|v|, v², v³]`, with v clamped to `±reach`."""
+
+    reach: Vector6
+    """The largest reading that the fit saw, beyond which a power would soon be wild."""
+    coefficients: Matrix
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.coefficients.shape != (6, 3) or (self.reach <= 0).any():
+            raise ValueError("coefficients must have shape (6, 3), and reach must be positive")
+        return self
+
+    def terms(self, v: Floats) -> tuple[Floats, Floats, Floats]:
+        v = np.clip(v, -self.reach, self.reach)
+        return np.abs(v), v * v, v * v * v
+
+    def error(self, v: Floats) -> Floats:
+        (a, b, c), (size, square, cube) = self.coefficients.T, self.terms(v)
+        return a * size + b * square + c * cube
+
+
+def require_temperature(temp: Floats | None) -> Floats:
+    if temp is None:
+        raise UndriftError(
+            "this calibration depends on temperature, and the log has none. "
+            "Log the sensor's temperature, or fit again without that column (see --columns)."
+        )
+    return temp
+
+
+class Noise(Checked):
+    """Six-vectors of continuous densities, in units u of rad/s or m/s².
+
+    The two-sided spectrum is `density² + instability² / (2πf) + walk² / (2πf)²`.
+    """
+
+    density: Vector6
+    """N, white noise, in u/√Hz."""
+    instability: Vector6
+    """B, flicker noise, in u. The Allan deviation's floor is 0.664 B."""
+    walk: Vector6
+    """K, the bias's random walk, in u/√s. A filter's process noise takes this, never B."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if min(*self.density, *self.instability, *self.walk) < 0:
+            raise ValueError("noise terms must not be negative")
+        return self
+
+
+class SensorModel(Checked):
+    """How a sensor distorts the true rate w and specific force f. The default is a perfect one.
+
+    v = reading - bias - thermal bias
+    v - thermal scale * v - nonlinearity(v) = matrix @ [w, f]
+
+    It is written from the reading's side, so that correcting takes no iteration.
+    """
+
+    gyro_matrix: Matrix3 = Field(default=np.eye(3), validate_default=True)
+    gyro_bias: Vector3 = Field(default=np.zeros(3), validate_default=True)
+    g_sensitivity: Matrix3 = Field(default=np.zeros((3, 3)), validate_default=True)
+    accel_matrix: Matrix3 = Field(default=np.eye(3), validate_default=True)
+    accel_bias: Vector3 = Field(default=np.zeros(3), validate_default=True)
+    thermal: Thermal | None = None
+    nonlinearity: Nonlinearity | None = None
+    noise: Noise | None = None
+    """What does not repeat. `distort` adds none; the simulator draws it."""
+
+    @field_validator("gyro_matrix", "accel_matrix")
+    @classmethod
+    def _invertible(cls, matrix: Floats) -> Floats:
+        gains = np.linalg.svd(matrix, compute_uv=False)
+        if gains.min() < 0.1 or gains.max() > 10:
+            raise ValueError("must scale every direction by between 0.1 and 10")
+        return matrix
+
+    @property
+    def matrix(self) -> Floats:
+        """(6, 6) from true to measured six-vectors."""
+        return np.block(
+            [[self.gyro_matrix, self.g_sensitivity], [np.zeros((3, 3)), self.accel_matrix]]
+        )
+
+    @cached_property
+    def inverse(self) -> Floats:
+        return np.linalg.inv(self.matrix).astype(np.float64)
+
+    @property
+    def bias(self) -> Floats:
+        return np.concatenate([self.gyro_bias, self.accel_bias])
+
+    def at_temperature(
+        self, t: Floats, temp: Floats | None, lags: Lags | None = None
+    ) -> tuple[Floats, Floats | None]:
+        """The whole bias, and the thermal scale error if any, to broadcast over (n, 6) samples."""
+        if (thermal := self.thermal) is None:
+            return self.bias, None
+        terms = thermal.terms(t, temp, lags)
+        scale = None if thermal.scale is None else transform(thermal.scale, terms)
+        return self.bias + transform(thermal.coefficients, terms), scale
+
+    def _straightened(self, v: Floats, scale: Floats | None) -> Floats:
+        straight = v if scale is None else v - scale * v
+        return straight if self.nonlinearity is None else straight - self.nonlinearity.error(v)
+
+    def distort(self, log: ImuLog) -> ImuLog:
+        """What this sensor reads, given the truth."""
+        return log.with_samples(self.distorted(log.t, log.samples, log.temp))
+
+    def distorted(self, t: Floats, samples: Floats, temp: Floats | None) -> Floats:
+        bias, scale = self.at_temperature(t, temp)
+        v = straight = transform(self.matrix, samples)
+        if scale is not None or self.nonlinearity:
+            for _ in range(12):  # each gains as many digits as the errors are small
+                v = v + straight - self._straightened(v, scale)
+        return v + bias
+
+    def correct(self, log: ImuLog) -> ImuLog:
+        """The truth, given what this sensor read."""
+        return log.with_samples(self.corrected(log.t, log.samples, log.temp))
+
+    def corrected(
+        self, t: Floats, samples: Floats, temp: Floats | None, lags: Lags | None = None
+    ) -> Floats:
+        """Pass the same `lags` again to continue a stream."""
+        bias, scale = self.at_temperature(t, temp, lags)
+        return transform(self.inverse, self._straightened(samples - bias, scale))

@@ -1,0 +1,1 @@
+"""What was recorded: the IMU's log, and whatever came with it."""

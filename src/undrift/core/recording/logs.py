@@ -1,0 +1,223 @@
+"""What was recorded: IMU samples, a reference trajectory, and the two together."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats, Ints, Mask, frozen_array, step_range, usual_step
+from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.errors import UndriftError
+from undrift.core.recording.camera import Camera, Images, Tracks
+from undrift.core.recording.labels import Encoder, Segment
+from undrift.core.recording.vehicle import Vehicle, WheelSpeed
+from undrift.core.units import LogFormat
+
+GAP_STEPS = 5.5
+"""A time step this many times the usual one is a gap: nothing is integrated across it."""
+
+
+class Inference(str):
+    """A note that tells how something was decided, and not of a fault."""
+
+
+def _freeze(series: Any, **widths: tuple[int, ...]) -> None:
+    """Replace a time series' fields by checked, read-only arrays."""
+    n = np.size(series.t)
+    for name, width in {"t": (), **widths}.items():
+        if (value := getattr(series, name)) is not None:
+            try:
+                object.__setattr__(series, name, frozen_array(value, n, *width))
+            except ValueError as error:
+                raise UndriftError(f"{type(series).__name__}.{name} {error}") from None
+    if n < 2:
+        raise UndriftError(f"too little data: {n} samples")
+    if step_range(series.t)[0] <= 0:
+        raise UndriftError(f"{type(series).__name__}.t must increase at every sample")
+
+
+@dataclass(frozen=True, eq=False)
+class ImuLog:
+    """Samples in the IMU's own axes."""
+
+    t: Floats
+    """(n,) seconds since `epoch_ns`, increasing."""
+    gyro: Floats
+    """(n, 3) rad/s."""
+    accel: Floats
+    """(n, 3) specific force in m/s²: an axis that points up at rest reads +g."""
+    temp: Floats | None = None
+    """(n,) °C."""
+    epoch_ns: int = 0
+    mag: Floats | None = None
+    """(n, 3) the magnetometer, in µT where its unit is known. NaN where it has no new reading."""
+
+    def __post_init__(self) -> None:
+        _freeze(self, gyro=(3,), accel=(3,), temp=())
+        if self.mag is not None:
+            object.__setattr__(self, "mag", np.ascontiguousarray(self.mag, dtype=np.float64))
+            if self.mag.shape != self.gyro.shape:
+                raise UndriftError(f"ImuLog.mag must have shape {self.gyro.shape}")
+
+    @property
+    def samples(self) -> Floats:
+        """(n, 6) gyro, then accelerometer."""
+        return np.hstack([self.gyro, self.accel])
+
+    @property
+    def stamps(self) -> Ints:
+        """(n,) whole nanoseconds on the log's own clock."""
+        return self.epoch_ns + np.round(self.t * 1e9).astype(np.int64)
+
+    @cached_property
+    def step(self) -> float:
+        """The usual time between samples, in seconds."""
+        return usual_step(self.t)
+
+    @property
+    def duration(self) -> float:
+        return float(self.t[-1] - self.t[0])
+
+    @cached_property
+    def stretch(self) -> Ints:
+        """(n,) how many gaps lie before each sample."""
+        return np.cumsum(np.diff(self.t, prepend=self.t[0]) > GAP_STEPS * self.step)
+
+    @property
+    def dead_channel(self) -> str | None:
+        """One that never changes while the other two of its triad show noise."""
+        for triad, values in (("gyro", self.gyro), ("accelerometer", self.accel)):
+            steps = np.diff(values[:100_000], axis=0)
+            steady = np.array(
+                [not (d.any() or np.ptp(x)) for d, x in zip(steps.T, values.T, strict=True)]
+            )
+            noisy = np.count_nonzero(steps[1:] * steps[:-1] < 0, axis=0) > max(30, len(steps) / 10)
+            if steady.sum() == 1 and noisy.sum() == 2:
+                return f"{triad} {'xyz'[steady.argmax()]}"
+        return None
+
+    def with_samples(self, samples: Floats) -> Self:
+        return replace(self, gyro=samples[:, :3], accel=samples[:, 3:])
+
+    def between(self, start: float, stop: float) -> Self:
+        """The samples with `start <= t < stop`."""
+        keep = (self.t >= start) & (self.t < stop)
+        temp = None if self.temp is None else self.temp[keep]
+        mag = None if self.mag is None else self.mag[keep]
+        return replace(
+            self, t=self.t[keep], gyro=self.gyro[keep], accel=self.accel[keep], temp=temp, mag=mag
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """Poses of the IMU in a world whose z axis points up."""
+
+    t: Floats
+    """(n,) seconds since `epoch_ns`, increasing."""
+    position: Floats
+    """(n, 3) m."""
+    q_wb: Floats
+    """(n, 4) Hamilton quaternions, wxyz, that take body to world."""
+    velocity: Floats | None = None
+    """(n, 3) m/s in the world."""
+    epoch_ns: int = 0
+
+    def __post_init__(self) -> None:
+        _freeze(self, position=(3,), q_wb=(4,), velocity=(3,))
+        if np.abs(np.linalg.norm(self.q_wb, axis=1) - 1).max() > 0.05:
+            raise UndriftError("Trajectory.q_wb must hold unit quaternions")
+
+    @cached_property
+    def R_wb(self) -> Rotation:
+        return Rotation.from_quat(np.array(self.q_wb), scalar_first=True)
+
+    @property
+    def gaps(self) -> Floats:
+        """The length of each, in seconds."""
+        steps = np.diff(self.t)
+        return steps[steps > GAP_STEPS * np.median(steps)]
+
+    def turned(self, R_vw: Rotation) -> Self:
+        """The same motion in another world frame."""
+        matrix = R_vw.as_matrix()
+        return replace(
+            self,
+            position=self.position @ matrix.T,
+            q_wb=(R_vw * self.R_wb).as_quat(scalar_first=True),
+            velocity=None if self.velocity is None else self.velocity @ matrix.T,
+        )
+
+    def between(self, start: float, stop: float) -> Self:
+        """The poses with `start <= t < stop`."""
+        return self.only((self.t >= start) & (self.t < stop))
+
+    def only(self, keep: Mask | Ints) -> Self:
+        velocity = None if self.velocity is None else self.velocity[keep]
+        return replace(
+            self,
+            t=self.t[keep],
+            position=self.position[keep],
+            q_wb=self.q_wb[keep],
+            velocity=velocity,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Fixes:
+    """GNSS positions."""
+
+    t: Floats
+    """(n,) seconds since `epoch_ns`, increasing."""
+    position: Floats
+    """(n, 3) latitude and longitude in radians, and height in metres."""
+    epoch_ns: int = 0
+    covariance: Floats | None = None
+    """(n, 3, 3) m², east-north-up; zero where it is not known."""
+    velocity: Floats | None = None
+    velocity_covariance: Floats | None = None
+    local: bool = False
+    """Whether positions are east, north and up in metres instead."""
+
+    def __post_init__(self) -> None:
+        _freeze(self, position=(3,), covariance=(3, 3), velocity=(3,), velocity_covariance=(3, 3))
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One power-up of one IMU, with whatever came with it: the unit of every train/test split."""
+
+    name: str
+    imu: ImuLog
+    reference: Trajectory | None = None
+    gravity: float = STANDARD_GRAVITY
+    """Local gravity in m/s²."""
+    format: LogFormat | None = None
+    """How the log's file was read, if it came from one."""
+    notes: tuple[str, ...] = ()
+    """Every repair and inference made on the way in."""
+    latitude: float | None = None
+    """Radians, where it is known."""
+    segments: tuple[Segment, ...] = ()
+    """Where there are none, rests and turns are found in the log."""
+    encoder: Encoder | None = None
+    table_rates: tuple[float, ...] = ()
+    """rad/s: the steady rates that a table was commanded to turn at."""
+    gnss: Fixes | None = None
+    pose: Trajectory | None = None
+    """An aid to navigation, such as visual odometry."""
+    wheel_speed: WheelSpeed | None = None
+    camera: Camera | None = None
+    tracks: Tracks | None = None
+    images: Images | None = None
+    vehicle: Vehicle = field(default_factory=Vehicle)
+
+    def __post_init__(self) -> None:
+        if not 9.6 < self.gravity < 10:
+            raise UndriftError(f"gravity must be Earth's, in m/s², not {self.gravity}")
+        for a, b in pairwise(sorted(self.segments, key=lambda s: s.start)):
+            if b.start < a.stop - 1e-9:
+                raise UndriftError(f"{a} overlaps {b}")

@@ -1,0 +1,1 @@
+"""What comes with a log: references, fixes, encoders, wheels and cameras."""

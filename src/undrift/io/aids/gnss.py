@@ -1,0 +1,111 @@
+"""Read GNSS fixes: an RTKLIB solution, NMEA sentences, or a table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pynmea2
+
+from undrift.core.errors import UndriftError
+from undrift.core.recording.logs import Fixes
+from undrift.io.aids.fixes import fixes_from
+from undrift.io.aids.named import read_named
+from undrift.io.logs.formats import open_table
+from undrift.io.tables.cells import FrameTable, Table
+from undrift.io.tables.dates import read_dates
+
+LARGEST_FILE = 1 << 30
+_GPS_EPOCH = 315_964_800  # s since 1970
+_KNOT = 1852 / 3600  # m/s
+_HDOP_SIGMA = {2: 0.5, 4: 0.02, 5: 0.3}  # m, by the kind of fix: differential, RTK fixed and float
+_PLAIN_SIGMA = 2.0
+_SENTENCE = re.compile(r"\$G[A-Z](GGA|RMC|GST),[^*\s]*\*[0-9A-Fa-f]{2}")
+
+
+def read_gnss(path: Path) -> tuple[Fixes, list[str]]:
+    if path.stat().st_size > LARGEST_FILE:
+        raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB")
+    with path.open("rb") as file:
+        head = file.read(1 << 16).decode("utf-8-sig", errors="replace")
+    table: Table
+    if _SENTENCE.search(head):
+        table = FrameTable(_nmea(path))
+    elif header := re.search(r"^%\s+(?:GPST|UTC|JST)\s+(.*\bns\b.*)", head, re.M | re.I):
+        table = FrameTable(_rtklib(path, header[1].split()))
+    else:
+        table = open_table(path, fewest=3)
+    stamps, columns, notes = read_named(table, "gnss")
+    if (fixes := fixes_from(stamps, columns)) is None:
+        raise UndriftError("it holds fewer than two valid fixes")
+    if dropped := len(stamps) - len(fixes.t):
+        notes.append(f"rows dropped for having no fix: {dropped}")
+    return fixes, [f"GNSS: {note}" for note in notes]
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        yield from file
+
+
+def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
+    """Its time takes two fields: a date and a time, or a week and its seconds."""
+    if names[0].lower() != "latitude(deg)":
+        raise UndriftError(f"its positions are {names[0]}. Have RTKLIB write degrees of latitude.")
+    lines = pl.Series(list(_lines(path))).str.strip_chars().str.extract_all(r"[^\s,]+")
+    lines = lines.filter((lines.list.len() == 2 + len(names)) & (lines.list.first() != "%"))
+    if lines.is_empty():
+        raise UndriftError(f"no row has a time and the {len(names)} fields that its header names")
+    first, second = lines.list.get(0), lines.list.get(1)
+    if first.str.contains("/").any():
+        stamps = read_dates(first + " " + second)
+    else:
+        weeks = first.cast(pl.Int64, strict=False).clip(0, 5000) * 604_800 + _GPS_EPOCH
+        stamps = weeks * 10**9 + (second.cast(pl.Float64, strict=False) * 1e9).round().cast(
+            pl.Int64, strict=False
+        )
+    return pl.DataFrame(
+        {"t [ns]": stamps} | {name: lines.list.get(2 + k) for k, name in enumerate(names)}
+    )
+
+
+def _nmea(path: Path) -> pl.DataFrame:
+    """Sentences with one time make a fix. Without a date, time counts from midnight."""
+    rows: dict[int, dict[str, float]] = defaultdict(dict)
+    days, last, epoch = 0, 0, None
+    for match in filter(None, map(_SENTENCE.search, _lines(path))):
+        with suppress(ValueError, TypeError, AttributeError):
+            s: Any = pynmea2.parse(match[0], check=True)
+            clock = s.timestamp
+            ns = (
+                3600 * clock.hour + 60 * clock.minute + clock.second
+            ) * 10**9 + 1000 * clock.microsecond
+            days, last = days + (ns < last - 43_200 * 10**9), ns
+            row = rows[ns + days * 86_400 * 10**9]
+            if match[1] == "GGA" and s.gps_qual not in (0, 6):
+                sigma = float(s.horizontal_dil or 1) * _HDOP_SIGMA.get(s.gps_qual, _PLAIN_SIGMA)
+                row |= {
+                    "lat": s.latitude,
+                    "lon": s.longitude,
+                    "height": s.altitude + float(s.geo_sep or 0),
+                }
+                for name, value in (("sdn", sigma), ("sde", sigma), ("sdu", 2 * sigma)):
+                    row.setdefault(name, value)
+            elif match[1] == "GST":
+                sigmas = s.std_dev_latitude, s.std_dev_longitude, s.std_dev_altitude
+                row |= dict(zip(("sdn", "sde", "sdu"), map(float, sigmas), strict=True))
+            elif match[1] == "RMC" and s.status == "A":
+                epoch = epoch or (s.datestamp - date(1970, 1, 1)).days - days
+                row |= {"speed": s.spd_over_grnd * _KNOT, "course": float(s.true_course or 0)}
+    fixed = {ns: row for ns, row in rows.items() if "lat" in row}
+    if not fixed:
+        raise UndriftError("it holds no GGA sentence with a fix and a right checksum")
+    stamps = np.array(list(fixed)) + (epoch or 0) * 86_400 * 10**9
+    return pl.DataFrame(list(fixed.values()), infer_schema_length=None).with_columns(
+        pl.Series("t [ns]", stamps)
+    )

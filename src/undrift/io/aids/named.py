@@ -1,0 +1,53 @@
+"""Read a time series whose columns go by the names in one part of the vocabulary."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.errors import UndriftError
+from undrift.core.recording.vehicle import WheelSpeed
+from undrift.io.logs.formats import open_table
+from undrift.io.tables.cells import Cells, Table
+from undrift.io.tables.clock import NANOSECONDS
+from undrift.io.tables.columns import Clock, read_series
+from undrift.io.tables.headers import VOCABULARY, find_columns, plain
+
+
+def read_named(table: Table, part: str) -> tuple[Ints, dict[str, Floats], list[str]]:
+    """Stamps; the columns that were found, in m, m/s and degrees; and notes on repairs."""
+    header, sizes = table.header or (), VOCABULARY["sizes"]
+    found: dict[str, tuple[int, float]] = {}
+    for k, name in enumerate(header):
+        stem, unit = map(plain, [*re.split(r"[\[(]", name, maxsplit=1), ""][:2])
+        for role, words in VOCABULARY[part].items():
+            pattern = f"(?:{'|'.join(words.split())})({'|'.join(sizes)})?"
+            if role not in found and (match := re.fullmatch(pattern, stem)):
+                if (unit := unit or match[1] or "m") not in sizes:
+                    raise UndriftError(f"the unit of {name!r} is not one of {', '.join(sizes)}")
+                found[role] = k, sizes[unit]
+    if (time := find_columns(header).get("t")) is None or not found:
+        raise UndriftError(
+            f"it needs a header that names time and {', '.join(list(VOCABULARY[part])[:3])}. "
+            f"It has: {', '.join(header) or 'none'}"
+        )
+    columns = [k for k, _ in found.values()]
+
+    def parse(cells: Cells) -> tuple[list[Floats], Mask]:
+        values = cells.numbers(columns)
+        return [values], np.count_nonzero(np.abs(values) < 1e10, axis=1) > 0
+
+    clock = Clock(time.position, next((u for u in NANOSECONDS if u == time.unit), None))
+    series = read_series(table, clock, columns, parse, "a time and numbers")
+    values = {
+        role: size * x
+        for (role, (_, size)), x in zip(found.items(), series.values[0].T, strict=True)
+    }
+    return series.epoch_ns + np.round(series.t * 1e9).astype(np.int64), values, series.notes
+
+
+def read_wheel_speed(path: Path) -> tuple[WheelSpeed, list[str]]:
+    stamps, columns, notes = read_named(open_table(path, fewest=2), "wheels")
+    speeds = WheelSpeed((stamps - stamps[0]) / 1e9, columns["speed"], int(stamps[0]))
+    return speeds, [f"wheel speed: {note}" for note in notes]

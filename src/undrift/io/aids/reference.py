@@ -1,0 +1,67 @@
+"""Read a reference trajectory in EuRoC or TUM form."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Mask
+from undrift.core.errors import UndriftError
+from undrift.core.recording.logs import Trajectory
+from undrift.io.logs.formats import open_table
+from undrift.io.tables.cells import Cells
+from undrift.io.tables.clock import read_stamps, time_column
+from undrift.io.tables.columns import Clock, read_series
+from undrift.io.tables.headers import plain
+
+_FORMS = (
+    "A reference is `t x y z qx qy qz qw` (TUM: seconds) or `t,x,y,z,qw,qx,qy,qz` "
+    "(EuRoC: nanoseconds), in metres, or has a header with such names."
+)
+
+
+_NAMES = {
+    "(p|t|pos|position)?(rsr)?": "xyz",
+    "(q|quat|quaternion|orientation)(rs)?": "wxyz",
+    "(v|vel|velocity)(rsr)?": "xyz",
+}
+
+
+def _named_columns(header: tuple[str, ...]) -> list[int] | None:
+    """Position, quaternion and perhaps velocity, if the header names each of them once."""
+    stems = [plain(re.sub(r"[\[(].*", "", name)) for name in header]
+    position, quaternion, velocity = (
+        [k for axis in axes for k, stem in enumerate(stems) if re.fullmatch(prefix + axis, stem)]
+        for prefix, axes in _NAMES.items()
+    )
+    if len(position) != 3 or len(quaternion) != 4:
+        return None
+    return position + quaternion + (velocity if len(velocity) == 3 else [])
+
+
+def read_reference(path: Path) -> tuple[Trajectory, list[str]]:
+    """Columns go by their names. Failing those, nanoseconds mean EuRoC's order, others TUM's."""
+    table = open_table(path)
+    if table.width < 8:
+        raise UndriftError(f"it has {table.width} columns. {_FORMS}")
+    header = table.header or ("",) * table.width
+    time, unit = time_column(header, table.width)
+    unit = read_stamps(next(table.head().chunks([time])), time, unit)[2]
+
+    columns = _named_columns(header) or [1, 2, 3, *([4, 5, 6, 7] if unit == "ns" else [7, 4, 5, 6])]
+    if any(re.search(r"[\[(]\s*(mm|cm)\s*[\])]", header[k].lower()) for k in columns):
+        raise UndriftError(f"its positions are not in metres. {_FORMS}")
+
+    def parse(cells: Cells) -> tuple[list[Floats], Mask]:
+        values = cells.numbers(columns)
+        valid = np.count_nonzero(np.abs(values) < 1e10, axis=1) == len(columns)
+        valid[valid] = np.abs(np.linalg.norm(values[valid, 3:7], axis=1) - 1) < 0.01
+        return [values], valid
+
+    series = read_series(
+        table, Clock(time, unit), columns, parse, f"numbers with a unit quaternion. {_FORMS}"
+    )
+    [values] = series.values
+    velocity = values[:, 7:] if len(columns) > 7 else None
+    trajectory = Trajectory(series.t, values[:, :3], values[:, 3:7], velocity, series.epoch_ns)
+    return trajectory, [f"reference: {note}" for note in series.notes]

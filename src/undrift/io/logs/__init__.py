@@ -1,0 +1,1 @@
+"""An IMU's log: its formats, columns and units."""

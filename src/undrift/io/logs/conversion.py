@@ -1,0 +1,129 @@
+"""From a log's own units to SI. Physics settles what nothing states, and checks what does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from undrift.core.arrays import Floats, usual_step
+from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.recording.labels import Segment
+from undrift.core.recording.logs import GAP_STEPS, Inference
+from undrift.core.units import Units
+from undrift.io.logs import counts, physics
+
+_DEGREE = np.radians(1)
+_SIZES = {"g": STANDARD_GRAVITY, "mg": STANDARD_GRAVITY / 1000, "deg/s": _DEGREE, "deg": _DEGREE}
+
+
+@dataclass
+class Conversion:
+    """The units, as far as they are known, with how each was decided."""
+
+    units: Units
+    decided: dict[str, str]
+    increments: bool = False
+    """Whether the gyro's name says that it gives those."""
+    notes: list[str] = field(default_factory=list)
+
+    def settle(self, name: str, unit: str, reason: str) -> None:
+        self.units, self.decided[name] = self.units.but(**{name: unit}), reason
+        what = name.removesuffix("_unit").replace("accel", "accelerometer")
+        self.notes.append(Inference(f"{what} read as {unit}, {reason}"))
+
+    def to_si(self, t: Floats, gyro: Floats, accel: Floats, segments: Sequence[Segment]) -> None:
+        """In place."""
+        offset = counts.common_offset(gyro, accel)
+        if not self.units.accel_unit:
+            step = usual_step(t)
+            unit = "counts" if self.units.accel_counts else physics.settle_accel_unit(accel, step)
+            self.settle("accel_unit", unit, "judging by gravity")
+        steps = _intervals(t, accel) if self.units.accel_unit == "m/s" else None
+        if steps is not None:
+            accel /= steps
+        self._convert_accel(t, accel, offset)
+
+        increments = self.increments or steps is not None
+        if stated := self.units.gyro_unit:
+            increments = stated in ("rad", "deg")
+        if increments:
+            gyro /= _intervals(t, None) if steps is None else steps
+        gain = physics.gyro_gain(t, gyro, accel) or counts.gain_over_turns(t, gyro, segments)
+        if not stated:
+            rate, reason = "counts", "as their size is given"
+            if not self.units.gyro_counts:
+                rate, reason = physics.settle_gyro_unit(
+                    t, gyro, accel, gain, self.units.accel_unit == "counts"
+                )
+            self.settle("gyro_unit", rate.removesuffix("/s" * increments), reason)
+        self._convert_gyro(gyro, gain, offset is not None)
+
+    def _convert_accel(self, t: Floats, accel: Floats, offset: float | None) -> None:
+        units, unit = self.units, str(self.units.accel_unit)
+        if unit == "counts":
+            zero, per_g = counts.accel_range(t, accel, units.accel_zero, units.accel_counts, offset)
+            if (zero, per_g) != (units.accel_zero or 0, units.accel_counts):
+                self._nominally("accelerometer", f"{per_g:g} counts per g about {zero:g}")
+            accel -= zero
+            accel *= STANDARD_GRAVITY / per_g
+            self.units = units.but(accel_zero=zero, accel_counts=per_g)
+        elif unit in _SIZES:
+            accel *= _SIZES[unit]
+        physics.check_accel(accel, unit)
+
+    def _convert_gyro(self, gyro: Floats, gain: float | None, offset: bool) -> None:
+        units, unit = self.units, str(self.units.gyro_unit)
+        size = _SIZES.get(unit, 1.0)
+        if unit == "counts":
+            if not (per_degree := units.gyro_counts or (gain and float(f"{gain * _DEGREE:.3g}"))):
+                raise MissingOption(
+                    "the gyro is in counts, and the motion does not show their size. Give "
+                    "--gyro-counts, the datasheet's counts per °/s.",
+                    "gyro_counts",
+                    [131, 16.4],
+                )
+            if (zero := units.gyro_zero) is None:
+                zero = counts.nominal(counts.resting(gyro).mean(), 4 * per_degree) if offset else 0
+            if (zero, per_degree) != (units.gyro_zero or 0, units.gyro_counts):
+                self._nominally("gyro", f"{per_degree:g} counts per °/s about {zero:g}")
+            gyro -= zero
+            size = _DEGREE / per_degree
+            self.units = units.but(gyro_zero=zero, gyro_counts=per_degree)
+        if size != 1:
+            gyro *= size
+        physics.check_gyro(gyro, gain and gain * size, unit)
+
+    def _nominally(self, triad: str, size: str) -> None:
+        self.decided[f"{triad}_counts".replace("accelerometer", "accel")] = "judging by the log"
+        self.notes.append(Inference(f"{triad} taken as nominally {size}"))
+
+
+def factors(units: Units, step: float) -> tuple[Floats, Floats]:
+    """(6,) zeros and sizes that take samples to SI, for units that are known in full."""
+    zeros, sizes = [], []
+    for triad, per in (("gyro", _DEGREE), ("accel", STANDARD_GRAVITY)):
+        unit, per_unit, zero = (getattr(units, f"{triad}_{x}") for x in ("unit", "counts", "zero"))
+        unit = unit or (per_unit and "counts")
+        increments = unit in ("rad", "deg", "m/s")
+        if not unit or (unit == "counts" and not per_unit) or (increments and np.isnan(step)):
+            option = "rate" if increments else f"{triad}-{'counts' if unit else 'unit'}"
+            raise UndriftError(f"a stream cannot be searched for its units. Give --{option}.")
+        size = per / per_unit if unit == "counts" else _SIZES.get(unit, 1.0)
+        zeros.append((zero or 0.0) * (unit == "counts"))
+        sizes.append(size / step if increments else size)
+    return np.repeat(zeros, 3), np.repeat(sizes, 3)
+
+
+def _intervals(t: Floats, velocity_steps: Floats | None) -> Floats:
+    """(n, 1) the seconds that each increment spans: the usual step, unless dividing by its own
+    gives a steadier force. Stamps that jitter would add noise; intervals that vary would not."""
+    steps = np.diff(t, prepend=2 * t[0] - t[1])
+    regular = steps < 1.5 * usual_step(t)
+    even = np.full(len(t), steps[regular].mean())
+    own = np.where(steps < GAP_STEPS * usual_step(t), steps, even)
+    if velocity_steps is not None:
+        size = np.linalg.norm(velocity_steps, axis=1)
+        if np.abs(np.diff(size / own)).mean() < 0.9 * np.abs(np.diff(size / even)).mean():
+            return own[:, None]
+    return even[:, None]

@@ -1,0 +1,71 @@
+"""The nominal size and zero of raw counts, from the log itself.
+
+They need only be near: what is left becomes scale and bias, and the calibration remembers them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from undrift.core.arrays import Floats
+from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.recording.labels import Segment
+from undrift.core.series import Grid, block_period, integral
+from undrift.io.logs.physics import ENOUGH, thinned
+
+
+def nominal(value: float, tolerance: float) -> float:
+    """A power of two if one is near, so that logs of one sensor agree; otherwise four digits."""
+    power = 2.0 ** np.round(np.log2(max(value, 1e-9)))
+    return float(power if abs(power - value) < tolerance else f"{value:.4g}")
+
+
+def resting(gyro: Floats) -> Floats:
+    return np.median(thinned(gyro), axis=0)
+
+
+def common_offset(gyro: Floats, accel: Floats) -> float | None:
+    """About where zero lies, if the counts are unsigned."""
+    rates, force = resting(gyro), thinned(accel)
+    unsigned = force.min() >= 0 and rates.min() > max(np.median(force) / 3, rates.max() / 2)
+    return float(rates.mean()) if unsigned else None
+
+
+def accel_range(
+    t: Floats, accel: Floats, zero: float | None, per_g: float | None, offset: float | None
+) -> tuple[float, float]:
+    """The zero and the counts per g, each as given or else from gravity."""
+    if zero is None and offset is not None:
+        t = t[:ENOUGH]
+        force = Grid(t, block_period(float(np.median(np.diff(t))))).mean(accel[:ENOUGH])
+        spread = np.linalg.eigvalsh(np.cov(force.T)) if len(force) > 30 else np.zeros(3)
+        if spread[0] > spread[2] / 5 and spread[0] > 300 * np.median(np.diff(force, axis=0) ** 2):
+            # The poses lie on a sphere.
+            mean = force.mean(axis=0)
+            x = np.column_stack([2 * (force - mean), np.ones(len(force))])
+            centre = mean + np.linalg.lstsq(x, np.sum((force - mean) ** 2, axis=1))[0][:3]
+            radius = float(np.median(np.linalg.norm(force - centre, axis=1)))
+            return nominal(centre.mean(), radius / 10), per_g or nominal(radius, radius / 20)
+        if (zero := nominal(offset, offset / 30)) != 2 ** round(np.log2(zero)):
+            raise MissingOption(
+                "the counts have an offset, and the log has too few poses to show the "
+                "accelerometer's. Give --accel-zero, the count that stands for zero.",
+                "accel_zero",
+                [zero],
+            )
+    zero = zero or 0.0
+    size = float(np.median(np.linalg.norm(thinned(accel) - zero, axis=1)))
+    if not per_g and size == 0:
+        raise UndriftError("the accelerometer reads zero. Check --columns.")
+    return zero, per_g or nominal(size, size / 12)
+
+
+def gain_over_turns(t: Floats, gyro: Floats, segments: Sequence[Segment]) -> float | None:
+    """What the gyro reads per rad/s, from turns whose angle a label gives."""
+    turns = [s for s in segments if s.meaning.kind == "turn" and s.stop <= 2 * t[-1] - t[-2]]
+    if not turns:
+        return None
+    angle = integral(t, gyro - resting(gyro))
+    ends = np.searchsorted(t, [(s.start, s.stop) for s in turns]).clip(max=len(t) - 1)
+    turned = np.linalg.norm(angle[ends[:, 1]] - angle[ends[:, 0]], axis=1)
+    return float(np.median(turned / [s.meaning.amount for s in turns])) or None

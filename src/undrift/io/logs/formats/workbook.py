@@ -1,0 +1,29 @@
+"""A spreadsheet's workbook. A sheet is laid out as people lay out text, and is read as that."""
+
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+import fastexcel
+
+from undrift.core.errors import UndriftError
+from undrift.io.logs.source import Request, Source, parsing
+from undrift.io.tables.text import open_text
+
+LARGEST = 512 << 20
+
+
+def read(path: Path, request: Request) -> Source:
+    sheets, notes = {}, list[str]()
+    with parsing("workbook", "If it is a zip file of logs, unpack it."):
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > LARGEST:
+                raise UndriftError(f"larger than the limit of {LARGEST >> 20} MiB, unpacked")
+        book = fastexcel.read_excel(path.read_bytes())
+        for name in book.sheet_names:
+            with suppress(UndriftError):
+                cells = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
+                text = cells.write_csv(include_header=False, separator="\t") if cells.width else ""
+                sheets[name] = open_text(text.encode())
+    name = request.imu(sheets, False, notes)
+    return Source([sheets[name]], topic=name, notes=notes)

@@ -1,0 +1,133 @@
+"""What any kind of log file holds, once it is opened."""
+
+import io
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from undrift.core.arrays import Floats
+from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import Fixes, Inference, Trajectory
+from undrift.core.units import Units
+from undrift.io.tables.cells import FrameTable, Table
+from undrift.io.tables.clock import repair
+from undrift.io.tables.headers import ACCEL, GYRO
+
+LARGEST_FLIGHT_LOG = 2 << 30
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    tables: list[Table]
+    """One, or the gyro's and then the accelerometer's."""
+    accel_offset: float = 0.0
+    usual: Units | None = None
+    topic: str | None = None
+    device_ids: tuple[int, int] | None = None
+    processed: str | None = None
+    reference: Trajectory | None = None
+    gnss: Fixes | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to take from a log that holds many things."""
+
+    topic: str | None = None
+    remembered: Collection[str] = ()
+    """Topics that other logs of this sensor were read from."""
+    pose_topic: str | None = None
+    poses: bool = True
+    progress: Progress = silent
+
+    def imu(self, topics: Collection[str], primary: bool, notes: list[str]) -> str:
+        """Among several, the one that is named or remembered; or the first, if it is `primary`."""
+        if not topics:
+            raise UndriftError("it holds no IMU samples")
+        listed = ", ".join(topics)
+        if self.topic is not None:
+            if (topic := _find(self.topic, topics)) is None:
+                raise UndriftError(f"--topic {self.topic} is not one of its IMUs: {listed}")
+            return topic
+        likely = [topic for topic in topics if topic in self.remembered] or list(topics)
+        if len(likely) > 1 and not primary:
+            raise MissingOption(f"it holds several IMUs: {listed}. Give --topic.", "topic", likely)
+        if len(topics) > 1:
+            notes.append(Inference(f"{likely[0]} was read. --topic chooses among {listed}."))
+        return likely[0]
+
+    def pose(self, topics: Collection[str], measured: list[str], notes: list[str]) -> str | None:
+        """Poses are a reference by default only if they were `measured` without this IMU."""
+        listed = ", ".join(topics) or "none"
+        if not self.poses:
+            return None
+        if self.pose_topic is not None:
+            if (topic := _find(self.pose_topic, topics)) is None:
+                raise UndriftError(
+                    f"--pose-topic {self.pose_topic} is not one of its poses: {listed}"
+                )
+            return topic
+        if len(measured) == 1:
+            notes.append(Inference(f"{measured[0]} is the reference"))
+            return measured[0]
+        if topics:
+            notes.append(Inference(f"--pose-topic would take a reference from: {listed}"))
+        return None
+
+
+def _find(name: str, topics: Collection[str]) -> str | None:
+    return next((t for t in topics if t.strip("/").lower() == name.strip("/").lower()), None)
+
+
+@contextmanager
+def parsing(kind: str, cure: str = "") -> Iterator[None]:
+    """Around another library's reader: on a damaged file those print, and raise anything."""
+    try:
+        with (
+            redirect_stdout(io.StringIO()),
+            redirect_stderr(io.StringIO()),
+            np.errstate(all="ignore"),
+        ):
+            yield
+    except (UndriftError, MemoryError):
+        raise
+    except (Exception, pl.exceptions.PanicException) as error:
+        cause = (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
+        raise UndriftError(f"a damaged or cut-off {kind} ({cause}). {cure}".strip()) from None
+
+
+def check_flight_log(path: Path) -> None:
+    if path.stat().st_size > LARGEST_FLIGHT_LOG:
+        raise UndriftError(f"larger than the limit of {LARGEST_FLIGHT_LOG >> 30} GiB")
+
+
+def si_table(
+    stamps: ArrayLike, triads: Mapping[str, Floats], temp: ArrayLike | None = None
+) -> FrameTable:
+    """From nanoseconds, and (n, 3) `gyro` or `accel` or both."""
+    columns = {"t [ns]": np.asarray(stamps, dtype=np.int64)}
+    for triad, roles, unit in (("gyro", GYRO, "rad/s"), ("accel", ACCEL, "m/s2")):
+        if triad in triads:
+            columns |= {f"{r} [{unit}]": x for r, x in zip(roles, triads[triad].T, strict=True)}
+    if temp is not None and np.any(np.nan_to_num(temp)):
+        columns["temp [C]"] = np.asarray(temp)
+    return FrameTable(pl.DataFrame(columns))
+
+
+def trajectory(stamps: ArrayLike, poses: Floats) -> Trajectory:
+    """From nanoseconds and (n, 7) positions and wxyz quaternions, some of them invalid."""
+    valid = (np.abs(poses) < 1e10).all(axis=1) & (
+        np.abs(np.linalg.norm(poses[:, 3:], axis=1) - 1) < 0.01
+    )
+    if valid.sum() < 2:
+        raise UndriftError("the poses that were to be its reference are not valid")
+    rows, stamps, _ = repair(np.asarray(stamps, dtype=np.int64)[valid])
+    poses = poses[valid][rows]
+    return Trajectory((stamps - stamps[0]) / 1e9, poses[:, :3], poses[:, 3:], None, int(stamps[0]))

@@ -1,0 +1,1 @@
+"""The TOML and YAML files that users write."""

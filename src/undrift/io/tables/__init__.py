@@ -1,0 +1,1 @@
+"""Tables of any kind: their layout, headers, cells and time stamps."""

@@ -1,0 +1,94 @@
+"""A table's time stamps and numbers, gathered chunk by chunk."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from undrift.core.arrays import Floats, Ints, Mask, usual_step
+from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.core.units import TimeUnit
+from undrift.io.tables.cells import Cells, Table
+from undrift.io.tables.clock import in_order, read_stamps, repair
+
+
+@dataclass
+class Clock:
+    """Gives each chunk's stamps: from a column of times, or at a `rate`, by which the column, if
+    there is one, counts samples."""
+
+    column: int | None
+    unit: TimeUnit | None = None
+    rate: float | None = None
+    _rows: int = 0
+    _count: float = 0.0
+
+    def __call__(self, cells: Cells) -> tuple[Ints, Mask]:
+        if self.rate is None:
+            assert self.column is not None
+            stamps, valid, self.unit = read_stamps(cells, self.column, self.unit)
+            return stamps, valid
+        counts = self._rows + np.arange(len(cells.whole), dtype=np.float64)
+        self._rows += len(counts)
+        if self.column is not None:
+            counts = cells.numbers([self.column])[:, 0]
+            if not self._count and len(known := counts[np.isfinite(counts)]) > 1:
+                self._count = usual_step(known)
+            counts /= self._count or 1
+        valid = np.abs(counts) < 4e9 * self.rate
+        return np.round(np.where(valid, counts, 0) * (1e9 / self.rate)).astype(np.int64), valid
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Valid rows, in order of time."""
+
+    t: Floats
+    epoch_ns: int
+    values: list[Floats]
+    notes: list[str]
+
+
+def read_series(
+    table: Table,
+    clock: Clock,
+    columns: Collection[int],
+    parse: Callable[[Cells], tuple[list[Floats], Mask]],
+    valid_rows: str,
+    progress: Progress = silent,
+) -> Series:
+    """`parse` gives arrays from a chunk's `columns`, and which rows are `valid_rows`."""
+    kept: list[NDArray[Any]] = []
+    seen = n = 0
+    for cells in table.chunks({*columns, clock.column or 0}, progress):
+        if not len(cells.whole):
+            continue
+        arrays, valid = parse(cells)
+        stamps, timed = clock(cells)
+        valid = valid & timed & cells.whole
+        parts = [x if valid.all() else x[valid] for x in (stamps, *arrays)]
+        # Pages that are never written cost nothing, and `resize` copies none.
+        kept = kept or [np.empty((2 * table.rows, *x.shape[1:]), x.dtype) for x in parts]
+        for whole, part in zip(kept, parts, strict=True):
+            if n + len(part) > len(whole):
+                whole.resize((int(1.2 * (n + len(part))), *whole.shape[1:]), refcheck=False)
+            whole[n : n + len(part)] = part
+        seen, n = seen + len(valid), n + len(parts[0])
+    if not n or 2 * n < seen:
+        raise UndriftError(f"only {n} of {seen} rows are {valid_rows}")
+
+    stamps, values, rows = kept[0][:n], kept[1:], n
+    notes = [f"rows dropped as incomplete or invalid: {seen - n}"] * (n < seen)
+    if not in_order(stamps):
+        order, stamps, repairs = repair(stamps)
+        notes, rows = notes + repairs, len(order)
+        for column in (column for whole in values for column in whole.T):
+            column[:rows] = column[order]
+    for whole in values:
+        whole.resize((rows, *whole.shape[1:]), refcheck=False)
+    epoch_ns = int(stamps[0])
+    stamps -= epoch_ns
+    return Series(stamps / 1e9, epoch_ns, values, notes)

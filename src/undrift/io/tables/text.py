@@ -1,0 +1,152 @@
+"""Delimited text under whatever header it has, gzipped or not."""
+
+import gzip
+import io
+import re
+import zlib
+from collections import deque
+from collections.abc import Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.io.tables.cells import Cells
+from undrift.io.tables.layout import Layout, find_layout
+
+LARGEST_FILE = 4 << 30
+_HEAD = 1 << 18  # bytes within which the data must begin
+_CHUNK = 8 << 20
+
+
+@dataclass(frozen=True)
+class TextTable:
+    source: Path | bytes
+    layout: Layout
+    rows: int
+
+    @property
+    def header(self) -> tuple[str, ...] | None:
+        return self.layout.header
+
+    @property
+    def width(self) -> int:
+        return self.layout.width
+
+    @property
+    def preamble(self) -> str:
+        return self.layout.preamble
+
+    def head(self) -> "TextTable":
+        with _opened(self.source) as file:
+            text = file.read(16 * _HEAD)
+        return replace(self, source=text, rows=0)
+
+    def chunks(self, columns: Collection[int], progress: Progress = silent) -> Iterator[Cells]:
+        """The next ones are parsed while this one is in use."""
+        size, total, ahead = 0, _size(self.source), deque[Future[Cells]]()
+        with _opened(self.source) as file, ThreadPoolExecutor(2) as pool:
+            for _ in range(self.layout.start):
+                _read_line(file, self.layout.line_end)
+            while text := file.read(_CHUNK):
+                text += _read_line(file, self.layout.line_end)
+                _check_size(size := size + len(text))
+                progress("Reading", min(size, total), total)
+                if not text.isspace():
+                    ahead.append(pool.submit(parse_lines, text, self.layout, columns))
+                if len(ahead) > 2:
+                    yield ahead.popleft().result()
+            yield from (cells.result() for cells in ahead)
+
+
+def _read_line(file: io.BufferedIOBase, end: str) -> bytes:
+    if end == "\n":
+        line = file.readline(_HEAD)
+    else:
+        line = b""
+        while len(line) < _HEAD and not line.endswith(b"\r") and (byte := file.read(1)):
+            line += byte
+    if len(line) == _HEAD:
+        raise UndriftError(f"a line is longer than the limit of {_HEAD >> 10} KiB")
+    return line
+
+
+def parse_lines(text: bytes, layout: Layout, columns: Collection[int]) -> Cells:
+    """Clean lines go straight to numbers, several times faster than through strings."""
+    if layout.separator == " ":
+        text = re.sub(rb"(?<![^\r\n]) | (?![^\r\n])", b"", re.sub(rb"[ \t]+", b" ", text))
+    with suppress(pl.exceptions.PolarsError):
+        wanted = sorted({*columns, layout.last_filled})
+        frame = _read(text, layout, layout.types, wanted)
+        if not frame[str(layout.last_filled)].has_nulls():
+            return Cells(layout.header, frame, np.ones(len(frame), dtype=bool))
+    try:
+        # A spare column catches lines that run together.
+        frame = _read(text, layout, (pl.String(),) * (layout.width + 1), None)
+    except pl.exceptions.PolarsError as error:
+        raise UndriftError(f"not readable as a table: {str(error).splitlines()[0]}") from None
+
+    filled = frame.select(pl.all().str.strip_chars().ne("").fill_null(False)).to_numpy()
+    rows = np.flatnonzero(filled.any(axis=1))
+    # A whole line reaches the last column that nearly all lines fill, and is not too long.
+    whole = filled[rows, layout.last_filled] & ~filled[rows, layout.width]
+    return Cells(layout.header, frame if len(rows) == len(frame) else frame[rows], whole)
+
+
+def _read(
+    text: bytes, layout: Layout, types: tuple[pl.DataType, ...], columns: list[int] | None
+) -> pl.DataFrame:
+    lines = pl.scan_csv(
+        text,
+        has_header=False,
+        separator=layout.separator,
+        eol_char=layout.line_end,
+        schema={str(k): kind for k, kind in enumerate((*types, pl.String())[: layout.width + 1])},
+        missing_columns="insert",
+        extra_columns="ignore",
+        truncate_ragged_lines=True,
+        encoding="utf8" if columns else "utf8-lossy",
+    )
+    if columns is None:
+        return lines.collect()
+    frame = lines.select(map(str, [*columns, layout.width])).collect()
+    if frame[str(layout.width)].null_count() < len(frame):
+        raise pl.exceptions.ComputeError("lines run together")
+    return frame
+
+
+@contextmanager
+def _opened(source: Path | bytes) -> Iterator[io.BufferedIOBase]:
+    if isinstance(source, bytes):
+        yield io.BytesIO(source)
+        return
+    try:
+        with gzip.open(source) if source.suffix.lower() == ".gz" else source.open("rb") as file:
+            yield file
+    except (EOFError, zlib.error) as error:
+        raise UndriftError(f"damaged gzip file: {error}") from None
+
+
+def _size(source: Path | bytes) -> int:
+    return len(source) if isinstance(source, bytes) else source.stat().st_size
+
+
+def _check_size(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB. Split the log.")
+
+
+def open_text(source: Path | bytes, fewest: int = 6) -> TextTable:
+    """The data begins at the first row with the `fewest` numbers."""
+    _check_size(_size(source))
+    with _opened(source) as file:
+        head = file.read(_HEAD)
+    layout = find_layout(head, fewest)
+    return TextTable(
+        source, layout, _size(source) * head.count(layout.line_end.encode()) // len(head)
+    )

@@ -1,0 +1,1 @@
+"""Errors of attitude, of trajectories, and between sensors."""

@@ -1,0 +1,84 @@
+"""Compare the units of a production line with each other, and with their limits."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.stats import median_abs_deviation
+from scipy.stats import t as student
+
+from undrift.core.model.calibration import Calibration, Estimate
+from undrift.metrics.line_summary import Limits, Line, Spread, Unit
+
+FEWEST = 8  # units, to call one outlying
+FALSE_ALARMS = 0.05  # expected in a whole line whose parameters are all normal
+
+Parameters = dict[str, Estimate]
+
+
+def parameters(calibration: Calibration) -> Parameters:
+    """Those that were observed; the noise; and the errors on data that was left out."""
+    found = [e for e in calibration.estimates if e.sigma is not None]
+    for k, (triad, unit) in enumerate((("gyro", "rad/s"), ("accel", "m/s²"))):
+        if noise := calibration.model.noise:
+            found += [
+                Estimate(group=f"{triad} noise", axis=axis, unit=f"{unit}/√Hz", value=x, sigma=0)
+                for axis, x in zip("xyz", noise.density[3 * k :], strict=False)
+            ]
+        if validation := calibration.validation:
+            left = list(validation.scores.values())[k].final
+            found.append(Estimate(group=f"{triad} error", axis="", unit=unit, value=left, sigma=0))
+    return {f"{e.group} {e.axis}".strip(): e for e in found}
+
+
+def judge(units: Mapping[str, Parameters | str], limits: Limits, fitted: int) -> Line:
+    """A unit that could not be fitted has the reason in place of its parameters."""
+    columns: dict[str, dict[str, Estimate]] = defaultdict(dict)
+    for name, found in units.items():
+        for parameter, estimate in () if isinstance(found, str) else found.items():
+            columns[parameter][name] = estimate
+    chance = FALSE_ALARMS / max(sum(map(len, columns.values())), 1)
+    far = {parameter: _outlying(column, chance) for parameter, column in columns.items()}
+
+    def unit(name: str, found: Parameters | str) -> Unit:
+        if isinstance(found, str):
+            return Unit(name, "error", (found,), (), {})
+        reasons = tuple(filter(None, (_breach(p, found.get(p), *limits[p]) for p in limits)))
+        outlying = tuple(p for p in found if name in far[p])
+        return Unit(name, "fail" if reasons else "pass", reasons, outlying, found)
+
+    spreads = tuple(_spread(parameter, columns[parameter]) for parameter in sorted(columns))
+    return Line(tuple(unit(*item) for item in units.items()), spreads, limits, fitted)
+
+
+def _breach(parameter: str, estimate: Estimate | None, low: float, high: float) -> str | None:
+    if estimate is None:
+        return f"{parameter} was not measured"
+    if low <= estimate.value <= high:
+        return None
+    unit = f" {estimate.unit}" * (estimate.unit != "1")
+    return f"{parameter} is {estimate.value:.3g}{unit}, outside {low:.3g} to {high:.3g}"
+
+
+def _outlying(column: dict[str, Estimate], chance: float) -> set[str]:
+    """By the median and its deviation, which the outliers themselves cannot move. Errors and
+    noise are skewed, so those go by their logs."""
+    if len(column) < FEWEST:
+        return set()
+    values, own = np.array([(e.value, e.sigma) for e in column.values()]).T
+    if not own.any():
+        values, own = np.log(np.maximum(values, 1e-30)), 0.1
+    spread = np.maximum(median_abs_deviation(values, scale="normal"), own)
+    # A median's deviation is as unsure as the standard deviation of 37% as many values.
+    limit = student.isf(chance / 2, max(0.37 * len(values), 10))
+    far = np.abs(values - np.median(values)) > limit * spread
+    return {name for name, flagged in zip(column, far, strict=True) if flagged}
+
+
+def _spread(parameter: str, column: dict[str, Estimate]) -> Spread:
+    values, unit = np.array([e.value for e in column.values()]), next(iter(column.values())).unit
+    deviation = float(values.std(ddof=1)) if len(values) > 1 else None
+    least, median, most = map(float, np.quantile(values, [0, 0.5, 1]))
+    return Spread(
+        parameter, unit, len(values), float(values.mean()), deviation, least, median, most
+    )

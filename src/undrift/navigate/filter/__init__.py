@@ -1,0 +1,1 @@
+"""The ESKF and the UKF, and their aids."""

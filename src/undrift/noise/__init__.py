@@ -1,0 +1,1 @@
+"""The Allan deviation, and the noise terms behind it."""

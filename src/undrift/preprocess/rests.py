@@ -1,0 +1,127 @@
+"""Find the times at which the sensor lay still. For fitting and scoring: it sees the whole log."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.model.calibration import WINDOW
+from undrift.core.recording.logs import Recording
+from undrift.core.rotations import angle_between, unit
+from undrift.core.series import Grid, nearest, runs
+
+# Spreads of block means, as norms over the axes, that no sensor on a bench exceeds and that a
+# hand or a moving vehicle does.
+GYRO_LIMIT = 0.015  # rad/s
+ACCEL_LIMIT = 0.15  # m/s²
+
+LARGEST_BIAS = 0.25  # rad/s: a steadier, faster reading is a turn
+USUAL_BIAS = 0.05  # rad/s
+SAME_RATE = 0.003  # rad/s: readings closer than this show the same state of motion
+LARGEST_TILT = np.radians(3)  # over a whole rest; thermal drift can pass for a degree
+
+SLACKS = (1, 2, 4, 8)
+"""How many times those limits a sensor that is held in the hand may need."""
+HELD_POSES = 6
+"""No vehicle pauses in this many attitudes, so a log that does is of poses, however shaky."""
+
+
+@dataclass(frozen=True)
+class Rest:
+    """Blocks `first <= k < stop` of a grid."""
+
+    first: int
+    stop: int
+    up: tuple[float, ...] | None = None
+    """The face that a label says was up."""
+
+
+def window_statistics(means: Floats) -> tuple[Floats, Floats]:
+    """The mean and the spread of block means in each whole window."""
+    windows = means[: len(means) // WINDOW * WINDOW].reshape(-1, WINDOW, means.shape[1])
+    return windows.mean(axis=1), windows.std(axis=1, ddof=1)
+
+
+def distinct(directions: Floats, apart: float) -> Floats:
+    """Unit vectors, each more than an angle from those before it."""
+    left, kept = unit(directions), []
+    while len(left):
+        kept.append(left[0])
+        left = left[left @ left[0] < np.cos(apart)][int(not left[0].any()) :]
+    return np.reshape(kept, (-1, 3))
+
+
+def find_rests(recording: Recording, grid: Grid, free: Mask | None = None) -> list[Rest]:
+    """Runs of at least two quiet windows, in `free` blocks, that nothing shows to be a steady
+    rotation. Quiet is the strictest standard that finds nearly all of the log's poses."""
+    log = recording.imu
+    temp = np.zeros(len(log.t)) if log.temp is None else log.temp
+    mean, spread = window_statistics(grid.mean(np.column_stack([log.samples, temp, log.t])))
+    possible = (_norm(mean[:, :3]) < LARGEST_BIAS) & (
+        np.diff(grid.edges[::WINDOW]) < 2 * WINDOW * grid.period
+    )
+    if free is not None:
+        possible &= free[: len(mean) * WINDOW].reshape(-1, WINDOW).all(axis=1)
+    found = [_quiet_runs(recording, mean, spread, possible, slack) for slack in SLACKS]
+    poses = np.array([len(distinct(mean[r[:, 0], 3:6], np.radians(30))) for r in found])
+    chosen = np.argmax(poses >= 0.85 * poses.max()) if poses.max() >= HELD_POSES else 0
+    return [Rest(a * WINDOW, b * WINDOW) for a, b in found[chosen].tolist()]
+
+
+def _quiet_runs(
+    recording: Recording, mean: Floats, spread: Floats, possible: Mask, slack: float
+) -> Ints:
+    quiet = (
+        possible
+        & (_norm(spread[:, :3]) < slack * GYRO_LIMIT)
+        & (_norm(spread[:, 3:6]) < slack * ACCEL_LIMIT)
+    )
+    if not quiet.any():
+        return runs(quiet)
+    noise = float(np.median(_norm(spread[quiet, :3]))) / np.sqrt(WINDOW)
+    tolerance = SAME_RATE + 3 * noise + (slack - 1) * GYRO_LIMIT
+    # A window that holds a step in rate or in pose lies between two that disagree.
+    change = _norm(mean[2:, :3] - mean[:-2, :3])
+    allowed = tolerance + 0.002 * np.abs(mean[2:, 6] - mean[:-2, 6])
+    moved = _norm(mean[2:, 3:6] - mean[:-2, 3:6]) > 2 * slack * ACCEL_LIMIT
+    quiet[1:-1] &= ~(quiet[2:] & quiet[:-2] & ((change > allowed) | moved))
+
+    found = runs(quiet)
+    found = found[found[:, 1] - found[:, 0] >= 2]
+    first, last = mean[found[:, 0]], mean[found[:, 1] - 1]
+    level = angle_between(first[:, 3:6], last[:, 3:6]) < LARGEST_TILT * np.sqrt(slack)
+    found = found[level & ~_reference_turns(recording, first[:, 7], last[:, 7])]
+    return _agreeing(found, mean, tolerance)
+
+
+def _norm(x: Floats) -> Floats:
+    return np.linalg.norm(x, axis=-1)
+
+
+def _reference_turns(recording: Recording, start: Floats, stop: Floats) -> Mask:
+    reference = recording.reference
+    if reference is None or not len(start):
+        return np.zeros(len(start), dtype=bool)
+    a, b = (reference.R_wb[nearest(reference.t, t)] for t in (start, stop))
+    return (a.inv() * b).magnitude() > np.radians(0.5)
+
+
+def _agreeing(found: Ints, mean: Floats, tolerance: float) -> Ints:
+    """The likeliest family of runs that read the same rate; the others are steady turns.
+
+    Two rests may differ by what g-sensitivity, temperature and time can do to a bias.
+    """
+    if not len(found):
+        return found
+    start, end = mean[found[:, 0]], mean[found[:, 1] - 1]
+
+    def agrees(k: int) -> Mask:
+        later = np.arange(len(found))[:, None] > k
+        d = np.abs(np.where(later, start - end[k], start[k] - end))
+        d[k] = 0
+        allowed = tolerance + 5e-4 * _norm(d[:, 3:6]) + 0.002 * d[:, 6] + 5e-6 * d[:, 7]
+        return _norm(d[:, :3]) < allowed
+
+    likelihood = np.exp(-((_norm(start[:, :3]) / USUAL_BIAS) ** 2) / 2)
+    candidates = range(0, len(found), len(found) // 200 + 1)
+    return found[max(map(agrees, candidates), key=lambda family: likelihood[family].sum())]

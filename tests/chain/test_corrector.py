@@ -1,0 +1,171 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from undrift import Calibration, Corrector, SensorModel, Status, UndriftError, apply
+from undrift.core.model.calibration import RestModel
+from undrift.io.output import write_log
+
+from makers import noisy, still, tumbling
+
+BIAS = np.array([1.5e-3, -1e-3, 1.2e-3])
+SLOW = np.array([0, 0, np.radians(0.3)])
+
+
+def rest_only(levelling=False):
+    rest = RestModel(
+        gyro_limit=0.003,
+        accel_limit=0.03,
+        noise=[4e-4] * 3,
+        bias_spread=[1e-3] * 3,
+        bias_walk=[3e-5] * 3,
+        levelling=levelling,
+        motion_shift=1,
+        motion_walk=3,
+    )
+    return Calibration(model=SensorModel(), block_s=0.1, rest=rest)
+
+
+def removed(calibration, log):
+    return log.gyro - apply(calibration, log).log.gyro
+
+
+@pytest.fixture
+def everything(calibration):
+    assert calibration.network.bound.all()
+    return calibration.but(rest=calibration.rest.but(levelling=True))
+
+
+@pytest.mark.parametrize("chunk", [7, 1000])
+def test_chunks_give_the_same_bits(everything, runs, chunk):
+    log, corrector = runs[0].imu, Corrector(everything)
+    parts = [
+        corrector.run(*(x[k : k + chunk] for x in (log.t, log.gyro, log.accel, log.temp)))
+        for k in range(0, len(log.t), chunk)
+    ]
+    whole = apply(everything, log)
+    assert np.array_equal(np.concatenate([samples for samples, _ in parts]), whole.log.samples)
+    assert np.array_equal(np.concatenate([status for _, status in parts]), whole.status)
+
+
+def test_single_steps_give_the_same_bits(everything, runs):
+    log, corrector = runs[0].imu, Corrector(everything)
+    steps = list(map(corrector.step, log.t, log.gyro, log.accel, log.temp))
+    whole = apply(everything, log)
+    assert np.array_equal([np.r_[s.gyro, s.accel] for s in steps], whole.log.samples)
+    assert [s.status for s in steps] == whole.status.tolist()
+
+
+@pytest.mark.parametrize("now", [3, 252, 4321])
+def test_the_future_changes_nothing(everything, runs, now):
+    log = runs[0].imu
+    later = np.arange(len(log.t)) >= now
+    other = replace(log.with_samples(log.samples + later[:, None]), temp=log.temp + 5 * later)
+    a, b = (apply(everything, x).log.samples for x in (log, other))
+    assert np.array_equal(a[:now], b[:now])
+    assert not np.array_equal(a[now], b[now])
+
+
+def test_a_refused_sample_leaves_the_stream_intact(everything, runs):
+    log, corrector = runs[0].imu, Corrector(everything)
+    corrector.run(log.t[:99], log.gyro[:99], log.accel[:99], log.temp[:99])
+    for t, gyro, temp, cause in [
+        (log.t[98], log.gyro[99], 25, "increase"),
+        (np.nan, log.gyro[99], 25, "finite"),
+        (log.t[99], [0, 0], 25, "three rates"),
+        (log.t[99], log.gyro[99], None, "depends on temperature"),
+    ]:
+        with pytest.raises(UndriftError, match=cause):
+            corrector.step(t, gyro, log.accel[99], temp)
+    samples, _ = corrector.run(log.t[99:], log.gyro[99:], log.accel[99:], log.temp[99:])
+    assert np.array_equal(samples, apply(everything, log).log.samples[99:])
+
+
+def test_the_classical_stage_is_the_model(calibration, runs):
+    found = apply(calibration, runs[0], ["classical"]).log
+    assert np.array_equal(found.samples, calibration.model.correct(runs[0].imu).samples)
+
+
+def test_turn_on_bias_is_measured_at_rest_and_held_in_motion():
+    log = noisy(tumbling(60).imu)
+    result = apply(rest_only(), replace(log, gyro=log.gyro + BIAS))
+    np.testing.assert_allclose((log.gyro + BIAS - result.log.gyro)[-1], BIAS, atol=1.5e-4)
+    resting = log.t[result.status & Status.AT_REST > 0]
+    assert (resting.min(), resting.max()) == pytest.approx((1, 6.2), abs=0.2)
+
+
+@pytest.mark.parametrize("levelling", [False, True])
+@pytest.mark.parametrize("start", [0, 10])
+def test_a_slow_turn_survives(start, levelling):
+    log = noisy(still(1000))
+    turning = replace(log, gyro=log.gyro + np.outer(log.t >= start, SLOW))
+    assert np.abs(removed(rest_only(levelling), turning)[log.t > 20]).max() < 0.05 * SLOW[2]
+
+
+def test_a_turn_within_the_prior_survives_once_the_bias_is_known():
+    log = noisy(still(60))
+    turning = replace(log, gyro=log.gyro + np.outer(log.t >= 30, SLOW / 2))
+    assert np.abs(removed(rest_only(), turning)[-1]).max() < 0.1 * SLOW[2] / 2
+
+
+def test_small_rotations_pass_the_whole_chain_at_unit_gain(calibration):
+    truth = still(300, temp=lambda t: 25 + t / 30)
+    turning = replace(truth, gyro=truth.gyro + np.outer(truth.t >= 20, SLOW))
+    a, b = (apply(calibration, noisy(calibration.model.distort(x))).log for x in (truth, turning))
+    network_only = [
+        apply(calibration, calibration.model.distort(x), ["classical", "network"]).log
+        for x in (truth, turning)
+    ]
+    assert b.gyro[-10_000:, 2].mean() / SLOW[2] == pytest.approx(1, abs=0.25)
+    assert abs(a.gyro[-10_000:, 2].mean()) < 0.05 * SLOW[2]
+    gain = (network_only[1].gyro - network_only[0].gyro)[-10_000:, 2].mean() / SLOW[2]
+    assert gain == pytest.approx(1, abs=0.005)
+
+
+def test_levelling_finds_bias_with_no_rest():
+    log = noisy(tumbling(86, seed=3).imu.between(7, 85))
+    biased = replace(log, gyro=log.gyro + BIAS)
+    assert not removed(rest_only(), biased).any()
+    assert np.linalg.norm(removed(rest_only(True), biased)[-1] - BIAS) < 0.4 * np.linalg.norm(BIAS)
+
+
+@pytest.mark.parametrize(("shift", "walk", "spreads", "until"), [(0.3, 1, 1, 25), (1, 3, 4, 30)])
+def test_levelling_gives_up_when_a_car_speeds_away(shift, walk, spreads, until):
+    log = still(120)
+    shaking = noisy(log, gyro=0, accel=0.5).accel - log.accel
+    driving = (
+        log.accel + (log.t > 5)[:, None] * shaking + np.outer((log.t > 5) & (log.t < 17), [2, 0, 0])
+    )
+    rest = rest_only(True).rest.but(motion_shift=shift, motion_walk=walk)
+    error = removed(rest_only().but(rest=rest), replace(log, accel=driving))
+    assert np.abs(error).max() < spreads * 1e-3
+    assert not error[log.t > until].any()
+
+
+def test_temperature_beyond_the_fit_is_flagged(calibration):
+    result = apply(calibration, noisy(still(10, temp=lambda t: 30 + 30 * (t >= 5))))
+    assert np.array_equal(result.status & Status.TEMPERATURE_CLAMPED > 0, result.log.t >= 5)
+    assert "clamped and flagged: 250" in result.notes[0]
+
+
+def test_another_rate_is_refused_for_the_network_alone(calibration):
+    log = noisy(calibration.model.distort(still(10, 200, temp=lambda t: 25 + 0 * t)))
+    with pytest.raises(UndriftError, match=r"200 Hz.*trained at 50 Hz"):
+        apply(calibration, log)
+    assert np.abs(apply(calibration, log, ["classical", "rest"]).log.gyro.mean(axis=0)).max() < 2e-4
+
+
+def test_applying_never_imports_torch(released, runs, tmp_path):
+    write_log(tmp_path / "imu.csv", runs[0].imu)
+    program = (
+        "import atexit, sys, undrift.cli;"
+        "atexit.register(lambda: print('torch' in sys.modules));"
+        "undrift.Corrector; undrift.cli.main()"
+    )
+    arguments = ["apply", released, tmp_path / "imu.csv", "-o", "-"]
+    output = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
+    *rows, imported = output.splitlines()
+    assert (len(rows), imported) == (1 + len(runs[0].imu.t), "False")

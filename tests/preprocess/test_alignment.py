@@ -1,0 +1,120 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from undrift import ImuLog, Recording, Trajectory, UndriftError
+from undrift.core.series import Grid
+from undrift.metrics.open_loop import after_one_second, attitude_error, spans
+from undrift.preprocess import fingerprint
+from undrift.preprocess.alignment import align, clock_offset
+from undrift.preprocess.rests import find_rests
+from undrift.simulate.rig import consumer_sensor
+
+from makers import circling, noisy, still, tumbling
+
+
+def rests_of(log, reference=None):
+    found = find_rests(Recording("", log, reference), Grid(log.t, 0.1))
+    return [(rest.first / 10, rest.stop / 10) for rest in found]
+
+
+@pytest.mark.parametrize("offset", [-1.5, -0.0137, 0, 0.0021, 0.4])
+def test_clock_offset_to_a_twentieth_of_a_sample(offset):
+    recording = tumbling()
+    model = consumer_sensor(np.random.default_rng(0)).model.but(thermal=None)
+    late = replace(recording.reference, t=recording.reference.t - offset)
+    assert clock_offset(noisy(model.distort(recording.imu)), late) == pytest.approx(
+        offset, abs=5e-4
+    )
+
+
+def test_an_offset_that_cannot_be_found_is_reported():
+    assert "too little rotation" in align(circling()).notes[0]
+
+
+def test_a_world_with_y_up_is_turned():
+    recording = tumbling()
+    sideways = recording.reference.turned(Rotation.from_euler("x", -90, degrees=True))
+    aligned = align(replace(recording, reference=sideways))
+    assert "+y up" in aligned.notes[1]
+    assert after_one_second(aligned.imu, aligned.reference, aligned.gravity).position < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda r: replace(r, reference=replace(r.reference, epoch_ns=10**12)), "does not overlap"),
+        (lambda r: replace(r, reference=tumbling(seed=1).reference), "does not match"),
+        (lambda r: replace(r, imu=replace(r.imu, gyro=np.degrees(r.imu.gyro))), "degrees against"),
+        (lambda r: replace(r, imu=replace(r.imu, gyro=r.imu.gyro * [1, 1, -1])), "wrong sign"),
+        (lambda r: replace(r, imu=replace(r.imu, t=r.imu.t / 2)), "rate"),
+    ],
+)
+def test_a_reference_that_is_not_of_this_motion_is_refused(change, cause):
+    with pytest.raises(UndriftError, match=cause):
+        align(change(tumbling()))
+
+
+def test_turned_body_axes_are_refused_with_the_rotation_that_cures_them():
+    recording, R_mb = tumbling(), Rotation.from_euler("zx", [90, 30], degrees=True)
+    q_wm = (recording.reference.R_wb * R_mb.inv()).as_quat(scalar_first=True)
+    with pytest.raises(UndriftError, match="reference_rotation") as refusal:
+        align(replace(recording, reference=replace(recording.reference, q_wb=q_wm)))
+    cure = Rotation.from_quat(json.loads(str(refusal.value).split("= ")[1]), scalar_first=True)
+    assert (cure.inv() * R_mb).magnitude() < 1e-3
+
+
+def test_metrics_of_a_known_bias():
+    log = still(20)
+    n = len(log.t)
+    reference = Trajectory(log.t, np.zeros((n, 3)), np.tile([1, 0, 0, 0], (n, 1)))
+    biased = log.with_samples(log.samples + np.array([0, 0, 0.01, 0, 0, 0.1]))
+    t, error = attitude_error(biased, reference)
+    np.testing.assert_allclose(error, 0.01 * t, atol=1e-12)
+    short = after_one_second(biased, reference, 9.80665)
+    assert (short.attitude, short.velocity, short.position) == pytest.approx(
+        (0.01, 0.1, 0.05), rel=5e-3
+    )
+
+
+def test_a_perfect_imu_follows_a_circle():
+    recording = circling()
+    assert after_one_second(recording.imu, recording.reference, recording.gravity).position < 1e-4
+
+
+def test_no_span_ends_in_a_gap_of_the_reference_or_crosses_one_in_the_log():
+    full = still(20)
+    keep = (full.t < 12.2) | (full.t > 12.8)
+    log = ImuLog(full.t[keep], full.gyro[keep], full.accel[keep])
+    t = full.t[(full.t < 4.5) | (full.t > 6.5)]
+    found = t[spans(log, t, np.arange(15.0)[:, None] + [0, 1], 0.1)][:, 0]
+    assert found.tolist() == [0, 1, 2, 3, 7, 8, 9, 10, 11, 13, 14]
+
+
+def test_rests_are_found_where_the_motion_pauses():
+    assert rests_of(noisy(tumbling(100).imu)) == [(0, 6), (86, 92)]
+
+
+@pytest.mark.parametrize("degrees", [0.3, 5, 30])
+def test_a_table_turning_between_rests_is_no_rest(degrees):
+    log = noisy(still(100))
+    turning = (log.t > 10.4) & (log.t < 90.4)
+    found = rests_of(replace(log, gyro=log.gyro + np.outer(turning, [0, 0, np.radians(degrees)])))
+    assert len(found) == 2
+    assert found[0][1] <= 11
+    assert found[1][0] >= 90
+
+
+def test_a_slow_turn_that_the_reference_sees_is_no_rest():
+    recording = circling(turn=0.005)
+    assert rests_of(noisy(recording.imu), recording.reference) == []
+
+
+def test_a_part_of_a_log_is_recognised_and_another_log_is_not():
+    log = noisy(still(100))
+    sketch = [fingerprint.sketch(log)]
+    assert fingerprint.shares(log.between(20, 70), sketch)[0] == pytest.approx(0.5, abs=0.15)
+    assert fingerprint.shares(noisy(still(100), seed=1), sketch) == [0]
