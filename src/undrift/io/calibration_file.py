@@ -13,13 +13,17 @@ from undrift.core.model.calibration import Calibration
 from undrift.io.files import atomic
 
 FORMAT = "undrift calibration"
-VERSION = 3
+VERSION = 4
 UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
 LARGEST_FILE = 64 << 20
 
 _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
     3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
+    4: {
+        "delay_s",
+        "magnetometer",
+    },
 }
 """Each version only adds fields, and their defaults mean what the one before meant."""
 

@@ -153,6 +153,8 @@ class Calibration(Checked):
     """Of the first recording that it was fitted to."""
     sees_earth: bool = False
     """Whether the gyro resolves the Earth's rate, which corrected samples then keep."""
+    delay_s: float = Field(default=0.0, ge=-1, le=1)
+    """How late the sensor reports: a sample stamped t shows the motion at `t - delay_s`."""
     estimates: tuple[Estimate, ...] = ()
     noise_terms: dict[Triad, NoiseTerms] | None = None
     """The intervals behind `model.noise`, where that was measured."""

@@ -111,6 +111,24 @@ class Noise(Checked):
         return self
 
 
+class Magnetometer(Checked):
+    """`reading = matrix @ field + bias`, with the field in the IMU's corrected axes."""
+
+    matrix: Matrix3
+    """Soft iron, and the alignment to the IMU."""
+    bias: Vector3
+    """Hard iron, in the unit of `ImuLog.mag`."""
+    strength: float = Field(gt=0)
+    """Of the field where it was fitted, in the same unit."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        gains = np.linalg.svd(self.matrix, compute_uv=False)
+        if gains.min() < 0.1 or gains.max() > 10:
+            raise ValueError("matrix must scale every direction by between 0.1 and 10")
+        return self
+
+
 class SensorModel(Checked):
     """How a sensor distorts the true rate w and specific force f. The default is a perfect one.
 
@@ -127,6 +145,7 @@ class SensorModel(Checked):
     accel_bias: Vector3 = Field(default=np.zeros(3), validate_default=True)
     thermal: Thermal | None = None
     nonlinearity: Nonlinearity | None = None
+    magnetometer: Magnetometer | None = None
     noise: Noise | None = None
     """What does not repeat. `distort` adds none; the simulator draws it."""
 
