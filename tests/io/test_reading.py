@@ -275,7 +275,8 @@ def test_a_bad_recording_toml(tmp_path, content, cause):
         ("Gyro X (\ufffd/s)", "gx", "deg/s"),
         ("w_RS_S_x [rad s^-1]", "gx", "rad/s"),
         ("millis", "t", "ms"),
-        ("Magnetometer X (uT)", None, None),
+        ("Magnetometer X (µT)", "mx", "uT"),
+        ("x_m", None, None),
         ("axisP[0]", None, None),
     ],
 )

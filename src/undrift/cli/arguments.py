@@ -52,7 +52,7 @@ Duration = Annotated[
 ]
 
 _READING: dict[str, tuple[Any, str, str]] = {
-    "columns": (str, "LIST", "Roles by position, as t,gx,gy,gz,ax,ay,az,temp; _ skips one."),
+    "columns": (str, "LIST", "Roles in order, as t,gx,gy,gz,ax,ay,az,mx,my,mz,temp; _ skips one."),
     "gyro_unit": (str, "UNIT", "rad/s, deg/s or counts; rad or deg for increments."),
     "accel_unit": (str, "UNIT", "m/s2, g, mg or counts; m/s for increments."),
     "time_unit": (str, "UNIT", "s, ms, us or ns."),

@@ -30,6 +30,7 @@ class Manifest(ReadOptions, Vehicle):
     imu: _File | None = None
     gyro: _File | None = None
     accel: _File | None = None
+    mag: _File | None = None
     accel_offset: _Offset = 0.0
     """Seconds to add to the stamps in `accel`."""
     reference: _File | None = None
@@ -67,7 +68,7 @@ class Manifest(ReadOptions, Vehicle):
 
     @property
     def files(self) -> list[str]:
-        logs = self.imu, self.gyro, self.accel, self.reference, self.encoder
+        logs = self.imu, self.gyro, self.accel, self.mag, self.reference, self.encoder
         aids = self.gnss, self.pose, self.wheel_speed, self.camera, self.tracks, self.images
         return list(filter(None, (*logs, *aids)))
 
@@ -128,7 +129,7 @@ def _triad_files(folder: Path) -> dict[str, str]:
         for word in reversed(words.split())
         if word in names
     }
-    return found if len(found) == 2 else {}
+    return found if {"gyro", "accel"} <= set(found) else {}
 
 
 def _read_manifest(path: Path) -> Manifest:

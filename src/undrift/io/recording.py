@@ -24,7 +24,7 @@ from undrift.io.aids.gnss import read_gnss
 from undrift.io.aids.named import read_wheel_speed
 from undrift.io.aids.reference import read_reference
 from undrift.io.aids.vision import read_images, read_tracks
-from undrift.io.logs.formats import open_log
+from undrift.io.logs.formats import open_log, open_table
 from undrift.io.logs.imu import read_imu
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import Request, Source
@@ -170,9 +170,16 @@ def _open(folder: Path, manifest: Manifest, request: Request) -> Source:
             sources.append(open_log(folder / name, request, 6 if manifest.imu else 3))
             if manifest.topic and not sources[-1].topic:
                 raise UndriftError("--topic is for a bag, a flight log or a workbook")
-    if manifest.imu:
-        return sources[0]
-    return Source([source.tables[0] for source in sources], manifest.accel_offset)
+    source = sources[0]
+    if not manifest.imu:
+        source = Source([source.tables[0] for source in sources], manifest.accel_offset)
+    if manifest.mag:
+        try:
+            with about(manifest.mag):
+                return replace(source, mag=open_table(folder / manifest.mag, 3))
+        except UndriftError as error:
+            source.notes.append(f"the magnetometer is ignored: {error}")
+    return source
 
 
 def _placed(recording: Recording, options: ReadOptions) -> Recording:

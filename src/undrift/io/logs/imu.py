@@ -11,10 +11,12 @@ from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Recording
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
 from undrift.io.logs.conversion import Conversion
+from undrift.io.logs.magnetometer import usable
 from undrift.io.logs.options import ReadOptions
-from undrift.io.logs.samples import locate, read_samples
+from undrift.io.logs.samples import Samples, locate, read_samples
 from undrift.io.logs.source import Source
-from undrift.io.tables.headers import ACCEL, GYRO, Columns
+from undrift.io.tables.cells import Table
+from undrift.io.tables.headers import ACCEL, GYRO, MAG, Columns
 
 CORRECTED_HEADERS = {("t", *GYRO, *ACCEL, *temp, "status") for temp in [(), ("temp",)]}
 """What `apply` writes."""
@@ -44,7 +46,7 @@ def read_imu(
     try:
         return _read(source, options, known, segments, progress)
     except MissingOption as error:
-        head = replace(source, tables=[table.head() for table in source.tables])
+        head = replace(source, mag=None, tables=[table.head() for table in source.tables])
         trials = [{error.option: guess} for guess in error.guesses]
         for _ in range(_MOST_TRIALS):
             if not trials:
@@ -97,13 +99,16 @@ def _read(
             unit = stated_units(found[1], options, Units(), "").units.time_unit
             second = read_samples(tables[1], found[1], unit, options, progress)
         samples = samples.joined(second, source.accel_offset)
+    if source.mag is not None:
+        samples = _with_magnetometer(samples, source.mag, options, progress)
     segments = segments or samples.segments
     conversion.to_si(samples.t, samples.triads[0], samples.triads[1], segments)
 
     for array in (samples.t, *samples.triads):
         array.flags.writeable = False  # so that the log need not copy it
-    log = ImuLog(samples.t, samples.triads[0], samples.triads[1], samples.temp, samples.epoch_ns)
     notes = [*source.notes, *samples.notes, *conversion.notes]
+    gyro, accel = samples.triads
+    log = ImuLog(samples.t, gyro, accel, samples.temp, samples.epoch_ns, usable(samples.mag, notes))
     if log.dead_channel:
         notes.append(f"{log.dead_channel} never changes: the channel is dead")
     if (longest := step_range(log.t)[1]) > GAP_STEPS * log.step:
@@ -118,6 +123,18 @@ def _read(
         corrected=corrected,
     )
     return Recording("", log, format=log_format, notes=tuple(notes), segments=segments)
+
+
+def _with_magnetometer(
+    samples: Samples, table: Table, options: ReadOptions, progress: Progress
+) -> Samples:
+    try:
+        found = locate(table, None, MAG)
+        columns = {role: found[role] for role in ("t", *MAG) if role in found}
+        unit = stated_units(columns, options, Units(), "").units.time_unit
+        return samples.with_mag(read_samples(table, columns, unit, ReadOptions(), progress))
+    except UndriftError as error:
+        return replace(samples, notes=[*samples.notes, f"the magnetometer is ignored: {error}"])
 
 
 def remembered_units(known: Sequence[LogFormat], names: tuple[str, ...]) -> Units | None:

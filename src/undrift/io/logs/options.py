@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from undrift.core.earth import STANDARD_GRAVITY, normal_gravity
 from undrift.core.errors import UndriftError
 from undrift.core.units import Units
-from undrift.io.tables.headers import ACCEL, GYRO, ROLES
+from undrift.io.tables.headers import ACCEL, GYRO, MAG, ROLES
 
 
 class ReadOptions(Units):
@@ -52,9 +52,10 @@ class ReadOptions(Units):
             return None
         columns = tuple(role.strip().lower() for role in columns)
         roles = [role for role in columns if role != "_"]
-        if len(set(roles)) < len(roles) or not {*GYRO, *ACCEL} <= set(roles) <= set(ROLES):
+        needed = {*GYRO, *ACCEL, *(MAG if set(MAG) & set(roles) else ())}
+        if len(set(roles)) < len(roles) or not needed <= set(roles) <= set(ROLES):
             raise ValueError(
-                "must name each of gx,gy,gz,ax,ay,az once, and may add t, temp, label, _"
+                "must name each of gx,gy,gz,ax,ay,az once, and may add t, mx,my,mz, temp, label, _"
             )
         return columns
 

@@ -17,10 +17,11 @@ from undrift.core.series import held, interpolate
 from undrift.core.units import TimeUnit
 from undrift.io.logs.guess import likely_columns
 from undrift.io.logs.labels import LabelCodes
+from undrift.io.logs.magnetometer import keep_new, on_rows, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.tables.cells import Cells, Table
 from undrift.io.tables.columns import Clock, read_series
-from undrift.io.tables.headers import ACCEL, GYRO, Columns, find_columns, given_columns
+from undrift.io.tables.headers import ACCEL, GYRO, MAG, Columns, find_columns, given_columns
 
 _STATED_RATE = re.compile(
     r"(?:sampl\w*|update|output|data) ?(?:rate|freq\w*)\W{0,4}(\d{1,5}(?:[.,]\d+)?) ?hz", re.I
@@ -37,10 +38,20 @@ class Samples:
     segments: tuple[Segment, ...]
     time_unit: TimeUnit | None
     notes: list[str]
+    mag: Floats | None
+    """NaN where there is no new reading."""
+
+    def times_of(self, other: Self) -> Floats:
+        return other.t + (other.epoch_ns - self.epoch_ns) / 1e9
+
+    def with_mag(self, other: Self) -> Self:
+        if other.mag is None:
+            return self
+        return replace(self, mag=on_rows(self.t, self.times_of(other), other.mag))
 
     def joined(self, other: Self, offset: float = 0.0) -> Self:
         """With another's triad, interpolated to these times wherever it has samples about them."""
-        own = other.t + (other.epoch_ns - self.epoch_ns) / 1e9 + offset
+        own = self.times_of(other) + offset
         steps = np.diff(own)
         after = np.clip(np.searchsorted(own, self.t), 1, len(steps))
         keep = (self.t >= own[0]) & (self.t <= own[-1])
@@ -61,6 +72,7 @@ class Samples:
             epoch_ns=self.epoch_ns + round(t[0] * 1e9),
             triads=[self.triads[0][keep], interpolate(t, own, other.triads[0])],
             temp=temp,
+            mag=None if self.mag is None else self.mag[keep],
             segments=(),
             notes=[*self.notes, *(f"accelerometer: {n}" for n in other.notes), Inference(note)],
         )
@@ -116,8 +128,11 @@ def read_samples(
 
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
         values = [cells.numbers(triad) for triad in triads]
-        if not (valid := sound(values[0], values[-1], values[0] is values[-1])).all():
+        valid = sound(values[0], values[-1], len(values) == 1) if values else cells.whole
+        if values and not valid.all():
             cells.check_numbers([k for triad in triads for k in triad], np.hstack(values))
+        if MAG[0] in columns:
+            values.append(read_field(cells, columns))
         if temp is not None:
             values.append(cells.numbers([temp]))
         if label is not None:
@@ -136,7 +151,9 @@ def read_samples(
     celsius = (
         None if temp is None else _temperature(values.pop()[:, 0], columns["temp"].unit, notes)
     )
-    return Samples(t, series.epoch_ns, values, celsius, segments, clock.unit, notes)
+    if (mag := values.pop() if MAG[0] in columns else None) is not None:
+        keep_new(mag, np.zeros(3))
+    return Samples(t, series.epoch_ns, values, celsius, segments, clock.unit, notes, mag)
 
 
 def choose_clock(

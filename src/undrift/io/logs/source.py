@@ -17,7 +17,7 @@ from undrift.core.recording.logs import Fixes, Inference, Trajectory
 from undrift.core.units import Units
 from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.clock import repair
-from undrift.io.tables.headers import ACCEL, GYRO
+from undrift.io.tables.headers import ACCEL, GYRO, MAG
 
 LARGEST_FLIGHT_LOG = 2 << 30
 
@@ -34,6 +34,8 @@ class Source:
     reference: Trajectory | None = None
     gnss: Fixes | None = None
     notes: list[str] = field(default_factory=list)
+    mag: Table | None = None
+    """The magnetometer's, if it has stamps of its own."""
 
 
 @dataclass(frozen=True)
@@ -111,9 +113,13 @@ def check_flight_log(path: Path) -> None:
 def si_table(
     stamps: ArrayLike, triads: Mapping[str, Floats], temp: ArrayLike | None = None
 ) -> FrameTable:
-    """From nanoseconds, and (n, 3) `gyro` or `accel` or both."""
+    """From nanoseconds, and any of (n, 3) `gyro`, `accel` and `mag`, which is in µT."""
     columns = {"t [ns]": np.asarray(stamps, dtype=np.int64)}
-    for triad, roles, unit in (("gyro", GYRO, "rad/s"), ("accel", ACCEL, "m/s2")):
+    for triad, roles, unit in (
+        ("gyro", GYRO, "rad/s"),
+        ("accel", ACCEL, "m/s2"),
+        ("mag", MAG, "uT"),
+    ):
         if triad in triads:
             columns |= {f"{r} [{unit}]": x for r, x in zip(roles, triads[triad].T, strict=True)}
     if temp is not None and np.any(np.nan_to_num(temp)):

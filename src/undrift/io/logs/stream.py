@@ -15,6 +15,7 @@ from undrift.core.units import LogFormat, Units
 from undrift.io.logs import physics
 from undrift.io.logs.conversion import factors
 from undrift.io.logs.imu import CORRECTED_HEADERS, remembered_units, stated_units
+from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.samples import choose_clock, in_celsius, is_temperature, locate, sound
 from undrift.io.tables.columns import Clock
@@ -34,6 +35,8 @@ class Rows:
     stamps: Ints
     samples: Floats
     temp: Floats | None
+    mag: Floats | None = None
+    """NaN where there is no new reading."""
 
 
 def _whole_lines(file: io.BufferedIOBase) -> Iterator[bytes]:
@@ -61,7 +64,7 @@ class Stream:
         self._lines, self._options, self._known = _whole_lines(file), options, known
         self._step = 1 / (options.rate or rate or np.nan)
         self._order = _Order()
-        self._temp = np.nan
+        self._temp, self._field = np.nan, np.zeros(3)
         self.repairs: Counter[str] = self._order.repairs
 
     def __iter__(self) -> Iterator[Rows]:
@@ -118,7 +121,11 @@ class Stream:
             temp = np.append(self._temp, in_celsius(temp, columns["temp"].unit))
             temp = held(temp, np.append(True, is_temperature(temp[1:])))
             self._temp, temp = temp[-1], temp[1:]
-        return Rows(stamps, samples, temp)
+        if (
+            mag := read_field(cells, columns)[valid][kept] if "mx" in columns else None
+        ) is not None:
+            keep_new(mag, self._field)
+        return Rows(stamps, samples, temp, mag)
 
     def _in_si(self, samples: Floats) -> Floats:
         if first := self._factors is None:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from undrift.core.errors import UndriftError
 
-GYRO, ACCEL = ("gx", "gy", "gz"), ("ax", "ay", "az")
-ROLES = ("t", *GYRO, *ACCEL, "temp", "label")
+GYRO, ACCEL, MAG = ("gx", "gy", "gz"), ("ax", "ay", "az"), ("mx", "my", "mz")
+ROLES = ("t", *GYRO, *ACCEL, *MAG, "temp", "label")
 
 VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
 
@@ -40,11 +40,11 @@ def _patterns(kind: str, words: str) -> list[re.Pattern[str]]:
     start, quantity = f"(?:{_any(VOCABULARY['prefixes'])}){{0,2}}", f"(?:{_any(words)})"
     filler = f"(?:{_any(VOCABULARY['fillers'])}){{0,2}}"
     unit = f"(?P<unit>{_any(' '.join(VOCABULARY['units'].get(kind, {}).values()))})?"
-    axis = "(?P<axis>[xyz])" if kind in ("g", "a") else "(?P<axis>)"
+    axis = "(?P<axis>[xyz])" if kind in ("g", "a", "m") else "(?P<axis>)"
     orders = [
         quantity + filler + axis + filler + unit,
         quantity + filler + unit + axis,
-        axis + filler + quantity + filler + unit,
+        axis + "(?!m$)" + filler + quantity + filler + unit,  # `x_m` is a position
     ]
     return [re.compile(start + order) for order in orders]
 
@@ -71,7 +71,7 @@ def parse_name(name: str, role: str | None = None, position: int = 0) -> Column:
             break
     if role is None or stated is None:
         return Column(role, None, rank, position)
-    units = VOCABULARY["units"].get(role[0] if role in GYRO + ACCEL else role, {})
+    units = VOCABULARY["units"].get(role[0] if role in GYRO + ACCEL + MAG else role, {})
     unit = next((u for u, words in units.items() if plain(stated) in words.split()), stated)
     return Column(role, unit, rank, position)
 
@@ -89,12 +89,14 @@ def find_columns(header: Sequence[str], alone: Sequence[str] = ()) -> Columns:
     found: Columns = {}
     for column in sorted(columns, key=lambda column: column.rank):
         best = column.role and found.setdefault(column.role, column)
-        if best and best is not column and best.rank == column.rank and best.role != "label":
+        rival = best and best is not column and best.rank == column.rank
+        if best and rival and best.role not in ("label", *MAG):
             raise UndriftError(
                 f"both {header[best.position]!r} and {header[column.position]!r} could be "
                 f"{column.role}. Choose with --columns, in the file's order; _ skips one."
             )
-    return found
+    whole = set(MAG) <= set(found)
+    return {role: column for role, column in found.items() if whole or role not in MAG}
 
 
 def given_columns(header: Sequence[str] | None, width: int, roles: Sequence[str]) -> Columns:

@@ -1,0 +1,51 @@
+"""A magnetometer's readings, which come at their own rate, on the IMU's rows."""
+
+import numpy as np
+from numba import njit
+
+from undrift.core.arrays import Floats, usual_step
+from undrift.core.errors import UndriftError
+from undrift.io.tables.cells import Cells
+from undrift.io.tables.headers import MAG, Columns
+
+_MICROTESLA = {"nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": 100.0, "mgauss": 0.1}
+
+
+def read_field(cells: Cells, columns: Columns) -> Floats:
+    """(n, 3) in µT if the header states a unit, and otherwise as logged. Never a refusal."""
+    try:
+        field = cells.numbers([columns[role].position for role in MAG])
+    except UndriftError:
+        return np.full((len(cells.whole), 3), np.nan)
+    return field * [_MICROTESLA.get(str(columns[role].unit), 1.0) for role in MAG]
+
+
+@njit(cache=True)
+def keep_new(field: Floats, last: Floats) -> None:
+    """Set to NaN each row that is invalid, all zero, or the `last` reading held. Both in place."""
+    for k in range(len(field)):
+        size, change = 0.0, 0.0
+        for j in range(3):
+            size += abs(field[k, j])
+            change += abs(field[k, j] - last[j])
+        if 0 < size < 1e10 and change > 0:
+            last[:] = field[k]
+        else:
+            field[k] = np.nan
+
+
+def on_rows(t: Floats, times: Floats, field: Floats) -> Floats:
+    """Each reading goes to the first of the times `t` that is not before it."""
+    step = usual_step(t)
+    rows = np.searchsorted(t, times - step / 100).clip(max=len(t) - 1)
+    keep = (np.abs(t[rows] - times) < 2 * step) & np.isfinite(field[:, 0])
+    placed = np.full((len(t), 3), np.nan)
+    placed[rows[keep]] = field[keep]
+    return placed
+
+
+def usable(field: Floats | None, notes: list[str]) -> Floats | None:
+    if field is not None and np.count_nonzero(np.isfinite(field[:, 0])) < 2:
+        notes.append("the magnetometer is ignored: it has no readings that change during the log")
+        return None
+    return field
