@@ -2,40 +2,55 @@
 
 import math
 
-from numba import njit
-
 from undrift.core.arrays import Floats
+from undrift.core.compiled import kernel
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
 
 
-@njit(cache=True)
+@kernel
 def vector(x: Floats, at: int) -> Vector:
     return x[at], x[at + 1], x[at + 2]
 
 
-@njit(cache=True)
+@kernel
 def quaternion(x: Floats, at: int) -> Quaternion:
     return x[at], x[at + 1], x[at + 2], x[at + 3]
 
 
-@njit(cache=True)
+@kernel
+def store(x: Floats, at: int, values: tuple[float, ...]) -> None:
+    for j in range(len(values)):
+        x[at + j] = values[j]
+
+
+@kernel
+def dot(a: Vector, b: Vector) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def unit(a: Vector) -> Vector:
+    return scaled(1 / math.sqrt(dot(a, a)), a)
+
+
+@kernel
 def cross(a: Vector, b: Vector) -> Vector:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@njit(cache=True)
+@kernel
 def add(a: Vector, k: float, b: Vector) -> Vector:
     return a[0] + k * b[0], a[1] + k * b[1], a[2] + k * b[2]
 
 
-@njit(cache=True)
+@kernel
 def scaled(k: float, a: Vector) -> Vector:
     return k * a[0], k * a[1], k * a[2]
 
 
-@njit(cache=True)
+@kernel
 def exp(a: Vector) -> Quaternion:
     square = a[0] * a[0] + a[1] * a[1] + a[2] * a[2]
     if square < 1e-3:  # the series is exact to rounding here, and several times quicker
@@ -47,24 +62,24 @@ def exp(a: Vector) -> Quaternion:
     return w, k * a[0], k * a[1], k * a[2]
 
 
-@njit(cache=True)
+@kernel
 def product(p: Quaternion, q: Quaternion) -> Quaternion:
     v = add(add(cross(p[1:], q[1:]), p[0], q[1:]), q[0], p[1:])
     return p[0] * q[0] - p[1] * q[1] - p[2] * q[2] - p[3] * q[3], v[0], v[1], v[2]
 
 
-@njit(cache=True)
+@kernel
 def rotate(q: Quaternion, a: Vector) -> Vector:
     twice = scaled(2, cross(q[1:], a))
     return add(add(a, q[0], twice), 1, cross(q[1:], twice))
 
 
-@njit(cache=True)
+@kernel
 def inverse(q: Quaternion) -> Quaternion:
     return q[0], -q[1], -q[2], -q[3]
 
 
-@njit(cache=True)
+@kernel
 def log(q: Quaternion) -> Vector:
     size = math.sqrt(q[1] * q[1] + q[2] * q[2] + q[3] * q[3]) + 1e-300
     return scaled(math.copysign(2, q[0]) * math.atan2(size, abs(q[0])) / size, q[1:])

@@ -1,0 +1,81 @@
+"""Compile functions with numba, behind a cache that is never stale.
+
+Numba's own cache watches only a function's file, though the machine code also holds the functions
+and constants that it takes from others.
+"""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numba import njit
+from numba.core.caching import FunctionCache
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _parts(value: Any, names: tuple[str, ...], seen: set[int]) -> Iterator[object]:
+    """All that numba would freeze of a value, which a function with these names refers to."""
+    if hasattr(value, "py_func"):
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield sorted(value.targetoptions.items())
+            yield from _function_parts(value.py_func, seen)
+    elif isinstance(value, ModuleType):
+        if value.__name__.partition(".")[0] not in ("math", "numba", "numpy"):
+            others = tuple(name for name in names if name not in vars(value))
+            for name in sorted(vars(value).keys() & names):
+                yield from _parts(vars(value)[name], others, seen)
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, value.tobytes()
+    elif isinstance(value, tuple):
+        yield getattr(value, "_fields", len(value))
+        for item in value:
+            yield from _parts(item, names, seen)
+    elif callable(value):
+        yield getattr(value, "__name__", None), getattr(value, "_fields", None)
+    else:
+        yield value
+
+
+def _function_parts(function: FunctionType, seen: set[int]) -> Iterator[object]:
+    codes = [function.__code__]
+    for code in codes:
+        codes += [x for x in code.co_consts if isinstance(x, CodeType)]
+        yield code.co_code, code.co_names
+        used = [x for x in code.co_consts if not isinstance(x, CodeType)]
+        used += [function.__globals__.get(name) for name in code.co_names]
+        yield from _parts((*used, function.__defaults__), code.co_names, seen)
+
+
+class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        parts = repr(list(_function_parts(self._py_func, set())))
+        key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call,unused-ignore]
+        return key, hashlib.sha256(parts.encode()).digest()
+
+
+@overload
+def compiled(function: F, /, **options: Any) -> F: ...
+@overload
+def compiled(**options: Any) -> Callable[[F], F]: ...
+def compiled(function: Any = None, /, **options: Any) -> Any:
+    """`numba.njit`, cached until the function or anything that it uses changes."""
+    if function is None:
+        return partial(compiled, **options)
+    dispatcher: Any = njit(**options)(function)
+    if hasattr(dispatcher, "py_func"):  # it is the plain function under NUMBA_DISABLE_JIT
+        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call,unused-ignore]
+    return dispatcher
+
+
+KERNEL: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+"""No allocation, no reference counts and no exceptions, as in C."""
+
+
+def kernel(function: F) -> F:
+    """Compile a function that `undrift.export.translate` can also write as C."""
+    return compiled(function, **KERNEL)
