@@ -35,7 +35,7 @@ def allan(
 
     if store and calibration is None:
         raise UndriftError("--store needs --calibration, the file to store the noise in")
-    check_outputs([report], [*input_files(recording), *filter(None, [calibration])])
+    check_outputs([*input_files(recording), *filter(None, [calibration])], report=report)
     loaded = undrift.load_calibration(calibration) if calibration else None
     with console.progress() as progress:
         known = loaded.formats if loaded else []

@@ -53,7 +53,7 @@ def apply(
         raise UndriftError("--format must be csv or euroc; or parquet, from a file to a file")
     if not to_stdout:
         inputs = [Path("/dev/stdin")] if streaming else input_files(recording)
-        check_outputs([output], [calibration, *inputs])
+        check_outputs([calibration, *inputs], corrected_log=output)
     loaded, chosen = undrift.load_calibration(calibration), names(stages)
 
     def streamed() -> Iterator["pl.DataFrame"]:

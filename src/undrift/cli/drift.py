@@ -26,7 +26,8 @@ def drift(
     from undrift.report import budget as view
 
     loaded = undrift.load_scenario(scenario, sensor, duration)
-    check_outputs([report], [Path(scenario), Path(getattr(loaded.motion, "reference", scenario))])
+    inputs = [Path(scenario), Path(getattr(loaded.motion, "reference", scenario))]
+    check_outputs(inputs, report=report)
     with console.progress() as progress:
         budget = undrift.drift_budget(
             loaded, runs, seed, workers=workers, scheduler=scheduler, progress=progress

@@ -27,7 +27,8 @@ def evaluate(
     from undrift.io.manifest import input_files
     from undrift.report import summary
 
-    check_outputs([report], [calibration, *(f for path in recordings for f in input_files(path))])
+    inputs = [calibration, *(f for path in recordings for f in input_files(path))]
+    check_outputs(inputs, report=report)
     loaded = undrift.load_calibration(calibration)
     logs = [undrift.read_recording(path, options, known=loaded.formats) for path in recordings]
     with console.progress() as progress:

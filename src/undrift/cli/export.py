@@ -44,9 +44,9 @@ def export(
     from undrift.cli import console
     from undrift.io.destination import check_outputs
 
-    inputs = [calibration, *filter(None, [noise])]
-    if to.lower() != "c":
-        check_outputs([output], inputs)
+    if (to := to.lower()) != "c":
+        kind = to if to in ("onnx", "px4", "ardupilot") else "settings"
+        check_outputs([calibration, *filter(None, [noise])], **{f"{kind}_export": output})
     loaded = None
     if calibration.suffix.lower() in (".yaml", ".yml", ".toml") and noise is None:
         noise = calibration

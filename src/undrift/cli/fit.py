@@ -48,7 +48,8 @@ def fit(
 
     resume = Path(f"{output}.resume")
     training, paths = undrift.Training.preset(preset), [*recordings, *(pretrain or [])]
-    check_outputs([output, report, resume], [f for path in paths for f in input_files(path)])
+    inputs = [f for path in paths for f in input_files(path)]
+    check_outputs(inputs, calibration=output, report=report, checkpoint=resume)
     with console.progress() as progress:
         logs = undrift.read_recordings(paths, options, progress=progress)
     if network and max_flash is not None:

@@ -17,7 +17,7 @@ def inspect(
     from undrift.io.manifest import input_files
     from undrift.report import inspection
 
-    check_outputs([report], input_files(recording))
+    check_outputs(input_files(recording), report=report)
     with console.progress() as progress:
         read = undrift.read_recording(recording, options, progress=progress)
         found = undrift.inspect(read, progress=progress)

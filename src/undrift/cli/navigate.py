@@ -139,7 +139,7 @@ def navigate(
                 f"some of those options are for --estimator {' or '.join(estimators)}"
             )
     named = filter(None, [calibration, noise, camera, tracks])
-    check_outputs([output, report], [*input_files(recording), *named])
+    check_outputs([*input_files(recording), *named], trajectory=output, report=report)
     loaded = undrift.load_calibration(calibration) if calibration else None
     bearing = None if heading is None else math.radians(heading)
     parts = None if learned is None else [name for name in names(learned) if name != "none"]

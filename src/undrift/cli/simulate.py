@@ -24,7 +24,7 @@ def simulate(
     """Write a simulated recording, with its reference and its true calibration."""
     import undrift
     from undrift.cli import console
-    from undrift.io.destination import check_outputs, claim_folder
+    from undrift.io.destination import check_writable, claim_folder
     from undrift.io.output import write_recording
 
     loaded = undrift.load_scenario(scenario, sensor, duration)
@@ -44,7 +44,7 @@ def simulate(
         }
         names = ["imu.csv", "reference.tum", "recording.toml", "truth.json", *optional.values()]
         inputs = [scenario, calibration, getattr(loaded.motion, "reference", None)]
-        check_outputs([output / name for name in names], map(Path, filter(None, inputs)))
+        check_writable([output / name for name in names], map(Path, filter(None, inputs)))
         write_recording(output, run.recording)
         undrift.save_calibration(run.calibration, output / "truth.json")
         for part, name in optional.items():

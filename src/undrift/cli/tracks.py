@@ -43,7 +43,7 @@ def tracks(
     given = {key: value for key, value in given.items() if value is not None}
     if not simulate and (given or thin or blackout):
         raise UndriftError("those options are for --simulate")
-    check_outputs([output], [*input_files(recording), *filter(None, [camera])])
+    check_outputs([*input_files(recording), *filter(None, [camera])], track_file=output)
     read = undrift.read_recording(recording, options, reference=simulate)
     read = undrift.with_vision(
         read, recording, camera=camera, use="camera" if simulate else "images"

@@ -9,7 +9,8 @@ from undrift.core.model.calibration import Calibration
 from undrift.export.losses import losses
 from undrift.export.result import Export, ExportOptions
 
-_OPENCV = "%YAML:1.0\n---\n"
+_SIGNATURE = "# Written by undrift.\n"
+_OPENCV = f"%YAML:1.0\n---\n{_SIGNATURE}"
 _CORRECT_FIRST = "To keep all of that, give it a log from `undrift apply --format euroc`"
 
 
@@ -83,7 +84,7 @@ class _Settings:
 
 def kalibr(calibration: Calibration | None, options: ExportOptions) -> Export:
     settings = _Settings(calibration, options)
-    return settings.export(_lines(settings.kalibr))
+    return settings.export(_SIGNATURE + _lines(settings.kalibr))
 
 
 def _triangle_and_rotation(matrix: Floats) -> tuple[Floats, Floats]:

@@ -1,26 +1,73 @@
-"""Where output may go: never over an input, and never among another program's files."""
+"""Where output may go: never over an input, nor over anything but an earlier such output."""
 
 import os
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from undrift.core.errors import UndriftError, about
 from undrift.io.files import atomic
 
+_HEAD_BYTES = 2048
 
-def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
-    """Refuse, before any work is done, outputs that cannot or must not be written."""
-    paths = [path for path in outputs if path is not None]
+_BEGINNINGS = {
+    "calibration": rb'\s*\{\s*"format":\s*"undrift calibration"',
+    "checkpoint": rb"",  # its name is derived from the calibration's
+    "report": rb"<!doctype html>.*<title>undrift report</title>",
+    "corrected_log": rb"t,gx,gy,gz,ax,ay,az,(temp,)?status\b|#timestamp[^\n]*corrected by undrift",
+    "attitude_log": rb"t,qw,qx,qy,qz,roll,pitch,yaw\b",
+    "trajectory": rb"(-?\d+\.\d{9}[ \n]){8}",
+    "track_file": rb"t \[ns\],id,(u,v|x,y)\n",
+    "onnx_export": rb"\x08.\x12\x07undrift",
+    "settings_export": rb"(%YAML:1.0\n---\n)?# Written by undrift",
+    "px4_export": rb"# Vehicle-Id Component-Id Name Value Type\n1\t1\t(TC_G|CAL_GYRO)",
+    "ardupilot_export": rb"INS[45]?_(TCAL\d?_ACC1_X|GYR\d?OFFS_X),",
+}
+"""How each kind of file that undrift writes begins."""
+
+
+def check_outputs(inputs: Iterable[Path], **outputs: Path | None) -> None:
+    """Refuse, before any work is done, outputs that cannot or must not be written.
+
+    Each keyword is a kind of file. One that exists is replaced only if it is empty, or is an
+    earlier output of that kind: a shell's `-o *.csv` must not cost a log.
+    """
+    paths = {kind: path for kind, path in outputs.items() if path is not None}
+    check_writable(list(paths.values()), inputs)
+    for kind, path in paths.items():
+        with about(path):
+            if path.exists() and path.stat().st_size and not _is_kind(path, kind):
+                raise UndriftError(
+                    f"exists, and is no {kind.replace('_', ' ')} that undrift wrote, so it will "
+                    "not be overwritten. Name another output, or delete it first."
+                )
+
+
+def _is_kind(path: Path, kind: str) -> bool:
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        if head.startswith(b"PAR1"):
+            import polars as pl
+
+            with suppress(pl.exceptions.PolarsError):
+                file.seek(0)
+                head = ",".join(pl.read_parquet_schema(file)).encode()
+    return kind in _BEGINNINGS and bool(re.match(_BEGINNINGS[kind], head, re.DOTALL))
+
+
+def check_writable(paths: list[Path], inputs: Iterable[Path]) -> None:
     existing = [path for path in inputs if path.exists()]
     if len({path.resolve() for path in paths}) < len(paths):
         raise UndriftError(f"{paths[-1]}: named for two outputs")
     for path in paths:
-        if path.exists() and not path.is_file():
-            raise UndriftError(f"{path}: is not a regular file. Name a file to write.")
-        if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise UndriftError(f"{path}: its folder does not exist, or cannot be written to")
-        if path.exists() and any(path.samefile(source) for source in existing):
-            raise UndriftError(f"{path}: is an input, and will not be overwritten")
+        with about(path):
+            if path.exists() and not path.is_file():
+                raise UndriftError("is not a regular file. Name a file to write.")
+            if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+                raise UndriftError("its folder does not exist, or cannot be written to")
+            if path.exists() and any(path.samefile(source) for source in existing):
+                raise UndriftError("is an input, and will not be overwritten")
 
 
 def check_folder(folder: Path, owner: str) -> None:

@@ -1,6 +1,9 @@
 """Files appear whole or not at all."""
 
 import secrets
+import signal
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +12,32 @@ from undrift.core.errors import about
 
 
 @contextmanager
+def orderly_exit() -> Iterator[None]:
+    """Inside, a signal that would end the process at once raises SystemExit, so that cleanup runs.
+
+    It is not set for the whole program, because Python's handlers wait for compiled code to return.
+    """
+    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    main = threading.current_thread() is threading.main_thread()
+    stops = [stop for stop in stops if main and signal.getsignal(stop) == signal.SIG_DFL]
+    try:
+        for stop in stops:
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+        yield
+    finally:
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A temporary path to write to, which takes the place of `path` if all goes well."""
     target = path.resolve()
     temporary = target.with_name(f".undrift-{secrets.token_hex(8)}.tmp")
-    try:
-        with about(path):
+    with orderly_exit(), about(path):
+        try:
             temporary.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
             yield temporary
             temporary.replace(target)
-    finally:
-        temporary.unlink(missing_ok=True)
+        finally:
+            temporary.unlink(missing_ok=True)

@@ -12,13 +12,15 @@ from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.io.aids.camera_file import camera_text
 from undrift.io.destination import write_bytes
 from undrift.io.files import atomic
-from undrift.io.tables.headers import ACCEL, GYRO
+from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
+_UNITS |= dict.fromkeys(MAG, "uT")
 _EUROC_HEADER = [
     "#timestamp [ns]",
     *(f"w_RS_S_{axis} [rad s^-1]" for axis in "xyz"),
-    *(f"a_RS_S_{axis} [m s^-2]" for axis in "xyz"),
+    *(f"a_RS_S_{axis} [m s^-2]" for axis in "xy"),
+    f"a_RS_S_z {CORRECTED_MARK} [m s^-2]",  # EuRoC's readers skip one line, and take 7 columns
 ]
 
 
@@ -45,7 +47,11 @@ def corrected_table(
 def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
     """With a status, the table that `apply` writes; without, a raw log that states its units."""
     table = corrected_table(log.stamps, log.samples, log.temp, status)
-    return table.rename(lambda name: f"{name} [{_UNITS[name]}]") if status is None else table
+    if status is not None:
+        return table
+    if log.mag is not None:
+        table = table.hstack(pl.DataFrame(log.mag, MAG, orient="row").fill_nan(None))
+    return table.rename(lambda name: f"{name} [{_UNITS[name]}]")
 
 
 def write_table(path: Path, table: pl.DataFrame, parquet: bool = False) -> None:

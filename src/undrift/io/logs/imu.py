@@ -16,7 +16,7 @@ from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.samples import Samples, locate, read_samples
 from undrift.io.logs.source import Source
 from undrift.io.tables.cells import Table
-from undrift.io.tables.headers import ACCEL, GYRO, MAG, Columns
+from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG, Columns
 
 CORRECTED_HEADERS = {("t", *GYRO, *ACCEL, *temp, "status") for temp in [(), ("temp",)]}
 """What `apply` writes."""
@@ -85,7 +85,7 @@ def _read(
         columns = locate(table, options.columns, roles)
         found.append({role: c for role, c in columns.items() if not (split and role in others)})
     names = tuple(name for table in tables for name in table.header or options.columns or ())
-    corrected = names in CORRECTED_HEADERS and options.gyro_unit is None
+    corrected = source.corrected or is_corrected(names, options)
     usual, reason = (SI if corrected else source.usual), "as the format has it"
     if usual is None:
         usual, reason = remembered_units(known, names), "as in another log with these columns"
@@ -135,6 +135,12 @@ def _with_magnetometer(
         return samples.with_mag(read_samples(table, columns, unit, ReadOptions(), progress))
     except UndriftError as error:
         return replace(samples, notes=[*samples.notes, f"the magnetometer is ignored: {error}"])
+
+
+def is_corrected(names: tuple[str, ...], options: ReadOptions) -> bool:
+    """A raw log may have `apply`'s plain header by chance, and a given unit then says so."""
+    marked = any(CORRECTED_MARK in name for name in names)
+    return marked or (names in CORRECTED_HEADERS and options.gyro_unit is None)
 
 
 def remembered_units(known: Sequence[LogFormat], names: tuple[str, ...]) -> Units | None:

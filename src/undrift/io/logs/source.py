@@ -31,6 +31,8 @@ class Source:
     topic: str | None = None
     device_ids: tuple[int, int] | None = None
     processed: str | None = None
+    corrected: bool = False
+    """Whether it bears `apply`'s mark."""
     reference: Trajectory | None = None
     gnss: Fixes | None = None
     notes: list[str] = field(default_factory=list)

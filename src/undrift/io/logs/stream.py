@@ -14,7 +14,7 @@ from undrift.core.series import held
 from undrift.core.units import LogFormat, Units
 from undrift.io.logs import physics
 from undrift.io.logs.conversion import factors
-from undrift.io.logs.imu import CORRECTED_HEADERS, remembered_units, stated_units
+from undrift.io.logs.imu import is_corrected, remembered_units, stated_units
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.samples import choose_clock, in_celsius, is_temperature, locate, sound
@@ -95,7 +95,7 @@ class Stream:
     def _plan(self, table: TextTable) -> None:
         options = self._options
         names = table.header or options.columns or ()
-        if names in CORRECTED_HEADERS and options.gyro_unit is None:
+        if is_corrected(names, options):
             raise UndriftError("its header is the one that `undrift apply` writes: it is corrected")
         self._columns = locate(table, options.columns, GYRO + ACCEL)
         usual = remembered_units(self._known, names) or Units()

@@ -11,6 +11,8 @@ from undrift.core.errors import UndriftError
 
 GYRO, ACCEL, MAG = ("gx", "gy", "gz"), ("ax", "ay", "az"), ("mx", "my", "mz")
 ROLES = ("t", *GYRO, *ACCEL, *MAG, "temp", "label")
+CORRECTED_MARK = "corrected by undrift"
+"""In a column's name, where a format has no room for `apply`'s own header."""
 
 VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
 
@@ -60,6 +62,7 @@ _NAMES = [
 def parse_name(name: str, role: str | None = None, position: int = 0) -> Column:
     """Read a name such as `Gyro X (deg/s)`, `acc_y_g` or `gyroADC[0]`. A given role is kept."""
     name = re.sub(r"\[([012])\]", lambda index: "xyz"[int(index[1])], name[:200])
+    name = name.replace(CORRECTED_MARK, "")
     bracket = re.search(r"[\[(（]([^\])）]*)[\])）]\s*$", name)
     stated = bracket[1].strip() if bracket and plain(bracket[1]) else None
     stem, rank = plain(name[: bracket.start()] if bracket else name), 0
