@@ -58,6 +58,22 @@ def test_a_reference_that_is_not_of_this_motion_is_refused(change, cause):
         align(change(tumbling()))
 
 
+def jittered(reference, degrees, seed=0):
+    noise = np.random.default_rng(seed).normal(0, np.radians(degrees), (len(reference.t), 3))
+    R_wb = reference.R_wb * Rotation.from_rotvec(noise)
+    return replace(reference, q_wb=R_wb.as_quat(scalar_first=True))
+
+
+def test_a_noisy_reference_is_accepted_and_an_equally_noisy_wrong_one_is_not():
+    recording = tumbling()
+    late = replace(recording.reference, t=recording.reference.t - 0.3)
+    assert clock_offset(recording.imu, jittered(late, 3)) == pytest.approx(0.3, abs=0.02)
+    with pytest.raises(UndriftError, match="does not match"):
+        clock_offset(recording.imu, jittered(tumbling(seed=1).reference, 3))
+    with pytest.raises(UndriftError, match="range setting"):
+        clock_offset(replace(recording.imu, gyro=2 * recording.imu.gyro), jittered(late, 3))
+
+
 def test_turned_body_axes_are_refused_with_the_rotation_that_cures_them():
     recording, R_mb = tumbling(), Rotation.from_euler("zx", [90, 30], degrees=True)
     q_wm = (recording.reference.R_wb * R_mb.inv()).as_quat(scalar_first=True)

@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
-from undrift.core.rotations import best_rotation
-from undrift.core.series import integral, interpolate, nearest
+from undrift.core.rotations import best_rotation, unit
+from undrift.core.series import nearest
+from undrift.preprocess.matching import Angles, Match, match, winsorised
 
 SEARCH = 2.0  # s either way
 SHORTEST_OVERLAP = 5.0  # s
 LARGEST_ANGLE = np.radians(15)  # between axes that are meant to be the same
+SMALLEST_GAIN = 0.75  # of either rate over the other: the next range setting would give a half
+STEADY = 0.002  # rad/s: a rate that varies less shows no clock offset
+GENTLE = 0.05  # rad/s: one that varies less may be all vibration, which a reference need not show
 
 
 def align(recording: Recording) -> Recording:
@@ -58,103 +61,53 @@ def _check_overlap(log: ImuLog, t: Floats) -> None:
     )
 
 
-class _Rates:
-    """The reference's mean rates over short spans, and the gyro's over the same spans, shifted."""
-
-    def __init__(self, log: ImuLog, reference: Trajectory) -> None:
-        t = reference.t
-        step = float(np.median(np.diff(t)))
-        hop = max(1, round(max(0.1, log.step) / step))
-        margin = min(SEARCH, log.duration / 8)
-        a = np.arange(len(t) - hop)
-        a = a[
-            (t[a + hop] - t[a] < 1.5 * hop * step)
-            & (t[a] > log.t[0] + margin)
-            & (t[a + hop] < log.t[-1] - margin)
-        ]
-        a = a[:: len(a) // 5000 + 1]
-        self._log, self._angle = log, integral(log.t, log.gyro)
-        self._start, self._stop = t[a], t[a + hop]
-        turn = (reference.R_wb[a].inv() * reference.R_wb[a + hop]).as_rotvec()
-        self.reference: Floats = turn / (self._stop - self._start)[:, None]
-
-    def gyro(self, offset: float) -> Floats:
-        a, b = (
-            interpolate(t + offset, self._log.t, self._angle) for t in (self._start, self._stop)
-        )
-        return (b - a) / (self._stop - self._start)[:, None]
-
-    def explained(self, offset: float) -> Floats:
-        """The reference's rates as far as an affine map of the gyro's gives them."""
-        x = np.column_stack([self.gyro(offset), np.ones(len(self._start))])
-        weight = np.ones((len(x), 1))
-        for _ in range(3):  # motion capture has spikes
-            fitted = x @ np.linalg.lstsq(x * weight, self.reference * weight)[0]
-            miss = np.linalg.norm(fitted - self.reference, axis=1, keepdims=True) + 1e-12
-            weight = 1 / np.hypot(1, miss / (2 * np.median(miss)))
-        return fitted
-
-    def miss(self, offset: float) -> float:
-        return float(np.linalg.norm(self.explained(offset) - self.reference, axis=1).mean())
-
-
-def _swing(rates: Floats) -> float:
-    return float(np.linalg.norm(rates - np.median(rates, axis=0), axis=1).mean())
-
-
 def clock_offset(log: ImuLog, reference: Trajectory) -> float | None:
-    """Seconds to add to the reference's stamps, or None if too little turns to tell.
-
-    It is the shift at which an affine map of the gyro best gives the reference's rate, so
-    the gyro's own scale and bias do not disturb it.
-    """
-    rates = _Rates(log, reference)
-    if len(rates.reference) < 10 or (
-        _swing(rates.gyro(0)) < 0.01 and _swing(rates.reference) < 0.1
-    ):
+    """Seconds to add to the reference's stamps, or None if too little turns to tell."""
+    found = match(Angles.of_gyro(log), Angles.of_reference(reference), SEARCH)
+    if found is None:
         return None
-    shifts = np.linspace(-SEARCH, SEARCH, 101)
-    # Where periodic motion fits at several shifts, the smallest is the likeliest.
-    misses = np.array([rates.miss(shift) for shift in shifts]) * (1 + 0.05 * np.abs(shifts))
-    best, step = shifts[np.argmin(misses)], shifts[1] - shifts[0]
-    offset = float(minimize_scalar(rates.miss, bounds=(best - step, best + step)).x)
-
-    gyro, explained = rates.gyro(offset), rates.explained(offset)
-    if rates.miss(offset) > 0.5 * _swing(rates.reference) or abs(offset) > SEARCH:
-        if _swing(gyro) < 0.05 and _swing(rates.reference) < 0.1:
-            return None
+    agrees = found.agrees and abs(found.offset) <= SEARCH
+    if found.motion[0] < (STEADY if agrees else GENTLE) and found.motion[1] < 2 * GENTLE:
+        return None
+    if not agrees:
         raise UndriftError(
             f"the reference's rotation does not match the gyro's at any clock offset within "
             f"{SEARCH:g} s. Check that both are of the same run, the log's rate and time unit "
             f"(it lasts {log.duration:.0f} s, the reference {np.ptp(reference.t):.0f} s), the "
             "order of the quaternion, and reference_offset in recording.toml."
         )
-    _check_axes(gyro - gyro.mean(axis=0), explained - explained.mean(axis=0))
-    return offset
+    _check_axes(found)
+    return found.offset
 
 
-def _check_axes(gyro: Floats, reference: Floats) -> None:
+def _check_axes(found: Match) -> None:
+    """Refuse another unit or other axes. Noise alone leaves an angle between the two records,
+    which no map removes, and each limit is wider by that much."""
+    gyro, reference = winsorised(found.gyro), winsorised(found.other)
+
+    def angle(rates: Floats) -> float:
+        return float(np.arccos(np.clip(unit(rates.ravel()) @ unit(reference.ravel()), -1, 1)))
+
+    noise = angle(winsorised(found.explained))
     gain = float(np.linalg.norm(gyro) / np.linalg.norm(reference))
-    if not 0.75 < gain < 1.33:
+    if min(gain, 1 / gain) < SMALLEST_GAIN * np.cos(noise):
         cause = "the sensor's range setting"
         if gain > 30 or gain < 1 / 30:
             cause = "degrees against radians"
         raise UndriftError(
             f"the gyro reads {gain:.3g} times the reference's rate. Check --gyro-unit: {cause}?"
         )
-    cosine = np.sum(gyro * reference) / (np.linalg.norm(gyro) * np.linalg.norm(reference))
-    if cosine < np.cos(LARGEST_ANGLE):
-        turn = best_rotation(reference, gyro)
-        fitted = np.sum(turn.apply(gyro) * reference) / gain / np.sum(reference**2)
-        if fitted < np.cos(LARGEST_ANGLE):
+    if angle(gyro) > noise + LARGEST_ANGLE:
+        R_mb = best_rotation(reference, gyro)
+        if angle(R_mb.apply(gyro)) > noise + LARGEST_ANGLE:
             raise UndriftError(
                 "no rotation takes the gyro's axes to the reference's: an axis is dead, has the "
                 "wrong sign or is out of order. Check the columns."
             )
         raise UndriftError(
-            f"the reference's body axes are turned {np.degrees(turn.magnitude()):.0f}° from the "
+            f"the reference's body axes are turned {np.degrees(R_mb.magnitude()):.0f}° from the "
             "IMU's. Put this in recording.toml, the same for every recording of this rig: "
-            f"reference_rotation = {np.round(turn.as_quat(True, scalar_first=True), 4).tolist()}"
+            f"reference_rotation = {np.round(R_mb.as_quat(True, scalar_first=True), 4).tolist()}"
         )
 
 

@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import siegelslopes
 
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
@@ -13,12 +12,15 @@ from undrift.core.recording.labels import Encoder
 from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import Grid, runs
+from undrift.preprocess.alignment import SEARCH
 from undrift.preprocess.delay import estimate_delay
-from undrift.preprocess.rests import GYRO_LIMIT, window_statistics
+from undrift.preprocess.matching import CLOSE, Angles, match
+from undrift.preprocess.rests import GYRO_LIMIT, LARGEST_BIAS, window_statistics
 
 TOLERANCE = 0.12  # how far an uncalibrated gyro may read from a table's rate, as a share
 STILL = 2e-4  # rad/s: a table that turns slower is at rest
 _OFF_AXIS = 0.03  # rad/s
+_PAUSE = 0.5  # s on either side of a move, in which the table shows its start or stop
 _PIECE = 300.0  # s over which two clocks keep step
 
 
@@ -35,28 +37,52 @@ class Spin:
         return slice(self.first, self.first + len(self.rate))
 
 
+def _while_turning(encoder: Encoder) -> Angles:
+    """Without its long pauses, in which the sensor may be handled or remounted."""
+    t, angle = encoder.t, encoder.angle
+    moved = np.abs(np.interp(t + _PAUSE, t, angle) - np.interp(t - _PAUSE, t, angle))
+    keep = moved > moved.max() / 100
+    return Angles(t[keep], angle[keep, None]) if keep.sum() >= 10 else Angles(t, angle[:, None])
+
+
+def _encoder_offset(log: ImuLog, gyro: Angles, table: Angles, encoder: Encoder) -> float:
+    """Seconds to add to the encoder's stamps. Its clock may be the log's, may start with it, or
+    may be any other, which only the starts and stops can place."""
+    guesses = [-log.epoch_ns / 1e9, log.t[0] - encoder.t[0]]
+    bias = np.median(log.gyro, axis=0)
+    sensed = np.linalg.norm(log.gyro - bias * (np.linalg.norm(bias) < LARGEST_BIAS), axis=1)
+    middle = (encoder.t[1:] + encoder.t[:-1]) / 2
+    speed = np.diff(encoder.angle) / np.diff(encoder.t)
+    transients = []
+    with suppress(UndriftError):
+        transients.append(estimate_delay(middle, np.abs(speed), log.t, sensed, None))
+    found = [match(gyro, table, SEARCH, around) for around in dict.fromkeys(guesses + transients)]
+    # A table's motion is often periodic: of offsets that fit about as well, the first is likeliest.
+    if close := [m for m in found if m and m.misfit < CLOSE]:
+        return next(m.offset for m in close if m.misfit <= 1.2 * min(m.misfit for m in close))
+    if transients:  # it was remounted, so no one map holds throughout
+        return transients[0]
+    if noisy := [m for m in found if m and m.agrees]:
+        return noisy[0].offset
+    raise UndriftError(
+        "the encoder's speed does not match the gyro's at any clock offset. Check that both "
+        "are of the same run, with starts and stops in it, and their units of time."
+    )
+
+
 def encoder_rate(log: ImuLog, grid: Grid, encoder: Encoder) -> tuple[Floats, str]:
     """(blocks,) the table's rate, NaN where the encoder is silent, and a note on its clock."""
-    middle = (encoder.t[1:] + encoder.t[:-1]) / 2
-    speed = np.abs(np.diff(encoder.angle) / np.diff(encoder.t))
-    sensed = np.linalg.norm(log.gyro - np.median(log.gyro, axis=0), axis=1)
-    try:
-        delay = estimate_delay(middle, speed, log.t, sensed, None)
-    except UndriftError:
-        raise UndriftError(
-            "the encoder's speed does not match the gyro's at any clock offset. Check that both "
-            "are of the same run, with starts and stops in it, and their units of time."
-        ) from None
+    gyro, table = Angles.of_gyro(log), _while_turning(encoder)
+    delay = _encoder_offset(log, gyro, table, encoder)
     found = []
-    for piece in np.array_split(np.arange(len(middle)), int(np.ptp(middle) / _PIECE) + 2):
-        t = middle[piece] + delay
-        near = slice(*np.searchsorted(log.t, [t[0] - 2, t[-1] + 2]))
-        with suppress(UndriftError):
-            late = estimate_delay(t, speed[piece], log.t[near], sensed[near], 2.0)
-            when = np.average(middle[piece], weights=np.gradient(speed[piece]) ** 2)
-            found.append((when - encoder.t[0], delay + late))
+    for piece in np.array_split(np.arange(len(table.t)), int(np.ptp(table.t) / _PIECE) + 2):
+        local = match(gyro, Angles(table.t[piece], table.angle[piece]), SEARCH, delay)
+        if local and local.agrees and local.sigma < log.step:
+            found.append((local.when - encoder.t[0], local.offset))
     drift = 0.0
     if len(found) > 1 and np.ptp([when for when, _ in found]) > _PIECE / 10:
+        from scipy.stats import siegelslopes  # slow to import
+
         drift, delay = siegelslopes(*np.transpose(found)[::-1])
     t = encoder.t + delay + drift * (encoder.t - encoder.t[0])
 
@@ -72,11 +98,11 @@ def encoder_rate(log: ImuLog, grid: Grid, encoder: Encoder) -> tuple[Floats, str
 
 def commanded_speed(rates: Floats, commanded: tuple[float, ...]) -> Floats:
     """The commanded speed in each block in which the unbiased rates hold steady near one."""
-    mean, spread = window_statistics(rates)
+    mean, scatter = window_statistics(rates)
     speed, options = np.linalg.norm(mean, axis=1), np.abs(commanded)
     nearest = options[np.argmin(np.abs(speed[:, None] / options - 1), axis=1)]
     near = (np.abs(speed / nearest - 1) < TOLERANCE) & (
-        np.linalg.norm(spread, axis=1) < GYRO_LIMIT + TOLERANCE * nearest
+        np.linalg.norm(scatter, axis=1) < GYRO_LIMIT + TOLERANCE * nearest
     )
     # The first and last windows may hold the end of a ramp.
     steady = np.zeros(len(mean), dtype=bool)

@@ -1,0 +1,233 @@
+"""Match a gyro to another record of the same rotation: a reference, an encoder or a second gyro.
+
+Both are taken as running angles, and compared by their mean rates over spans. A noisy record
+differs from a wrong one in two ways, and either is enough: its error fades as the span grows, and
+its quick changes still go the way of the gyro's.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Ints, Mask, usual_step
+from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
+from undrift.core.rotations import unit
+from undrift.core.series import integral, interpolate, nearest
+
+SPANS = (0.1, 0.4, 1.6)  # s: the shortest finds the offset, and longer ones see through noise
+MOST_SPANS = 3000  # more add time, and little precision
+SHIFT_STEP = 0.025  # s between the offsets that are tried: a quarter of the shortest span
+ALIAS = 0.02
+"""Periodic motion fits at several offsets. Those that explain the same share of its variance,
+to within this, are told apart by their size alone."""
+
+CLOSE = 0.3
+"""A misfit so small that no other run gives it, not even a machine's repeat of this one."""
+DETAIL = 0.2  # s: the scale of the wobbles that a repeat of a run does not repeat
+COHERENT = 1 / 3
+"""The least mean cosine between the two records' wobbles. Unrelated ones give 0, equal ones 1."""
+PIECES = 10  # into which a record is cut to measure a standard error, as neighbours share noise
+
+
+@dataclass(frozen=True, eq=False)
+class Angles:
+    t: Floats
+    angle: Floats
+    """(n, m) the running integral of the rate about each axis, in radians."""
+
+    @classmethod
+    def of_gyro(cls, log: ImuLog) -> Self:
+        return cls(log.t, integral(log.t, log.gyro))
+
+    @classmethod
+    def of_reference(cls, reference: Trajectory) -> Self:
+        steps = (reference.R_wb[:-1].inv() * reference.R_wb[1:]).as_rotvec()
+        return cls(reference.t, np.cumsum(np.vstack([np.zeros(3), steps]), axis=0))
+
+    @cached_property
+    def step(self) -> float:
+        return usual_step(self.t)
+
+    @cached_property
+    def _gaps(self) -> Floats:
+        """(gaps, 2) where each starts and stops, with the time before and after the record."""
+        before = np.flatnonzero(np.diff(self.t) > GAP_STEPS * self.step)
+        starts, stops = [-np.inf, *self.t[before], self.t[-1]], [self.t[0], *self.t[before + 1]]
+        return np.column_stack([starts, [*stops, np.inf]])
+
+    def covers(self, start: Floats, stop: Floats) -> Mask:
+        return stop <= self._gaps[np.searchsorted(self._gaps[:, 1], start, "right"), 0]
+
+    def rates(self, start: Floats, stop: Floats) -> Floats:
+        near = slice(*np.searchsorted(self.t, [start.min(), stop.max()]).clip(1) + np.r_[-1, 1])
+        a, b = np.split(interpolate(np.append(start, stop), self.t[near], self.angle[near]), 2)
+        return (b - a) / (stop - start)[:, None]
+
+    def spans(self, seconds: float, first: float, last: float) -> tuple[Floats, Floats]:
+        """Starts and stops, on its own stamps, of spans of about this length between two times."""
+        hop = max(seconds, self.step)
+        first, last = max(first, self.t[0]), min(last, self.t[-1]) - hop
+        wanted = np.arange(first, last, max(hop / 4, (last - first) / MOST_SPANS))
+        start = self.t[np.unique(nearest(self.t, wanted))]
+        stop = self.t[nearest(self.t, start + hop)]
+        whole = (stop - start > hop / 2) & self.covers(start, stop)
+        return start[whole], stop[whole]
+
+
+def spread(rates: Floats) -> float:
+    """The mean distance from the median, which spikes disturb less than they do a variance."""
+    return float(np.linalg.norm(rates - np.median(rates, axis=0), axis=1).mean())
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """At the length of span over which the two agree best."""
+
+    offset: float
+    """Seconds to add to the other record's stamps."""
+    sigma: float
+    """Of that offset."""
+    when: float
+    """The time, on the other's clock, at which the offset holds if the clocks drift apart."""
+    coherent: bool
+    """Whether their quick changes go the same way, beyond doubt."""
+    motion: tuple[float, float]
+    """rad/s by which the gyro's rate and the other's vary, over the shortest spans."""
+    gyro: Floats
+    other: Floats
+    explained: Floats
+    """(spans, m) mean rates: the gyro's, the other's, and the affine map of the first that is
+    nearest to the second. So the gyro's own scale, bias and mounting do not disturb the match."""
+
+    @property
+    def misfit(self) -> float:
+        """The share of the other's motion that is left unexplained: 1 for unrelated records."""
+        residual = np.linalg.norm(self.other - self.explained, axis=1).mean()
+        return float(residual / (spread(self.other) + 1e-12))
+
+    @property
+    def agrees(self) -> bool:
+        """Whether both are of one motion."""
+        return self.coherent or self.misfit < CLOSE
+
+
+def match(gyro: Angles, other: Angles, search: float, around: float = 0.0) -> Match | None:
+    """The best match within `search` seconds of an offset; None if they overlap too little."""
+    margin = min(search, np.ptp(gyro.t) / 8)
+    first, last = gyro.t[0] - around + margin, gyro.t[-1] - around - margin
+    ladder = [other.spans(max(seconds, gyro.step), first, last) for seconds in SPANS]
+    ladder = [spans for spans in ladder if len(spans[0]) >= 10]
+    if not ladder:
+        return None
+    offset = _coarse_offset(gyro, other, ladder[:2], search, around)
+    offset, sigma, when = _fine_offset(gyro, other, *ladder[0], offset)
+    coherent, found = _coherent(gyro, other, offset), []
+    for rung, (start, stop) in enumerate(ladder):
+        whole = gyro.covers(start + offset, stop + offset)
+        a, b = start[whole], stop[whole]
+        # Few long spans fit anything: each of the map's four terms needs five of its own.
+        if len(a) >= (4 * 4 * 5 if rung else 10):
+            x, y = gyro.rates(a + offset, b + offset), other.rates(a, b)
+            motion = found[0].motion if found else (spread(x), spread(y))
+            found.append(Match(offset, sigma, when, coherent, motion, x, y, _robust_fit(x, y)[0]))
+    return min(found, key=lambda m: m.misfit, default=None)
+
+
+def _coherent(gyro: Angles, other: Angles, offset: float) -> bool:
+    """By directions alone, so that a take-off or a spike counts for no more than any moment."""
+    start, stop = other.spans(max(DETAIL, gyro.step), gyro.t[0] - offset, gyro.t[-1] - offset)
+    after = other.t[nearest(other.t, 2 * stop - start)]
+    whole = (
+        (after > stop) & other.covers(start, after) & gyro.covers(start + offset, after + offset)
+    )
+    if whole.sum() < 4 * PIECES:
+        return False
+    a, b, c = start[whole], stop[whole], after[whole]
+    x = gyro.rates(b + offset, c + offset) - gyro.rates(a + offset, b + offset)
+    y = other.rates(b, c) - other.rates(a, b)
+    u, _, vt = np.linalg.svd(winsorised(x).T @ winsorised(y), full_matrices=False)
+    x = x @ u @ vt  # into the other's axes, however they lie
+    size = np.linalg.norm(x, axis=1)
+    weight = np.minimum(size, size.mean()) + 1e-300  # rests say nothing
+    cosine = np.sum(unit(x) * unit(y), axis=1)
+    mean = float(np.average(cosine, weights=weight))
+    return mean > max(COHERENT, 4 * _sigma_of_sum(weight * (cosine - mean)) / weight.sum())
+
+
+def _sigma_of_sum(terms: Floats) -> float:
+    return float(np.linalg.norm([piece.sum() for piece in np.array_split(terms, PIECES)]))
+
+
+def winsorised(rates: Floats) -> Floats:
+    """Centred, with the largest cut down to size: motion capture has spikes."""
+    centred = rates - rates.mean(axis=0)
+    size = np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
+    return centred * np.minimum(1, np.quantile(size, 0.98) / size)
+
+
+def _coarse_offset(
+    gyro: Angles, other: Angles, ladder: list[tuple[Floats, Floats]], search: float, around: float
+) -> float:
+    """The shift at which least squares explains the most, over spans of several lengths."""
+    reach = int(np.ceil(search / SHIFT_STEP))
+    shifts = np.arange(-reach, reach + 1)
+    share = np.zeros(len(shifts))
+    for start, stop in ladder:
+        y = winsorised(other.rates(start, stop))
+        y -= y.mean(axis=0)
+        middle, half = (start + stop) / 2, np.median(stop - start) / 2
+        cell: Ints = np.round((middle - middle[0]) / SHIFT_STEP).astype(np.int64) + reach
+        t = middle[0] + around + SHIFT_STEP * (np.arange(cell[-1] + reach + 1) - reach)
+        x = winsorised(gyro.rates(t - half, t + half)).take(cell + shifts[:, None], axis=0)
+        total = np.ones(len(y)) @ x
+        scatter = x.mT @ x - total[:, :, None] * total[:, None, :] / len(y)
+        cross = x.mT @ y
+        gain = np.linalg.pinv(scatter, hermitian=True) @ cross
+        share += np.sum(cross * gain, axis=(1, 2)) / (np.sum(y**2) + 1e-300) / len(ladder)
+    padded = np.pad(share, 1, constant_values=-1)
+    peaks = (share >= padded[:-2]) & (share >= padded[2:]) & (share >= share.max() - ALIAS)
+    return around + SHIFT_STEP * float(min(shifts[peaks], key=abs))
+
+
+def _robust_fit(
+    x: Floats, y: Floats, weight: Floats | None = None
+) -> tuple[Floats, Floats, Floats]:
+    """An affine map of x to y under a Cauchy loss: its values, its matrix, and the rows' weights.
+
+    Given the `weight` of a like fit, one round is enough.
+    """
+    design = np.column_stack([x - x.mean(axis=0), np.ones(len(x))])
+    rounds, weight = (3, np.ones((len(x), 1))) if weight is None else (1, weight)
+    for _ in range(rounds):
+        weighted = (design * weight).T
+        matrix = np.linalg.lstsq(weighted @ design, weighted @ y)[0]
+        fitted = design @ matrix
+        squares = np.sum((fitted - y) ** 2, axis=1, keepdims=True) + 1e-24
+        weight = 1 / (1 + squares / (9 * np.median(squares)))
+    return fitted, matrix[:-1], weight
+
+
+def _fine_offset(
+    gyro: Angles, other: Angles, start: Floats, stop: Floats, offset: float
+) -> tuple[float, float, float]:
+    """Gauss-Newton from an offset that is near. Also gives `Match.sigma` and `Match.when`."""
+    whole = gyro.covers(start + offset - SHIFT_STEP, stop + offset + SHIFT_STEP)
+    if whole.sum() < 10:
+        return offset, np.inf, float(start.mean())
+    start, stop = start[whole], stop[whole]
+    y, weight = other.rates(start, stop), None
+    nudge = max(SHIFT_STEP / 2, gyro.step / 2)
+    late, early = (gyro.rates(start + offset + d, stop + offset + d) for d in (nudge, -nudge))
+    for _ in range(12):
+        fitted, matrix, weight = _robust_fit(gyro.rates(start + offset, stop + offset), y, weight)
+        slope = (late - early) @ matrix / (2 * nudge)
+        information = np.sum(weight * slope**2) + 1e-300
+        scores = np.sum(weight * slope * (y - fitted), axis=1)
+        step = float(np.clip(scores.sum() / information, -2 * nudge, 2 * nudge))
+        offset += step
+        sigma = _sigma_of_sum(scores) / information
+        if abs(step) < max(1e-6, sigma / 10):
+            break
+    return offset, float(sigma), float(np.sum(weight * slope**2, axis=1) @ start / information)
