@@ -59,7 +59,7 @@ def _measure(s: Survey, solution: Solution, turn_on: Floats) -> tuple[Floats, Fl
     """The (n, 6) spreads of a recording's still windows, and (m, 7) readings of the gyro bias
     that the model leaves: its value, that value's variance, and its time."""
     log = s.recording.imu
-    corrected = solution.model.correct(log.with_samples(log.samples - turn_on))
+    corrected = solution.model.with_offset(turn_on).correct(log)
     means = s.grid.mean(np.column_stack([corrected.samples, log.t]))
     spreads, readings = [np.empty((0, 6))], [np.empty((0, 7))]
     for rest in s.rests:

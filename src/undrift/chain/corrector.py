@@ -57,7 +57,7 @@ class Corrector:
         self._calibration, self._settings = calibration, (sorted(stages), guard, float(check_s))
         model, network, period = calibration.model, calibration.network, calibration.block_s
         # The rest stage would take the Earth's rate for bias.
-        resting = "rest" in stages and not calibration.sees_earth
+        resting = "rest" in stages and calibration.rest.enabled and not calibration.sees_earth
 
         self._screen = Screen(calibration)
         self._lags = Lags(model.thermal.lags if model.thermal else np.zeros(0))

@@ -49,7 +49,7 @@ def _defines(values: Mapping[str, Any]) -> list[str]:
 
 def config(calibration: Calibration, bits: int) -> str:
     model, network, period = calibration.model, calibration.network, calibration.block_s
-    thermal, resting = model.thermal, not calibration.sees_earth
+    thermal, resting = model.thermal, calibration.rest.enabled and not calibration.sees_earth
     shape: dict[str, Any] = {
         "NEEDS_TEMPERATURE": calibration.temperatures is not None,
         "WINDOW": WINDOW,

@@ -21,7 +21,10 @@ _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
     3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
     4: {
+        "dead_zone",
         "delay_s",
+        "enabled",
+        "trials",
         "magnetometer",
     },
 }

@@ -138,7 +138,7 @@ def _labels(s: Survey, model: SensorModel, turn_on: Floats) -> list[Residuals]:
     """What the classical stage leaves, less turn-on bias and nuisances."""
     log = s.recording.imu
     labels = []
-    for r in s.best_residuals(model.correct(log.with_samples(log.samples - turn_on)), SPANS):
+    for r in s.best_residuals(model.with_offset(turn_on).correct(log), SPANS):
         if r.kind in FIXTURE:
             continue
         if r.nuisance.nnz:

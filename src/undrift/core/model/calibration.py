@@ -10,6 +10,7 @@ from undrift.core.model.network import TEMPERATURE, Network
 from undrift.core.model.noise import NoiseTerms
 from undrift.core.model.predictors import BiasPredictor, VelocityModel
 from undrift.core.model.sensor import SensorModel
+from undrift.core.model.trial import Trial
 from undrift.core.units import LogFormat
 
 STAGES = ("classical", "rest", "network")
@@ -36,6 +37,8 @@ class RestModel(Checked):
     """rad/s: one sigma of the bias that the classical stage leaves, which is the prior."""
     bias_walk: Vector3
     """rad/s/√s: how fast that bias wanders."""
+    enabled: bool = True
+    """False if the stage lost its trial."""
     levelling: bool = False
     """Whether to go on tracking the bias in motion, from where gravity lies."""
     motion_shift: PositiveFloat = 0.3
@@ -99,6 +102,12 @@ class Validation(Checked):
     split: Literal["recordings", "blocks"]
     folds: int
     scores: dict[Triad, Score]
+    drift: dict[str, dict[str, float]] = Field(default_factory=dict)
+    """The mean drift by `Trial.measure`, raw and after each stage that ships."""
+    piece_s: float | None = None
+    """The mean length of the recordings or stretches over which attitude drifted."""
+    failures: tuple[str, ...] = ()
+    """Why each of the folds that are not counted could not be used."""
     curves: dict[Triad, Curve] = Field(default_factory=dict)
     steps: int = 0
     """The training steps after which the held-out error was least."""
@@ -161,6 +170,7 @@ class Calibration(Checked):
     advice: tuple[str, ...] = ()
     """What to record next."""
     validation: Validation | None = None
+    trials: tuple[Trial, ...] = ()
     sources: tuple[Source, ...] = ()
     seed: int = 0
     network: Network | None = None

@@ -132,7 +132,7 @@ class Magnetometer(Checked):
 class SensorModel(Checked):
     """How a sensor distorts the true rate w and specific force f. The default is a perfect one.
 
-    v = reading - bias - thermal bias
+    v = reading + dead_zone * sign(reading) - bias - thermal bias
     v - thermal scale * v - nonlinearity(v) = matrix @ [w, f]
 
     It is written from the reading's side, so that correcting takes no iteration.
@@ -145,6 +145,8 @@ class SensorModel(Checked):
     accel_bias: Vector3 = Field(default=np.zeros(3), validate_default=True)
     thermal: Thermal | None = None
     nonlinearity: Nonlinearity | None = None
+    dead_zone: Vector6 = Field(default=np.zeros(6), validate_default=True)
+    """Half a count, where the firmware truncates readings toward zero."""
     magnetometer: Magnetometer | None = None
     noise: Noise | None = None
     """What does not repeat. `distort` adds none; the simulator draws it."""
@@ -172,6 +174,11 @@ class SensorModel(Checked):
     def bias(self) -> Floats:
         return np.concatenate([self.gyro_bias, self.accel_bias])
 
+    def with_offset(self, offset: Floats) -> Self:
+        """With this six-vector added to the bias, such as one power-up's own."""
+        bias = self.bias + offset
+        return self.but(gyro_bias=bias[:3], accel_bias=bias[3:])
+
     def at_temperature(
         self, t: Floats, temp: Floats | None, lags: Lags | None = None
     ) -> tuple[Floats, Floats | None]:
@@ -196,7 +203,8 @@ class SensorModel(Checked):
         if scale is not None or self.nonlinearity:
             for _ in range(12):  # each gains as many digits as the errors are small
                 v = v + straight - self._straightened(v, scale)
-        return v + bias
+        reading = v + bias
+        return reading - np.clip(reading, -self.dead_zone, self.dead_zone)
 
     def correct(self, log: ImuLog) -> ImuLog:
         """The truth, given what this sensor read."""
@@ -207,4 +215,6 @@ class SensorModel(Checked):
     ) -> Floats:
         """Pass the same `lags` again to continue a stream."""
         bias, scale = self.at_temperature(t, temp, lags)
+        if self.dead_zone.any():
+            samples = samples + self.dead_zone * np.sign(samples)
         return transform(self.inverse, self._straightened(samples - bias, scale))
