@@ -16,6 +16,6 @@ def test_the_cache_is_used_until_another_file_changes(tmp_path, monkeypatch):
         (tmp_path / "callee.py").write_text(INNER.format(gain, offset))
         importlib.invalidate_caches()
         outer = importlib.import_module("caller").outer
-        del sys.modules["caller"], sys.modules["callee"]
         assert outer(1.0) == pytest.approx(gain * (1 + offset))
         assert sum(outer.stats.cache_hits.values()) == hits
+        del sys.modules["caller"], sys.modules["callee"]
