@@ -6,6 +6,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from undrift import ImuLog, Recording, Trajectory, UndriftError
+from undrift.calibrate.evidence.survey import survey
+from undrift.calibrate.sensor_delay import sensor_delay
+from undrift.core.recording.logs import Fixes
 from undrift.core.series import Grid
 from undrift.metrics.open_loop import after_one_second, attitude_error, spans
 from undrift.preprocess import fingerprint
@@ -134,3 +137,55 @@ def test_a_part_of_a_log_is_recognised_and_another_log_is_not():
     sketch = [fingerprint.sketch(log)]
     assert fingerprint.shares(log.between(20, 70), sketch)[0] == pytest.approx(0.5, abs=0.15)
     assert fingerprint.shares(noisy(still(100), seed=1), sketch) == [0]
+
+
+def test_a_reference_in_millimetres_is_refused():
+    recording = tumbling()
+    far = replace(recording.reference, position=1000 * recording.reference.position)
+    with pytest.raises(UndriftError, match="in metres"):
+        align(replace(recording, reference=far))
+
+
+def smooth_ride(log, riding):
+    """Sway at 1 Hz, within what a rest may show."""
+    sway = (riding * np.sin(2 * np.pi * log.t))[:, None] * [0, 0.008, 0, 0, 0, 0.1]
+    return log.with_samples(log.samples + sway)
+
+
+def test_a_smooth_ride_is_no_rest():
+    log = noisy(still(60))
+    assert rests_of(smooth_ride(log, log.t >= 10)) == [(0, 10)]
+    assert rests_of(smooth_ride(log, log.t >= 0)) == []
+
+
+def test_gnss_tells_a_perfectly_smooth_ride_from_a_rest():
+    log, t = noisy(still(60)), np.arange(61.0)
+    fixes = Fixes(t, np.outer((t - 10).clip(0), [14, 0, 0]), local=True)
+    [rest] = find_rests(Recording("", log, gnss=fixes), Grid(log.t, 0.1))
+    assert (rest.first, rest.stop) == (0, 100)
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "stored"),
+    [
+        ([4.1, 4.2], 4.15),
+        ([4.1, 4.2, None, 4.2, 4.3, 900], 4.2),
+        ([4.2], 0),
+        ([4.2, 6], 0),
+        ([9, -7, 11, 3, 5, 6, -5], 0),
+        ([-4.1, -4.2, -4.2], 0),
+        ([1500, 1500, 1500], 0),
+    ],
+)
+def test_only_a_delay_that_repeats_is_the_sensors(milliseconds, stored):
+    assert sensor_delay(x and x / 1e3 for x in milliseconds) == pytest.approx(stored / 1e3)
+
+
+def test_the_delay_is_that_of_the_integrated_attitude():
+    recording = tumbling(30)
+    late = replace(recording.imu, t=recording.imu.t + 0.0042)
+    delay = survey(replace(recording, imu=late), 0.1).delay_s
+    assert delay == pytest.approx(0.0042, abs=5e-5)
+    made_up = replace(late, t=late.t - delay)
+    errors = [attitude_error(log, recording.reference)[1].max() for log in (made_up, late)]
+    assert errors[0] < errors[1] / 10

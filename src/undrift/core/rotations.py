@@ -61,6 +61,23 @@ def _turned(q: Floats, rates: Floats, steps: Floats) -> Floats:
     return out
 
 
+@njit(cache=True)
+def body_increments(q_wb: Floats) -> Floats:
+    """(n - 1, 3) the rotation vectors, in the body, between successive wxyz quaternions."""
+    out = np.empty((len(q_wb) - 1, 3))
+    for k in range(len(out)):
+        (d, a, b, c), (w, x, y, z) = q_wb[k], q_wb[k + 1]
+        real = d * w + a * x + b * y + c * z
+        out[k, 0] = d * x - a * w - b * z + c * y
+        out[k, 1] = d * y + a * z - b * w - c * x
+        out[k, 2] = d * z - a * y + b * x - c * w
+        size = np.sqrt(out[k, 0] ** 2 + out[k, 1] ** 2 + out[k, 2] ** 2) + 1e-300
+        gain = np.copysign(2 * np.arctan2(size, abs(real)) / size, real)
+        for j in range(3):
+            out[k, j] *= gain
+    return out
+
+
 class OpenLoop:
     """`R_0b(t)`, which takes the body at time t to the body at the first sample.
 

@@ -38,6 +38,8 @@ class Manifest(ReadOptions, Vehicle):
     """Seconds to add to the reference's stamps, before the fine search."""
     reference_rotation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
     """The quaternion, wxyz, that takes the IMU's axes to the reference's body axes."""
+    reference_imu: _File | None = None
+    """A better IMU on the same body: a log, or a recording.toml that says how to read one."""
     gnss: _File | None = None
     gnss_offset: _Offset = 0.0
     pose: _File | None = None
@@ -68,7 +70,15 @@ class Manifest(ReadOptions, Vehicle):
 
     @property
     def files(self) -> list[str]:
-        logs = self.imu, self.gyro, self.accel, self.mag, self.reference, self.encoder
+        logs = (
+            self.imu,
+            self.gyro,
+            self.accel,
+            self.mag,
+            self.reference,
+            self.reference_imu,
+            self.encoder,
+        )
         aids = self.gnss, self.pose, self.wheel_speed, self.camera, self.tracks, self.images
         return list(filter(None, (*logs, *aids)))
 

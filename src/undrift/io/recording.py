@@ -16,7 +16,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.earth import east_north_up, normal_gravity
 from undrift.core.errors import MissingOption, UndriftError, about
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Fixes, Inference, Recording, Trajectory
+from undrift.core.recording.logs import Fixes, ImuLog, Inference, Recording, Trajectory
 from undrift.core.units import LogFormat
 from undrift.io.aids.camera_file import load_camera
 from undrift.io.aids.encoder import read_encoder
@@ -64,6 +64,7 @@ def read_recording(
     )
     readers: dict[str, Callable[[Path], tuple[Any, list[str]]]] = {
         "reference": read_reference,
+        "reference_imu": _read_reference_imu,
         "encoder": lambda file: read_encoder(file, manifest.encoder_unit),
         "gnss": read_gnss,
         "pose": read_reference,
@@ -82,6 +83,11 @@ def read_recording(
         read = replace(read, reference=_in_imu_terms(_local(read.reference, read.gnss), manifest))
     with about(path):
         return _placed(read, manifest)
+
+
+def _read_reference_imu(path: Path) -> tuple[ImuLog, list[str]]:
+    read = read_recording(path, reference=False)
+    return read.imu, [type(note)(f"reference IMU: {note}") for note in read.notes]
 
 
 def with_vision(

@@ -9,12 +9,12 @@ from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
 from undrift.core.rotations import best_rotation, unit
-from undrift.core.series import nearest
-from undrift.preprocess.matching import Angles, Match, match, winsorised
+from undrift.core.series import integral, nearest, paced
+from undrift.preprocess.matching import SEARCH, Angles, Match, match, winsorised
 
-SEARCH = 2.0  # s either way
 SHORTEST_OVERLAP = 5.0  # s
 LARGEST_ANGLE = np.radians(15)  # between axes that are meant to be the same
+MOST_POSES = 50_000  # on which gravity and the unit of length are checked
 SMALLEST_GAIN = 0.75  # of either rate over the other: the next range setting would give a half
 STEADY = 0.002  # rad/s: a rate that varies less shows no clock offset
 GENTLE = 0.05  # rad/s: one that varies less may be all vibration, which a reference need not show
@@ -22,9 +22,14 @@ GENTLE = 0.05  # rad/s: one that varies less may be all vibration, which a refer
 
 def align(recording: Recording) -> Recording:
     """The recording with its reference on the IMU's clock, z up, and cut to the log's span."""
+    return align_with_offset(recording)[0]
+
+
+def align_with_offset(recording: Recording) -> tuple[Recording, float | None]:
+    """Also gives the `clock_offset`."""
     log, reference = recording.imu, recording.reference
     if reference is None:
-        return recording
+        return recording, None
     with about(recording.name):
         t = reference.t + (reference.epoch_ns - log.epoch_ns) / 1e9
         _check_overlap(log, t)
@@ -35,7 +40,10 @@ def align(recording: Recording) -> Recording:
         reference = replace(reference, t=t, epoch_ns=log.epoch_ns)
         offset = clock_offset(log, reference)
         reference = replace(reference, t=t + (offset or 0.0)).between(log.t[0], log.t[-1])
-        reference, up = _upright(log, reference)
+        some = reference.only(np.arange(0, len(reference.t), len(reference.t) // MOST_POSES + 1))
+        force = some.R_wb.apply(log.accel[nearest(log.t, some.t)])
+        _check_metres(some, force)
+        reference, up = _upright(reference, force.mean(axis=0))
     notes: list[str] = [
         "too little rotation to find the reference's clock offset; its stamps are used as they are"
         if offset is None
@@ -45,7 +53,7 @@ def align(recording: Recording) -> Recording:
         notes.append(Inference(f"the reference's world has {up} up; turned to z up"))
     if len(gaps := reference.gaps):
         notes.append(f"gaps in the reference masked: {len(gaps)}, {gaps.sum():.1f} s in all")
-    return replace(recording, reference=reference, notes=(*recording.notes, *notes))
+    return replace(recording, reference=reference, notes=(*recording.notes, *notes)), offset
 
 
 def _check_overlap(log: ImuLog, t: Floats) -> None:
@@ -63,7 +71,7 @@ def _check_overlap(log: ImuLog, t: Floats) -> None:
 
 def clock_offset(log: ImuLog, reference: Trajectory) -> float | None:
     """Seconds to add to the reference's stamps, or None if too little turns to tell."""
-    found = match(Angles.of_gyro(log), Angles.of_reference(reference), SEARCH)
+    found = match(Angles.of_gyro(log), Angles.of_reference(reference))
     if found is None:
         return None
     agrees = found.agrees and abs(found.offset) <= SEARCH
@@ -111,9 +119,29 @@ def _check_axes(found: Match) -> None:
         )
 
 
-def _upright(log: ImuLog, reference: Trajectory) -> tuple[Trajectory, str]:
-    """Turn a world that has some other axis up. Specific force points up on average."""
-    force = reference.R_wb.apply(log.accel[nearest(log.t, reference.t)]).mean(axis=0)
+def _check_metres(reference: Trajectory, force: Floats) -> None:
+    """Refuse positions that accelerate as the specific force in the world does, but far more."""
+    t, k = reference.t, paced(reference.t, 0.5)
+    if len(k) < 10 or not force.any():
+        return
+    sensed = integral(t, integral(t, force - force.mean(axis=0)))
+    seen, sensed = (
+        winsorised(np.diff(np.diff(x[k], axis=0) / np.diff(t[k])[:, None], axis=0)).ravel()
+        for x in (reference.position, sensed)
+    )
+    gain = seen @ sensed / (sensed @ sensed + 1e-300)
+    # A lever arm can make it a few times more, and the smallest wrong unit is the inch.
+    if gain > 20 and unit(seen) @ unit(sensed) > 0.5:
+        raise UndriftError(
+            f"the reference moves about {gain:.0f} times as far as the accelerometer says. Its "
+            "positions must be in metres."
+        )
+
+
+def _upright(reference: Trajectory, force: Floats) -> tuple[Trajectory, str]:
+    """Turn a world that has some other axis up, as the mean specific force there shows."""
+    if not force.any():  # a log of the gyro alone
+        return reference, "+z"
     axis = int(np.argmax(np.abs(force)))
     if abs(force[axis]) < np.cos(LARGEST_ANGLE) * np.linalg.norm(force):
         raise UndriftError(
@@ -122,5 +150,7 @@ def _upright(log: ImuLog, reference: Trajectory) -> tuple[Trajectory, str]:
             "quaternions that take body to world."
         )
     sign = np.sign(force[axis])
+    if axis == 2 and sign > 0:
+        return reference, "+z"
     turn = Rotation.align_vectors([0, 0, 1], sign * np.eye(3)[axis])[0]
     return reference.turned(turn), "+-"[int(sign < 0)] + "xyz"[axis]

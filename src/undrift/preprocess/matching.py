@@ -13,9 +13,10 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask, usual_step
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
-from undrift.core.rotations import unit
+from undrift.core.rotations import body_increments, unit
 from undrift.core.series import integral, interpolate, nearest
 
+SEARCH = 2.0  # s either way of where two clocks are thought to agree
 SPANS = (0.1, 0.4, 1.6)  # s: the shortest finds the offset, and longer ones see through noise
 MOST_SPANS = 3000  # more add time, and little precision
 SHIFT_STEP = 0.025  # s between the offsets that are tried: a quarter of the shortest span
@@ -43,7 +44,7 @@ class Angles:
 
     @classmethod
     def of_reference(cls, reference: Trajectory) -> Self:
-        steps = (reference.R_wb[:-1].inv() * reference.R_wb[1:]).as_rotvec()
+        steps = body_increments(reference.q_wb)
         return cls(reference.t, np.cumsum(np.vstack([np.zeros(3), steps]), axis=0))
 
     @cached_property
@@ -113,7 +114,7 @@ class Match:
         return self.coherent or self.misfit < CLOSE
 
 
-def match(gyro: Angles, other: Angles, search: float, around: float = 0.0) -> Match | None:
+def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEARCH) -> Match | None:
     """The best match within `search` seconds of an offset; None if they overlap too little."""
     margin = min(search, np.ptp(gyro.t) / 8)
     first, last = gyro.t[0] - around + margin, gyro.t[-1] - around - margin
@@ -133,6 +134,13 @@ def match(gyro: Angles, other: Angles, search: float, around: float = 0.0) -> Ma
             motion = found[0].motion if found else (spread(x), spread(y))
             found.append(Match(offset, sigma, when, coherent, motion, x, y, _robust_fit(x, y)[0]))
     return min(found, key=lambda m: m.misfit, default=None)
+
+
+def closest(matches: list[Match | None]) -> Match | None:
+    """Of those that agree, the first that fits about as well as any: motion may be periodic."""
+    agreeing = [m for m in matches if m and m.agrees]
+    least = min((m.misfit for m in agreeing), default=0)
+    return next((m for m in agreeing if m.misfit <= 1.2 * least), None)
 
 
 def _coherent(gyro: Angles, other: Angles, offset: float) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.model.calibration import WINDOW
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.logs import Fixes, ImuLog, Recording
+from undrift.core.recording.vehicle import WheelSpeed
 from undrift.core.rotations import angle_between, unit
 from undrift.core.series import Grid, nearest, runs
 
@@ -19,11 +20,23 @@ LARGEST_BIAS = 0.25  # rad/s: a steadier, faster reading is a turn
 USUAL_BIAS = 0.05  # rad/s
 SAME_RATE = 0.003  # rad/s: readings closer than this show the same state of motion
 LARGEST_TILT = np.radians(3)  # over a whole rest; thermal drift can pass for a degree
+LARGEST_TURN = np.radians(0.5)  # that a reference may show over a whole rest
 
 SLACKS = (1, 2, 4, 8)
 """How many times those limits a sensor that is held in the hand may need."""
 HELD_POSES = 6
 """No vehicle pauses in this many attitudes, so a log that does is of poses, however shaky."""
+VEHICLE_POSES = 2
+"""The most attitudes, 30° apart, in which a vehicle may pause."""
+
+# Spreads of block means that a sensor's own noise hardly reaches, and the smoothest ride exceeds.
+GYRO_SWAY = 0.002  # rad/s
+ACCEL_SWAY = 0.035  # m/s²
+SWAY_RATIO = 3.0
+"""Of such a spread to what noise gives, as the log's samples or its quietest windows show that."""
+# Speeds that a reference, GNSS or a wheel gives. Between them, the log decides.
+STOPPED = 0.05  # m/s
+MOVING = 1.0  # m/s: a receiver that stands still seems to move by less
 
 
 @dataclass(frozen=True)
@@ -51,31 +64,73 @@ def distinct(directions: Floats, apart: float) -> Floats:
     return np.reshape(kept, (-1, 3))
 
 
+def is_quiet(mean: Floats, spread: Floats, slack: float = 1.0) -> Mask:
+    """The test that every rest passes, on the (..., 6) mean and spread of its block means."""
+    return (
+        (_norm(mean[..., :3]) < LARGEST_BIAS)
+        & (_norm(spread[..., :3]) < slack * GYRO_LIMIT)
+        & (_norm(spread[..., 3:6]) < slack * ACCEL_LIMIT)
+    )
+
+
 def find_rests(recording: Recording, grid: Grid, free: Mask | None = None) -> list[Rest]:
     """Runs of at least two quiet windows, in `free` blocks, that nothing shows to be a steady
-    rotation. Quiet is the strictest standard that finds nearly all of the log's poses."""
+    rotation or a smooth ride. Quiet is the strictest standard that finds nearly all poses."""
     log = recording.imu
     temp = np.zeros(len(log.t)) if log.temp is None else log.temp
-    mean, spread = window_statistics(grid.mean(np.column_stack([log.samples, temp, log.t])))
-    possible = (_norm(mean[:, :3]) < LARGEST_BIAS) & (
-        np.diff(grid.edges[::WINDOW]) < 2 * WINDOW * grid.period
-    )
+    columns = (log.gyro, log.accel, temp[:, None], log.t[:, None])
+    means = np.hstack([grid.mean(x) for x in columns])
+    mean, spread = window_statistics(means)
+    edges = grid.edges[::WINDOW]
+    speed = _speed(recording, edges)
+    possible = (np.diff(edges) < 2 * WINDOW * grid.period) & ~(speed > MOVING)
     if free is not None:
         possible &= free[: len(mean) * WINDOW].reshape(-1, WINDOW).all(axis=1)
     found = [_quiet_runs(recording, mean, spread, possible, slack) for slack in SLACKS]
     poses = np.array([len(distinct(mean[r[:, 0], 3:6], np.radians(30))) for r in found])
-    chosen = np.argmax(poses >= 0.85 * poses.max()) if poses.max() >= HELD_POSES else 0
-    return [Rest(a * WINDOW, b * WINDOW) for a, b in found[chosen].tolist()]
+    chosen = found[np.argmax(poses >= 0.85 * poses.max()) if poses.max() >= HELD_POSES else 0]
+    if 0 < poses[0] <= VEHICLE_POSES and poses.max() < HELD_POSES:
+        riding = _sways(log, grid, means, spread) & ~(speed < STOPPED)
+        chosen = _quiet_runs(recording, mean, spread, possible & ~riding, SLACKS[0])
+    return [Rest(a * WINDOW, b * WINDOW) for a, b in chosen.tolist()]
+
+
+def _speed(recording: Recording, edges: Floats) -> Floats:
+    """m/s between each two times, by the best aid that covers them; NaN where none does."""
+    speed = np.full(len(edges) - 1, np.nan)
+    for aid in (recording.gnss, recording.wheel_speed, recording.reference):
+        if aid is None or len(aid.t) < 2:
+            continue
+        t = aid.t + (aid.epoch_ns - recording.imu.epoch_ns) / 1e9
+        a, b = nearest(t, edges[:-1]), nearest(t, edges[1:])
+        if isinstance(aid, WheelSpeed):
+            found = np.maximum(np.abs(aid.speed[a]), np.abs(aid.speed[b]))
+        else:
+            place = aid.metres[:, :2] if isinstance(aid, Fixes) else aid.position
+            found = _norm(place[b] - place[a]) / np.maximum(t[b] - t[a], 1e-9)
+        covers = (b > a) & (
+            np.abs(t[a] - edges[:-1]) + np.abs(t[b] - edges[1:]) < 2 * np.diff(edges)
+        )
+        speed[covers] = found[covers]
+    return speed
+
+
+def _sways(log: ImuLog, grid: Grid, means: Floats, spread: Floats) -> Mask:
+    """Windows in which both triads vary by more than the sensor's noise explains."""
+    gyro = _norm(spread[:, :3])
+    sways = (gyro > GYRO_SWAY) & (_norm(spread[:, 3:6]) > ACCEL_SWAY)
+    if not sways.any():
+        return sways
+    within = np.sum(grid.mean(log.gyro**2) - means[:, :3] ** 2, axis=1, keepdims=True).clip(0)
+    white = np.sqrt(window_statistics(within)[0][:, 0] / max(grid.period / log.step - 1, 1))
+    quietest = np.sort(gyro)[min(2, len(gyro) - 1)]
+    return sways & (gyro > SWAY_RATIO * np.minimum(white, quietest))
 
 
 def _quiet_runs(
     recording: Recording, mean: Floats, spread: Floats, possible: Mask, slack: float
 ) -> Ints:
-    quiet = (
-        possible
-        & (_norm(spread[:, :3]) < slack * GYRO_LIMIT)
-        & (_norm(spread[:, 3:6]) < slack * ACCEL_LIMIT)
-    )
+    quiet = possible & is_quiet(mean, spread, slack)
     if not quiet.any():
         return runs(quiet)
     noise = float(np.median(_norm(spread[quiet, :3]))) / np.sqrt(WINDOW)
@@ -102,8 +157,8 @@ def _reference_turns(recording: Recording, start: Floats, stop: Floats) -> Mask:
     reference = recording.reference
     if reference is None or not len(start):
         return np.zeros(len(start), dtype=bool)
-    a, b = (reference.R_wb[nearest(reference.t, t)] for t in (start, stop))
-    return (a.inv() * b).magnitude() > np.radians(0.5)
+    a, b = (unit(reference.q_wb[nearest(reference.t, t)]) for t in (start, stop))
+    return np.abs(np.sum(a * b, axis=1)) < np.cos(LARGEST_TURN / 2)
 
 
 def _agreeing(found: Ints, mean: Floats, tolerance: float) -> Ints:

@@ -38,6 +38,8 @@ class Bench:
     """(n, 2) the blocks of the turns whose `angles` a label gives."""
     angles: Floats
     notes: list[str]
+    encoder_offset: float | None = None
+    """Seconds that were added to the encoder's stamps."""
 
 
 def read_bench(recording: Recording, grid: Grid) -> Bench:
@@ -53,8 +55,10 @@ def read_bench(recording: Recording, grid: Grid) -> Bench:
         return {s: blocks for s, blocks in placed.items() if s.meaning.kind in kinds}
 
     known, encoder = np.full(n, np.nan), None if recording.reference else recording.encoder
+    offset = None
     if encoder:
-        known, note = encoder_rate(log, grid, encoder)
+        known, offset, drift = encoder_rate(log, grid, encoder)
+        note = f"encoder clock: {offset:+.4f} s added, and a drift of {drift * 1e6:+.0f} ppm"
         notes.append(Inference(note))
     unlabelled = ~inside(placed.values(), n)
     free = unlabelled & ~(np.abs(known) > STILL)
@@ -99,6 +103,7 @@ def read_bench(recording: Recording, grid: Grid) -> Bench:
         np.array(list(angles.values()), dtype=np.int64).reshape(-1, 2),
         np.array([s.meaning.amount for s in angles]),
         notes,
+        offset,
     )
 
 

@@ -12,9 +12,8 @@ from undrift.core.recording.labels import Encoder
 from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import Grid, runs
-from undrift.preprocess.alignment import SEARCH
 from undrift.preprocess.delay import estimate_delay
-from undrift.preprocess.matching import CLOSE, Angles, match
+from undrift.preprocess.matching import CLOSE, Angles, closest, match
 from undrift.preprocess.rests import GYRO_LIMIT, LARGEST_BIAS, window_statistics
 
 TOLERANCE = 0.12  # how far an uncalibrated gyro may read from a table's rate, as a share
@@ -56,27 +55,26 @@ def _encoder_offset(log: ImuLog, gyro: Angles, table: Angles, encoder: Encoder) 
     transients = []
     with suppress(UndriftError):
         transients.append(estimate_delay(middle, np.abs(speed), log.t, sensed, None))
-    found = [match(gyro, table, SEARCH, around) for around in dict.fromkeys(guesses + transients)]
-    # A table's motion is often periodic: of offsets that fit about as well, the first is likeliest.
-    if close := [m for m in found if m and m.misfit < CLOSE]:
-        return next(m.offset for m in close if m.misfit <= 1.2 * min(m.misfit for m in close))
-    if transients:  # it was remounted, so no one map holds throughout
+    best = closest([match(gyro, table, around) for around in dict.fromkeys(guesses + transients)])
+    # If the sensor was remounted, no one map from its rates to the table's holds throughout.
+    if transients and not (best and best.misfit < CLOSE):
         return transients[0]
-    if noisy := [m for m in found if m and m.agrees]:
-        return noisy[0].offset
+    if best:
+        return best.offset
     raise UndriftError(
         "the encoder's speed does not match the gyro's at any clock offset. Check that both "
         "are of the same run, with starts and stops in it, and their units of time."
     )
 
 
-def encoder_rate(log: ImuLog, grid: Grid, encoder: Encoder) -> tuple[Floats, str]:
-    """(blocks,) the table's rate, NaN where the encoder is silent, and a note on its clock."""
+def encoder_rate(log: ImuLog, grid: Grid, encoder: Encoder) -> tuple[Floats, float, float]:
+    """(blocks,) the table's rate, NaN where the encoder is silent; the seconds that were added to
+    its stamps; and its clock's drift against the log's, as a share."""
     gyro, table = Angles.of_gyro(log), _while_turning(encoder)
     delay = _encoder_offset(log, gyro, table, encoder)
     found = []
     for piece in np.array_split(np.arange(len(table.t)), int(np.ptp(table.t) / _PIECE) + 2):
-        local = match(gyro, Angles(table.t[piece], table.angle[piece]), SEARCH, delay)
+        local = match(gyro, Angles(table.t[piece], table.angle[piece]), delay)
         if local and local.agrees and local.sigma < log.step:
             found.append((local.when - encoder.t[0], local.offset))
     drift = 0.0
@@ -92,8 +90,7 @@ def encoder_rate(log: ImuLog, grid: Grid, encoder: Encoder) -> tuple[Floats, str
     step = np.diff(t)
     gaps = np.interp(edges, t, np.cumsum([0, *(step > GAP_STEPS * np.median(step))]))
     rate[np.diff(gaps) > 0] = np.nan
-    offset = delay + log.epoch_ns / 1e9
-    return rate, f"encoder clock: {offset:+.4f} s added, and a drift of {drift * 1e6:+.0f} ppm"
+    return rate, float(delay + log.epoch_ns / 1e9), float(drift)
 
 
 def commanded_speed(rates: Floats, commanded: tuple[float, ...]) -> Floats:

@@ -20,7 +20,7 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WINDOW, Mounting
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import Grid, inside
-from undrift.preprocess.alignment import align
+from undrift.preprocess.alignment import align_with_offset
 from undrift.preprocess.rests import Rest, distinct
 
 SPANS = (1, 8, 32)
@@ -37,6 +37,8 @@ class Survey:
     bench: Bench
     evidence: list[Evidence]
     usable: Mask
+    delay_s: float | None = None
+    """By which the log is later than its reference or encoder, if that is known."""
 
     def residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
         spans = tuple(n * WINDOW * self.grid.period for n in windows)
@@ -132,7 +134,7 @@ def survey(recording: Recording, period: float) -> Survey:
     """Refuses a recording that says nothing about its own errors."""
     if dead := recording.imu.dead_channel:
         raise UndriftError(f"{recording.name}: {dead} is dead: its reading never changes")
-    recording = align(recording)
+    recording, delay = align_with_offset(recording)
     log, gravity = recording.imu, recording.gravity
     grid, earth = Grid(log.t, period), Earth(gravity, recording.latitude)
     with about(recording.name):
@@ -162,4 +164,5 @@ def survey(recording: Recording, period: float) -> Survey:
         if s.meaning.kind == "skip"
     ]
     recording = replace(recording, notes=(*recording.notes, *bench.notes))
-    return Survey(recording, grid, bench, evidence, ~inside(skipped, len(grid)))
+    delay = delay if recording.reference else bench.encoder_offset
+    return Survey(recording, grid, bench, evidence, ~inside(skipped, len(grid)), delay)

@@ -185,6 +185,15 @@ class Fixes:
     def __post_init__(self) -> None:
         _freeze(self, position=(3,), covariance=(3, 3), velocity=(3,), velocity_covariance=(3, 3))
 
+    @cached_property
+    def metres(self) -> Floats:
+        """(n, 3) east, north and up, from the first fix unless they are `local`."""
+        if self.local:
+            return self.position
+        from pymap3d import geodetic2enu
+
+        return np.column_stack(geodetic2enu(*self.position.T, *self.position[0], deg=False))
+
 
 @dataclass(frozen=True, eq=False)
 class Recording:
@@ -206,6 +215,8 @@ class Recording:
     encoder: Encoder | None = None
     table_rates: tuple[float, ...] = ()
     """rad/s: the steady rates that a table was commanded to turn at."""
+    reference_imu: ImuLog | None = None
+    """A better IMU on the same body, mounted in any way, on any clock."""
     gnss: Fixes | None = None
     pose: Trajectory | None = None
     """An aid to navigation, such as visual odometry."""
