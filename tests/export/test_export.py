@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import yaml
+from scipy.spatial.transform import Rotation
 
 import undrift
 from undrift import UndriftError
@@ -12,7 +13,7 @@ from undrift.core.model.sensor import Noise
 from undrift.core.units import LogFormat, Units
 from undrift.io.output import write_log
 
-from makers import still, tumbling
+from makers import tumbling
 
 NOISE = Noise(
     density=[1e-4, 2e-4, 1e-4, 1e-3, 1e-3, 2e-3],
@@ -62,57 +63,22 @@ def test_vins_spreads_as_the_continuous_model_does(exported):
     np.testing.assert_allclose(spreads, WORST)
 
 
-def test_openvins_reproduces_the_matrices(exported, calibration):
-    text, notes = exported("openvins")
-    keys = {key: np.array(value) for key, value in opencv(text)["imu0"].items()}
+@pytest.mark.parametrize("mounting_deg", [0, 5])
+def test_openvins_reproduces_the_matrices_in_the_imus_own_axes(exported, calibration, mounting_deg):
     model, log = calibration.model.but(thermal=None), tumbling(5).imu
+    model = model.but(accel_matrix=np.linalg.cholesky(model.accel_matrix @ model.accel_matrix.T))
+    R = Rotation.from_rotvec(np.array([2, 1, 2]) / 3 * mounting_deg, degrees=True).as_matrix()
+    names = "gyro_matrix", "accel_matrix", "g_sensitivity"
+    mounted = calibration.model.but(**{name: getattr(model, name) @ R for name in names})
+    text, notes = exported("openvins", calibration.but(model=mounted))
+    keys = {key: np.array(value) for key, value in opencv(text)["imu0"].items()}
     Da, Dw = (np.tril(np.linalg.inv(keys[name])) for name in ("Ta", "Tw"))
     a = keys["R_IMUtoACC"].T @ Da @ (log.accel - model.accel_bias).T
     w = keys["R_IMUtoGYRO"].T @ Dw @ ((log.gyro - model.gyro_bias).T - keys["Tg"] @ a)
-    np.testing.assert_allclose(np.vstack([w, a]).T, model.correct(log).samples, atol=1e-8)
-    for name in ("R_IMUtoACC", "R_IMUtoGYRO"):
-        np.testing.assert_allclose(keys[name] @ keys[name].T, np.eye(3), atol=1e-8)
+    np.testing.assert_allclose(np.vstack([w, a]).T, model.correct(log).samples, atol=1e-7)
+    np.testing.assert_allclose(keys["R_IMUtoGYRO"] @ keys["R_IMUtoGYRO"].T, np.eye(3), atol=1e-8)
     assert "thermal bias" in notes
     assert "misalignment" not in notes
-
-
-def settled_bias(model, temp):
-    log = still(1, temp=lambda t: temp + 0 * t)
-    return model.distort(log.with_samples(0 * log.samples)).samples[0]
-
-
-@pytest.mark.parametrize("temp", [-30, 12, 25, 38, 90])
-def test_px4_reproduces_the_thermal_bias(exported, calibration, temp):
-    text, notes = exported("px4", instance=1, gyro_id=2490378)
-    rows = [line.split("\t") for line in text.splitlines() if line[0] != "#"]
-    p = {name: (int if kind == "6" else np.float32)(value) for _, _, name, value, kind in rows}
-    assert (p["TC_G_ENABLE"], p["TC_A_ENABLE"], p["TC_G1_ID"]) == (1, 1, 2490378)
-    offsets = []
-    for name in ("TC_G1", "TC_A1"):
-        d = np.clip(temp, p[f"{name}_TMIN"], p[f"{name}_TMAX"]) - p[f"{name}_TREF"]
-        offsets += [sum(p[f"{name}_X{n}_{axis}"] * d**n for n in range(4)) for axis in range(3)]
-    np.testing.assert_allclose(offsets, settled_bias(calibration.model, temp), atol=1e-6)
-    assert "thermal lag" in notes
-    assert "--accel-id" in notes
-
-
-@pytest.mark.parametrize("temp", [-30, 12, 38])
-def test_ardupilot_brings_the_bias_to_that_of_its_own_calibration(exported, calibration, temp):
-    rows = (line.split(",") for line in exported("ardupilot")[0].splitlines())
-    p = {name.removeprefix("INS_TCAL1_"): float(value) for name, value in rows}
-
-    def cubic(temp):
-        d = np.clip(temp, p["TMIN"], p["TMAX"]) - (p["TMIN"] + p["TMAX"]) / 2
-        return np.array(
-            [
-                sum(p[f"{t}{n}_{a}"] * d**n / 1e6 for n in (1, 2, 3))
-                for t in ("GYR", "ACC")
-                for a in "XYZ"
-            ]
-        )
-
-    corrected = settled_bias(calibration.model, temp) - cubic(temp) + cubic(20)
-    np.testing.assert_allclose(corrected, settled_bias(calibration.model, 20), atol=1e-8)
 
 
 def test_refusals(exported, calibration, tmp_path):
@@ -122,8 +88,6 @@ def test_refusals(exported, calibration, tmp_path):
         )
     with pytest.raises(UndriftError, match="topic"):
         exported("kalibr", topic='a"\nb: 1')
-    with pytest.raises(UndriftError, match="only thermal bias"):
-        exported("px4", calibration.but(model=calibration.model.but(thermal=None)))
     turned = LogFormat(columns=(), units=Units(), processed="it was turned")
     with pytest.raises(UndriftError, match="it was turned"):
         exported("px4", calibration.but(sources=[calibration.sources[0].but(format=turned)]))

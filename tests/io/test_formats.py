@@ -105,10 +105,9 @@ def test_a_ulogs_raw_sensors_are_paired_by_device(tmp_path):
 
 
 def test_dataflash_instances(tmp_path):
-    write_dataflash(tmp_path / "a.bin", RUN.imu, orientation=2)
+    write_dataflash(tmp_path / "a.bin", RUN.imu)
     recording = read_recording(tmp_path / "a.bin", ReadOptions(topic="imu2"))
     np.testing.assert_allclose(recording.imu.gyro, RUN.imu.gyro + 0.01, atol=1e-6)
-    assert "AHRS_ORIENTATION" in recording.format.processed
 
 
 def test_a_workbook_with_a_title_dates_and_another_sheet(tmp_path):
@@ -167,6 +166,6 @@ def test_a_file_for_each_triad_on_clocks_of_their_own(tmp_path):
 )  # fmt: skip
 def test_limits(tmp_path, monkeypatch, name, limit):
     WRITERS[name](tmp_path / name)
-    monkeypatch.setattr(f"undrift.io.{limit}", 100)
+    monkeypatch.setattr(f"undrift.io.logs.{limit}", 100)
     with pytest.raises(UndriftError, match="than the limit"):
         read_recording(tmp_path / name)

@@ -38,6 +38,7 @@ def export(
     ] = None,
     gyro_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
     accel_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
+    mag_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
 ) -> None:
     """Write a calibration as firmware, or as another tool's settings, and say what is lost."""
     import undrift
@@ -65,5 +66,6 @@ def export(
         instance=instance,
         gyro_id=gyro_id,
         accel_id=accel_id,
+        mag_id=mag_id,
     )
     console.show(f"Wrote {output}.", *notes)

@@ -27,6 +27,21 @@ class Units(Checked):
     """The count that stands for zero."""
 
 
+class Autopilot(Checked):
+    """What a flight log shows of the autopilot that wrote it."""
+
+    orientation: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    """Degrees of roll, pitch and yaw: from its board's axes to those of the samples."""
+    restored: bool = False
+    """Whether its own calibration has been taken back out of the samples."""
+    thinned: str | None = None
+    """If it logged only some samples, which aliases their noise: how, and the cure."""
+    mag_id: int | None = None
+    """PX4's ID of the magnetometer."""
+    slots: dict[str, int] = Field(default_factory=dict)
+    """Which of PX4's numbered sets of parameters, such as CAL_ACC, belong to these devices."""
+
+
 class LogFormat(Checked):
     """The units that a file with these column names was read in."""
 
@@ -39,6 +54,7 @@ class LogFormat(Checked):
     device_ids: tuple[int, int] | None = None
     """The gyro's and the accelerometer's, in a ULog."""
     processed: str | None = None
-    """What an autopilot had done to the samples, beyond removing constant errors."""
+    """What an autopilot had done to the samples that cannot be undone."""
+    autopilot: Autopilot | None = None
     corrected: bool = False
     """Whether `apply` wrote the file."""

@@ -1,9 +1,7 @@
-"""Thermal compensation for PX4 and ArduPilot: a cubic in temperature for each axis's bias.
+"""Parameters for PX4 and ArduPilot: offsets, the accelerometer's scales, the magnetometer's hard
+and soft iron, and a cubic in temperature for each axis's bias. Each error is removed once."""
 
-Offsets and scales are left to the autopilot's own calibration, which sits on top of this.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.polynomial import polynomial
@@ -11,91 +9,206 @@ from numpy.polynomial import polynomial
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
-from undrift.export.losses import losses, settled, sizes
+from undrift.core.units import Autopilot
+from undrift.export.losses import losses, observed, settled, sizes
 from undrift.export.result import Export, ExportOptions
+from undrift.io import ardupilot as ap
+
+_GAUSS = 100.0  # µT
+_EARTHLY_FIELD = (15.0, 100.0)  # µT: the Earth's, with room for a poor scale
+_PX4_SLOTS = 4
 
 
-@dataclass(frozen=True, eq=False)
-class _Cubic:
-    low: float
-    high: float
-    coefficients: Floats
-    """(4, 6) by power of the temperature less the middle of the range."""
-    notes: list[str]
+class _Errors:
+    """What an autopilot can hold of a calibration, in its board's axes."""
 
+    def __init__(self, calibration: Calibration, reference: float | None = None) -> None:
+        """The bias is a polynomial about the `reference` temperature, by default mid-range."""
+        model, formats = calibration.model, calibration.formats
+        if processed := next((f.processed for f in formats if f.processed), None):
+            raise UndriftError(
+                f"the fit was not to the sensor's own readings: {processed}. Fit PX4's --topic "
+                "sensor_gyro:0, or an ArduPilot log made with those settings at 0."
+            )
+        pilots = [f.autopilot for f in formats if f.autopilot]
+        if len({pilot.orientation for pilot in pilots}) > 1:
+            raise UndriftError("its logs differ in AHRS_ORIENTATION. Fit logs that share one.")
+        self.pilot = pilots[0] if pilots else Autopilot()
+        self.notes: list[str] = []
+        R = ap.board_to_vehicle(self.pilot.orientation)
 
-def _cubic(calibration: Calibration) -> _Cubic:
-    if (thermal := calibration.model.thermal) is None:
-        raise UndriftError(
-            "an autopilot takes only thermal bias, and this calibration has none. Fit a log at "
-            "rest through a wide temperature cycle."
+        # Earlier releases fitted DataFlash logs with ArduPilot's own offsets still applied.
+        relative = any(_is_dataflash(f.topic) and not f.autopilot for f in formats)
+        self.has_gyro = not relative and observed(calibration, "gyro bias")
+        self.has_accel = not relative and observed(calibration, "accel bias", "accel scale")
+        # A row's norm is its axis's gain, however the reference's axes were turned.
+        self.accel_gain = np.linalg.norm(R[:3, :3].T @ model.accel_matrix, axis=1)
+        held = np.diag([1, 1, 1, *(self.accel_gain if self.has_accel else np.ones(3))])
+
+        self.range, self.reference, bias = None, 0.0, model.bias[None]
+        if thermal := model.thermal:
+            self.range = thermal.low, thermal.high
+            self.reference = np.mean(self.range) if reference is None else reference
+            temps, exact, _ = settled(model)
+            bias = np.asarray(polynomial.polyfit(temps - self.reference, exact, 3), float)
+            if len(thermal.knots):
+                error = exact - polynomial.polyval(temps - self.reference, bias).T
+                self.notes.append(f"Not held: the look-up table, by up to {sizes(error)}.")
+        self.bias: Floats = bias @ R
+        """(powers, 6)"""
+        self.notes += losses(calibration, R @ held @ R.T, thermal_bias=True)
+        self.compass = self._compass(calibration)
+
+        if not (self.has_gyro or self.has_accel or self.range or self.compass):
+            raise UndriftError(
+                "it holds nothing that an autopilot takes. Fit a log with rests in many attitudes, "
+                "or at rest through a wide temperature cycle."
+            )
+        if not self.range:
+            self.notes.append("It has no thermal terms, so it turns this IMU's off.")
+        if self.has_accel:
+            self.notes.append("Load it, reboot, and level the horizon again.")
+        else:
+            self.notes.append(
+                "It leaves the accelerometer's offsets and scales, which the fit did not find. "
+                "Load it, reboot, and calibrate the accelerometer as usual."
+            )
+
+    def _compass(self, calibration: Calibration) -> tuple[Floats, Floats] | None:
+        """Hard iron in µT, and the symmetric matrix that removes soft iron."""
+        if (compass := calibration.model.magnetometer) is None:
+            return None
+        if not _EARTHLY_FIELD[0] < compass.strength < _EARTHLY_FIELD[1]:
+            self.notes.append("Not held: the magnetometer, whose log was not in a known unit.")
+            return None
+        U, gains, Vt = np.linalg.svd(compass.matrix)
+        angle = np.degrees(np.arccos(np.clip((np.trace(U @ Vt) - 1) / 2, -1, 1)))
+        self.notes.append(
+            f"Not held: the magnetometer's rotation from the IMU, of {angle:.3g}°, beyond what "
+            "the autopilot's own setting for that gives."
         )
-    if processed := next((f.processed for f in calibration.formats if f.processed), None):
-        raise UndriftError(
-            f"the fit was not to the sensor's own readings: {processed}. Fit PX4's --topic "
-            "sensor_gyro:0, or an ArduPilot log made with those settings at 0."
-        )
-    temps, bias, _ = settled(calibration.model)
-    d = temps - (thermal.low + thermal.high) / 2
-    coefficients = polynomial.polyfit(d, bias, 3)
-    notes = losses(calibration, False, True)
-    if len(thermal.knots):
-        miss = bias - polynomial.polyval(d, coefficients).T
-        notes.insert(0, f"Not held: the look-up table, by up to {sizes(miss)}.")
-    notes.append("Load it, reboot, and calibrate the gyro and the accelerometer again as usual.")
-    return _Cubic(thermal.low, thermal.high, np.asarray(coefficients, float), notes)
+        return compass.bias, U / gains @ U.T
+
+
+def _is_dataflash(topic: str | None) -> bool:
+    return topic is not None and topic.rstrip("2345") in ("IMU", "GYR")
 
 
 def _instance(calibration: Calibration, options: ExportOptions) -> int:
     """As given, or as the fitted log's topic shows."""
-    topics = {"IMU2": 1, "IMU3": 2} | {f"sensor_gyro:{n}": n for n in range(4)}
-    logged = next((topics[f.topic] for f in calibration.formats if f.topic in topics), 0)
-    return logged if options.instance is None else options.instance
+    if options.instance is not None:
+        return options.instance
+    for topic in filter(None, (f.topic for f in calibration.formats)):
+        if _is_dataflash(topic):
+            return ap.instance_of(topic)
+        if topic[:-1] == "sensor_gyro:":
+            return int(topic[-1])
+    return 0
+
+
+def _named(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
+    return dict(zip(names, map(float, values), strict=True))
 
 
 def px4(calibration: Calibration, options: ExportOptions) -> Export:
-    cubic, n = _cubic(calibration), _instance(calibration, options)
+    """PX4 gives `scale * (reading - cubic(clamp(T) - TREF) - offset)`, and finds each set of
+    parameters by its device's ID. With a cubic, its constant term takes the offset's place."""
+    errors, instance = _Errors(calibration), _instance(calibration, options)
+    if instance >= _PX4_SLOTS:
+        raise UndriftError(f"--instance must be below {_PX4_SLOTS} for PX4")
     logged = next((f.device_ids for f in calibration.formats if f.device_ids), (None, None))
+    slots = errors.pilot.slots if options.instance is None else {}
     values: dict[str, float] = {}
-    for letter, triad, device, coefficients in (
-        ("G", "gyro", options.gyro_id or logged[0], cubic.coefficients[:, :3]),
-        ("A", "accel", options.accel_id or logged[1], cubic.coefficients[:, 3:]),
-    ):
-        name = f"TC_{letter}{n}"
-        values[f"TC_{letter}_ENABLE"] = 1
+    unnamed: dict[str, list[str]] = {}
+
+    def claim(group: str, option: str, device: int | None, default: int = instance) -> str:
+        name = f"{group}{slots.get(group, default)}"
         if device:
             values[f"{name}_ID"] = device
         else:
-            cubic.notes.append(
-                f"PX4 applies nothing until {name}_ID is the device's ID, which "
-                f"CAL_{'GYRO' if letter == 'G' else 'ACC'}{n}_ID shows. Set it, or give "
-                f"--{triad}-id."
-            )
-        middle = (cubic.low + cubic.high) / 2
-        values |= {f"{name}_TMIN": cubic.low, f"{name}_TMAX": cubic.high, f"{name}_TREF": middle}
-        values |= {
-            f"{name}_X{power}_{axis}": x for (power, axis), x in np.ndenumerate(coefficients)
-        }
+            unnamed.setdefault(option, []).append(f"{name}_ID")
+        return name
+
+    def vector(name: str, what: str, numbers: Iterable[float]) -> None:
+        values.update(_named((f"{name}_{axis}{what}" for axis in "XYZ"), numbers))
+
+    for triad, thermal, static, device, known, bias in (
+        (
+            "gyro",
+            "TC_G",
+            "CAL_GYRO",
+            options.gyro_id or logged[0],
+            errors.has_gyro,
+            errors.bias[:, :3],
+        ),
+        (
+            "accel",
+            "TC_A",
+            "CAL_ACC",
+            options.accel_id or logged[1],
+            errors.has_accel,
+            errors.bias[:, 3:],
+        ),
+    ):
+        if errors.range:
+            values[f"{thermal}_ENABLE"] = 1
+            name = claim(thermal, triad, device)
+            temperatures = [*errors.range, errors.reference]
+            values |= _named((f"{name}_{x}" for x in ("TMIN", "TMAX", "TREF")), temperatures)
+            for (power, axis), x in np.ndenumerate(bias):
+                values[f"{name}_X{power}_{axis}"] = float(x) if power or known else 0.0
+        if known:
+            name = claim(static, triad, device)
+            vector(name, "OFF", np.zeros(3) if errors.range else bias[0])
+            if triad == "accel":
+                vector(name, "SCALE", 1 / errors.accel_gain)
+            if not errors.range and (thermal in slots or not slots):
+                values[f"{thermal}{slots.get(thermal, instance)}_ID"] = 0
+    if errors.compass:
+        offset, scale = errors.compass
+        name = claim("CAL_MAG", "mag", options.mag_id or errors.pilot.mag_id, 0)
+        vector(name, "OFF", offset / _GAUSS)
+        vector(name, "SCALE", scale.diagonal())
+        vector(name, "ODIAG", scale[ap.OFF_DIAGONAL])
+    errors.notes += [
+        f"PX4 applies nothing unless the device's ID is in {' and '.join(names)}. "
+        f"`listener sensor_{option}` shows it: give it as --{option}-id."
+        for option, names in unnamed.items()
+    ]
     lines = (
-        f"1\t1\t{name}\t{x}\t6\n"
-        if name.endswith(("ID", "ENABLE"))
-        else f"1\t1\t{name}\t{x:.9g}\t9\n"
+        f"1\t1\t{name}\t{x}\t6\n" if isinstance(x, int) else f"1\t1\t{name}\t{x:.9g}\t9\n"
         for name, x in values.items()
     )
     header = "# Vehicle-Id Component-Id Name Value Type\n"
-    return Export((header + "".join(lines)).encode(), cubic.notes)
+    return Export((header + "".join(lines)).encode(), errors.notes)
 
 
 def ardupilot(calibration: Calibration, options: ExportOptions) -> Export:
-    """ArduPilot holds no constant term: it corrects from the temperature of its own calibration."""
-    cubic, n = _cubic(calibration), _instance(calibration, options) + 1
-    if cubic.low + cubic.high <= 0:
-        raise UndriftError("ArduPilot ignores a range whose middle is at or below 0 °C")
-    values = {"ENABLE": 1.0, "TMIN": cubic.low, "TMAX": cubic.high}
-    for (power, axis), x in np.ndenumerate(cubic.coefficients[1:]):
-        values[f"{'GYR' if axis < 3 else 'ACC'}{power + 1}_{'XYZ'[axis % 3]}"] = 1e6 * x
-    lines = (
-        f"INS_TCAL{n}_{name},{np.format_float_positional(x, 9, trim='-')}\n"
-        for name, x in sorted(values.items())
-    )
-    return Export("".join(lines).encode(), cubic.notes)
+    """Its cubic has no constant term, so the offsets are the bias at one stated temperature."""
+    errors = _Errors(calibration, ap.REFERENCE_TEMPERATURE)
+    names, offsets = ap.Names(_instance(calibration, options)), errors.bias[0]
+    values = {names.thermal("ENABLE"): float(errors.range is not None)}
+    if errors.range:
+        values |= _named(map(names.thermal, ("TMIN", "TMAX")), errors.range)
+        for row, coefficients in zip(names.cubic, errors.bias[1:], strict=True):
+            values |= _named(row, ap.COEFFICIENT_SCALE * coefficients)
+        temperature = float(np.clip(errors.reference, *errors.range))
+        offsets = polynomial.polyval(temperature - errors.reference, errors.bias)
+    for triad, known, offset in (
+        ("GYR", errors.has_gyro, offsets[:3]),
+        ("ACC", errors.has_accel, offsets[3:]),
+    ):
+        if known:
+            values |= _named(names.vector(triad, "OFFS"), offset)
+            if errors.range:
+                values[names.temperature(triad)] = temperature
+    if errors.has_accel:
+        values |= _named(names.vector("ACC", "SCAL"), 1 / errors.accel_gain)
+    if errors.compass:
+        offset, scale = errors.compass
+        values |= _named(ap.xyz("COMPASS_OFS"), -offset / ap.MILLIGAUSS)
+        values |= _named(ap.xyz("COMPASS_DIA"), scale.diagonal())
+        values |= _named(ap.xyz("COMPASS_ODI"), scale[ap.OFF_DIAGONAL])
+        values["COMPASS_SCALE"] = 1
+    lines = (f"{name},{np.format_float_positional(x, 9, trim='-')}\n" for name, x in values.items())
+    return Export("".join(lines).encode(), errors.notes)

@@ -22,10 +22,16 @@ def settled(model: SensorModel) -> tuple[Floats, Floats, Floats | None]:
     return temps, *model.at_temperature(np.linspace(0, 1e12, len(temps)), temps)
 
 
-def losses(calibration: Calibration, matrices: bool, thermal_bias: bool) -> list[str]:
-    """Of a format that holds the `matrices`, or a polynomial for the `thermal_bias`, or neither."""
+def observed(calibration: Calibration, *groups: str) -> bool:
+    """Whether the fit found all of these parameters. A model that was not fitted has them all."""
+    found = [e.sigma is not None for e in calibration.estimates if e.group in groups]
+    return not calibration.estimates or sum(found) == 3 * len(groups)
+
+
+def losses(calibration: Calibration, held: Floats, thermal_bias: bool) -> list[str]:
+    """Of a format that corrects for this (6, 6) matrix, and perhaps for the `thermal_bias`."""
     model, lost = calibration.model, []
-    if not matrices and (off := np.abs(model.matrix - np.eye(6))).any():
+    if (off := np.abs(np.linalg.solve(held, model.matrix) - np.eye(6))).max() > 1e-9:
         gyro, accel = (100 * off[axes, axes].max() for axes in TRIADS.values())
         lost.append(f"scale and misalignment: up to {gyro:.2g}% of rate and {accel:.2g}% of force")
     if thermal := model.thermal:

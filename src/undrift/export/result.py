@@ -16,10 +16,11 @@ class ExportOptions(Checked):
     noise: Noise | None = None
     """In place of the calibration's own."""
     inflate: float = Field(default=1.0, ge=1e-3, le=1e3)
-    instance: int | None = Field(default=None, ge=0, le=3)
+    instance: int | None = Field(default=None, ge=0, le=4)
     """Which of an autopilot's IMUs, from 0."""
     gyro_id: int | None = Field(default=None, ge=1, lt=2**31)
     accel_id: int | None = Field(default=None, ge=1, lt=2**31)
+    mag_id: int | None = Field(default=None, ge=1, lt=2**31)
     precision: Literal["float32", "int16", "int8"] = "float32"
 
 

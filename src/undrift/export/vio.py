@@ -6,12 +6,12 @@ from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
-from undrift.export.losses import losses
+from undrift.export.losses import losses, observed
 from undrift.export.result import Export, ExportOptions
 
 _SIGNATURE = "# Written by undrift.\n"
 _OPENCV = f"%YAML:1.0\n---\n{_SIGNATURE}"
-_CORRECT_FIRST = "To keep all of that, give it a log from `undrift apply --format euroc`"
+_CORRECT_FIRST = "To keep all of that, give it a bag or a EuRoC log from `undrift apply`"
 
 
 def _number(x: float) -> str:
@@ -72,7 +72,9 @@ class _Settings:
         self._calibration = calibration
 
     def export(self, text: str, matrices: bool = False) -> Export:
-        lost = losses(self._calibration, matrices, False) if self._calibration else []
+        lost = []
+        if calibration := self._calibration:
+            lost = losses(calibration, calibration.model.matrix if matrices else np.eye(6), False)
         if lost:
             lost.append(
                 _CORRECT_FIRST
@@ -94,20 +96,25 @@ def _triangle_and_rotation(matrix: Floats) -> tuple[Floats, Floats]:
 
 
 def openvins(calibration: Calibration | None, options: ExportOptions) -> Export:
+    """The model's axes may be those of a reference that the IMU was mounted on. OpenVINS gets the
+    accelerometer's instead, as Kalibr defines them, which a camera's calibration refers to."""
     settings = _Settings(calibration, options)
     matrix = calibration.model.matrix if calibration else np.eye(6)
     Tw, R_gyro = _triangle_and_rotation(matrix[:3, :3])
     Ta, R_accel = _triangle_and_rotation(matrix[3:, 3:])
+    referenced = calibration and any(source.reference_s for source in calibration.sources)
+    if calibration and referenced and not observed(calibration, "accel mounting"):
+        R_accel = R_gyro  # only the gyro showed the mounting, which both triads share
     values: dict[str, float | str | Floats] = {
         **settings.kalibr,
         "T_i_b": np.eye(4),
         "time_offset": 0.0,
         "model": "kalibr",
         "Tw": Tw,
-        "R_IMUtoGYRO": R_gyro,
+        "R_IMUtoGYRO": R_gyro @ R_accel.T,
         "Ta": Ta,
-        "R_IMUtoACC": R_accel,
-        "Tg": matrix[:3, 3:],
+        "R_IMUtoACC": np.eye(3),
+        "Tg": matrix[:3, 3:] @ R_accel.T,
     }
     return settings.export(f"{_OPENCV}imu0:\n{_lines(values, '  ')}", matrices=True)
 

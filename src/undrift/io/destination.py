@@ -21,8 +21,8 @@ _BEGINNINGS = {
     "track_file": rb"t \[ns\],id,(u,v|x,y)\n",
     "onnx_export": rb"\x08.\x12\x07undrift",
     "settings_export": rb"(%YAML:1.0\n---\n)?# Written by undrift",
-    "px4_export": rb"# Vehicle-Id Component-Id Name Value Type\n1\t1\t(TC_G|CAL_GYRO)",
-    "ardupilot_export": rb"INS[45]?_(TCAL\d?_ACC1_X|GYR\d?OFFS_X),",
+    "px4_export": rb"# Vehicle-Id Component-Id Name Value Type\n1\t1\t(TC|CAL)_",
+    "ardupilot_export": rb"INS[45]?_TCAL\d?_(ENABLE|ACC1_X),",
 }
 """How each kind of file that undrift writes begins."""
 

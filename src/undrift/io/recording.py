@@ -60,6 +60,7 @@ def read_recording(
         name=_name(path),
         reference=source.reference,
         gnss=source.gnss,
+        onboard=source.onboard,
         vehicle=manifest.vehicle,
     )
     readers: dict[str, Callable[[Path], tuple[Any, list[str]]]] = {
@@ -82,7 +83,7 @@ def read_recording(
     if read.reference:
         read = replace(read, reference=_in_imu_terms(_local(read.reference, read.gnss), manifest))
     with about(path):
-        return _placed(read, manifest)
+        return _placed(read, manifest).as_in(known)
 
 
 def _read_reference_imu(path: Path) -> tuple[ImuLog, list[str]]:
@@ -137,7 +138,7 @@ def read_recordings(
             add(k)
     for k in sorted(set(range(len(paths))) - set(read)):
         add(k)
-    return [read[k] for k in range(len(paths))]
+    return [read[k].restored() for k in range(len(paths))]
 
 
 def read_table(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.errors import about
+from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.noise import (
     TERMS,
@@ -37,6 +37,11 @@ def allan(
     The rest stage is left out of that. It subtracts the very bias whose wandering is being
     measured, which would flatter the curve and say nothing about motion.
     """
+    if recording.format and (pilot := recording.format.autopilot) and pilot.thinned:
+        raise UndriftError(
+            f"{recording.name}: the sensor's noise density cannot be known from a thinned log, "
+            f"which aliases it. {pilot.thinned}."
+        )
     corrected = None
     if calibration is not None:
         log = apply(calibration, recording, WITHOUT_REST).log

@@ -53,12 +53,12 @@ def apply(
     corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     if isinstance(recording, ImuLog):
         recording = Recording("the log", recording)
-    log = recording.imu
+    log = recording.as_in(calibration.formats).imu
     with about(recording.name):
         if recording.format and recording.format.corrected:
             raise UndriftError(
-                "its header is the one that `undrift apply` writes, so it is corrected already. "
-                "Use the raw log. If this is one, say so by giving --gyro-unit."
+                "it bears the header or the mark of `undrift apply`, so it is corrected already. "
+                "Use the raw log. If a raw log has that header by chance, give --gyro-unit."
             )
         if "network" in stages and calibration.network:
             slowest, fastest = calibration.network.inputs.rates

@@ -65,7 +65,7 @@ def fit(
         raise UndriftError("too little data: no recordings")
     if bias_predictor:
         usable_flights(recordings)
-    recordings, n = [*pretrain, *recordings], len(pretrain)
+    recordings, n = [r.restored() for r in (*pretrain, *recordings)], len(pretrain)
     _check_together(recordings)
     fit_network = None
     if network:

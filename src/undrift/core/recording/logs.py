@@ -1,9 +1,10 @@
 """What was recorded: IMU samples, a reference trajectory, and the two together."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -15,6 +16,9 @@ from undrift.core.recording.camera import Camera, Images, Tracks
 from undrift.core.recording.labels import Encoder, Segment
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
 from undrift.core.units import LogFormat
+
+if TYPE_CHECKING:
+    from undrift.core.model.sensor import SensorModel
 
 GAP_STEPS = 5.5
 """A time step this many times the usual one is a gap: nothing is integrated across it."""
@@ -225,6 +229,8 @@ class Recording:
     tracks: Tracks | None = None
     images: Images | None = None
     vehicle: Vehicle = field(default_factory=Vehicle)
+    onboard: "SensorModel | None" = None
+    """The calibration that an autopilot had applied to the samples before it logged them."""
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:
@@ -232,3 +238,20 @@ class Recording:
         for a, b in pairwise(sorted(self.segments, key=lambda s: s.start)):
             if b.start < a.stop - 1e-9:
                 raise UndriftError(f"{a} overlaps {b}")
+
+    def restored(self) -> Self:
+        """With the sensor's own readings. An autopilot's offsets differ from boot to boot, and
+        change when a calibration is loaded, so only these show the errors that repeat."""
+        if not (self.onboard and self.format and self.format.autopilot):
+            return self
+        log, compass = self.imu, self.onboard.magnetometer
+        log = log.with_samples(self.onboard.distorted(log.t, log.samples, log.temp))
+        if compass and log.mag is not None:
+            log = replace(log, mag=log.mag @ compass.matrix.T + compass.bias)
+        read_as = self.format.but(autopilot=self.format.autopilot.but(restored=True))
+        return replace(self, imu=log, onboard=None, format=read_as)
+
+    def as_in(self, formats: Iterable[LogFormat]) -> Self:
+        """`restored`, if the logs that a calibration was fitted to were."""
+        fitted_so = any(f.autopilot and f.autopilot.restored for f in formats)
+        return self.restored() if fitted_so else self

@@ -120,6 +120,7 @@ def _read(
         topic=source.topic,
         device_ids=source.device_ids,
         processed=source.processed,
+        autopilot=source.autopilot,
         corrected=corrected,
     )
     return Recording("", log, format=log_format, notes=tuple(notes), segments=segments)

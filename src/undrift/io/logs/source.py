@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.model.sensor import SensorModel
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Fixes, Inference, Trajectory
-from undrift.core.units import Units
+from undrift.core.units import Autopilot, Units
 from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.clock import repair
 from undrift.io.tables.headers import ACCEL, GYRO, MAG
@@ -31,6 +32,8 @@ class Source:
     topic: str | None = None
     device_ids: tuple[int, int] | None = None
     processed: str | None = None
+    autopilot: Autopilot | None = None
+    onboard: SensorModel | None = None
     corrected: bool = False
     """Whether it bears `apply`'s mark."""
     reference: Trajectory | None = None

@@ -7,26 +7,38 @@ as the library would turn them into code.
 import re
 from array import array
 from collections import defaultdict
+from difflib import SequenceMatcher
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.store import Typestore
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
+from undrift.core.recording.logs import Inference
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.logs.source import Request, Source, parsing, si_table, trajectory
 
 MOST_MESSAGES = 50_000_000
 
-IMU, TEMPERATURE, FIX = (f"sensor_msgs/msg/{n}" for n in ("Imu", "Temperature", "NavSatFix"))
+IMU, TEMPERATURE, FIX, MAGNETIC = (
+    f"sensor_msgs/msg/{n}" for n in ("Imu", "Temperature", "NavSatFix", "MagneticField")
+)
 POSES = {
     *(f"geometry_msgs/msg/{n}Stamped" for n in ("Pose", "PoseWithCovariance", "Transform")),
     "nav_msgs/msg/Odometry",
 }
 _MEASURED = re.compile("vicon|mocap|vrpn|optitrack|qualisys|ground_?truth", re.I)
+_FUSED = re.compile(
+    "global_position/global$|filter|fused|fusion|[eu]kf|odom|(?<![a-z])ins(?![a-z])", re.I
+)
+_OTHER_THERMOMETER = re.compile(
+    "baro|press|humid|ambient|(?<![a-z])(air|mag|esc)|cpu|batt|motor", re.I
+)
 _FIX_NAMES = ("lat", "lon", "height", "fix", "sde", "sdn", "sdu", "sdne", "sdeu", "sdun")
 _CURE = "`rosbag reindex` or `ros2 bag reindex` may recover it."
 
@@ -35,6 +47,8 @@ def _numbers(message: Any, kind: str) -> tuple[float, ...]:
     if kind == IMU:
         w, f = message.angular_velocity, message.linear_acceleration
         return w.x, w.y, w.z, f.x, f.y, f.z
+    if kind == MAGNETIC:
+        return message.magnetic_field.x, message.magnetic_field.y, message.magnetic_field.z
     if kind == TEMPERATURE:
         return (message.temperature,)
     if kind == FIX:
@@ -51,35 +65,118 @@ def _numbers(message: Any, kind: str) -> tuple[float, ...]:
     return p.x, p.y, p.z, q.w, q.x, q.y, q.z
 
 
+Bag = rosbag1.Reader | rosbag2.Reader
+
+
+def open_bag(path: Path) -> Bag:
+    ros1 = path.is_file() and path.suffix.lower() not in (".mcap", ".db3")
+    return rosbag1.Reader(path) if ros1 else rosbag2.Reader(path)
+
+
+@cache
+def standard_types(ros1: bool) -> Typestore:
+    return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
+
+
+def decode(bag: Bag, data: bytes, kind: str) -> Any:
+    store = standard_types(ros1 := isinstance(bag, rosbag1.Reader))
+    return store.deserialize_ros1(data, kind) if ros1 else store.deserialize_cdr(data, kind)
+
+
+def mark_topic(imu: str) -> str:
+    """The topic that `apply` adds to a bag, to say that it has corrected this one."""
+    return f"/undrift/corrected/{imu.strip('/')}"
+
+
+def imus(bag: Bag) -> dict[str, tuple[str, str]]:
+    """The gyro's topic and the accelerometer's, by the gyro's. A message that lacks a triad says
+    so with -1 in its covariance."""
+    has = {}
+    for connection in bag.connections:
+        if connection.msgtype == IMU and connection.msgcount:
+            first = decode(bag, next(iter(bag.messages([connection])))[2], IMU)
+            covariances = first.angular_velocity_covariance, first.linear_acceleration_covariance
+            has[connection.topic] = tuple(bool(c[0] != -1) for c in covariances)
+    accels = [topic for topic, triads in has.items() if triads == (False, True)]
+    pairs = {
+        topic: (topic, topic if accel else _closest(topic, accels))
+        for topic, (gyro, accel) in sorted(has.items())
+        if gyro and (accel or accels)
+    }
+    # Some drivers put -1 for a covariance that they do not know.
+    return pairs or {topic: (topic, topic) for topic in sorted(has) if not any(has[topic])}
+
+
+def _closest(topic: str, others: list[str]) -> str:
+    """The one whose name is most like this."""
+    return max(others, key=lambda other: SequenceMatcher(None, topic, other).ratio())
+
+
+def _thermometer(imu: str, topics: list[str]) -> str | None:
+    """One is this IMU's if it is the only one beside it that no other sensor names."""
+    folder = imu.rpartition("/")[0]
+    beside = [t for t in topics if t.rpartition("/")[0] in (folder, imu)]
+    beside = [t for t in beside if not _OTHER_THERMOMETER.search(t.rpartition("/")[2])]
+    named = [t for t in beside if re.search("imu|gyr", t.rpartition("/")[2], re.I)] or beside
+    return named[0] if len(named) == 1 else None
+
+
+def _receiver(topics: list[str], notes: list[str]) -> str | None:
+    """A receiver's own fixes come before a filter's, which has used this IMU already."""
+    topic = min(topics, key=lambda t: (bool(_FUSED.search(t)), "raw" not in t), default=None)
+    if len(topics) > 1:
+        notes.append(Inference(f"the fixes are those of {topic}, among {', '.join(topics)}"))
+    return topic
+
+
+def _in_microtesla(field: Floats) -> Floats:
+    """ROS asks for tesla. Some drivers give gauss, µT or mG, as the Earth's field shows."""
+    size = np.median(np.linalg.norm(np.nan_to_num(field), axis=1))
+    return field * (1e6 if size < 0.01 else 100 if size < 5 else 1 if size < 200 else 0.1)
+
+
 def read(path: Path, request: Request) -> Source:
     notes: list[str] = []
-    old = path.is_file() and path.suffix.lower() not in (".mcap", ".db3")
-    with parsing("bag", _CURE), rosbag1.Reader(path) if old else rosbag2.Reader(path) as bag:
+    with parsing("bag", _CURE), open_bag(path) as bag:
         kinds = {c.topic: c.msgtype for c in bag.connections if c.msgcount}
 
         def having(*wanted: str) -> list[str]:
             return sorted(topic for topic, kind in kinds.items() if kind in wanted)
 
-        if not having(IMU):
-            raise UndriftError(f"it holds no {IMU}. Its topics are: {', '.join(kinds) or 'none'}")
-        imu = request.imu(having(IMU), False, notes)
+        if not (pairs := imus(bag)):
+            raise UndriftError(
+                f"it holds no {IMU} with a gyro and an accelerometer. Its topics are: "
+                f"{', '.join(kinds) or 'none'}"
+            )
+        gyro, accel = pairs[request.imu(pairs, False, notes)]
         measured = [topic for topic in having(*POSES) if _MEASURED.search(topic)]
         pose = request.pose(having(*POSES), measured, notes)
-        # A thermometer is this IMU's if it is the only one beside it.
-        beside = [t for t in having(TEMPERATURE) if t.rpartition("/")[0] == imu.rpartition("/")[0]]
-        temperature = beside[0] if len(beside) == 1 else None
-        gnss = next(iter(having(FIX)), None)
-        found = _gather(bag, old, {imu, pose, temperature, gnss}, request, notes)
-        stamps, samples = found[imu]
-        temp = None
-        if temperature in found:
-            times, degrees = found[temperature]
+        thermometer, gnss = _thermometer(gyro, having(TEMPERATURE)), _receiver(having(FIX), notes)
+        compass = _closest(gyro, having(MAGNETIC)) if having(MAGNETIC) else None
+        found = _gather(bag, {gyro, accel, pose, thermometer, gnss, compass}, request, notes)
+
+        stamps, samples = found[gyro]
+        temp = mag = None
+        if thermometer in found:
+            times, degrees = found[thermometer]
             order = np.argsort(times)
             temp = degrees[order, 0][(np.searchsorted(times[order], stamps, "right") - 1).clip(0)]
+        if gyro == accel:
+            tables = [si_table(stamps, {"gyro": samples[:, :3], "accel": samples[:, 3:]}, temp)]
+        else:
+            notes.append(Inference(f"the accelerometer is that of {accel}"))
+            tables = [
+                si_table(stamps, {"gyro": samples[:, :3]}, temp),
+                si_table(found[accel][0], {"accel": found[accel][1][:, 3:]}),
+            ]
+        if compass in found:
+            mag = si_table(found[compass][0], {"mag": _in_microtesla(found[compass][1])})
         times, places = found.get(gnss, (np.zeros(0, np.int64), np.zeros((0, len(_FIX_NAMES)))))
         return Source(
-            [si_table(stamps, {"gyro": samples[:, :3], "accel": samples[:, 3:]}, temp)],
-            topic=imu,
+            list(tables),
+            topic=gyro,
+            mag=mag,
+            corrected=mark_topic(gyro) in kinds,
             reference=trajectory(*found[pose]) if pose else None,
             gnss=fixes_from(times, dict(zip(_FIX_NAMES, places.T, strict=True))),
             notes=notes,
@@ -87,15 +184,12 @@ def read(path: Path, request: Request) -> Source:
 
 
 def _gather(
-    bag: rosbag1.Reader | rosbag2.Reader,
-    old: bool,
+    bag: Bag,
     topics: set[str | None],
     request: Request,
     notes: list[str],
 ) -> dict[str | None, tuple[Ints, Floats]]:
     """Each topic's stamps and numbers."""
-    store = get_typestore(Stores.ROS1_NOETIC if old else Stores.ROS2_HUMBLE)
-    decode = store.deserialize_ros1 if old else store.deserialize_cdr
     connections = [c for c in bag.connections if c.topic in topics]
     if (total := sum(c.msgcount for c in connections)) > MOST_MESSAGES:
         raise UndriftError(f"more than the limit of {MOST_MESSAGES:,} messages. Split the bag.")
@@ -103,7 +197,7 @@ def _gather(
     numbers: dict[str, array[float]] = defaultdict(lambda: array("d"))
     n = 0
     for n, (connection, received, data) in enumerate(bag.messages(connections), 1):
-        message: Any = decode(data, connection.msgtype)
+        message = decode(bag, data, connection.msgtype)
         stamp = message.header.stamp
         stamps[connection.topic].extend((stamp.sec * 10**9 + stamp.nanosec, received))
         numbers[connection.topic].extend(_numbers(message, connection.msgtype))

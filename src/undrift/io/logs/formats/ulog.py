@@ -1,15 +1,17 @@
 """PX4's ULog."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
 from pyulog import ULog
 from scipy.spatial.transform import Rotation, Slerp
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, usual_step
+from undrift.core.compiled import compiled
 from undrift.core.recording.logs import Fixes, Trajectory
+from undrift.core.units import Autopilot
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.logs.source import (
     Request,
@@ -19,15 +21,32 @@ from undrift.io.logs.source import (
     si_table,
     trajectory,
 )
+from undrift.io.tables.cells import Table
 
 COMBINED = "sensor_combined"
 MEASURED = ["vehicle_mocap_odometry", "vehicle_local_position_groundtruth"]
 POSES = [*MEASURED, "vehicle_visual_odometry", "vehicle_local_position"]
-GNSS = ["vehicle_gps_position", "sensor_gps"]
+GNSS = ["vehicle_gnss", "vehicle_gps_position", "sensor_gnss", "sensor_gps"]
+GAUSS = 100.0  # µT
+SLOWEST_GYRO = 100.0  # Hz: the least that IMU_GYRO_RATEMAX allows
+_FIX_FIELDS = {
+    "lat": {"latitude": 1, "latitude_deg": 1, "lat": 1e7},
+    "lon": {"longitude": 1, "longitude_deg": 1, "lon": 1e7},
+    "height": {"altitude_msl": 1, "altitude_msl_m": 1, "alt": 1e3},
+    "sdh": {"eph": 1},
+    "sdu": {"epv": 1},
+    "sdvh": {"speed_accuracy": 1, "s_variance_m_s": 1},
+    "vn": {"vel_north": 1, "vel_n_m_s": 1},
+    "ve": {"vel_east": 1, "vel_e_m_s": 1},
+    "vd": {"vel_down": 1, "vel_d_m_s": 1},
+}
+"""Each version's name, with its counts to the unit."""
 _TOPICS = [
     COMBINED,
     "sensor_gyro",
     "sensor_accel",
+    "sensor_mag",
+    "vehicle_magnetometer",
     "vehicle_attitude",
     "vehicle_attitude_groundtruth",
 ]
@@ -46,7 +65,7 @@ def _vector(fields: _Fields, name: str, size: int = 3) -> Floats:
     return np.column_stack([fields[n] for n in names]).astype(np.float64)
 
 
-@njit(cache=True)
+@compiled
 def _ends_whole(data: np.ndarray) -> bool:
     """After a header of 16 bytes, each message is its size in two bytes, a type, and that many."""
     at = 16
@@ -74,41 +93,69 @@ def read(path: Path, request: Request) -> Source:
         topic = request.imu([COMBINED] * (COMBINED in first) + sorted(raw), True, notes)
         poses = [name for name in POSES if name in first]
         pose = request.pose(poses, [name for name in poses if name in MEASURED], notes)
-        reference, gnss = _poses(first, pose) if pose else None, _gnss(first)
         if topic == COMBINED:
-            fields = first[COMBINED]
-            triads = {
-                "gyro": _vector(fields, "gyro_rad"),
-                "accel": _vector(fields, "accelerometer_m_s2"),
-            }
-            processed = "sensor_combined is calibrated and turned to the vehicle's axes by PX4"
-            table = si_table(_stamps(fields), triads)
-            return Source(
-                [table],
-                topic=topic,
-                processed=processed,
-                reference=reference,
-                gnss=gnss,
-                notes=notes,
-            )
+            source = _combined(first)
+        else:
+            source = _raw(data, int(topic.rpartition(":")[2]), log.initial_parameters)
+        reference = _poses(first, pose) if pose else None
+        gnss = next(filter(None, (_gnss(first[name]) for name in GNSS if name in first)), None)
+        return replace(source, topic=topic, reference=reference, gnss=gnss, notes=notes)
 
-        instance = int(topic.rpartition(":")[2])
-        gyro = data["sensor_gyro", instance]
-        # One chip's two halves share an ID, and need not share an instance.
-        accels = [f for (name, _), f in data.items() if name == "sensor_accel"]
-        same = (f for f in accels if f["device_id"][0] == gyro["device_id"][0])
-        accel = next(same, data["sensor_accel", instance])
-        return Source(
-            [
-                si_table(_stamps(f), {triad: _vector(f, "")}, f.get("temperature"))
-                for triad, f in (("gyro", gyro), ("accel", accel))
-            ],
-            topic=topic,
-            device_ids=(int(gyro["device_id"][0]), int(accel["device_id"][0])),
-            reference=reference,
-            gnss=gnss,
-            notes=notes,
-        )
+
+def _combined(first: dict[str, _Fields]) -> Source:
+    fields = first[COMBINED]
+    stamps, thinned = _stamps(fields), None
+    triads = {"gyro": _vector(fields, "gyro_rad"), "accel": _vector(fields, "accelerometer_m_s2")}
+    if (spans := fields.get("gyro_integral_dt")) is not None and (span := np.median(spans)) > 0:
+        thinned = _thinned(stamps, (1 if spans.dtype.kind == "f" else 1e6) / span)  # s, later µs
+    compass = fields if "magnetometer_ga[0]" in fields else first.get("vehicle_magnetometer")
+    return Source(
+        [si_table(stamps, triads)],
+        mag=_magnetometer(compass, "magnetometer_ga"),
+        processed="sensor_combined is calibrated and turned to the vehicle's axes by PX4",
+        autopilot=Autopilot(thinned=thinned),
+    )
+
+
+def _raw(
+    data: dict[tuple[str, int], _Fields], instance: int, parameters: dict[str, float]
+) -> Source:
+    gyro, compass = data["sensor_gyro", instance], data.get(("sensor_mag", 0))
+    # One chip's two halves share an ID, and need not share an instance.
+    accels = [f for (name, _), f in data.items() if name == "sensor_accel"]
+    same = (f for f in accels if f["device_id"][0] == gyro["device_id"][0])
+    accel = next(same, data["sensor_accel", instance])
+    devices = {"CAL_GYRO": gyro, "TC_G": gyro, "CAL_ACC": accel, "TC_A": accel, "CAL_MAG": compass}
+    ids = {name: int(f["device_id"][0]) for name, f in devices.items() if f and "device_id" in f}
+    slots = {
+        name: n for name in ids for n in range(4) if parameters.get(f"{name}{n}_ID") == ids[name]
+    }
+    rate = max(parameters.get("IMU_GYRO_RATEMAX", 0), SLOWEST_GYRO)
+    return Source(
+        [
+            si_table(_stamps(f), {triad: _vector(f, "")}, f.get("temperature"))
+            for triad, f in (("gyro", gyro), ("accel", accel))
+        ],
+        mag=_magnetometer(compass, ""),
+        device_ids=(ids["CAL_GYRO"], ids["CAL_ACC"]),
+        autopilot=Autopilot(
+            thinned=_thinned(_stamps(gyro), rate), mag_id=ids.get("CAL_MAG"), slots=slots
+        ),
+    )
+
+
+def _thinned(stamps: Ints, published_hz: float) -> str | None:
+    """PX4's logger keeps a topic's latest sample, and averages none."""
+    if len(stamps) < 2 or (step := usual_step(stamps) / 1e9) * published_hz < 1.5:
+        return None
+    return (
+        f"PX4's logger kept {1 / step:.3g} samples a second of {published_hz:.0f} or more. Log "
+        "the topic at its full rate, with an interval of 0 in etc/logging/logger_topics.txt"
+    )
+
+
+def _magnetometer(fields: _Fields | None, name: str) -> Table | None:
+    return si_table(_stamps(fields), {"mag": GAUSS * _vector(fields, name)}) if fields else None
 
 
 def _poses(first: dict[str, _Fields], name: str) -> Trajectory:
@@ -124,18 +171,16 @@ def _poses(first: dict[str, _Fields], name: str) -> Trajectory:
     return trajectory(stamps[within], np.hstack([position[within], q]))
 
 
-def _gnss(first: dict[str, _Fields]) -> Fixes | None:
-    if (f := next((first[name] for name in GNSS if name in first), None)) is None:
-        return None
-    if "lat" in f:
-        columns = {"lat": f["lat"] / 1e7, "lon": f["lon"] / 1e7, "height": f["alt"] / 1e3}
-    else:
-        columns = {
-            "lat": f["latitude_deg"],
-            "lon": f["longitude_deg"],
-            "height": f["altitude_msl_m"],
-        }
-    others = {"sdh": "eph", "sdu": "epv", "sdvh": "s_variance_m_s"}
-    others |= {f"v{axis}": f"vel_{axis}_m_s" for axis in "ned"}
-    columns |= {name: f[field] for name, field in others.items() if field in f}
-    return fixes_from(_stamps(f), columns | {"fix": f["fix_type"] >= 3})
+def _gnss(fields: _Fields) -> Fixes | None:
+    f = {name.removeprefix("receiver."): x for name, x in fields.items()}
+    columns = {
+        name: f[field] / counts
+        for name, known in _FIX_FIELDS.items()
+        for field, counts in known.items()
+        if field in f
+    }
+    if "vel_ned_valid" in f:
+        for name in columns.keys() & {"vn", "ve", "vd"}:
+            columns[name][f["vel_ned_valid"] == 0] = np.nan
+    measured = (f["fix_type"] >= 3) & (f["fix_type"] <= 6)  # from 3D to RTK; 8 is extrapolated
+    return fixes_from(_stamps(fields), columns | {"fix": measured})
