@@ -1,26 +1,46 @@
-"""How two IMUs on one rigid body lie to each other, and how far they then disagree."""
+"""How far two IMUs on one rigid body disagree."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats
-from undrift.core.errors import UndriftError
+from undrift.core.arrays import TRIADS, Checked, Floats, Matrix3, Vector3
 from undrift.core.recording.logs import ImuLog
-from undrift.core.rotations import cross_matrix
 from undrift.core.series import Grid, block_period
-from undrift.metrics.comparison import Disagreement
-from undrift.preprocess.conditioning import resample
+from undrift.preprocess.pairing import Placement, SecondImu
 
 WINDOW = 1.0  # s
-LEAST_SWING = 0.05  # rad/s RMS, about the second liveliest axis
+
+
+class Disagreement(Checked):
+    """The RMS over time of the norm of their difference, averaged over each window."""
+
+    gyro: float
+    """rad/s."""
+    accel: float
+    """m/s²."""
+
+
+class Comparison(Checked):
+    names: tuple[str, str]
+    delay_s: float
+    """By which the second is late."""
+    R_ab: Matrix3
+    """Takes the second's axes to the first's."""
+    lever_arm: Vector3
+    """m: from the first to the second, in the first's axes."""
+    window_s: float
+    raw: Disagreement
+    corrected: Disagreement | None
+    """After each one's own calibration, where they were given."""
+    matched: Disagreement
+    """On each half of the run, after the matrix and bias that best match the two on the other
+    half. No classical calibration of either can do much better."""
 
 
 @dataclass(frozen=True, eq=False)
 class Pair:
-    R_ab: Floats
-    lever_arm: Floats
+    placement: Placement
     first: Floats
     second: Floats
     """(windows, 6) means, both in the first's axes and at its place."""
@@ -34,7 +54,7 @@ class Pair:
         left = np.empty_like(self.first)
         early = np.arange(len(left)) < len(left) / 2
         for fitted in (early, ~early):
-            for axes in np.s_[:3, 3:]:
+            for axes in TRIADS.values():
                 x = np.column_stack([self.first[:, axes], np.ones(len(left))])
                 y = (self.second - self.first)[:, axes]
                 left[~fitted, axes] = (y - x @ np.linalg.lstsq(x[fitted], y[fitted])[0])[~fitted]
@@ -48,33 +68,9 @@ def _size(difference: Floats) -> Disagreement:
 
 def pair(a: ImuLog, b: ImuLog) -> Pair:
     """The two logs must be on one clock."""
-    b = resample(b, a.t)
-    a = resample(a, b.t)
-    if a.duration < 20 * WINDOW:
-        raise UndriftError(f"the logs overlap by {a.duration:.1f} s, and need {20 * WINDOW:g} s")
-    blocks = Grid(a.t, block_period(a.step))
-
-    def varying(x: Floats) -> Floats:
-        """Biases do not disturb what is fitted to this."""
-        means = blocks.mean(x.reshape(len(x), -1))
-        return means - means.mean(axis=0)
-
-    rates = varying(a.gyro)
-    if np.linalg.eigvalsh(np.cov(rates.T))[1] < LEAST_SWING**2:
-        raise UndriftError("too little rotation: turn the pair to and fro about two axes or more")
-    turn, miss, *_ = Rotation.align_vectors(rates, varying(b.gyro))
-    if miss > 0.3 * np.linalg.norm(rates):
-        raise UndriftError(
-            "no rotation takes one gyro's rates to the other's. Check that they are fixed "
-            "together, and each one's units, columns and signs."
-        )
-    R_ab = np.asarray(turn.as_matrix(), float)
-    second = b.samples @ np.kron(np.eye(2), R_ab).T
-
-    spin = cross_matrix((a.gyro + second[:, :3]) / 2)
-    swing = np.gradient(spin, a.t, axis=0) + spin @ spin
-    extra = varying(second[:, 3:] - a.accel).ravel()
-    lever_arm: Floats = np.linalg.lstsq(varying(swing).reshape(-1, 3), extra)[0].astype(float)
-    second[:, 3:] -= swing @ lever_arm
-    windows = Grid(a.t, WINDOW)
-    return Pair(R_ab, lever_arm, windows.mean(a.samples)[:-1], windows.mean(second)[:-1])
+    grid = Grid(a.t, block_period(a.step))
+    other, means = SecondImu(a, grid, b), grid.mean(a.samples)
+    placement = other.place(means)
+    windows = Grid(grid.edges[:-1][other.known], WINDOW)
+    first, second = (windows.mean(x[other.known])[:-1] for x in (means, placement.means))
+    return Pair(placement, first, second)

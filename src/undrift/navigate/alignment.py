@@ -10,7 +10,7 @@ from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import Grid, block_period
 from undrift.navigate.strapdown import State
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS
+from undrift.preprocess.rests import is_quiet
 
 
 def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: Earth) -> State:
@@ -22,8 +22,7 @@ def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: 
     first = log.between(log.t[0], log.t[0] + max(seconds, 2.5 * log.step))
     means = Grid(first.t, block_period(log.step)).mean(first.samples)
     rate, force = first.gyro.mean(axis=0), first.accel.mean(axis=0)
-    shaking = np.linalg.norm(means.std(axis=0).reshape(2, 3), axis=1)
-    if (shaking > [GYRO_LIMIT, ACCEL_LIMIT]).any() or np.linalg.norm(rate) > LARGEST_BIAS:
+    if not is_quiet(means.mean(axis=0), means.std(axis=0)):
         raise UndriftError(
             f"the sensor moves in its first {seconds:g} s, so it cannot be levelled. Begin the "
             "log at rest, shorten --align, or give --from-reference."

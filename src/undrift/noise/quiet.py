@@ -10,7 +10,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
 from undrift.core.series import runs
 from undrift.noise.likelihood import fit_terms, spectrum
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_BIAS, LARGEST_TILT
+from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_TILT, is_quiet
 
 FEWEST_SAMPLES = 50
 MOST_DISTURBED = 0.1  # of the log: more than this is motion, and not a few bumps
@@ -105,8 +105,7 @@ def _disturbed(mean: Floats, spread: Floats, shortness: float) -> Mask:
     # High quantiles stay above zero on a coarsely quantised channel, where medians do not.
     usual = np.quantile(departure, 0.85, axis=0)
     return (
-        (shaking > limits).any(axis=1)
-        | (np.linalg.norm(mean[:, :3], axis=1) > LARGEST_BIAS)
+        ~is_quiet(mean, spread, np.sqrt(shortness))
         | (shaking > 3 * np.quantile(shaking, 0.85, axis=0) + 1e-4 * limits).any(axis=1)
         | (departure > 5 * usual + 1e-4 * limits.repeat(3)).any(axis=1)
     )

@@ -136,6 +136,20 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
     return min(found, key=lambda m: m.misfit, default=None)
 
 
+def rough_offset(gyro: Angles, other: Angles) -> float:
+    """The offset, of any size, at which their speeds correlate best."""
+    step = max(SPANS[1], np.ptp(gyro.t) / 1e6, np.ptp(other.t) / 1e6)
+    a, b = (
+        np.linalg.norm(winsorised(x.rates(t, t + step)), axis=1)
+        for x in (gyro, other)
+        for t in [np.arange(x.t[0], x.t[-1], step)]
+    )
+    n = len(a) + len(b)
+    score = np.fft.irfft(np.fft.rfft(a - a.mean(), n) * np.fft.rfft(b - b.mean(), n).conj(), n)
+    lag = int(np.argmax(score))
+    return float(gyro.t[0] - other.t[0] + step * (lag if lag < len(a) else lag - n))
+
+
 def closest(matches: list[Match | None]) -> Match | None:
     """Of those that agree, the first that fits about as well as any: motion may be periodic."""
     agreeing = [m for m in matches if m and m.agrees]

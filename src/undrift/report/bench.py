@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import Calibration
 from undrift.core.rotations import unit
-from undrift.metrics.comparison import Comparison
+from undrift.metrics.pair import Comparison
 from undrift.report.text import DEGREES, SHOWN, Table, figure
 
 

@@ -5,9 +5,8 @@ from dataclasses import replace
 from undrift.core.errors import about
 from undrift.core.model.calibration import Calibration
 from undrift.core.recording.logs import ImuLog, Recording
-from undrift.metrics.comparison import Comparison
-from undrift.metrics.pair import WINDOW, pair
-from undrift.preprocess.delay import estimate_delay
+from undrift.metrics.pair import WINDOW, Comparison, pair
+from undrift.preprocess.pairing import pair_offset
 from undrift.workflows.apply import apply
 
 
@@ -19,7 +18,7 @@ def compare(
     Their clocks may have any offset, and are taken to run at one rate.
     """
     with about(f"{a.name} and {b.name}"):
-        delay = estimate_delay(a.imu.t, a.imu.gyro, b.imu.t, b.imu.gyro, None)
+        delay = -pair_offset(a.imu, b.imu)
 
         def on_time(log: ImuLog) -> ImuLog:
             return replace(log, t=log.t - delay)
@@ -30,8 +29,8 @@ def compare(
     return Comparison(
         names=(a.name, b.name),
         delay_s=delay + (b.imu.epoch_ns - a.imu.epoch_ns) / 1e9,
-        R_ab=found.R_ab,
-        lever_arm=found.lever_arm,
+        R_ab=found.placement.R_ab,
+        lever_arm=found.placement.lever_arm,
         window_s=WINDOW,
         raw=raw.disagreement,
         corrected=found.disagreement if calibrations else None,

@@ -10,14 +10,13 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.transform import Rotation
 
-from undrift.calibrate.evidence.residuals import Residuals, cover, on_triad
+from undrift.calibrate.evidence.residuals import Residuals, cover, excited, on_triad
 from undrift.core.arrays import Floats, Ints, Triad
 from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop
 from undrift.core.series import Grid, integral, interpolate, nearest
 from undrift.metrics.open_loop import spans as usable_spans
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
 
 TILT = 0.01  # rad: prior on how far the reference's world is from level
 LEVER_ARM = 0.1  # m: prior on how far its origin is from the IMU
@@ -29,6 +28,7 @@ class ReferenceEvidence:
         self.t, self.position = reference.t, reference.position
         self.R_poses = reference.R_wb.as_matrix()
         self.nearest = nearest(self.t, log.t)
+        self.covered = (grid.edges[1:] > self.t[0]) & (grid.edges[:-1] <= self.t[-1])
         self.knots = cache(lambda seconds: _knots(log, self.t, seconds))
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
@@ -59,10 +59,7 @@ class _Comparison:
         position = integral(log.t, integral(log.t, acceleration))
         self.drift = interpolate(self.t, log.t, position) - evidence.position
         """A straight line, for a perfect accelerometer."""
-        means = self.grid.mean(log.samples)
-        self.truth = np.hstack(
-            [_excited(means[:, :3], GYRO_LIMIT), _excited(means[:, 3:], ACCEL_LIMIT)]
-        )
+        self.truth = excited(self.grid.mean(log.samples))
 
     def rotation(self, seconds: float) -> Residuals:
         """The attitude error gained over a span, divided by its length."""
@@ -109,17 +106,6 @@ class _Comparison:
             truth=self.truth,
             nuisance=sparse.csr_array((R_bw @ nuisance).reshape(3 * len(knots), nuisance.shape[2])),
         )
-
-
-def _excited(x: Floats, limit: float) -> Floats:
-    """Held constant in the directions in which it varies no more than a sensor at rest may.
-
-    Regressing on noise would let the solver shrink that noise by inflating a scale factor.
-    """
-    centre = x.mean(axis=0)
-    variance, directions = np.linalg.eigh(np.cov(x.T))
-    moving = directions[:, variance > limit**2]
-    return centre + (x - centre) @ moving @ moving.T
 
 
 def _box(t: Floats, knots: Floats) -> Floats:

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from undrift.core.arrays import TRIADS, Floats, Ints, Mask, Triad
 from undrift.core.recording.logs import ImuLog
+from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
 
 EVENTS = {
     "turn": np.radians(0.2),
@@ -126,6 +127,18 @@ def tile(runs: Ints, length: int) -> tuple[Ints, Ints, Ints]:
     run, k = cover(np.zeros(len(runs), np.int64), (runs[:, 1] - runs[:, 0]) // length - 1)
     first = runs[run, 0] + k * length
     return run, first, first + length - 1
+
+
+def excited(means: Floats) -> Floats:
+    """(blocks, 6) means, held constant in the directions in which they vary no more than a sensor
+    at rest may. Regressing on noise would let the solver shrink it by inflating a scale factor."""
+    triads = []
+    for x, limit in zip(np.hsplit(means, 2), (GYRO_LIMIT, ACCEL_LIMIT), strict=True):
+        centre = x.mean(axis=0)
+        variance, directions = np.linalg.eigh(np.cov(x.T))
+        moving = directions[:, variance > limit**2]
+        triads.append(centre + (x - centre) @ moving @ moving.T)
+    return np.hstack(triads)
 
 
 def no_nuisance(n: int) -> sparse.csr_array:

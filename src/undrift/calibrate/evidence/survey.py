@@ -8,8 +8,10 @@ from typing import Self
 import numpy as np
 
 from undrift.calibrate.evidence.bench import Bench, read_bench
+from undrift.calibrate.evidence.gnss import GnssEvidence
 from undrift.calibrate.evidence.label import AngleEvidence, FaceEvidence
 from undrift.calibrate.evidence.reference import ReferenceEvidence
+from undrift.calibrate.evidence.reference_imu import ReferenceImuEvidence
 from undrift.calibrate.evidence.residuals import FIXTURE, Evidence, Residuals
 from undrift.calibrate.evidence.rest import RestEvidence, rest_means
 from undrift.calibrate.evidence.table import TableEvidence
@@ -18,10 +20,12 @@ from undrift.core.arrays import Floats, Mask
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WINDOW, Mounting
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
 from undrift.core.series import Grid, inside
 from undrift.preprocess.alignment import align_with_offset
 from undrift.preprocess.rests import Rest, distinct
+
+Guide = ReferenceEvidence | ReferenceImuEvidence | GnssEvidence
 
 SPANS = (1, 8, 32)
 """The lengths, in windows, over which errors are averaged. Short spans show what varies with
@@ -39,6 +43,15 @@ class Survey:
     usable: Mask
     delay_s: float | None = None
     """By which the log is later than its reference or encoder, if that is known."""
+    guide: Guide | None = None
+    """The best evidence that it has about its motion."""
+    track: Trajectory | None = None
+    """Poses with true positions: the reference, or else what GNSS gives while driving."""
+
+    @property
+    def attitude(self) -> Trajectory | None:
+        """The best attitude by which to judge drift. Its positions may be zero."""
+        return self.guide.attitude if isinstance(self.guide, ReferenceImuEvidence) else self.track
 
     def residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
         spans = tuple(n * WINDOW * self.grid.period for n in windows)
@@ -52,7 +65,7 @@ class Survey:
     def best_residuals(self, corrected: ImuLog, windows: Sequence[int] = SPANS) -> list[Residuals]:
         """With each moment counted once: a rest is known better than any reference knows it,
         and better still on a table."""
-        taken = {"reference": self.resting, "rest": self.on_table}
+        taken = {"reference": self.resting, "gnss": self.resting, "rest": self.on_table}
         found = self.residuals(corrected, windows)
         found = [r.within(~taken[r.kind]) if r.kind in taken else r for r in found]
         return [r for r in found if len(r.values)]
@@ -102,10 +115,7 @@ class Survey:
         """The blocks about which there is evidence."""
         turns = np.vstack([self.bench.turns[:, ::3], self.bench.known_turns])
         covered = self.resting | self.on_table | inside(turns, len(self.grid))
-        if (reference := self.recording.reference) is not None:
-            edges = self.grid.edges
-            covered |= (edges[1:] > reference.t[0]) & (edges[:-1] <= reference.t[-1])
-        return covered
+        return covered if self.guide is None else covered | self.guide.covered
 
     @property
     def defines_axes(self) -> bool:
@@ -126,8 +136,31 @@ class Survey:
 
     @property
     def reference_s(self) -> float:
-        reference = self.recording.reference
-        return 0.0 if reference is None else float(np.ptp(reference.t) - reference.gaps.sum())
+        attitude = self.attitude
+        return 0.0 if attitude is None else float(np.ptp(attitude.t) - attitude.gaps.sum())
+
+
+def _motion_evidence(
+    recording: Recording, grid: Grid, earth: Earth
+) -> tuple[Guide | None, Trajectory | None, list[str]]:
+    """`Survey.guide` and `Survey.track`, with notes. Each moment is counted once, so a reference
+    takes the place of a reference IMU, and that of GNSS."""
+    log, notes = recording.imu, list[str]()
+    if reference := recording.reference:
+        return ReferenceEvidence(log, grid, reference, earth), reference, notes
+    guide: Guide | None = None
+    track = None
+    if fixes := recording.gnss:
+        try:
+            guide = gnss = GnssEvidence(log, grid, fixes, earth, recording.vehicle.gnss_latency)
+            track, notes = gnss.trajectory, [gnss.note]
+        except UndriftError as reason:  # it may be there to navigate by
+            notes = [Inference(f"GNSS is not used to calibrate: {reason}")]
+    if recording.reference_imu:
+        with about("reference_imu"):
+            guide = better = ReferenceImuEvidence(log, grid, recording.reference_imu)
+        notes.append(better.note)
+    return guide, track, notes
 
 
 def survey(recording: Recording, period: float) -> Survey:
@@ -150,19 +183,24 @@ def survey(recording: Recording, period: float) -> Survey:
         evidence.append(AngleEvidence(grid, bench.known_turns, bench.angles))
     if bench.spins:
         evidence.append(TableEvidence(grid, bench.spins, earth))
-    if recording.reference is not None:
-        evidence.append(ReferenceEvidence(log, grid, recording.reference, earth))
+    with about(recording.name):
+        guide, track, notes = _motion_evidence(recording, grid, earth)
+    if guide:
+        evidence.append(guide)
     if not evidence:
         raise UndriftError(
             f"{recording.name}: too little data: its {log.duration:.1f} s hold no rest "
             f"of {20 * period:g} s, and it has no reference. Record the sensor lying still, or "
             "name a reference in recording.toml. If it did lie still, check --gyro-unit."
+            + "".join(f" {note}." for note in notes)
         )
     skipped = [
         grid.between(log.t[0] + s.start - period, log.t[0] + s.stop + period)
         for s in recording.segments
         if s.meaning.kind == "skip"
     ]
-    recording = replace(recording, notes=(*recording.notes, *bench.notes))
+    recording = replace(recording, notes=(*recording.notes, *bench.notes, *notes))
     delay = delay if recording.reference else bench.encoder_offset
-    return Survey(recording, grid, bench, evidence, ~inside(skipped, len(grid)), delay)
+    return Survey(
+        recording, grid, bench, evidence, ~inside(skipped, len(grid)), delay, guide, track
+    )
