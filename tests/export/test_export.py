@@ -13,7 +13,7 @@ from undrift.core.model.sensor import Noise
 from undrift.core.units import LogFormat, Units
 from undrift.io.output import write_log
 
-from makers import tumbling
+from makers import still, tumbling
 
 NOISE = Noise(
     density=[1e-4, 2e-4, 1e-4, 1e-3, 1e-3, 2e-3],
@@ -136,3 +136,18 @@ def test_apply_writes_parquet_and_euroc(
         "timestamp [ns]",
         "w_RS_S_x [rad s^-1]",
     )
+
+
+def test_allan_writes_kalibrs_yaml(cli, tmp_path):
+    log = still(120, 50)
+    white = np.random.default_rng(0).normal(size=log.samples.shape) * np.repeat([1e-4, 2e-3], 3)
+    write_log(tmp_path / "a.csv", log.with_samples(log.samples + white * np.sqrt(50)))
+    assert not cli("allan", tmp_path / "a.csv", "-o", tmp_path / "imu.yaml")[2]
+    keys = yaml.safe_load((tmp_path / "imu.yaml").read_text())
+    found = (
+        keys["gyroscope_noise_density"],
+        keys["accelerometer_noise_density"],
+        keys["update_rate"],
+    )
+    np.testing.assert_allclose(found, [1e-4, 2e-3, 50], rtol=0.04)
+    assert keys["gyroscope_random_walk"] > 0

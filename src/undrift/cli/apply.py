@@ -24,7 +24,13 @@ def apply(
         Path, typer.Argument(metavar="RECORDING", help="As for `fit`; - streams text from stdin.")
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.csv", help="In SI; - for stdout.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help=".csv, .parquet, .bag, .mcap or .db3; - for stdout.",
+        ),
     ],
     options: "ReadOptions",
     stages: Annotated[
@@ -32,7 +38,7 @@ def apply(
     ] = "classical,rest,network",
     form: Annotated[
         str | None,
-        typer.Option("--format", metavar="NAME", help="csv, euroc, or parquet as for *.parquet."),
+        typer.Option("--format", metavar="NAME", help="csv, euroc, parquet, ros1 or ros2."),
     ] = None,
     guard: Annotated[bool, typer.Option(help="Fade the network out where it is unsafe.")] = True,
     check_every: Annotated[
@@ -44,16 +50,19 @@ def apply(
     from undrift.cli import console
     from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import corrected_table, write_table
+    from undrift.io.output import corrected_format, corrected_table, write_table
+    from undrift.workflows.bag import find_bag, write_corrected_bag
     from undrift.workflows.stream import apply_to_stream
 
     streaming, to_stdout = str(recording) == "-", str(output) == "-"
-    form = (form or ("parquet" if output.suffix.lower() == ".parquet" else "csv")).lower()
-    if form not in ("csv", "euroc") and (form != "parquet" or streaming or to_stdout):
-        raise UndriftError("--format must be csv or euroc; or parquet, from a file to a file")
+    original = None if streaming or to_stdout else find_bag(recording)
+    form = corrected_format(output, form, original and original.kind)
+    if form not in ("csv", "euroc") and (streaming or to_stdout):
+        raise UndriftError(f"{form} is written from a file to a file. A stream is csv or euroc.")
+    bag = form.startswith("ros")
     if not to_stdout:
         inputs = [Path("/dev/stdin")] if streaming else input_files(recording)
-        check_outputs([calibration, *inputs], corrected_log=output)
+        check_outputs([calibration, *inputs], **{f"corrected_{'bag' if bag else 'log'}": output})
     loaded, chosen = undrift.load_calibration(calibration), names(stages)
 
     def streamed() -> Iterator["pl.DataFrame"]:
@@ -77,12 +86,15 @@ def apply(
         done = undrift.apply(
             loaded, read, chosen, guard=guard, check_s=check_every, progress=progress
         )
-    log = done.log
-    table = corrected_table(log.stamps, log.samples, log.temp, done.status, form == "euroc")
-    if form == "parquet":
-        write_table(output, table, parquet=True)
-    else:
-        _write_csv(table.iter_slices(1 << 16), output)
+        if bag:
+            write_corrected_bag(output, form == "ros1", loaded, read, done.log, original, progress)
+    if not bag:
+        log = done.log
+        table = corrected_table(log.stamps, log.samples, log.temp, done.status, form == "euroc")
+        if form == "parquet":
+            write_table(output, table, parquet=True)
+        else:
+            _write_csv(table.iter_slices(1 << 16), output)
     console.note(read.name, read.notes + done.notes)
 
 

@@ -1,11 +1,15 @@
 """Settings for Kalibr and for visual-inertial odometry. All of these estimate bias themselves."""
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
+from undrift.core.units import LogFormat
 from undrift.export.losses import losses, observed
 from undrift.export.result import Export, ExportOptions
 
@@ -29,6 +33,12 @@ def _lines(values: dict[str, float | str | Floats], indent: str = "") -> str:
             shown = f'"{value}"' if isinstance(value, str) else _number(value)
             text += f"{indent}{key}: {shown}\n"
     return text
+
+
+def ros_topic(formats: Iterable[LogFormat | None]) -> str:
+    """That of the first log that was a bag, or else Kalibr's usual one."""
+    topics = (f.topic for f in formats if f and f.topic)
+    return next((t for t in topics if re.fullmatch(r"/[\w/]{1,199}", t)), "/imu0")
 
 
 class _Settings:
@@ -57,12 +67,8 @@ class _Settings:
         ] * bool(spread.max() > 0.005)
         if options.inflate == 1:
             self.notes.append("These hold on a bench. On a vehicle, --inflate 5 or 10 is usual.")
-        topics = [f.topic for f in calibration.formats if f.topic] if calibration else []
-        own = next(
-            (t for t in topics if t[0] == "/" and t.replace("/", "_").isidentifier()), "/imu0"
-        )
         self.kalibr: dict[str, float | str | Floats] = {
-            "rostopic": options.topic or own,
+            "rostopic": options.topic or ros_topic(calibration.formats if calibration else []),
             "update_rate": rate,
             "gyroscope_noise_density": self.gyro,
             "gyroscope_random_walk": self.gyro_walk,

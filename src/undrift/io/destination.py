@@ -34,17 +34,25 @@ def check_outputs(inputs: Iterable[Path], **outputs: Path | None) -> None:
     earlier output of that kind: a shell's `-o *.csv` must not cost a log.
     """
     paths = {kind: path for kind, path in outputs.items() if path is not None}
-    check_writable(list(paths.values()), inputs)
+    check_writable(list(paths.values()), inputs, folders="corrected_bag" in paths)
     for kind, path in paths.items():
         with about(path):
-            if path.exists() and path.stat().st_size and not _is_kind(path, kind):
+            if path.exists() and not _is_empty(path) and not _is_kind(path, kind):
                 raise UndriftError(
                     f"exists, and is no {kind.replace('_', ' ')} that undrift wrote, so it will "
                     "not be overwritten. Name another output, or delete it first."
                 )
 
 
+def _is_empty(path: Path) -> bool:
+    return not (any(path.iterdir()) if path.is_dir() else path.stat().st_size)
+
+
 def _is_kind(path: Path, kind: str) -> bool:
+    if kind == "corrected_bag":
+        from undrift.io.bag import is_corrected_bag
+
+        return is_corrected_bag(path)
     with path.open("rb") as file:
         head = file.read(_HEAD_BYTES)
         if head.startswith(b"PAR1"):
@@ -56,13 +64,13 @@ def _is_kind(path: Path, kind: str) -> bool:
     return kind in _BEGINNINGS and bool(re.match(_BEGINNINGS[kind], head, re.DOTALL))
 
 
-def check_writable(paths: list[Path], inputs: Iterable[Path]) -> None:
+def check_writable(paths: list[Path], inputs: Iterable[Path], folders: bool = False) -> None:
     existing = [path for path in inputs if path.exists()]
     if len({path.resolve() for path in paths}) < len(paths):
         raise UndriftError(f"{paths[-1]}: named for two outputs")
     for path in paths:
         with about(path):
-            if path.exists() and not path.is_file():
+            if path.exists() and not (path.is_file() or (folders and path.is_dir())):
                 raise UndriftError("is not a regular file. Name a file to write.")
             if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
                 raise UndriftError("its folder does not exist, or cannot be written to")

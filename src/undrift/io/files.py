@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from undrift.core.errors import about
 
@@ -41,3 +42,18 @@ def atomic(path: Path) -> Iterator[Path]:
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_new(path: Path) -> Iterator[Path]:
+    """The same for a file or a folder that a library insists on creating itself."""
+    target = path.resolve()
+    with (
+        orderly_exit(),
+        about(path),
+        TemporaryDirectory(".tmp", ".undrift-", target.parent) as room,
+    ):
+        yield (new := Path(room, target.name))
+        if target.is_dir():
+            target.replace(f"{new}.old")
+        new.replace(target)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.errors import about
+from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.io.aids.camera_file import camera_text
@@ -31,6 +31,37 @@ def _seconds(epoch_ns: int, t: Floats) -> pl.Series:
 def _exact(stamps: Ints) -> pl.Series:
     """Nanoseconds as exact decimal seconds."""
     return pl.Series(stamps).cast(pl.Decimal(38, 9)) / 10**9
+
+
+_FORMATS = {
+    "csv": (".csv", ".txt", ""),
+    "euroc": (".csv", ".txt", ""),
+    "parquet": (".parquet", ".pq"),
+    "ros1": (".bag",),
+    "ros2": (".mcap", ".db3", ""),
+}
+"""What `apply` writes, with the endings of each."""
+
+
+def corrected_format(path: Path, given: str | None, original: str | None) -> str:
+    """As given, or by the name's ending. The `original` is ros1 or ros2 if a bag was read."""
+    fitting = [name for name, endings in _FORMATS.items() if path.suffix.lower() in endings]
+    form = given.lower() if given else original if original in fitting else next(iter(fitting), "")
+    if given and form not in _FORMATS:
+        raise UndriftError(f"--format must be one of {', '.join(_FORMATS)}")
+    if not form:
+        raise UndriftError(
+            f"{path}: undrift writes no {path.suffix} log. End the name in .csv, .parquet, .bag, "
+            ".mcap or .db3, or give --format."
+        )
+    if path.suffix and fitting and form not in fitting:
+        raise UndriftError(f"{path}: that name is for --format {' or '.join(fitting)}, not {form}")
+    if original and form.startswith("ros") and form != original:
+        raise UndriftError(
+            f"the recording is a {original} bag, whose other topics a {form} bag cannot hold "
+            f"untouched. Write {_FORMATS[original][0]}, and convert that with `rosbags-convert`."
+        )
+    return form
 
 
 def corrected_table(

@@ -7,7 +7,10 @@ from typing import Any
 
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
+from undrift.core.model.noise import NoiseAnalysis
+from undrift.core.recording.logs import Recording
 from undrift.export.result import Export, ExportOptions
+from undrift.export.vio import ros_topic
 from undrift.io.destination import write_bytes, write_folder
 
 _MODULES = {
@@ -40,3 +43,10 @@ def write_export(
     else:
         write_folder(Path(path), "export", made.content)
     return made.notes
+
+
+def write_kalibr(analysis: NoiseAnalysis, recording: Recording, path: Path) -> list[str]:
+    """The noise that was measured on this recording, after correction if that was."""
+    noise, topic = (analysis.corrected or analysis).noise, ros_topic([recording.format])
+    rate = float(f"{1 / recording.imu.step:.4g}")
+    return write_export(None, "kalibr", path, noise=noise, rate=rate, topic=topic)

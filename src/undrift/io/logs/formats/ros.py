@@ -83,6 +83,10 @@ def decode(bag: Bag, data: bytes, kind: str) -> Any:
     return store.deserialize_ros1(data, kind) if ros1 else store.deserialize_cdr(data, kind)
 
 
+def nanoseconds(header: Any) -> int:
+    return header.stamp.sec * 10**9 + header.stamp.nanosec
+
+
 def mark_topic(imu: str) -> str:
     """The topic that `apply` adds to a bag, to say that it has corrected this one."""
     return f"/undrift/corrected/{imu.strip('/')}"
@@ -198,8 +202,7 @@ def _gather(
     n = 0
     for n, (connection, received, data) in enumerate(bag.messages(connections), 1):
         message = decode(bag, data, connection.msgtype)
-        stamp = message.header.stamp
-        stamps[connection.topic].extend((stamp.sec * 10**9 + stamp.nanosec, received))
+        stamps[connection.topic].extend((nanoseconds(message.header), received))
         numbers[connection.topic].extend(_numbers(message, connection.msgtype))
         if n % 10_000 == 0:
             request.progress("Reading", min(n, total), total)

@@ -1,0 +1,213 @@
+"""Write a corrected log as a ROS 1 or ROS 2 bag."""
+
+import heapq
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags import rosbag1, rosbag2
+from rosbags.interfaces import Connection, ConnectionExtRosbag1
+
+from undrift.core.arrays import Floats, Ints
+from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import ImuLog
+from undrift.core.series import nearest
+from undrift.io.files import atomic_new
+from undrift.io.logs.formats import ros
+from undrift.io.logs.source import parsing
+from undrift.io.tables.headers import CORRECTED_MARK
+
+_STRING = "std_msgs/msg/String"
+_NO_HASH = "RIHS01_" + "0" * 64  # bags from before ROS 2 Iron hold none
+_ABSENT = np.array([-1.0, *[0.0] * 8])
+"""The covariance by which sensor_msgs/Imu says that it lacks a quantity."""
+
+_Writer = rosbag1.Writer | rosbag2.Writer
+_Message = tuple[int, Connection, bytes | memoryview]
+"""With its time of arrival first."""
+
+
+@dataclass(frozen=True, eq=False)
+class ImuTopic:
+    """What the messages of a corrected IMU hold."""
+
+    name: str
+    log: ImuLog
+    sigma: Floats
+    """(6,) of one sample's noise."""
+    q_wb: Floats | None = None
+    """(n, 4) wxyz."""
+    attitude_sigma: Floats | None = None
+    """(n, 3) rad: about the world's x, y and z."""
+
+
+def write_bag(
+    path: Path, imu: ImuTopic, ros1: bool, original: Path | None, progress: Progress = silent
+) -> None:
+    """With all other messages of the `original` bag, byte for byte. A ROS 2 bag is a folder,
+    unless its name ends in .mcap or .db3."""
+    alone = not ros1 and path.suffix.lower() in (".mcap", ".db3")
+    like = path if alone else original
+    mcap = like is not None and (like.suffix.lower() == ".mcap" or any(like.glob("*.mcap")))
+    storage = rosbag2.StoragePlugin.MCAP if mcap else rosbag2.StoragePlugin.SQLITE3
+    with atomic_new(path) as new:
+        folder = new.with_name("parts") if alone else new
+        writer = (
+            rosbag1.Writer(new)
+            if ros1
+            else rosbag2.Writer(folder, version=8, storage_plugin=storage)
+        )
+        with writer:
+            if original is None:
+                connection = _standard(writer, imu.name, ros.IMU)
+                stamps = imu.log.stamps
+                messages = _imu_messages(
+                    writer, connection, imu, stamps, np.arange(len(stamps)), "imu"
+                )
+                _write(writer, imu, [messages], len(stamps), progress)
+            else:
+                with ros.open_bag(original) as bag, _damage_named(original):
+                    _write(writer, imu, _replaced(bag, writer, imu), bag.message_count, progress)
+        if alone:
+            next(folder.glob("parts*")).replace(new)
+
+
+@contextmanager
+def _damage_named(original: Path) -> Iterator[None]:
+    """Reading the IMU may not have reached the damage."""
+    try:
+        yield
+    except (rosbag1.ReaderError, rosbag2.ReaderError) as error:
+        raise UndriftError(f"{original} is damaged, and cannot be copied ({error})") from None
+
+
+def _write(
+    writer: _Writer, imu: ImuTopic, topics: list[Iterator[_Message]], total: int, progress: Progress
+) -> None:
+    if imu.log.stamps[0] < 0:
+        raise UndriftError("a bag cannot hold times before zero. Write CSV.")
+    mark = _standard(writer, ros.mark_topic(imu.name), _STRING)
+    for n, (arrival, connection, data) in enumerate(heapq.merge(*topics, key=itemgetter(0))):
+        if n == 0:
+            writer.write(mark, arrival, _encode(writer, _new(writer, _STRING, CORRECTED_MARK)))
+        writer.write(connection, arrival, data)
+        if n % 1000 == 0:
+            progress("Writing", min(n, total), total)
+
+
+def _replaced(bag: ros.Bag, writer: _Writer, imu: ImuTopic) -> list[Iterator[_Message]]:
+    """The corrected samples take the place of the IMU's messages, and their times of arrival."""
+    gyro, accel = ros.imus(bag)[imu.name]
+    copies: dict[int, Connection] = {}
+    alike: dict[str, Connection] = {}
+    for c in bag.connections:
+        key = repr((c.topic, c.msgtype, c.digest, c.ext))
+        copies[c.id] = alike[key] = alike.get(key) or _copy(writer, c)
+    topics = []
+    for topic in dict.fromkeys([gyro, accel]):
+        own = [c for c in bag.connections if c.topic == topic and c.msgtype == ros.IMU]
+        rows = []
+        for _, arrival, data in bag.messages(own):
+            header = ros.decode(bag, data, ros.IMU).header
+            rows.append((ros.nanoseconds(header), arrival, getattr(header, "seq", 0)))
+        stamps, arrivals, numbers = np.array(rows).T
+        stamps, epoch = stamps if np.ptp(stamps) else arrivals, imu.log.epoch_ns
+        order = np.argsort(stamps, kind="stable")
+        k = order[nearest((stamps[order] - epoch) / 1e9, imu.log.t)]
+        topics.append(
+            _imu_messages(
+                writer,
+                copies[own[0].id],
+                imu,
+                np.sort(arrivals[k]),
+                numbers[k],
+                header.frame_id,
+                (topic == gyro, topic == accel),
+            )
+        )
+    others = [c for c in bag.connections if c.topic not in (gyro, accel) or c.msgtype != ros.IMU]
+    untouched = ((arrival, copies[c.id], data) for c, arrival, data in bag.messages(others))
+    return [*topics, untouched] if others else topics  # asked for none, the library gives all
+
+
+def _imu_messages(
+    writer: _Writer,
+    connection: Connection,
+    imu: ImuTopic,
+    arrivals: Ints,
+    numbers: Ints,
+    frame: str,
+    triads: tuple[bool, bool] = (True, True),
+) -> Iterator[_Message]:
+    log, ros1 = imu.log, isinstance(writer, rosbag1.Writer)
+    gyro_covariance, accel_covariance = (
+        np.diag(sigma**2).ravel() if held else _ABSENT
+        for sigma, held in zip(imu.sigma.reshape(2, 3), triads, strict=True)
+    )
+    for k, stamp in enumerate(log.stamps.tolist()):
+        (w, x, y, z), covariance = (1, 0, 0, 0), _ABSENT
+        if imu.q_wb is not None and imu.attitude_sigma is not None:
+            (w, x, y, z), covariance = imu.q_wb[k], np.diag(imu.attitude_sigma[k] ** 2).ravel()
+        time = _new(writer, "builtin_interfaces/msg/Time", *divmod(stamp, 10**9))
+        message = _new(
+            writer,
+            ros.IMU,
+            _new(writer, "std_msgs/msg/Header", *[int(numbers[k])] * ros1, time, frame),
+            _new(writer, "geometry_msgs/msg/Quaternion", x, y, z, w),
+            covariance,
+            _new(writer, "geometry_msgs/msg/Vector3", *log.gyro[k] * triads[0]),
+            gyro_covariance,
+            _new(writer, "geometry_msgs/msg/Vector3", *log.accel[k] * triads[1]),
+            accel_covariance,
+        )
+        yield int(arrivals[k]), connection, _encode(writer, message)
+
+
+def _new(writer: _Writer, kind: str, *fields: Any) -> Any:
+    return ros.standard_types(isinstance(writer, rosbag1.Writer)).types[kind](*fields)
+
+
+def _encode(writer: _Writer, message: Any) -> memoryview:
+    store = ros.standard_types(ros1 := isinstance(writer, rosbag1.Writer))
+    return (store.serialize_ros1 if ros1 else store.serialize_cdr)(message, message.__msgtype__)
+
+
+def _standard(writer: _Writer, topic: str, kind: str) -> Connection:
+    store = ros.standard_types(isinstance(writer, rosbag1.Writer))
+    return writer.add_connection(topic, kind, typestore=store)
+
+
+def _copy(writer: _Writer, c: Connection) -> Connection:
+    """The bag's own definition is passed on as text, and never parsed."""
+    if isinstance(c.ext, ConnectionExtRosbag1):
+        assert isinstance(writer, rosbag1.Writer)
+        return writer.add_connection(
+            c.topic, c.msgtype, msgdef=c.msgdef.data, md5sum=c.digest, **c.ext._asdict()
+        )
+    assert isinstance(writer, rosbag2.Writer)
+    store = ros.standard_types(False)
+    definition = c.msgdef.data or (None if c.msgtype in store.types else "")
+    return writer.add_connection(
+        c.topic,
+        c.msgtype,
+        typestore=store,
+        msgdef=definition,
+        rihs01=c.digest or _NO_HASH,
+        **c.ext._asdict(),
+    )
+
+
+def is_corrected_bag(path: Path) -> bool:
+    """Whether `apply` wrote it, and a folder holds nothing else."""
+    if path.is_dir() and len(list(path.iterdir())) != 2:
+        return False
+    try:
+        with parsing("bag"), ros.open_bag(path) as bag:
+            return any(c.topic.startswith(ros.mark_topic("")) for c in bag.connections)
+    except UndriftError:
+        return False

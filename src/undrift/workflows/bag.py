@@ -1,0 +1,49 @@
+"""Hand a corrected log back as a bag."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from undrift.core.errors import about
+from undrift.core.model.calibration import Calibration
+from undrift.core.progress import Progress
+from undrift.core.recording.logs import ImuLog, Recording
+from undrift.export.vio import ros_topic
+from undrift.io.manifest import locate
+from undrift.noise.per_sample import sample_noise
+
+
+class Original(NamedTuple):
+    path: Path
+    kind: str
+    """ros1 or ros2."""
+
+
+def find_bag(recording: Path) -> Original | None:
+    """The bag that holds a recording's IMU, if one does."""
+    folder, manifest, _ = locate(recording)
+    if manifest.imu is None or not (path := folder / manifest.imu).exists():
+        return None
+    if path.is_dir() or path.suffix.lower() in (".mcap", ".db3"):
+        return Original(path, "ros2")
+    with about(path), path.open("rb") as file:
+        return Original(path, "ros1") if file.read(7) == b"#ROSBAG" else None
+
+
+def write_corrected_bag(
+    path: Path,
+    ros1: bool,
+    calibration: Calibration,
+    raw: Recording,
+    corrected: ImuLog,
+    original: Original | None,
+    progress: Progress,
+) -> None:
+    from undrift.io.bag import ImuTopic, write_bag  # rosbags is slow to import
+
+    own = raw.format.topic if original and raw.format else None
+    noise = calibration.model.noise
+    sigma = noise.density / np.sqrt(corrected.step) if noise else sample_noise(corrected)
+    imu = ImuTopic(own or ros_topic(calibration.formats), corrected, sigma)
+    write_bag(path, imu, ros1, original.path if original else None, progress)
