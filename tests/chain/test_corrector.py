@@ -86,7 +86,8 @@ def test_a_refused_sample_leaves_the_stream_intact(everything, runs):
 
 def test_the_classical_stage_is_the_model(calibration, runs):
     found = apply(calibration, runs[0], ["classical"]).log
-    assert np.array_equal(found.samples, calibration.model.correct(runs[0].imu).samples)
+    expected = calibration.model.correct(runs[0].imu).samples
+    np.testing.assert_allclose(found.samples, expected, atol=1e-13, rtol=0)
 
 
 def test_turn_on_bias_is_measured_at_rest_and_held_in_motion():

@@ -1,40 +1,93 @@
 """The correction chain, for a whole log, a chunk or one sample, with the same result."""
 
 import hashlib
+import math
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal
+from functools import cache, cached_property
+from typing import Any, Literal
 
 import numpy as np
+from numba import types
 from numpy.typing import ArrayLike
 
-from undrift.chain import health
-from undrift.chain.block_stages import BlockStages
-from undrift.chain.guard import Fader
-from undrift.chain.level import LevelTracker
-from undrift.chain.screen import Screen
+from undrift.chain import clock, health, pipeline
 from undrift.chain.status import Status
 from undrift.core.arrays import Floats, Ints
+from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.model.sensor import require_temperature
-from undrift.core.series import Lags
+
+_BAD_SHAPE = "each sample needs a time, three rates and three specific forces"
+_BAD_TIME = "time must be finite, and increase at every sample"
+_status = cache(Status)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Sample:
     gyro: Floats
     accel: Floats
     status: Status
 
 
-class Corrector:
-    """Corrects one stream, from power-up on.
+@kernel
+def _stamp(t: float) -> int:
+    """In nanoseconds; beyond what the clock takes for what is not a time."""
+    return math.floor(t * 1e9 + 0.5) if abs(t) * 1e9 < clock.LARGEST_NS else clock.LARGEST_NS + 1
 
-    The guard blends the chain that has the network with the one that has not, so that falling
-    back gives what the stages before the network would have given.
-    """
+
+@kernel
+def _run(
+    states: Any,
+    parameters: Any,
+    trial: Any,
+    t: Floats,
+    gyro: Floats,
+    accel: Floats,
+    temp: Floats,
+    out: Floats,
+    status: Ints,
+) -> bool:
+    """If any stamp is refused, only a `trial` copy of the clock has changed."""
+    s, p = states[0], parameters[0]
+    trial[0] = s.clock
+    for k in range(len(t)):
+        if not clock.advance(trial[0], p.clock, _stamp(t[k])):
+            return False
+    for k in range(len(t)):
+        for j in range(3):
+            out[k, j], out[k, 3 + j] = gyro[k, j], accel[k, j]
+        status[k] = pipeline.step(s, p, _stamp(t[k]), out[k], temp[k])
+        for j in range(6):
+            out[k, j] = s.output[j]
+    return True
+
+
+@kernel
+def _reset(states: Any, parameters: Any) -> None:
+    pipeline.reset(states[0], parameters[0])
+
+
+@kernel
+def _observe(states: Any, innovation: Floats) -> None:
+    pipeline.observe(states[0], innovation, len(innovation))
+
+
+@cache
+def _compiled_run() -> Any:
+    """One compilation for arrays of any layout, which is called without checking their types."""
+    records = [x.array_type() for x in (pipeline.State, pipeline.Parameters, clock.ClockState)]
+    array: Any = types.Array
+    inputs = [array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2, 2, 1)]
+    outputs = array(types.float64, 2, "C"), array(types.int64, 1, "C")
+    dispatcher: Any = _run
+    return dispatcher.compile((*records, *inputs, *outputs))
+
+
+class Corrector:
+    """Corrects one stream, from power-up on."""
 
     def __init__(
         self,
@@ -55,35 +108,36 @@ class Corrector:
         if "network" not in stages:
             calibration = calibration.but(network=None)
         self._calibration, self._settings = calibration, (sorted(stages), guard, float(check_s))
-        model, network, period = calibration.model, calibration.network, calibration.block_s
-        # The rest stage would take the Earth's rate for bias.
-        resting = "rest" in stages and calibration.rest.enabled and not calibration.sees_earth
-
-        self._screen = Screen(calibration)
-        self._lags = Lags(model.thermal.lags if model.thermal else np.zeros(0))
-        self._blocks = BlockStages(calibration, resting, guard, check_s)
-        self._fader = Fader(period) if network and guard else None
-        self._level = (
-            LevelTracker(calibration.rest) if resting and calibration.rest.levelling else None
-        )
-        self._t, self._output, self._status = (
-            np.array([-np.inf]),
-            np.zeros(6),
-            np.zeros(2, np.int64),
-        )
-        parts = self._screen, self._lags, self._blocks, self._fader, self._level
-        self._state = [self._t, self._output, self._status]
-        self._state += [x for part in parts if part for x in part.state]
-        self._power_up = self._bytes()
+        self._needs_temperature = calibration.temperatures is not None
+        self._parameters = pipeline.configure(calibration, *self._settings)
+        self._state, self._trial = pipeline.State(), clock.ClockState()
+        self._records = self._state.array, self._parameters.array, self._trial.array
+        self._one = np.zeros(1), np.zeros((1, 3)), np.zeros((1, 3)), np.zeros(1)
+        self._one_status = np.zeros(1, np.int64)
+        _reset(self._state.array, self._parameters.array)
 
     def step(
         self, t: float, gyro: ArrayLike, accel: ArrayLike, temp: float | None = None
     ) -> Sample:
-        """Correct one sample: seconds, rad/s, m/s² and °C."""
-        samples, status = self.run(
-            [t], np.array([gyro]), np.array([accel]), None if temp is None else [temp]
-        )
-        return Sample(samples[0, :3], samples[0, 3:], Status(int(status[0])))
+        """Correct one sample: seconds, rad/s, m/s² and °C.
+
+        One that is out of order is refused. If the next follows on from it, the clock was reset,
+        and the stream goes on.
+        """
+        times, rates, forces, temps = self._one
+        if self._needs_temperature:
+            temps[0] = require_temperature(temp)  # type: ignore[arg-type]
+        try:
+            if len(gyro) != 3 or len(accel) != 3:  # type: ignore[arg-type]
+                raise UndriftError(_BAD_SHAPE)
+            times[0], rates[0], forces[0] = t, gyro, accel
+        except (TypeError, ValueError):
+            raise UndriftError(_BAD_SHAPE) from None
+        out = np.empty((1, 6))
+        if not _compiled_run()(*self._records, *self._one, out, self._one_status):
+            self._state.array["clock"] = self._trial.array  # which remembers the refused stamp
+            raise UndriftError(_BAD_TIME)
+        return Sample(out[0, :3], out[0, 3:], _status(self._one_status.item()))
 
     def run(
         self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None = None
@@ -92,107 +146,60 @@ class Corrector:
 
         A refusal leaves the state as it was, so the stream can go on with the next sample.
         """
-        t, samples, temp = self._checked(t, gyro, accel, temp)
-        valid, status = self._screen(samples, temp)
-        if len(t) and valid.all():
-            corrected = self._correct(t, samples, temp, status, 0)
-            self._t[:] = t[-1]
-            return corrected, status
-
-        # An invalid sample repeats the last output, and is a fault of the next valid one.
-        rows, own = np.flatnonzero(valid), status[valid]
-        after_invalid = np.diff(rows, prepend=-1) > 1
-        outputs, before = self._output[None].copy(), self._status[:1].copy()
-        if len(rows):
-            corrected = self._correct(t[rows], samples[rows], temp[rows], own, after_invalid)
-            outputs = np.vstack([outputs, corrected])
-        if len(t):
-            self._t[:], self._status[1] = t[-1], not valid[-1]
-        last = np.cumsum(valid)
-        return outputs[last], np.append(before, own)[last] | ~valid * int(Status.INVALID)
-
-    def _correct(
-        self, t: Floats, samples: Floats, temp: Floats, status: Ints, after_invalid: ArrayLike
-    ) -> Floats:
-        """Of valid samples, to whose status it adds in place."""
-        corrected = self._calibration.model.corrected(t, samples, temp, self._lags)
-        blocks, closed = self._blocks(t, corrected, temp)
-        status |= blocks.status[closed]
-        low, high = self._calibration.temperatures or (-np.inf, np.inf)
-        status |= ((temp < low) | (temp > high)) * int(Status.TEMPERATURE_CLAMPED)
-
-        corrected -= blocks.error[closed]
-        if self._fader:
-            faults = status | np.multiply(after_invalid, int(Status.INVALID))
-            faults[0] |= self._status[1] * int(Status.INVALID)
-            weight = self._fader(t, faults)
-            status |= faults & ~int(Status.INVALID)
-            corrected += (1 - weight[:, None]) * (blocks.error - blocks.fallback)[closed]
-        if self._level:
-            at_rest = blocks.status & Status.AT_REST > 0
-            corrected[:, :3] -= self._level(t, corrected, closed, at_rest, blocks.variance)
-        self._output[:], self._status[:] = corrected[-1], (status[-1], 0)
-        return corrected
-
-    def _checked(
-        self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None
-    ) -> tuple[Floats, Floats, Floats]:
-        t, gyro, accel = np.array(t, float), np.asarray(gyro, float), np.asarray(accel, float)
-        needed = self._calibration.temperatures is not None
-        temp = np.zeros(t.shape) if not needed else None if temp is None else np.array(temp, float)
-        temp = require_temperature(temp)
+        t, gyro, accel = np.asarray(t, float), np.asarray(gyro, float), np.asarray(accel, float)
+        if self._needs_temperature:
+            temp = require_temperature(None if temp is None else np.asarray(temp, float))
+        else:
+            temp = t  # which is not read
         n = t.size
         if (t.shape, gyro.shape, accel.shape, temp.shape) != ((n,), (n, 3), (n, 3), (n,)):
-            raise UndriftError("each sample needs a time, three rates and three specific forces")
-        if n and not (self._t[0] < t[0] <= t[-1] < np.inf and (t[1:] > t[:-1]).all()):
-            raise UndriftError("time must be finite, and increase at every sample")
-        return t, np.hstack([gyro, accel]), temp
+            raise UndriftError(_BAD_SHAPE)
+        out, status = np.empty((n, 6)), np.empty(n, np.int64)
+        if not _compiled_run()(*self._records, t, gyro, accel, temp, out, status):
+            raise UndriftError(_BAD_TIME)
+        return out, status
 
     @property
     def health(self) -> Literal["healthy", "unverified", "stale"]:
-        status = int(self._status[0])
-        if status & Status.STALE:
+        if self._state.status & (Status.STALE | Status.MISMATCH):
             return "stale"
-        return "healthy" if status & Status.HEALTHY else "unverified"
+        return "healthy" if self._state.status & Status.HEALTHY else "unverified"
 
     def observe(self, innovation: ArrayLike) -> None:
         """Give the health monitor a filter's innovation: up to six numbers, each in its sigmas."""
-        innovation = np.atleast_1d(np.asarray(innovation, float))
+        innovation = np.array(innovation, float, ndmin=1)
         if innovation.ndim > 1 or len(innovation) > health.WIDTH:
             raise UndriftError(f"an innovation has up to {health.WIDTH} numbers")
-        if (np.abs(innovation) < 1e6).all():
-            self._blocks.monitor.observe(innovation)
+        _observe(self._state.array, innovation)
 
     def save(self) -> bytes:
         """The whole state, for `restore` in this release of undrift."""
-        return self._seal(state := self._bytes()) + state
+        return self._seal(state := zlib.compress(self._state.array.view(np.uint8), 1)) + state
 
     def restore(self, saved: bytes) -> None:
         if saved[:32] != self._seal(saved[32:]):
             raise UndriftError(
                 "the saved state is damaged, or of another calibration or other settings"
             )
-        self._load(saved[32:])
+        self._state.array.view(np.uint8)[:] = np.frombuffer(zlib.decompress(saved[32:]), np.uint8)
 
     def reset(self) -> None:
         """As at power-up."""
-        self._load(self._power_up)
+        self._state.array.view(np.uint8)[:] = 0
+        _reset(self._state.array, self._parameters.array)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._calibration, *self._settings, self.save()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        calibration, stages, guard, check_s, saved = state
+        Corrector.__init__(self, calibration, stages, guard=guard, check_s=check_s)
+        self.restore(saved)
 
     @cached_property
     def _identity(self) -> bytes:
-        shapes = [x.shape for x in self._state]
-        return hashlib.sha256(
-            f"{self._calibration.model_dump_json()}{self._settings}{shapes}".encode()
-        ).digest()
+        about = f"{self._calibration.model_dump_json()}{self._settings}{pipeline.State.dtype}"
+        return hashlib.sha256(about.encode()).digest()
 
     def _seal(self, state: bytes) -> bytes:
         return hashlib.sha256(self._identity + state).digest()
-
-    def _bytes(self) -> bytes:
-        return b"".join(x.tobytes() for x in self._state)
-
-    def _load(self, state: bytes) -> None:
-        at = 0
-        for x in self._state:
-            x[...] = np.frombuffer(state, x.dtype, x.size, at).reshape(x.shape)
-            at += x.nbytes

@@ -1,11 +1,16 @@
 """The guard: how far to trust the network, block by block and then sample by sample."""
 
-import numpy as np
-from numba import njit
+from typing import Annotated
 
-from undrift.chain.status import Status
-from undrift.core.arrays import Floats, Ints, Mask
+import numpy as np
+
+from undrift.chain.network import SIGNALS
+from undrift.chain.scalars import accumulate, nanoseconds
+from undrift.chain.status import BIT
+from undrift.core.arrays import Floats
+from undrift.core.compiled import kernel
 from undrift.core.model.network import TEMPERATURE, VIBRATION, Inputs, Network
+from undrift.core.records import Long, Record
 
 WARM_UP = 3.0  # s
 RECOVERY = 2.0  # s without a fault before the network returns
@@ -16,10 +21,30 @@ SLOW_GAIN = 0.1  # a block: the smoother's, while the sensor's motion does not c
 MOTION_GAIN = 10.0  # what each unit of change in a normalised input adds to that
 COUNT_GAIN = 0.1  # a block: of the mean number of samples in one
 
-FAULTS = int(
-    Status.OUTSIDE_TRAINING | Status.SHOCK | Status.CLIPPED | Status.INVALID | Status.STALE
-)
-_FALLBACK, _WARMING_UP = int(Status.FALLBACK), int(Status.WARMING_UP)
+FAULTS = BIT.OUTSIDE_TRAINING | BIT.SHOCK | BIT.CLIPPED | BIT.INVALID | BIT.STALE | BIT.MISMATCH
+WARM_UP_NS, RECOVERY_NS = nanoseconds(WARM_UP), nanoseconds(RECOVERY)
+
+
+class GuardParameters(Record):
+    on: bool
+    signal_count: int
+    low: Annotated[Floats, SIGNALS]
+    high: Annotated[Floats, SIGNALS]
+    fewest: float
+    most: float
+    motion_scale: Annotated[Floats, 6]
+    largest: Annotated[Floats, 6]
+    longest_gap_ns: Long
+
+
+class GuardState(Record):
+    recovered_ns: Long
+    weight: Annotated[Floats, 2]
+    """The network's share, as a Kahan sum."""
+    last: Annotated[Floats, 6]
+    smooth: Annotated[Floats, 6]
+    count: float
+    lost_sample: bool
 
 
 def trusted_range(inputs: Inputs) -> Floats:
@@ -36,86 +61,51 @@ def trusted_counts(inputs: Inputs, period: float) -> Floats:
     return period * np.multiply(inputs.rates, [0.8, 1.25])
 
 
-@njit(cache=True)
-def _judge(
-    means: Floats,
-    counts: Floats,
-    errors: Floats,
-    limits: Floats,
-    count_limits: Floats,
-    scale: Floats,
-    bound: Floats,
-    state: Floats,
-) -> Mask:
-    """Smooths the errors in place."""
-    last, smooth, count = state[0], state[1], state[2, :1]
-    confident = np.ones(len(means), np.bool_)
-    for k in range(len(means)):
-        count[0] += (counts[k] - count[0]) * (COUNT_GAIN if count[0] else 1.0)
-        confident[k] = count_limits[0] <= count[0] <= count_limits[1]
-        for j in range(means.shape[1]):
-            confident[k] &= limits[0, j] <= means[k, j] <= limits[1, j]
-        change = 0.0
-        for j in range(6):
-            confident[k] &= abs(errors[k, j]) <= SATURATED * bound[j]
-            change = max(change, abs(means[k, j] - last[j]) / scale[j])
-            last[j] = means[k, j]
-        gain = min(SLOW_GAIN + MOTION_GAIN * change, 1.0)
-        for j in range(6):
-            errors[k, j] = smooth[j] = smooth[j] + gain * (errors[k, j] - smooth[j])
-    return confident
+def configure(p: GuardParameters, network: Network, period: float) -> None:
+    p.on, p.signal_count = True, len(network.inputs.scale)
+    p.low, p.high = trusted_range(network.inputs)
+    p.fewest, p.most = trusted_counts(network.inputs, period)
+    p.motion_scale, p.largest = network.inputs.scale[:6], SATURATED * network.bound
+    p.longest_gap_ns = nanoseconds(LONGEST_GAP * period)
 
 
-class Gate:
-    """Says whether the network is within its training, and smooths its output.
+@kernel
+def judge(s: GuardState, p: GuardParameters, means: Floats, count: int, error: Floats) -> bool:
+    """Whether the network is within its training. Its error is smoothed in place.
 
     The smoother is a steady-state Kalman filter whose process noise is the change in motion. So
     the slow part is averaged over a second, and what follows the motion passes at once.
     """
-
-    def __init__(self, network: Network, period: float) -> None:
-        self._settings = (
-            trusted_range(network.inputs),
-            trusted_counts(network.inputs, period),
-            network.inputs.scale,
-            network.bound,
-        )
-        self.state = [np.zeros((3, 6))]
-
-    def __call__(self, means: Floats, counts: Floats, errors: Floats) -> Mask:
-        return _judge(means, counts, errors, *self._settings, self.state[0])
-
-
-@njit(cache=True)
-def _fade(t: Floats, status: Ints, longest: float, state: Floats) -> Floats:
-    """Adds its bits to the status in place."""
-    origin, last, fault, weight = state
-    weights = np.empty(len(t))
-    for k in range(len(t)):
-        if np.isnan(origin):
-            origin = last = t[k]
-        # Half a nanosecond keeps a sample that is due on a limit from rounding to either side.
-        if status[k] & FAULTS or t[k] - last > longest + 5e-10:
-            fault = t[k]
-        warming = t[k] - origin < WARM_UP - 5e-10
-        step = min(t[k] - last, longest) / FADE
-        if warming or t[k] - fault < RECOVERY - 5e-10:
-            weight = max(weight - step, 0.0)
-        else:
-            weight = 1.0 if weight + step > 1 - 1e-4 else weight + step
-        status[k] |= _FALLBACK * (weight < 1) + _WARMING_UP * warming
-        last, weights[k] = t[k], weight
-    state[:] = origin, last, fault, weight
-    return weights
+    s.count += (count - s.count) * (COUNT_GAIN if s.count > 0 else 1.0)
+    confident = p.fewest <= s.count <= p.most
+    for j in range(p.signal_count):
+        confident &= p.low[j] <= means[j] <= p.high[j]
+    change = 0.0
+    for j in range(6):
+        confident &= abs(error[j]) <= p.largest[j]
+        change = max(change, abs(means[j] - s.last[j]) / p.motion_scale[j])
+        s.last[j] = means[j]
+    gain = min(SLOW_GAIN + MOTION_GAIN * change, 1.0)
+    for j in range(6):
+        s.smooth[j] += gain * (error[j] - s.smooth[j])
+        error[j] = s.smooth[j]
+    return confident
 
 
-class Fader:
-    """Gives each sample's share of the network, which moves at a limited pace, and rises only
-    after a time without faults."""
-
-    def __init__(self, period: float) -> None:
-        self._longest = LONGEST_GAP * period
-        self.state = [np.array([np.nan, np.nan, -np.inf, 0.0])]
-
-    def __call__(self, t: Floats, status: Ints) -> Floats:
-        return _fade(t, status, self._longest, self.state[0])
+@kernel
+def fade(s: GuardState, p: GuardParameters, age_ns: int, dt_ns: int, status: int) -> int:
+    """Moves the network's share at a limited pace. It rises only after a time without faults."""
+    if status & FAULTS or s.lost_sample or dt_ns > p.longest_gap_ns:
+        s.recovered_ns = age_ns + RECOVERY_NS
+    s.lost_sample = False
+    warming = age_ns < WARM_UP_NS
+    falling = warming or age_ns < s.recovered_ns
+    if not falling and s.weight[0] == 1:
+        return 0
+    step = min(dt_ns, p.longest_gap_ns) * (1e-9 / FADE)
+    accumulate(s.weight, -step if falling else step)
+    if s.weight[0] < 0:
+        s.weight[0] = s.weight[1] = 0.0
+    elif not falling and s.weight[0] > 1 - 1e-4:
+        s.weight[0], s.weight[1] = 1.0, 0.0
+    return (BIT.FALLBACK if s.weight[0] < 1 else 0) | (BIT.WARMING_UP if warming else 0)

@@ -4,99 +4,124 @@ There is no truth in use, so it watches what can be known: the corrected output 
 filter's innovations. Both are scaled so that a mean of 1 is too large.
 """
 
-import numpy as np
-from numba import njit
+import math
+from typing import Annotated
 
-from undrift.chain.status import Status
-from undrift.core.arrays import Floats, Ints, Mask
+import numpy as np
+
+from undrift.chain.screen import LARGEST
+from undrift.chain.status import BIT
+from undrift.core.algebra import Vector, dot
+from undrift.core.arrays import Floats
+from undrift.core.compiled import kernel
 from undrift.core.model.calibration import WINDOW, Calibration
+from undrift.core.records import Long, Record
 
 PERIOD = 100.0  # s
 FEWEST = 10  # values in a period, for a verdict
 WIDTH = 6
 GYRO_SPREADS = 3.0
-FASTEST_REST = np.radians(5)
+FASTEST_REST = math.radians(5)
 """rad/s. A steady turn about the vertical that is slower cannot be told from a shifted bias."""
 
-_STALE, _HEALTHY = int(Status.STALE), int(Status.HEALTHY)
 
-
-def rest_scales(calibration: Calibration) -> Floats:
+class HealthParameters(Record):
+    gravity: float
+    scales: Annotated[Floats, 4]
     """What makes a too large error 1: of the three rates, and of the force's norm."""
+
+
+class Series(Record):
+    count: float
+    last: Annotated[Floats, WIDTH]
+    total: Annotated[Floats, WIDTH]
+    squares: Annotated[Floats, WIDTH]
+    products: Annotated[Floats, WIDTH]
+    """Of each value with the one before."""
+
+
+class HealthState(Record):
+    checked_ns: Long
+    at_rest: Series
+    innovations: Series
+    window: Annotated[Floats, 4]
+    blocks: int
+    verdict: int
+
+
+def configure(p: HealthParameters, calibration: Calibration) -> None:
     force = calibration.gravity and calibration.rest.gravity_limit
-    return np.append(1 / (GYRO_SPREADS * calibration.rest.bias_spread), 1 / force if force else 0)
+    p.gravity = calibration.gravity or 0.0
+    p.scales = np.append(
+        1 / (GYRO_SPREADS * calibration.rest.bias_spread), 1 / force if force else 0
+    )
 
 
-@njit(cache=True)
-def _add(series: Floats, x: Floats) -> None:
-    """Rows hold the count, the last value, and the sums of values, squares and lagged products."""
-    series[0] += 1
-    series[2] += x
-    series[3] += x * x
-    series[4] += x * series[1]
-    series[1] = x
+@kernel
+def append(s: Series, x: Floats, count: int) -> None:
+    s.count += 1
+    for j in range(WIDTH):
+        value = x[j] if j < count else 0.0
+        s.total[j] += value
+        s.squares[j] += value**2
+        s.products[j] += value * s.last[j]
+        s.last[j] = value
 
 
-@njit(cache=True)
-def _verdict(series: Floats) -> int:
+@kernel
+def judge(s: Series) -> int:
     """Stale for an offset, or for a wandering that the mean would miss. It empties the series."""
-    n, verdict = series[0, 0], 0
-    if n >= FEWEST:
-        mean = series[2] / n
-        variance, memory = series[3] / n - mean**2, series[4] / n - mean**2
-        offset = mean**2 > 1 + 16 * variance / n
-        wandering = memory > np.maximum(variance * (0.2 + 3 / np.sqrt(n)), 0.5)
-        verdict = _STALE if (offset | wandering).any() else _HEALTHY
-    series[:] = 0.0
+    n = s.count
+    verdict = BIT.HEALTHY if n >= FEWEST else 0
+    for j in range(WIDTH):
+        if verdict:
+            offset = (s.total[j] / n) ** 2
+            variance, covariance = s.squares[j] / n - offset, s.products[j] / n - offset
+            wandering = covariance > max(variance * (0.2 + 3 / math.sqrt(n)), 0.5)
+            if offset > 1 + 16 * variance / n or wandering:
+                verdict = BIT.STALE
+        s.last[j] = s.total[j] = s.squares[j] = s.products[j] = 0.0
+    s.count = 0.0
     return verdict
 
 
-@njit(cache=True)
-def _watch(
-    t: Floats,
-    means: Floats,
-    quiet: Mask,
-    scales: Floats,
-    gravity: float,
-    period: float,
-    series: Floats,
-    window: Floats,
-    state: Floats,
-) -> Ints:
-    periods, blocks, health = state[0], state[1], int(state[2])
-    found = np.empty(len(t), np.int64)
-    for k in range(len(t)):
-        if quiet[k] and np.sum(means[k, :3] ** 2) < FASTEST_REST**2:
-            window[:3] += means[k, :3] * scales[:3] / WINDOW
-            window[3] += (np.sqrt(np.sum(means[k, 3:] ** 2)) - gravity) * scales[3] / WINDOW
-            blocks += 1
-            if blocks == WINDOW:
-                _add(series[0], window)
-                window[:], blocks = 0.0, 0
-        else:
-            window[:], blocks = 0.0, 0
-        now = np.floor(t[k] / period + 1e-9)
-        if now > periods:
-            verdicts = _verdict(series[0]) | _verdict(series[1])
-            # Only a check that passes ends staleness.
-            if verdicts or health != _STALE:
-                health = _STALE if verdicts & _STALE else verdicts
-            periods = now
-        found[k] = health
-    state[0], state[1], state[2] = periods, blocks, health
-    return found
+@kernel
+def observe(s: HealthState, innovation: Floats, count: int) -> None:
+    for j in range(min(count, WIDTH)):
+        if not abs(innovation[j]) < LARGEST:
+            return
+    append(s.innovations, innovation, count)
 
 
-class Monitor:
-    """Takes corrected block means as they close, and gives the `Status` bits of health."""
-
-    def __init__(self, calibration: Calibration, period: float) -> None:
-        self._settings = rest_scales(calibration), calibration.gravity or 0.0, float(period)
-        self.state = [np.zeros((2, 5, WIDTH)), np.zeros(WIDTH), np.zeros(3)]
-
-    def __call__(self, t: Floats, means: Floats, quiet: Mask) -> Ints:
-        series, window, state = self.state
-        return _watch(t, means, quiet, *self._settings, series, window, state)
-
-    def observe(self, innovation: Floats) -> None:
-        _add(self.state[0][1], np.pad(innovation, (0, WIDTH - len(innovation))))
+@kernel
+def watch(
+    s: HealthState,
+    p: HealthParameters,
+    check_ns: int,
+    start_ns: int,
+    rate: Vector,
+    force: Vector,
+    quiet: bool,
+) -> int:
+    """Takes the corrected means of a block, and gives the status bits of health."""
+    quiet = quiet and dot(rate, rate) < FASTEST_REST**2
+    if quiet:
+        errors = rate[0], rate[1], rate[2], math.sqrt(dot(force, force)) - p.gravity
+        for j in range(4):
+            s.window[j] += errors[j] * p.scales[j] / WINDOW
+        s.blocks += 1
+        if s.blocks == WINDOW:
+            append(s.at_rest, s.window, 4)
+    if not quiet or s.blocks == WINDOW:
+        for j in range(4):
+            s.window[j] = 0.0
+        s.blocks = 0
+    if start_ns - s.checked_ns >= check_ns:
+        verdicts = judge(s.at_rest) | judge(s.innovations)
+        if verdicts & BIT.STALE:
+            s.verdict = BIT.STALE
+        elif verdicts or s.verdict != BIT.STALE:  # only a check that passes ends staleness
+            s.verdict = verdicts
+        while start_ns - s.checked_ns >= check_ns:
+            s.checked_ns += check_ns
+    return s.verdict

@@ -10,151 +10,160 @@ away, as in a car, the estimate is dropped until the next rest.
 The error state is bias (3), tilt (2) and horizontal velocity (2).
 """
 
-import numpy as np
-from numba import njit
+from typing import Annotated
 
-from undrift.core.arrays import Floats, Ints, Mask
+import numpy as np
+
+from undrift.core import algebra
+from undrift.core.algebra import Vector, add, dot, scaled, store, unit, vector
+from undrift.core.arrays import Floats
+from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import REST_GATE, RestModel
+from undrift.core.records import Record
 
 SPEED = 1.0  # m/s: one sigma of true horizontal velocity, taken to last about a second
 TILT_NOISE = 2e-4  # rad/√s
 FORCE_NOISE = 0.03  # m/s/√s: covers what is left of the accelerometer's bias
 FIRST_TILT = 0.3  # rad
-LONGEST_STEP = 0.25  # s: attitude is lost over a longer one
-
-_STATE = np.dtype(
-    [
-        ("t", "f8"),
-        ("gyro", "f8", 3),
-        ("bias", "f8", 3),
-        ("velocity", "f8", 2),
-        ("R_wb", "f8", (3, 3)),
-        ("R_integral", "f8", (2, 3)),
-        ("elapsed", "f8"),
-        ("P", "f8", (7, 7)),
-        ("lost", "?"),
-    ],
-    align=True,
-)
+LONGEST_STEP_NS = 250_000_000  # attitude is lost over a longer one
 
 
-@njit(cache=True)
-def _turn(rows: Floats, x: float, y: float, z: float) -> None:
-    """Multiply by the rotation (x, y, z) from the right, in place."""
-    angle = np.sqrt(x * x + y * y + z * z) + 1e-30
-    a, b = np.sin(angle) / angle, 2 * (np.sin(angle / 2) / angle) ** 2
-    for row in rows:
-        u, v, w = row[1] * z - row[2] * y, row[2] * x - row[0] * z, row[0] * y - row[1] * x
-        row[0] += a * u + b * (v * z - w * y)
-        row[1] += a * v + b * (w * x - u * z)
-        row[2] += a * w + b * (u * y - v * x)
+class LevelParameters(Record):
+    on: bool
+    spread: Annotated[Floats, 3]
+    shift: float
+    noise: Annotated[Floats, 7]
 
 
-@njit(cache=True)
-def _start(s: np.void, force: Floats) -> None:
+class LevelState(Record):
+    gyro: Annotated[Floats, 3]
+    bias: Annotated[Floats, 3]
+    velocity: Annotated[Floats, 2]
+    q_wb: Annotated[Floats, 4]
+    R_integral: Annotated[Floats, 2, 3]
+    elapsed: float
+    P: Annotated[Floats, 7, 7]
+    error: Annotated[Floats, 7]
+    row: Annotated[Floats, 7]
+    lost: bool
+
+
+def configure(p: LevelParameters, model: RestModel) -> None:
+    p.on, p.spread, p.shift = model.levelling, model.bias_spread, model.motion_shift
+    p.noise = np.r_[model.motion_walk * model.bias_walk, [TILT_NOISE] * 2, [FORCE_NOISE] * 2]
+
+
+@kernel
+def reset(s: LevelState, p: LevelParameters) -> None:
+    for j in range(3):
+        s.P[j, j] = p.spread[j] ** 2
+
+
+@kernel
+def forget(s: LevelState, first: int, stop: int) -> None:
+    for i in range(first, stop):
+        for j in range(7):
+            s.P[i, j] = s.P[j, i] = 0.0
+
+
+@kernel
+def restart_integral(s: LevelState) -> None:
+    for j in range(3):
+        s.R_integral[0, j] = s.R_integral[1, j] = 0.0
+    s.elapsed = 0.0
+
+
+@kernel
+def start(s: LevelState, force: Vector) -> None:
     """Take the specific force as up, and forget everything but the bias."""
-    up = force + np.array([0.0, 0.0, 1e-9])
-    up /= np.sqrt(np.sum(up * up))
-    across = np.cross(up, np.eye(3)[np.argmin(np.abs(up))])
-    across /= np.sqrt(np.sum(across * across))
-    s["R_wb"][0], s["R_wb"][1], s["R_wb"][2] = across, np.cross(up, across), up
-    s["velocity"][:], s["R_integral"][:], s["elapsed"] = 0.0, 0.0, 0.0
-    P = s["P"]
-    P[3:], P[:, 3:] = 0.0, 0.0
-    P[3, 3] = P[4, 4] = FIRST_TILT**2
-    P[5, 5] = P[6, 6] = SPEED**2
+    up = unit(add(force, 1e-9, (0.0, 0.0, 1.0)))
+    if up[2] > 0:
+        store(s.q_wb, 0, algebra.normalised((1 + up[2], up[1], -up[0], 0.0)))
+    else:
+        store(s.q_wb, 0, algebra.normalised((up[1], 1 - up[2], 0.0, up[0])))
+    s.velocity[0] = s.velocity[1] = 0.0
+    restart_integral(s)
+    forget(s, 3, 7)
+    s.P[3, 3] = s.P[4, 4] = FIRST_TILT**2
+    s.P[5, 5] = s.P[6, 6] = SPEED**2
 
 
-@njit(cache=True)
-def _update(s: np.void, walk: Floats) -> None:
-    """Carry the covariance over the block that has closed, and measure zero velocity."""
-    P, dt = s["P"], s["elapsed"]
-    F = np.eye(7)
-    F[3:5, :3] = s["R_integral"]
-    F[5, 4], F[6, 3] = STANDARD_GRAVITY * dt, -STANDARD_GRAVITY * dt
-    carried = F @ P @ F.T
-    P[:] = (carried + carried.T) / 2
+@kernel
+def propagate_covariance(s: LevelState) -> None:
+    """P = (F P)', for the transition F over the block that has closed."""
+    leak = STANDARD_GRAVITY * s.elapsed
     for j in range(7):
-        P[j, j] += dt * (walk[j] if j < 3 else TILT_NOISE if j < 5 else FORCE_NOISE) ** 2
-
-    error = np.zeros(7)
-    for j in (5, 6):
-        innovation = s["velocity"][j - 5] - error[j]
-        s["lost"] |= innovation**2 > REST_GATE**2 * (P[j, j] + SPEED**2)
-        gain = P[j] / (P[j, j] + SPEED**2 / dt)
-        error += gain * innovation
-        P -= np.outer(gain, P[j])
-    s["bias"] += error[:3]
-    s["velocity"] -= error[5:]
-    _turn(s["R_wb"].T, error[3], error[4], 0.0)
-    s["R_integral"][:], s["elapsed"] = 0.0, 0.0
+        s.P[5, j] += leak * s.P[4, j]
+        s.P[6, j] -= leak * s.P[3, j]
+        for k in range(3):
+            s.P[3, j] += s.R_integral[0, k] * s.P[k, j]
+            s.P[4, j] += s.R_integral[1, k] * s.P[k, j]
+    for i in range(7):
+        for j in range(i):
+            s.P[i, j], s.P[j, i] = s.P[j, i], s.P[i, j]
 
 
-@njit(cache=True)
-def _follow(
-    t: Floats,
-    samples: Floats,
-    closed: Ints,
-    at_rest: Mask,
-    variance: Floats,
-    spread: Floats,
-    shift: float,
-    walk: Floats,
-    state: np.ndarray,
-) -> Floats:
-    s = state[0]
-    R_wb, bias, last = s["R_wb"], s["bias"], s["gyro"]
-    biases = np.zeros((len(t), 3))
-    for k in range(len(t)):
-        dt, gyro, force = t[k] - s["t"], samples[k, :3], samples[k, 3:]
-        if dt > LONGEST_STEP + 5e-10:
-            _start(s, force)
-        elif not s["lost"]:
-            _turn(
-                R_wb,
-                ((gyro[0] + last[0]) / 2 - bias[0]) * dt,
-                ((gyro[1] + last[1]) / 2 - bias[1]) * dt,
-                ((gyro[2] + last[2]) / 2 - bias[2]) * dt,
-            )
-            for i in range(2):
-                for j in range(3):
-                    s["velocity"][i] += R_wb[i, j] * force[j] * dt
-                    s["R_integral"][i, j] += R_wb[i, j] * dt
-            s["elapsed"] += dt
-        s["t"], last[:] = t[k], gyro
-
-        block = closed[k]
-        if block > (closed[k - 1] if k else 0):
-            if s["elapsed"] > 0 and not s["lost"]:
-                _update(s, walk)
-                s["lost"] |= np.sum((bias / spread) ** 2) > REST_GATE**2
-            if at_rest[block]:  # which measures the bias far better
-                if s["lost"]:
-                    _start(s, force)
-                s["lost"], bias[:], s["P"][:3], s["P"][:, :3] = False, 0.0, 0.0, 0.0
-                for j in range(3):
-                    s["P"][j, j] = variance[block - 1, j] + (shift * spread[j]) ** 2
-        if not s["lost"]:
-            biases[k] = bias
-    return biases
+@kernel
+def measure_zero_velocity(s: LevelState, p: LevelParameters) -> None:
+    propagate_covariance(s)
+    propagate_covariance(s)
+    for j in range(7):
+        s.error[j] = 0.0
+        s.P[j, j] += s.elapsed * p.noise[j] ** 2
+        for i in range(j):  # or rounding would make it ever less symmetric
+            s.P[i, j] = s.P[j, i]
+    for m in range(5, 7):
+        innovation = s.velocity[m - 5] - s.error[m]
+        s.lost |= innovation**2 > REST_GATE**2 * (s.P[m, m] + SPEED**2)
+        weight = 1 / (s.P[m, m] + SPEED**2 / s.elapsed)
+        for j in range(7):
+            s.row[j] = s.P[m, j]
+        for i in range(7):
+            s.error[i] += s.row[i] * weight * innovation
+            for j in range(7):
+                s.P[i, j] -= s.row[i] * s.row[j] * weight
+    strayed = 0.0
+    for j in range(3):
+        s.bias[j] += s.error[j]
+        strayed += (s.bias[j] / p.spread[j]) ** 2
+    s.lost |= strayed > REST_GATE**2
+    s.velocity[0] -= s.error[5]
+    s.velocity[1] -= s.error[6]
+    tilt = algebra.exp((-s.error[3], -s.error[4], 0.0))
+    store(s.q_wb, 0, algebra.normalised(algebra.product(tilt, algebra.quaternion(s.q_wb, 0))))
+    restart_integral(s)
 
 
-class LevelTracker:
-    """Gives, for each sample, the gyro bias that is left beyond the one measured at rest."""
+@kernel
+def integrate(s: LevelState, x: Floats, dt: float, restart: bool) -> None:
+    gyro, force = vector(x, 0), vector(x, 3)
+    if restart:
+        start(s, force)
+    elif not s.lost:
+        rate = add(scaled(0.5, add(gyro, 1.0, vector(s.gyro, 0))), -1.0, vector(s.bias, 0))
+        q_wb = algebra.product(algebra.quaternion(s.q_wb, 0), algebra.exp(scaled(dt, rate)))
+        store(s.q_wb, 0, q_wb)
+        east, north, _ = algebra.matrix(q_wb)
+        s.velocity[0] += dot(east, force) * dt
+        s.velocity[1] += dot(north, force) * dt
+        store(s.R_integral[0], 0, add(vector(s.R_integral[0], 0), dt, east))
+        store(s.R_integral[1], 0, add(vector(s.R_integral[1], 0), dt, north))
+        s.elapsed += dt
+    store(s.gyro, 0, gyro)
 
-    def __init__(self, model: RestModel) -> None:
-        self._model = model
-        self._state = np.zeros(1, _STATE)
-        self._state["t"] = -np.inf
-        self._state["P"][0, :3, :3] = np.diag(model.bias_spread**2)
-        self.state = [self._state]
 
-    def __call__(
-        self, t: Floats, samples: Floats, closed: Ints, at_rest: Mask, variance: Floats
-    ) -> Floats:
-        """`closed` counts the blocks that have closed before each sample, and indexes `at_rest`.
-        `variance` is that of the bias measured at rest, for each of those blocks."""
-        m = self._model
-        tuning = m.bias_spread, m.motion_shift, m.motion_walk * m.bias_walk
-        return _follow(t, samples, closed, at_rest, variance, *tuning, self._state)
+@kernel
+def close_block(
+    s: LevelState, p: LevelParameters, x: Floats, at_rest: bool, rest_variance: Floats
+) -> None:
+    if s.elapsed > 0 and not s.lost:
+        measure_zero_velocity(s, p)
+    if at_rest:  # which measures the bias far better
+        if s.lost:
+            start(s, vector(x, 3))
+        s.lost = False
+        forget(s, 0, 3)
+        for j in range(3):
+            s.bias[j] = 0.0
+            s.P[j, j] = rest_variance[j] + (p.shift * p.spread[j]) ** 2

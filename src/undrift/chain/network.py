@@ -1,76 +1,95 @@
-"""Run the residual LSTM on block means."""
+"""A `Network` on block means: the signals that it takes, and its bounded outputs."""
+
+from typing import Annotated, Any
 
 import numpy as np
-from numba import njit
 
+from undrift.chain import lstm
+from undrift.chain.scalars import accumulate, advance_lead, clamp
+from undrift.core import algebra
 from undrift.core.arrays import Floats
-from undrift.core.model.network import Network
+from undrift.core.compiled import kernel
+from undrift.core.model.network import TEMPERATURE, VIBRATION, Network
+from undrift.core.records import Length, Record
+
+LAGS = Length("lag_count", 16)
+SIGNALS = Length("signal_count", TEMPERATURE + 1 + LAGS.capacity)
 
 
-@njit(cache=True, inline="always")
-def _sigmoid(x: float) -> float:
-    return float(1 / (1 + np.exp(-x)))
+class NetworkParameters(Record):
+    signal_count: int
+    lag_count: int
+    lag_rates: Annotated[Floats, LAGS]
+    low: Annotated[Floats, SIGNALS]
+    high: Annotated[Floats, SIGNALS]
+    centre: Annotated[Floats, SIGNALS]
+    gain: Annotated[Floats, SIGNALS]
+    bound: Annotated[Floats, 6]
+    lstm: lstm.LstmParameters
 
 
-@njit(cache=True, inline="always")
-def _tanh(x: float) -> float:
-    return 2 * _sigmoid(2 * x) - 1
+class NetworkState(Record):
+    force: Annotated[Floats, 3]
+    temp: float
+    leads: Annotated[Floats, LAGS, 2]
+    lstm: lstm.LstmState
 
 
-@njit(cache=True, inline="always")
-def _add_rows(gates: Floats, rows: Floats, start: int, x: Floats) -> int:
-    """`gates += x @ rows[start:]`, in an order that does not depend on the machine."""
-    for j in range(len(x)):
-        row, value = rows[start + j], x[j]
-        for i in range(len(gates)):
-            gates[i] += row[i] * value
-    return start + len(x)
+def configure(p: NetworkParameters, network: Network) -> None:
+    inputs = network.inputs
+    p.signal_count, p.lag_count, p.lag_rates = len(inputs.scale), len(inputs.lags), 1 / inputs.lags
+    p.low, p.high, p.centre, p.gain = inputs.low, inputs.high, inputs.centre, 1 / inputs.scale
+    p.bound = network.bound
+    lstm.configure(p.lstm, network.layers, network.head_weights, network.head_bias)
 
 
-@njit(cache=True, error_model="numpy")
-def _run(means: Floats, inputs: Floats, rows: Floats, head: Floats, state: Floats) -> Floats:
-    """`rows` has each layer's bias, input weights and state weights, and `head` its bias, its
-    weights and the bound."""
-    layers, _, n = state.shape
-    errors, gates, first = np.empty((len(means), 6)), np.empty(4 * n), np.empty(means.shape[1])
+@kernel
+def gather(
+    s: NetworkState,
+    p: NetworkParameters,
+    x: Floats,
+    temp: float,
+    dt: float,
+    first: bool,
+    totals: Floats,
+) -> None:
+    """Adds the `Signals` beyond rate and force to a block's Kahan sums."""
+    if not first:
+        jolt = algebra.add(algebra.vector(x, 3), -1.0, algebra.vector(s.force, 0))
+        accumulate(totals[VIBRATION], algebra.dot(jolt, jolt))
+    algebra.store(s.force, 0, algebra.vector(x, 3))
+    if p.lag_count:
+        accumulate(totals[TEMPERATURE], temp)
+        for k in range(p.lag_count):
+            advance_lead(s.leads[k], 0.0 if first else temp - s.temp, dt * p.lag_rates[k])
+            accumulate(totals[TEMPERATURE + 1 + k], s.leads[k, 0])
+        s.temp = temp
+
+
+@kernel
+def predict(s: NetworkState, p: NetworkParameters, means: Floats, out: Floats) -> None:
+    """From the means of the block that has closed, the six outputs for the next."""
+    for j in range(p.signal_count):
+        lstm.set_input(s.lstm, j, (clamp(means[j], p.low[j], p.high[j]) - p.centre[j]) * p.gain[j])
+    lstm.advance(s.lstm, p.lstm)
+    for j in range(6):
+        out[j] = p.bound[j] * lstm.output(s.lstm, p.lstm, j, True)
+
+
+@kernel
+def _run(states: Any, parameters: Any, means: Floats, out: Floats) -> None:
     for k in range(len(means)):
-        for j in range(len(first)):
-            first[j] = (min(max(means[k, j], inputs[0, j]), inputs[1, j]) - inputs[2, j]) / inputs[
-                3, j
-            ]
-        x, at = first, 0
-        for layer in range(layers):
-            h, c = state[layer, 0], state[layer, 1]
-            for i in range(4 * n):
-                gates[i] = rows[at, i]
-            at = _add_rows(gates, rows, _add_rows(gates, rows, at + 1, x), h)
-            for j in range(n):
-                c[j] = _sigmoid(gates[n + j]) * c[j] + _sigmoid(gates[j]) * _tanh(gates[2 * n + j])
-                h[j] = _sigmoid(gates[3 * n + j]) * _tanh(c[j])
-            x = h
-        errors[k] = head[0]
-        _add_rows(errors[k], head, 1, x)
-        for j in range(6):
-            errors[k, j] = head[-1, j] * np.tanh(errors[k, j])
-    return errors
+        predict(states[0], parameters[0], means[k], out[k])
 
 
 class NetworkRunner:
-    """Takes block means as they close, and gives the error expected in the next block."""
+    """Takes (n, signals) block means, and gives (n, 6). It keeps its state between calls."""
 
     def __init__(self, network: Network) -> None:
-        inputs = network.inputs
-        self._inputs = np.array([inputs.low, inputs.high, inputs.centre, inputs.scale])
-        parts = [
-            x
-            for layer in network.layers
-            for x in (layer.bias, layer.input_weights.T, layer.state_weights.T)
-        ]
-        self._rows = np.ascontiguousarray(np.vstack(parts))
-        self._head = np.ascontiguousarray(
-            np.vstack([network.head_bias, network.head_weights.T, network.bound])
-        )
-        self.state = [np.zeros((len(network.layers), 2, network.hidden))]
+        self._state, self._parameters = NetworkState(), NetworkParameters()
+        configure(self._parameters, network)
 
     def __call__(self, means: Floats) -> Floats:
-        return _run(means, self._inputs, self._rows, self._head, self.state[0])
+        out = np.empty((len(means), 6))
+        _run(self._state.array, self._parameters.array, np.array(means, float, order="C"), out)
+        return out

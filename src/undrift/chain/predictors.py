@@ -1,14 +1,17 @@
 """Run the bias predictor and the velocity model over a corrected log. Both are causal."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from undrift.chain.guard import FAULTS, Fader, trusted_counts, trusted_range
+from undrift.chain import guard
+from undrift.chain.lstm import LayerRunner
 from undrift.chain.network import NetworkRunner
+from undrift.chain.scalars import SECOND, nanoseconds
 from undrift.core.arrays import Floats, Ints, Mask
-from undrift.core.model.network import Inputs, Layer, Signals
+from undrift.core.compiled import kernel
+from undrift.core.model.network import Inputs, Signals
 from undrift.core.model.predictors import FRAME, BiasPredictor, VelocityModel
 from undrift.core.recording.logs import ImuLog
 from undrift.core.series import Grid
@@ -37,39 +40,40 @@ def block_means(log: ImuLog, period: float) -> tuple[Grid, Floats]:
     return grid, grid.mean(Signals(np.zeros(0))(log.t, log.samples, None))[:-1]
 
 
+@kernel
+def _fade(states: Any, parameters: Any, ages_ns: Ints, faults: Ints, weights: Floats) -> None:
+    for k in range(len(faults)):
+        guard.fade(
+            states[0], parameters[0], ages_ns[k], ages_ns[k] - ages_ns[max(k - 1, 0)], faults[k]
+        )
+        weights[k] = states[0].weight[0]
+
+
 def _trust(inputs: Inputs, grid: Grid, means: Floats, status: Ints, step: float) -> Floats:
     """The guard's weight for each block."""
-    (low, high), (fewest, most) = trusted_range(inputs), trusted_counts(inputs, grid.period)
+    low, high = guard.trusted_range(inputs)
+    fewest, most = guard.trusted_counts(inputs, grid.period)
     outside = ((means < low) | (means > high)).any(axis=1) | (
         not fewest < grid.period / step < most
     )
-    faults = np.bitwise_or.reduceat(status, grid.first)[:-1] | outside * FAULTS
-    return Fader(grid.period)(grid.edges[1:-1], faults)
-
-
-def _advance(layer: Layer, x: Floats, state: Floats) -> Floats:
-    """One step of an LSTM, in place on its h and c."""
-    gates = (layer.input_weights @ x + layer.state_weights @ state[0] + layer.bias).reshape(4, -1)
-    enter, keep, _, leave = expit(gates)
-    state[1] = keep * state[1] + enter * np.tanh(gates[2])
-    state[0] = leave * np.tanh(state[1])
-    return state[0]
+    faults = np.bitwise_or.reduceat(status, grid.first)[:-1] | outside * guard.FAULTS
+    parameters, weights = guard.GuardParameters(), np.empty(len(means))
+    parameters.longest_gap_ns = nanoseconds(guard.LONGEST_GAP * grid.period)
+    ages_ns = np.round((grid.edges[1:-1] - grid.edges[1]) * SECOND).astype(np.int64)
+    _fade(guard.GuardState().array, parameters.array, ages_ns, faults, weights)
+    return weights
 
 
 def run_free(p: BiasPredictor, means: Floats) -> Floats:
     """(frames, 6) from the encoder's block means, with each output as the next input."""
-    decoder, found, last = p.decoder, np.zeros((len(means) // FRAME, 6)), np.zeros(6)
-    encoded = np.zeros((2, len(p.encoder.bias) // 4))
-    decoded = np.zeros((2, p.head_weights.shape[1]))
-    frames = p.inputs.normalise(means)[: FRAME * len(found)].reshape(-1, FRAME, means.shape[1])
-    for k, frame in enumerate(frames):
-        for x in frame:
-            h = _advance(p.encoder, x, encoded)
-        if decoder:
-            context = (h - h.mean()) / np.sqrt(h.var() + 1e-5) * decoder.gain + decoder.shift
-            h = _advance(decoder.layer, np.append(context, last), decoded)
-        out = p.head_weights @ h + p.head_bias
-        found[k] = last = last + (expit(out[6:]) if decoder else 1) * (np.tanh(out[:6]) - last)
+    encoded = LayerRunner(p.encoder)(p.inputs.normalise(means))[FRAME - 1 :: FRAME]
+    if (decoder := p.decoder) is None:
+        return np.tanh(encoded @ p.head_weights.T + p.head_bias) * p.bound
+    decode, found, last = LayerRunner(decoder.layer), np.zeros((len(encoded), 6)), np.zeros(6)
+    for k, h in enumerate(encoded):
+        context = (h - h.mean()) / np.sqrt(h.var() + 1e-5) * decoder.gain + decoder.shift
+        out = p.head_weights @ decode(np.append(context, last)[None])[0] + p.head_bias
+        found[k] = last = last + expit(out[6:]) * (np.tanh(out[:6]) - last)
     return found * p.bound
 
 

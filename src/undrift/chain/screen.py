@@ -1,72 +1,107 @@
-"""Faults in single samples: values that are not numbers, clipping, shocks and gaps."""
+"""Faults in single samples: values that are not numbers, clipping and shocks."""
 
-import numpy as np
-from numba import njit
+from typing import Annotated
 
-from undrift.chain.status import Status
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.chain.status import BIT
+from undrift.core.arrays import Floats, Ints
+from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.network import VIBRATION
 from undrift.core.model.sensor import SMALLEST_RANGE
+from undrift.core.records import Record
 
 LARGEST = 1e6  # no reading, in SI, is larger
 HOTTEST = 200.0  # °C
-HITS = 3  # a peak that is met exactly this often is the end of a range
 
-_INVALID, _CLIPPED, _SHOCK = int(Status.INVALID), int(Status.CLIPPED), int(Status.SHOCK)
-
-
-def shock_limit(calibration: Calibration) -> float:
-    """The squared step in force between samples: 4 g, or five times the roughest in training."""
-    roughest = calibration.network.inputs.high[VIBRATION] if calibration.network else 0.0
-    return float(max((4 * STANDARD_GRAVITY) ** 2, 25 * roughest))
+# Evidence that an axis's peak is the end of its range, in points.
+CLIPPING = 9  # settles it
+STRONG_HIT = 3  # for meeting the peak exactly while in brisk motion
+MOST_DOUBT = -32  # where near misses stop counting against it
+NEAR = 0.005  # of the peak: more than noise, and less than brisk motion changes in one sample
 
 
-def first_temperature(calibration: Calibration) -> float:
+class ScreenParameters(Record):
+    needs_temperature: bool
+    first_temp: float
     """What stands in until a valid one comes."""
-    return calibration.model.thermal.reference if calibration.model.thermal else 25.0
+    coldest: float
+    hottest: float
+    shock_limit: float
+    """The squared step in force between samples."""
 
 
-@njit(cache=True)
-def _screen(
-    samples: Floats, temp: Floats, shock: float, peaks: Floats, hits: Floats, last: Floats
-) -> tuple[Mask, Ints]:
-    valid, flags = np.ones(len(samples), np.bool_), np.zeros(len(samples), np.int64)
-    for k in range(len(samples)):
-        for j in range(6):
-            valid[k] &= abs(samples[k, j]) < LARGEST
-        if not valid[k]:
-            flags[k] = _INVALID
-            continue
-        if abs(temp[k]) < HOTTEST:
-            last[3] = temp[k]
+class ScreenState(Record):
+    last: Annotated[Floats, 6]
+    temp: float
+    peak: Annotated[Floats, 2, 6]
+    evidence: Annotated[Ints, 2, 6, "int8_t"]
+
+
+def configure(p: ScreenParameters, calibration: Calibration) -> None:
+    network, thermal = calibration.network, calibration.model.thermal
+    p.first_temp = thermal.reference if thermal else 25.0
+    if calibration.temperatures:
+        p.needs_temperature, (p.coldest, p.hottest) = True, calibration.temperatures
+    # 4 g, or five times the roughest in training.
+    roughest = network.inputs.high[VIBRATION] if network else 0.0
+    p.shock_limit = max((4 * STANDARD_GRAVITY) ** 2, 25 * roughest)
+
+
+@kernel
+def reset(s: ScreenState, p: ScreenParameters) -> None:
+    s.temp = p.first_temp
+
+
+@kernel
+def is_finite(raw: Floats) -> bool:
+    finite = True
+    for j in range(6):
+        finite &= abs(raw[j]) < LARGEST
+    return finite
+
+
+@kernel
+def is_clipped(s: ScreenState, raw: Floats, j: int) -> bool:
+    """Readings pile up at the end of a range, whatever the other axes do. In a steady turn they
+    meet their peak too, but fall just short of it more often."""
+    side, size = int(raw[j] < 0), abs(raw[j])
+    peak, evidence, near = s.peak[side, j], int(s.evidence[side, j]), NEAR * size
+    brisk = abs(raw[j] - s.last[j]) > near
+    if size > peak:
+        s.peak[side, j] = size
+        evidence = min(evidence, 0) + (STRONG_HIT if brisk else 0)
+    elif size == peak:
+        first = 0 if j < 3 else 3
+        changed = 0
+        for k in range(first, first + 3):
+            change = abs(raw[k] - s.last[k])
+            brisk |= change > near
+            changed += int(k != j and change > 0)
+        evidence += STRONG_HIT if brisk else int(changed == 2)
+    elif size > peak - near and evidence < CLIPPING:
+        evidence -= STRONG_HIT
+    s.evidence[side, j] = min(max(evidence, MOST_DOUBT), CLIPPING)
+    return size == peak and evidence >= CLIPPING
+
+
+@kernel
+def inspect(s: ScreenState, p: ScreenParameters, raw: Floats, temp: float, first: bool) -> int:
+    """The status bits of a finite sample. The temperature to use is left in the state."""
+    status = 0
+    if p.needs_temperature:
+        if abs(temp) < HOTTEST:
+            s.temp = temp
         else:
-            temp[k], flags[k] = last[3], _INVALID
-        step = 0.0
-        for j in range(3):
-            step += (samples[k, 3 + j] - last[j]) ** 2
-            last[j] = samples[k, 3 + j]
-        if step > shock:
-            flags[k] |= _SHOCK
-        for j in range(6):
-            side, size = int(samples[k, j] < 0), abs(samples[k, j])
-            if size > peaks[side, j]:
-                peaks[side, j], hits[side, j] = size, 1
-            elif size == peaks[side, j]:
-                hits[side, j] = min(hits[side, j] + 1, HITS)
-                flags[k] |= _CLIPPED * (hits[side, j] == HITS)
-    return valid, flags
-
-
-class Screen:
-    """Gives which samples are valid, and their `Status` bits. It mends temperatures in place."""
-
-    def __init__(self, calibration: Calibration) -> None:
-        self._shock = shock_limit(calibration)
-        last = np.array([np.nan, np.nan, np.nan, first_temperature(calibration)])
-        self.state = [np.tile(SMALLEST_RANGE, (2, 1)), np.zeros((2, 6)), last]
-
-    def __call__(self, samples: Floats, temp: Floats) -> tuple[Mask, Ints]:
-        peaks, hits, last = self.state
-        return _screen(samples, temp, self._shock, peaks, hits, last)
+            status = BIT.INVALID
+        if s.temp < p.coldest or s.temp > p.hottest:
+            status |= BIT.TEMPERATURE_CLAMPED
+    for j in range(6):
+        if abs(raw[j]) > SMALLEST_RANGE[j] and is_clipped(s, raw, j):
+            status |= BIT.CLIPPED
+    jolt = (raw[3] - s.last[3]) ** 2 + (raw[4] - s.last[4]) ** 2 + (raw[5] - s.last[5]) ** 2
+    if jolt > p.shock_limit and not first:
+        status |= BIT.SHOCK
+    for j in range(6):
+        s.last[j] = raw[j]
+    return status

@@ -1,6 +1,8 @@
 """What the chain says about each sample."""
 
+from collections import namedtuple
 from enum import IntFlag
+from typing import Any
 
 
 class Status(IntFlag):
@@ -24,3 +26,10 @@ class Status(IntFlag):
     """The calibration no longer fits this sensor."""
     HEALTHY = 512
     """The last check found that it does."""
+    MISMATCH = 1024
+    """These are not the raw readings that the calibration is for."""
+
+
+Bits = namedtuple("Bits", [bit.name for bit in Status])  # type: ignore[misc,type-var]
+BIT: Any = Bits(*map(int, Status))
+"""`Status` as plain integers, for kernels."""

@@ -80,6 +80,23 @@ def inverse(q: Quaternion) -> Quaternion:
 
 
 @kernel
+def normalised(q: Quaternion) -> Quaternion:
+    k = 1 / math.sqrt(q[0] * q[0] + dot(q[1:], q[1:]))
+    return k * q[0], k * q[1], k * q[2], k * q[3]
+
+
+@kernel
+def matrix(q: Quaternion) -> tuple[Vector, Vector, Vector]:
+    """The rows of a unit quaternion's rotation matrix."""
+    w, x, y, z = q
+    return (
+        (1 - 2 * (y * y + z * z), 2 * (x * y - w * z), 2 * (x * z + w * y)),
+        (2 * (x * y + w * z), 1 - 2 * (x * x + z * z), 2 * (y * z - w * x)),
+        (2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)),
+    )
+
+
+@kernel
 def log(q: Quaternion) -> Vector:
     size = math.sqrt(q[1] * q[1] + q[2] * q[2] + q[3] * q[3]) + 1e-300
     return scaled(math.copysign(2, q[0]) * math.atan2(size, abs(q[0])) / size, q[1:])

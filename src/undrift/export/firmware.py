@@ -1,7 +1,5 @@
 """A folder of C: the chain, this calibration's numbers, an example, and test vectors."""
 
-from pathlib import Path
-
 import numpy as np
 
 from undrift.chain.corrector import Corrector
@@ -9,13 +7,12 @@ from undrift.chain.footprint import flash_bytes, state_bytes
 from undrift.core.arrays import Floats, Ints
 from undrift.core.model.calibration import Calibration
 from undrift.core.recording.logs import ImuLog
-from undrift.export import c_tables
+from undrift.export.c_sources import sources
 from undrift.export.losses import sizes
 from undrift.export.quantise import BITS, rounded
 from undrift.export.result import Export, ExportOptions
 from undrift.io.output import log_table
 
-_SOURCES = Path(__file__).with_name("c")
 _SECONDS, _MOST_SAMPLES = 30, 30_000
 
 _README = """# undrift for one IMU
@@ -42,12 +39,7 @@ cc -O2 *.c -lm -o example
 
 def c(calibration: Calibration, options: ExportOptions) -> Export:
     network, bits = calibration.network, BITS[options.precision]
-    files = {path.name: path.read_text() for path in sorted(_SOURCES.glob("*.[ch]"))}
-    files["undrift_config.h"] = c_tables.config(calibration, bits)
-    files["undrift_calibration.h"] = c_tables.constants(calibration)
-    files["undrift_weights.h"] = (
-        c_tables.weights(network, bits) if network else "/* No network. */\n"
-    )
+    files = sources(calibration, bits)
 
     log = _exercise(calibration, options.rate)
     expected, status = _corrected(calibration, log)

@@ -39,7 +39,6 @@ int main(void)
     char line[512];
     int columns = 0;
     long dropped = 0;
-    int64_t last_ns = INT64_MIN;
 
     undrift_reset(&state);
     while (fgets(line, sizeof line, stdin)) {
@@ -55,16 +54,19 @@ int main(void)
             printf("t,gx,gy,gz,ax,ay,az%s,status\n", columns == 8 ? ",temp" : "");
         }
         for (int j = 0; j < 6; j++) size += fabs(values[1 + j]);
-        if (count < 7 || count < columns || !(fabs(values[0]) < 4e9 && size > 0 && size < 1e6) ||
-            nanoseconds(line, values[0]) <= last_ns) {
+        if (count < 7 || count < columns || !(fabs(values[0]) < 4e9 && size > 0 && size < 1e6)) {
             dropped++;
             continue;
         }
-        last_ns = nanoseconds(line, values[0]);
         for (int j = 0; j < 6; j++) sample[j] = (float)values[1 + j];
 
+        const int64_t t_ns = nanoseconds(line, values[0]);
         const float temp = fabs(values[7]) < 1e6 ? (float)values[7] : NAN;
-        const unsigned status = undrift_step(&state, last_ns, sample, temp, sample);
+        const unsigned status = undrift_step(&state, t_ns, sample, temp, sample);
+        if (status & UNDRIFT_INVALID && (!UNDRIFT_NEEDS_TEMPERATURE || fabsf(temp) < 200)) {
+            dropped++; /* for its time */
+            continue;
+        }
 
         printf("%.*s", (int)strcspn(line, ","), line);
         for (int j = 0; j < 6; j++) printf(",%.9g", (double)sample[j]);

@@ -8,6 +8,7 @@
 
 #include <stdint.h>
 
+#include "undrift_config.h"
 #include "undrift_state.h"
 
 #ifdef __cplusplus
@@ -25,7 +26,8 @@ enum {
     UNDRIFT_CLIPPED = 64,
     UNDRIFT_INVALID = 128, /* not finite or not later than the last: the output is repeated */
     UNDRIFT_STALE = 256,   /* the calibration no longer fits: calibrate again */
-    UNDRIFT_HEALTHY = 512  /* the last check found that it does */
+    UNDRIFT_HEALTHY = 512, /* the last check found that it does */
+    UNDRIFT_MISMATCH = 1024 /* these are not the raw readings that the calibration is for */
 };
 
 /* As at power-up. A state holds no pointers, so a copy of it is a saved one. */
@@ -33,7 +35,8 @@ void undrift_reset(undrift_state *state);
 
 /* Corrects one sample, and returns its status.
  *
- * t_ns is nanoseconds on any clock that does not wrap. raw and corrected are three rates in
+ * t_ns is nanoseconds on any clock. It may be 1000 * (int64_t)micros(), which wraps; a wild stamp
+ * or a reset of the clock costs one sample at most. raw and corrected are three rates in
  * rad/s, then three specific forces in m/s^2, and may be one array. temp is in degrees Celsius,
  * and is ignored unless UNDRIFT_NEEDS_TEMPERATURE.
  */

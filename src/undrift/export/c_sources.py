@@ -1,0 +1,80 @@
+"""The chain's kernels and one calibration's numbers, as C. It holds no user's text."""
+
+from pathlib import Path
+
+import numpy as np
+
+from undrift.chain import network as network_stage
+from undrift.chain import pipeline
+from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.model.calibration import Calibration
+from undrift.export import fixed_point
+from undrift.export.quantise import over_unit_range
+from undrift.export.translate.c_types import Array, Constants, literal
+from undrift.export.translate.functions import translate
+from undrift.export.translate.program import Program
+
+_BY_HAND = Path(__file__).with_name("c")
+
+_YOURS = {
+    "UNDRIFT_CHECK_NS": "The period of the health check.",
+    "UNDRIFT_ROWS_PER_SAMPLE": "The network's work ahead of each block. 0 does all as it closes.",
+}
+
+
+def sources(calibration: Calibration, bits: int) -> dict[str, str]:
+    program = _program(calibration, bits)
+    state, parameters = program.struct(pipeline.State), Constants(())
+    floats = Array("float", (None,))
+    translate(program, pipeline.reset, [state, parameters])
+    translate(program, pipeline.step, [state, parameters, "int64_t", floats, "float"])
+    translate(program, pipeline.observe, [state, floats, "int32_t"])
+
+    constants = program.constants
+    config = [f"#define UNDRIFT_NEEDS_TEMPERATURE {int(calibration.temperatures is not None)}"]
+    config += [*_scaling(calibration), "", "/* These are yours to change. */"]
+    for name, about in _YOURS.items():
+        config += [f"/* {about} */", constants.pop(name)] if name in constants else []
+    weights = [constants.pop(x) for x in list(constants) if x.startswith("UNDRIFT_NETWORK_")]
+    numbers = [constants.pop(x) for x in sorted(constants) if x.startswith("UNDRIFT_")]
+    includes = ["<math.h>", '"undrift.h"', '"undrift_calibration.h"', '"undrift_weights.h"']
+    chain = [*(f"#include {x}" for x in includes), "", *constants.values(), ""]
+    chain.append(program.code())
+    types = ["#include <stdbool.h>", "#include <stdint.h>", "", *program.typedefs(state)]
+    return {
+        **{path.name: path.read_text() for path in sorted(_BY_HAND.glob("*.[ch]"))},
+        **_header("config", "What this calibration needs of its caller.", config),
+        **_header("state", "What the chain remembers. Allocate it, and treat it as opaque.", types),
+        **_header("calibration", "The calibration, in SI.", numbers),
+        **_header("weights", "The network, if there is one.", weights),
+        **_header("chain", "The chain, translated from the Python of undrift.chain.", chain),
+    }
+
+
+def _program(calibration: Calibration, bits: int) -> Program:
+    p, network = pipeline.configure(calibration), calibration.network
+    if network:
+        between = max(int(calibration.block_s * network.inputs.rates[0]) - 2, 1)
+        p.rows_per_sample = -(-p.network.lstm.gate_count // between)
+    if network is None or bits == 32:
+        return Program(p)
+    network_stage.configure(p.network, network := over_unit_range(network))
+    fixed_point.configure(p.network.lstm, network, bits)
+    return Program(p, fixed_point.storage(bits), fixed_point.STAND_INS)
+
+
+def _scaling(calibration: Calibration) -> list[str]:
+    """From counts to SI, if the calibration was fitted to counts."""
+    units, lines = next((f.units for f in calibration.formats), None), []
+    for triad, size in (("gyro", np.radians(1)), ("accel", STANDARD_GRAVITY)):
+        if units and (counts := getattr(units, f"{triad}_counts")):
+            zero = float(getattr(units, f"{triad}_zero") or 0)
+            for name, x in (("ZERO", zero), ("PER_COUNT", size / counts)):
+                lines.append(f"#define UNDRIFT_{triad.upper()}_{name} ({literal(x).code})")
+    return ["", "/* Give undrift_step (count - ZERO) * PER_COUNT. */", *lines] if lines else []
+
+
+def _header(name: str, about: str, lines: list[str]) -> dict[str, str]:
+    mark = f"UNDRIFT_{name.upper()}_H"
+    lines = [f"/* {about} */", f"#ifndef {mark}", f"#define {mark}", "", *lines, "", "#endif", ""]
+    return {f"undrift_{name}.h": "\n".join(lines)}
