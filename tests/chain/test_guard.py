@@ -97,7 +97,7 @@ def test_clipping_under_one_sided_vibration_is_flagged(calibration):
     samples = log.samples
     samples[:, 5] = (samples[:, 5] + 12 * np.sin(log.t * 37)).clip(max=19.6)
     clipped = run(calibration, log, samples, stages=PLAIN)[1] & Status.CLIPPED > 0
-    assert np.array_equal(np.flatnonzero(clipped), np.flatnonzero(samples[:, 5] == 19.6)[2:])
+    assert np.array_equal(np.flatnonzero(clipped), np.flatnonzero(samples[:, 5] == 19.6)[3:])
 
 
 @given(

@@ -39,6 +39,8 @@ class ClassicalParameters(Record):
     bias: Annotated[Floats, 6]
     unmix: Annotated[Floats, 6, 6]
     """The inverse matrix less the identity, which is small, and so is its rounding."""
+    truncates: bool
+    dead_zone: Annotated[Floats, 6]
     nonlinear: bool
     reach: Annotated[Floats, 6]
     nonlinearity: Annotated[Floats, 6, 3]
@@ -51,6 +53,7 @@ class ClassicalState(Record):
 
 def configure(p: ClassicalParameters, model: SensorModel) -> None:
     p.bias, p.unmix = model.bias, model.inverse - np.eye(6)
+    p.truncates, p.dead_zone = model.dead_zone.any(), model.dead_zone
     if found := model.nonlinearity:
         p.nonlinear, p.reach, p.nonlinearity = True, found.reach, found.coefficients
     if thermal := model.thermal:
@@ -92,7 +95,9 @@ def weighted(s: ThermalState, p: ThermalParameters, weights: Floats, j: int) -> 
 
 @kernel
 def straighten(s: ClassicalState, p: ClassicalParameters, reading: float, j: int) -> float:
-    """One axis, less its bias, thermal scale error and nonlinearity."""
+    """One axis, less its dead zone, bias, thermal scale error and nonlinearity."""
+    if p.truncates and reading != 0:
+        reading += p.dead_zone[j] if reading > 0 else -p.dead_zone[j]
     bias, error = p.bias[j], 0.0
     if p.thermal.on:
         bias += weighted(s.thermal, p.thermal, p.thermal.bias, j)

@@ -84,7 +84,7 @@ def configure(
     health.configure(p.health, calibration)
     p.check_ns = nanoseconds(check_s)
     # The rest stage would take the Earth's rate for bias.
-    if "rest" in stages and not calibration.sees_earth:
+    if "rest" in stages and calibration.rest.enabled and not calibration.sees_earth:
         p.resting = True
         rest.configure(p.rest, calibration.rest, period)
         level.configure(p.level, calibration.rest)
