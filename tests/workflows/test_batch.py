@@ -15,7 +15,7 @@ from distributed import Client
 import undrift
 from undrift.core.model.calibration import Estimate
 from undrift.metrics.line import judge
-from undrift.parallel.workers import KILLED, run_all
+from undrift.parallel.jobs import KILLED, run_all
 
 from makers import write_unit
 
@@ -108,7 +108,7 @@ def cluster(tmp_path):
             process.wait()
 
 
-def test_a_cluster_finishes_with_one_worker_killed(line, cluster):
+def test_a_cluster_outlives_one_worker_and_stops_without_any(line, cluster, monkeypatch):
     pids, killed = cluster.run(os.getpid), []
 
     def kill_a_busy_worker(task, done, total):
@@ -129,6 +129,17 @@ def test_a_cluster_finishes_with_one_worker_killed(line, cluster):
     scenario = undrift.load_scenario("circle", duration=5)
     here, there = (undrift.drift_budget(scenario, 3, scheduler=s) for s in (None, address))
     np.testing.assert_allclose(there.raw.position_m, here.raw.position_m)
+
+    def kill_the_last_worker(task, done, total):
+        if task == "Fitting" and done == 1:
+            os.kill(*cluster.run(os.getpid).values(), signal.SIGKILL)
+
+    monkeypatch.setattr("undrift.parallel.jobs.WITHOUT_WORKERS", 0.5)
+    with pytest.raises(undrift.UndriftError, match="has no workers"):
+        undrift.batch(
+            line, "again", network=False, scheduler=address, progress=kill_the_last_worker
+        )
+    assert undrift.batch(line, "again", network=False, workers=0).fitted < 8
 
 
 def test_outliers_are_found_and_a_normal_line_has_none():
@@ -164,7 +175,7 @@ def test_bad_limits_are_refused_before_any_work(cli, line, limits, cause):
 
 
 def test_a_scheduler_that_does_not_answer_is_named(cli, line, monkeypatch):
-    monkeypatch.setattr("undrift.parallel.workers.CONNECTING", 0.5)
+    monkeypatch.setattr("undrift.parallel.jobs.CONNECTING", 0.5)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         assert (

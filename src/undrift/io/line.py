@@ -1,17 +1,23 @@
-"""A production line's files: its units' folders, its limits, and its summary."""
+"""A production line's files: its units' folders, its limits, and its results."""
 
+import hashlib
 import os
+from contextlib import suppress
 from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
 
 import polars as pl
 
 from undrift.core.errors import UndriftError, about
-from undrift.io.manifest import is_recording
+from undrift.core.model.calibration import Calibration
+from undrift.io.calibration_file import load_calibration, save_calibration
+from undrift.io.destination import write_bytes
+from undrift.io.manifest import input_files, is_recording
 from undrift.io.output import write_table
 from undrift.io.settings.quantities import to_si
 from undrift.io.settings.toml import read_toml
-from undrift.metrics.line_summary import Limits, Line
+from undrift.metrics.line import Limits, Line
 
 _LOGS = ".csv .tsv .txt .log .dat .gz .xlsx .parquet .bag .mcap .db3 .ulg .bin"
 _TRIAD = {"bias": "{}", "scale": "1", "non-orthogonality": "rad", "mounting": "rad"}
@@ -98,3 +104,37 @@ def write_summary(folder: Path, line: Line) -> None:
     write_table(folder / "summary.csv", pl.DataFrame(columns))
     spreads = pl.DataFrame([asdict(s) for s in line.spreads], infer_schema_length=None)
     write_table(folder / "spread.csv", spreads)
+
+
+def unit_stamp(folder: Path, settings: object) -> bytes:
+    """It changes with the unit's files, the settings and the release."""
+    files = {f for path in unit_recordings(folder) for f in input_files(path)}
+    seen = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file()]
+    text = ascii([sorted(seen), settings, version("undrift")])
+    return hashlib.sha256(text.encode()).hexdigest().encode()
+
+
+def _unit_files(output: Path, name: str) -> tuple[Path, Path]:
+    return output / f"{name}.json", output / f".{name}.stamp"
+
+
+def load_unit(output: Path, name: str, stamp: bytes) -> Calibration | None:
+    """An earlier run's calibration, if it is sound and was made under this stamp."""
+    calibration_file, stamp_file = _unit_files(output, name)
+    with suppress(OSError, UndriftError):
+        if stamp_file.read_bytes() == stamp:
+            return load_calibration(calibration_file)
+    return None
+
+
+def save_unit(output: Path, name: str, stamp: bytes, calibration: Calibration) -> None:
+    calibration_file, stamp_file = _unit_files(output, name)
+    stamp_file.unlink(missing_ok=True)
+    save_calibration(calibration, calibration_file)
+    write_bytes(stamp_file, stamp)
+
+
+def retire_unit(output: Path, name: str) -> None:
+    """An earlier calibration must not pass for that of files which cannot be fitted."""
+    with suppress(FileNotFoundError):
+        _unit_files(output, name)[0].replace(output / f"{name}.json.old")

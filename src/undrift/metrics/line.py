@@ -1,19 +1,52 @@
-"""Compare the units of a production line with each other, and with their limits."""
+"""Compare the units of a production line with each other, and with their limits. All is SI."""
 
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from scipy.stats import median_abs_deviation
-from scipy.stats import t as student
 
 from undrift.core.model.calibration import Calibration, Estimate
-from undrift.metrics.line_summary import Limits, Line, Spread, Unit
 
 FEWEST = 8  # units, to call one outlying
 FALSE_ALARMS = 0.05  # expected in a whole line whose parameters are all normal
 
 Parameters = dict[str, Estimate]
+Limits = dict[str, tuple[float, float]]
+"""The least and the most, by a parameter's name, such as `gyro bias x`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    name: str
+    verdict: Literal["pass", "fail", "error"]
+    reasons: tuple[str, ...]
+    outlying: tuple[str, ...]
+    """The parameters in which it is far from the other units."""
+    parameters: dict[str, Estimate]
+    """Those that its recordings revealed."""
+
+
+@dataclass(frozen=True)
+class Spread:
+    parameter: str
+    unit: str
+    units: int
+    mean: float
+    deviation: float | None
+    least: float
+    median: float
+    most: float
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    units: tuple[Unit, ...]
+    spreads: tuple[Spread, ...]
+    limits: Limits
+    fitted: int
+    """How many units this run had to fit."""
 
 
 def parameters(calibration: Calibration) -> Parameters:
@@ -65,12 +98,14 @@ def _outlying(column: dict[str, Estimate], chance: float) -> set[str]:
     noise are skewed, so those go by their logs."""
     if len(column) < FEWEST:
         return set()
+    from scipy import stats  # slow to import
+
     values, own = np.array([(e.value, e.sigma) for e in column.values()]).T
     if not own.any():
         values, own = np.log(np.maximum(values, 1e-30)), 0.1
-    spread = np.maximum(median_abs_deviation(values, scale="normal"), own)
+    spread = np.maximum(stats.median_abs_deviation(values, scale="normal"), own)
     # A median's deviation is as unsure as the standard deviation of 37% as many values.
-    limit = student.isf(chance / 2, max(0.37 * len(values), 10))
+    limit = stats.t.isf(chance / 2, max(0.37 * len(values), 10))
     far = np.abs(values - np.median(values)) > limit * spread
     return {name for name, flagged in zip(column, far, strict=True) if flagged}
 

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from matplotlib.figure import Figure
 
-from undrift.metrics.line_summary import Line
+from undrift.metrics.line import Line
 from undrift.report.plots import panels
 from undrift.report.text import Table, figure, shown_in
 

@@ -16,7 +16,7 @@ from undrift.core.recording.logs import ImuLog
 from undrift.io.files import atomic
 from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
-from undrift.metrics.line_summary import Line
+from undrift.metrics.line import Line
 from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.result import Navigation
 from undrift.report import bench, inspection, navigation, noise, plots, summary
