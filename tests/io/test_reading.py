@@ -381,7 +381,7 @@ def test_segments_an_encoder_and_height_in_recording_toml(tmp_path):
 
 
 def test_a_refusal_prints_a_command_that_works(cli, tmp_path):
-    np.savetxt(tmp_path / "my log.txt", np.c_[STILL.accel, STILL.gyro])
+    np.savetxt(tmp_path / "my log.txt", np.c_[STILL.t, STILL.accel, STILL.gyro])
     refusal = cli("inspect", tmp_path / "my log.txt", "--json")[2]
     out, _, code = cli(*shlex.split(refusal.splitlines()[-1])[1:])
     assert not code

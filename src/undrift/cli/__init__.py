@@ -46,13 +46,19 @@ for command in (
     app.command()(command)
 
 
+def _suggestion(cure: dict[str, object]) -> str:
+    """The same command with the missing options, which may have blanks."""
+    flags = [x for k, v in cure.items() for x in ("--" + k.replace("_", "-"), str(v or "___"))]
+    advice = ["The log's data bear out the added values, but check them."] * any(cure.values())
+    advice += ["Fill in each ___."] * (not all(cure.values()))
+    command = shlex.join(["undrift", *sys.argv[1:], *flags])
+    return f"\n{' '.join(advice)}\n  {command}" if cure else ""
+
+
 def main() -> None:
     try:
         app(prog_name="undrift")
     except MissingOption as error:
-        flags = [x for k, v in error.cure.items() for x in ("--" + k.replace("_", "-"), str(v))]
-        command = shlex.join(["undrift", *sys.argv[1:], *flags])
-        hint = f"\nThis would open it. Check the added values, which are guesses:\n  {command}"
-        sys.exit(f"error: {error}{hint * bool(flags)}")
+        sys.exit(f"error: {error}{_suggestion(error.cure)}")
     except UndriftError as error:
         sys.exit(f"error: {error}")

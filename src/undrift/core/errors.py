@@ -9,13 +9,13 @@ class UndriftError(Exception):
 
 
 class MissingOption(UndriftError):
-    """A refusal that a reading option would cure, with values worth trying, the likeliest first."""
+    """A refusal that a reading option would cure, with the values that are worth testing."""
 
     def __init__(self, message: str, option: str = "", guesses: Sequence[object] = ()) -> None:
         super().__init__(message)
         self.option, self.guesses = option, guesses
         self.cure: dict[str, object] = {}
-        """Options with which the log is known to open."""
+        """Options that the log's data bear out. None is a blank that only the user can fill."""
 
 
 @contextmanager

@@ -25,6 +25,8 @@ class Units(Checked):
     gyro_zero: float | None = None
     accel_zero: float | None = None
     """The count that stands for zero."""
+    signed_bits: Literal[16, 32] | None = None
+    """The width of signed counts that were printed as if they were unsigned."""
 
 
 class Autopilot(Checked):
@@ -56,5 +58,10 @@ class LogFormat(Checked):
     processed: str | None = None
     """What an autopilot had done to the samples that cannot be undone."""
     autopilot: Autopilot | None = None
+    roles: tuple[str, ...] | None = None
+    """The --columns that it was read with."""
+    width: int | None = None
+    rate: float | None = None
+    """The --rate, if it has no clock."""
     corrected: bool = False
     """Whether `apply` wrote the file."""

@@ -1,5 +1,6 @@
 """What makes up a recording: as its recording.toml says, or as its folder shows."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -13,12 +14,13 @@ from undrift.core.units import Units
 from undrift.io.aids.encoder import AngleUnit
 from undrift.io.logs.labels import MOST_SEGMENTS
 from undrift.io.logs.options import ReadOptions
+from undrift.io.logs.source import best_named
 from undrift.io.settings.toml import read_toml
-from undrift.io.tables.headers import VOCABULARY, plain
 
 _EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
 _EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
 
+_NOT_LOGS = {".png", ".jpg", ".pdf", ".html", ".md", ".py", ".m", ".ino", ".yaml", ".calib"}
 _EUROC_CAMERA = {"camera": "cam0/sensor.yaml", "images": "cam0", "tracks": "cam0/tracks.csv"}
 _File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 _Offset = Annotated[float, Field(gt=-4e9, lt=4e9)]
@@ -64,8 +66,8 @@ class Manifest(ReadOptions, Vehicle):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.imu) == bool(self.gyro) or bool(self.gyro) != bool(self.accel):
-            raise ValueError("it must name a log as imu, or two files as gyro and accel")
+        if bool(self.imu) == bool(self.gyro) or (self.accel and not self.gyro):
+            raise ValueError("it must name a log as imu, or a file each as gyro and accel")
         return self
 
     @property
@@ -127,19 +129,16 @@ def locate(path: Path) -> tuple[Path, Manifest, Units | None]:
 
 def is_recording(folder: Path) -> bool:
     signs = "recording.toml", "mav0/imu0/data.csv", "imu0/data.csv", "metadata.yaml"
-    return any((folder / sign).exists() for sign in signs) or bool(_triad_files(folder))
+    with suppress(UndriftError):
+        return any((folder / sign).exists() for sign in signs) or "accel" in _triad_files(folder)
+    return False
 
 
 def _triad_files(folder: Path) -> dict[str, str]:
-    """Both, or none."""
-    names = {plain(file.name.split(".")[0]): file.name for file in sorted(folder.iterdir())}
-    found = {
-        triad: names[word]
-        for triad, words in VOCABULARY["files"].items()
-        for word in reversed(words.split())
-        if word in names
-    }
-    return found if {"gyro", "accel"} <= set(found) else {}
+    """None, unless one is the gyro's."""
+    names = [file.name for file in folder.iterdir() if file.suffix.lower() not in _NOT_LOGS]
+    found = best_named(name for name in names if (folder / name).is_file() and name[0] != ".")
+    return found if "gyro" in found else {}
 
 
 def _read_manifest(path: Path) -> Manifest:

@@ -27,9 +27,10 @@ from undrift.io.aids.vision import read_images, read_tracks
 from undrift.io.logs.formats import open_log, open_table
 from undrift.io.logs.imu import read_imu
 from undrift.io.logs.options import ReadOptions
-from undrift.io.logs.source import Request, Source
+from undrift.io.logs.source import Request, Source, best_named
 from undrift.io.manifest import Manifest, locate
 from undrift.io.tables.cells import FrameTable
+from undrift.io.tables.frames import flattened
 
 
 def read_recording(
@@ -166,7 +167,9 @@ def read_table(
             frame = pl.DataFrame(table, orient="row" if plain else None)
         except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
             raise UndriftError(f"not a table: {error}") from None
-        read = read_imu(Source([FrameTable(frame, named=not plain)]), options, known)
+        read = read_imu(
+            Source([FrameTable(frame, named=False) if plain else flattened(frame)]), options, known
+        )
         return _placed(replace(read, name=name), options)
 
 
@@ -174,11 +177,15 @@ def _open(folder: Path, manifest: Manifest, request: Request) -> Source:
     sources = []
     for name in filter(None, (manifest.imu, manifest.gyro, manifest.accel)):
         with about(folder / name):
-            sources.append(open_log(folder / name, request, 6 if manifest.imu else 3))
+            sources.append(open_log(folder / name, request))
             if manifest.topic and not sources[-1].topic:
-                raise UndriftError("--topic is for a bag, a flight log or a workbook")
+                raise UndriftError(
+                    "--topic is for a bag, a flight log, a workbook or a file of arrays"
+                )
     source = sources[0]
-    if not manifest.imu:
+    if manifest.gyro or "gyro" in best_named([manifest.imu or ""]):
+        source = replace(source, gyro_only=True)
+    if manifest.accel:
         source = Source([source.tables[0] for source in sources], manifest.accel_offset)
     if manifest.mag:
         try:

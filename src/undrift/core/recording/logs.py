@@ -66,6 +66,11 @@ class ImuLog:
             if self.mag.shape != self.gyro.shape:
                 raise UndriftError(f"ImuLog.mag must have shape {self.gyro.shape}")
 
+    @cached_property
+    def has_accel(self) -> bool:
+        """False for a gyro alone, whose `accel` is all zeros."""
+        return bool(self.accel[0].any() or self.accel.any())
+
     @property
     def samples(self) -> Floats:
         """(n, 6) gyro, then accelerometer."""

@@ -25,6 +25,8 @@ class Conversion:
     decided: dict[str, str]
     increments: bool = False
     """Whether the gyro's name says that it gives those."""
+    assumed: set[str] = field(default_factory=set)
+    """The units that only a convention gives."""
     notes: list[str] = field(default_factory=list)
 
     def settle(self, name: str, unit: str, reason: str) -> None:
@@ -32,24 +34,35 @@ class Conversion:
         what = name.removesuffix("_unit").replace("accel", "accelerometer")
         self.notes.append(Inference(f"{what} read as {unit}, {reason}"))
 
-    def to_si(self, t: Floats, gyro: Floats, accel: Floats, segments: Sequence[Segment]) -> None:
+    def _overrule(self, name: str, unit: str | None, reason: str) -> None:
+        """A convention that the data contradict."""
+        if name in self.assumed and unit and unit != (usual := getattr(self.units, name)):
+            self.settle(name, unit, reason)
+            self.notes[-1] += f": its format's convention is {usual}, which this log breaks"
+
+    def to_si(
+        self, t: Floats, gyro: Floats, accel: Floats | None, segments: Sequence[Segment]
+    ) -> None:
         """In place."""
-        offset = counts.common_offset(gyro, accel)
-        if not self.units.accel_unit:
-            step = usual_step(t)
-            unit = "counts" if self.units.accel_counts else physics.settle_accel_unit(accel, step)
-            self.settle("accel_unit", unit, "judging by gravity")
-        steps = _intervals(t, accel) if self.units.accel_unit == "m/s" else None
-        if steps is not None:
-            accel /= steps
-        self._convert_accel(t, accel, offset)
+        triads = [gyro] if accel is None else [gyro, accel]
+        if bits := self.units.signed_bits or counts.signed_bits(triads):
+            for triad in triads:
+                counts.make_signed(triad, bits)
+            self.units = self.units.but(signed_bits=bits)
+            self.notes.append(Inference(f"counts read as signed {bits}-bit, printed unsigned"))
+        offset = steps = gain = None
+        if accel is not None:
+            offset = counts.common_offset(gyro, accel)
+            steps = self._accel_to_si(t, accel, offset)
 
         increments = self.increments or steps is not None
         if stated := self.units.gyro_unit:
             increments = stated in ("rad", "deg")
         if increments:
             gyro /= _intervals(t, None) if steps is None else steps
-        gain = physics.gyro_gain(t, gyro, accel) or counts.gain_over_turns(t, gyro, segments)
+        if accel is not None:
+            gain = physics.tilting(t, gyro, accel).gain
+        gain = gain or counts.gain_over_turns(t, gyro, segments)
         if not stated:
             rate, reason = "counts", "as their size is given"
             if not self.units.gyro_counts:
@@ -57,7 +70,39 @@ class Conversion:
                     t, gyro, accel, gain, self.units.accel_unit == "counts"
                 )
             self.settle("gyro_unit", rate.removesuffix("/s" * increments), reason)
+        elif gain:
+            self._overrule("gyro_unit", physics.unit_by_gain(gain), "judging by how gravity turns")
+        elif stated == "rad/s" and accel is not None:
+            self._check_noise(t, gyro, accel)
         self._convert_gyro(gyro, gain, offset is not None)
+
+    def _check_noise(self, t: Floats, gyro: Floats, accel: Floats) -> None:
+        if physics.unit_by_noise(t, gyro, accel) != "deg/s":
+            return
+        if "gyro_unit" in self.assumed:
+            self._overrule("gyro_unit", "deg/s", "judging by its noise at rest")
+        else:
+            self.notes.append(
+                "the gyro is read in rad/s, in which it is noisier at rest than any MEMS gyro. "
+                "If it is in deg/s, give --columns and --gyro-unit."
+            )
+
+    def _accel_to_si(self, t: Floats, accel: Floats, offset: float | None) -> Floats | None:
+        """Returns the intervals, if it gave increments."""
+        if not self.units.accel_unit:
+            step = usual_step(t)
+            unit = "counts" if self.units.accel_counts else physics.settle_accel_unit(accel, step)
+            self.settle("accel_unit", unit, "judging by gravity")
+        elif "accel_unit" in self.assumed:
+            low, _, high = physics.norm_quartiles(accel)
+            if high < 1.2 * low:
+                shown = physics.accel_unit_shown(accel, np.nan)
+                self._overrule("accel_unit", shown, "judging by gravity")
+        steps = _intervals(t, accel) if self.units.accel_unit == "m/s" else None
+        if steps is not None:
+            accel /= steps
+        self._convert_accel(t, accel, offset)
+        return steps
 
     def _convert_accel(self, t: Floats, accel: Floats, offset: float | None) -> None:
         units, unit = self.units, str(self.units.accel_unit)
@@ -81,7 +126,6 @@ class Conversion:
                     "the gyro is in counts, and the motion does not show their size. Give "
                     "--gyro-counts, the datasheet's counts per °/s.",
                     "gyro_counts",
-                    [131, 16.4],
                 )
             if (zero := units.gyro_zero) is None:
                 zero = counts.nominal(counts.resting(gyro).mean(), 4 * per_degree) if offset else 0
@@ -99,10 +143,11 @@ class Conversion:
         self.notes.append(Inference(f"{triad} taken as nominally {size}"))
 
 
-def factors(units: Units, step: float) -> tuple[Floats, Floats]:
-    """(6,) zeros and sizes that take samples to SI, for units that are known in full."""
+def factors(units: Units, step: float, triads: int) -> tuple[Floats, Floats]:
+    """Zeros and sizes that take the gyro's samples to SI, and the accelerometer's if there are two
+    `triads`, for units that are known in full."""
     zeros, sizes = [], []
-    for triad, per in (("gyro", _DEGREE), ("accel", STANDARD_GRAVITY)):
+    for triad, per in (("gyro", _DEGREE), ("accel", STANDARD_GRAVITY))[:triads]:
         unit, per_unit, zero = (getattr(units, f"{triad}_{x}") for x in ("unit", "counts", "zero"))
         unit = unit or (per_unit and "counts")
         increments = unit in ("rad", "deg", "m/s")

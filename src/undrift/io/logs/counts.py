@@ -11,7 +11,7 @@ from undrift.core.arrays import Floats
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
 from undrift.core.series import Grid, block_period, integral
-from undrift.io.logs.physics import ENOUGH, thinned
+from undrift.io.logs.physics import ENOUGH, is_whole, thinned
 
 
 def nominal(value: float, tolerance: float) -> float:
@@ -22,6 +22,24 @@ def nominal(value: float, tolerance: float) -> float:
 
 def resting(gyro: Floats) -> Floats:
     return np.median(thinned(gyro), axis=0)
+
+
+def signed_bits(triads: Sequence[Floats]) -> int | None:
+    """The width of two's-complement counts that were printed unsigned: a gyro at rest then reads
+    next to either end of the range, where one with an offset reads in the middle."""
+    x = np.hstack([thinned(triad) for triad in triads])
+    if x.min() < 0 or not is_whole(x):
+        return None
+    for bits in (16, 32):
+        ends = np.minimum(x[:, :3], 2**bits - x[:, :3])
+        if 0.75 * 2**bits < x.max() < 2**bits and np.median(ends, axis=0).max() < 2**13:
+            return bits
+    return None
+
+
+def make_signed(counts: Floats, bits: int) -> None:
+    """In place."""
+    counts[counts >= 2 ** (bits - 1)] -= 2**bits
 
 
 def common_offset(gyro: Floats, accel: Floats) -> float | None:
@@ -51,7 +69,6 @@ def accel_range(
                 "the counts have an offset, and the log has too few poses to show the "
                 "accelerometer's. Give --accel-zero, the count that stands for zero.",
                 "accel_zero",
-                [zero],
             )
     zero = zero or 0.0
     size = float(np.median(np.linalg.norm(thinned(accel) - zero, axis=1)))

@@ -1,47 +1,172 @@
-"""A likely meaning for columns that have no names. It is only ever suggested, never used."""
+"""What columns are, where their names do not say. It is only ever suggested, never used, and only
+if the data leave no other reading: time rises, the force is gravity, and the gyro carries it."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.earth import STANDARD_GRAVITY
-from undrift.io.tables.headers import ACCEL, GYRO
+from undrift.core.errors import UndriftError
+from undrift.io.logs import physics
+from undrift.io.tables.cells import HEAD_ROWS, Cells, Table, first_cells
+from undrift.io.tables.clock import read_stamps
+from undrift.io.tables.headers import ACCEL, GYRO, Columns
 
-_GRAVITIES = np.log([1, STANDARD_GRAVITY, 1000, *2.0 ** np.arange(8, 15)])
+_FEWEST_ROWS = 20
+_MOST_TRIADS = 24
+_UNLIKE_NOISE = 5  # between the axes of one sensor
+_LARGEST_BIAS = 100  # sigmas of a gyro's noise
+_NOMINAL_STEP = 0.01  # s, for a correlation, which does not depend on it
+
+Triad = tuple[int, ...]
 
 
-def likely_columns(values: Floats) -> str:
-    """For --columns, from (rows, columns) numbers: time rises, force has a steady norm near some
-    unit's gravity, and rate lies beside it, about zero."""
-    width = values.shape[1]
-    values = np.nan_to_num(values, posinf=0, neginf=0).clip(-1e30, 1e30)
-    roles = ["_"] * width
-    if len(
-        rising := np.flatnonzero(np.sum(np.diff(values, axis=0) > 0, axis=0) > 0.9 * len(values))
-    ):
-        roles[rising[0]] = "t"
-    lively = np.ptp(values, axis=0) > 0
-    triads = [k for k in range(width - 2) if lively[k : k + 3].all() and k not in rising]
+def column_values(cells: Cells, k: int) -> Floats:
+    """Numbers, or seconds for dates and times of day; NaN for anything else."""
+    with suppress(UndriftError):
+        if np.isfinite(values := cells.numbers([k])[:, 0]).any():
+            return values
+        stamps, valid, _ = read_stamps(cells, k, None)
+        return np.where(valid, stamps / 1e9, np.nan)
+    return np.full(len(cells.whole), np.nan)
 
-    def unlike_force(k: int) -> float:
-        low, usual, high = (
-            np.quantile(np.linalg.norm(values[:, k : k + 3], axis=1), [0.2, 0.5, 0.8]) + 1e-30
+
+def rising(values: Floats) -> float:
+    """The share of the steps that go up; zero for an index, which is no clock."""
+    steps = np.diff(values[np.isfinite(values)])
+    return float(np.mean(steps > 0)) if len(steps) and np.mean(steps == 1) < 0.9 else 0.0
+
+
+class Unnamed:
+    """A table's columns of numbers that have no role yet."""
+
+    def __init__(self, table: Table, named: Columns) -> None:
+        self._table, self._named = table, named
+        self._cells = first_cells(table, range(table.width), HEAD_ROWS)
+        values = np.column_stack([column_values(self._cells, k) for k in range(table.width)])
+        finite = np.abs(values) < 1e30
+        numeric = finite.mean(axis=0) > 0.8
+        self._values = values[finite[:, numeric].all(axis=1) & self._cells.whole]
+        taken = {column.position for column in named.values()}
+        self.free = [k for k in np.flatnonzero(numeric).tolist() if k not in taken]
+        self.clocks = [k for k in self.free if rising(self._values[:, k]) > 0.9]
+
+    def _triads(self, roles: Sequence[str]) -> list[Triad]:
+        """The named one; or else three neighbours that vary, with like names if any have those."""
+        if set(roles) <= set(self._named):
+            return [tuple(self._named[role].position for role in roles)]
+        steps = np.diff(self._values, axis=0)
+        lively = {k for k in self.free if 0.02 < np.mean(steps[:, k] > 0) < 0.9}
+        triads: list[Triad] = [
+            (k, k + 1, k + 2) for k in sorted(lively) if {k + 1, k + 2} <= lively
+        ]
+        alike = [triad for triad in triads if self._named_alike(triad)]
+        noise = np.abs(steps).mean(axis=0)
+        return [
+            triad
+            for triad in alike or triads
+            if alike or noise[list(triad)].max() < _UNLIKE_NOISE * noise[list(triad)].min()
+            if not self._in_quaternion(triad)
+        ][:_MOST_TRIADS]
+
+    def _named_alike(self, triad: Triad) -> bool:
+        header = self._table.header
+        names = [header[k].lower() for k in triad] if header else []
+        differ = ["".join(x) for x in zip(*names, strict=False) if len(set(x)) > 1]
+        return len(set(map(len, names))) == 1 and differ in (["xyz"], ["012"], ["123"])
+
+    def _in_quaternion(self, triad: Triad) -> bool:
+        """Gravity in g beside a small fourth number has a norm near one too, but no steadier."""
+        own = np.ptp(np.linalg.norm(self._values[:, triad], axis=1))
+        for other in {triad[0] - 1, triad[-1] + 1} & set(self.free):
+            norm = np.linalg.norm(self._values[:, [*triad, other]], axis=1)
+            named = self._table.header and self._table.header[other][-1:] in ("w", "W")
+            if abs(norm.mean() - 1) < 0.05 and (named or np.ptp(norm) < 0.1 * own):
+                return True
+        return False
+
+    def forces(self) -> list[Triad]:
+        """The triads whose norm is gravity in some unit."""
+        if len(self._values) < 2:
+            return []
+        found = []
+        for triad in self._triads(ACCEL):
+            low, size, high = physics.norm_quartiles(x := self._values[:, triad])
+            unit = physics.accel_unit_shown(x, np.nan) if high < 1.5 * low else None
+            if unit and (unit != "counts" or abs(np.log2(size) - np.round(np.log2(size))) < 0.15):
+                found.append(triad)
+        return found
+
+    def could_be_an_accelerometer(self) -> bool:
+        return len(self.free) >= 3 and (
+            len(self._values) < _FEWEST_ROWS
+            or bool(self.forces())
+            or any(map(self._named_alike, self._triads(ACCEL)))
         )
-        return float(3 * (high - low) / usual + min(np.abs(np.log(usual) - _GRAVITIES).min(), 0.5))
 
-    def unlike_rate(k: int) -> float:
-        x = values[:, k : k + 3]
-        return float(
-            np.max(np.abs(np.median(x, axis=0)) / (x.std(axis=0) + np.abs(x).mean(axis=0)))
-        )
+    def suggestion(self) -> list[str]:
+        """For --columns: one, or none."""
+        if len(self._values) < _FEWEST_ROWS:
+            return []
+        time = self._named["t"].position if "t" in self._named else next(iter(self.clocks), None)
+        pairs = [(g, a) for a, g in product(self.forces(), self._triads(GYRO)) if not {*g} & {*a}]
+        if not pairs or not (pair := self._best(pairs, time)):
+            return []
+        roles = {column.position: role for role, column in self._named.items()}
+        roles = {
+            k: role for k, role in roles.items() if role[0] == "m" or role in ("temp", "label")
+        }
+        roles |= dict(zip(pair[0] + pair[1], GYRO + ACCEL, strict=True))
+        roles |= {} if time is None else {time: "t"}
+        return [",".join(roles.get(k, "_") for k in range(max(roles) + 1))]
 
-    free = [k for k in triads if "t" not in roles[k : k + 3]]
-    pairs = [(g, a) for g in free for a in free if abs(g - a) in (3, 4)]
-    if not pairs:
-        return ",".join(["t"] * (width > 6) + [*GYRO, *ACCEL])
-    g, a = min(pairs, key=lambda pair: unlike_rate(pair[0]) / 3 + unlike_force(pair[1]))
-    roles[g : g + 3], roles[a : a + 3] = GYRO, ACCEL
-    middle, swing = np.median(values, axis=0), values.std(axis=0)
-    warm = [k for k in range(width) if roles[k] == "_" and 5 < middle[k] < 85 and 0 < swing[k] < 10]
-    if len(warm) == 1:
-        roles[warm[0]] = "temp"
-    return ",".join(roles).rstrip(",_")
+    def _best(
+        self, pairs: list[tuple[Triad, Triad]], time: int | None
+    ) -> tuple[Triad, Triad] | None:
+        x, step = self._values, _NOMINAL_STEP
+        with suppress(UndriftError):
+            if time is not None:
+                step = float(np.median(np.diff(read_stamps(self._cells, time, None)[0]))) / 1e9
+        t = np.arange(len(x)) * (step if step > 0 else _NOMINAL_STEP)
+        tilts = [physics.tilting(t, x[:, g], x[:, a]) for g, a in pairs]
+        if shown := [k for k, tilt in enumerate(tilts) if tilt.gain]:
+            best = max(shown, key=lambda k: tilts[k].correlation)
+            # Of two accelerometers that do as well, the first.
+            twins = (
+                k
+                for k in shown
+                if pairs[k][0] == pairs[best][0] and pairs[k][1][2] < pairs[best][1][0]
+            )
+            return pairs[
+                next(
+                    (k for k in twins if tilts[k].correlation > tilts[best].correlation - 0.01),
+                    best,
+                )
+            ]
+        possible = [
+            (g, a)
+            for (g, a), tilt in zip(pairs, tilts, strict=True)
+            if not tilt.extent or tilt.correlation > (0.5 if tilt.wide else 0.1)
+            if len(pairs) == 1 or self._like_a_rate(g)
+        ]
+        gyros, forces = ({pair[k] for pair in possible} for k in range(2))
+        apart = len({k for a in forces for k in a}) == 3 * len(forces)
+        if len(forces) > 1 and apart:  # a magnetometer's norm is steady too, and can be one
+            sizes = [physics.norm_quartiles(x[:, a])[1] for a in forces]
+            apart = max(sizes) < 1.1 * min(sizes)
+        return possible[0] if len(gyros) == 1 and apart else None
+
+    def _like_a_rate(self, triad: Triad) -> bool:
+        """Noise about a small bias: neither a steady field nor a smooth angle."""
+        x = self._values[:, triad]
+        spread, noise = x.std(axis=0), np.diff(x, axis=0).std(axis=0)
+        held = np.mean(~np.diff(x, axis=0).any(axis=1)) > 0.4
+        small = np.abs(np.median(x, axis=0)) < _LARGEST_BIAS * spread
+        return bool(not held and small.all() and (noise > 0.1 * spread).all())
+
+
+def names_time(name: str) -> bool:
+    return bool(re.search("time|stamp", name, re.I))

@@ -1,9 +1,9 @@
 """A magnetometer's readings, which come at their own rate, on the IMU's rows."""
 
 import numpy as np
-from numba import njit
 
 from undrift.core.arrays import Floats, usual_step
+from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
 from undrift.io.tables.cells import Cells
 from undrift.io.tables.headers import MAG, Columns
@@ -20,7 +20,7 @@ def read_field(cells: Cells, columns: Columns) -> Floats:
     return field * [_MICROTESLA.get(str(columns[role].unit), 1.0) for role in MAG]
 
 
-@njit(cache=True)
+@compiled
 def keep_new(field: Floats, last: Floats) -> None:
     """Set to NaN each row that is invalid, all zero, or the `last` reading held. Both in place."""
     for k in range(len(field)):

@@ -52,10 +52,10 @@ class ReadOptions(Units):
             return None
         columns = tuple(role.strip().lower() for role in columns)
         roles = [role for role in columns if role != "_"]
-        needed = {*GYRO, *ACCEL, *(MAG if set(MAG) & set(roles) else ())}
+        needed = {*GYRO, *(role for triad in (ACCEL, MAG) if {*triad} & {*roles} for role in triad)}
         if len(set(roles)) < len(roles) or not needed <= set(roles) <= set(ROLES):
             raise ValueError(
-                "must name each of gx,gy,gz,ax,ay,az once, and may add t, mx,my,mz, temp, label, _"
+                "must name each of gx,gy,gz once, and may add t, ax,ay,az, mx,my,mz, temp, label, _"
             )
         return columns
 

@@ -1,31 +1,24 @@
 """A table's samples, still in its own units."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from undrift.core.arrays import Floats, Mask, usual_step
-from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.compiled import compiled
+from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, Inference
 from undrift.core.series import held, interpolate
-from undrift.core.units import TimeUnit
-from undrift.io.logs.guess import likely_columns
 from undrift.io.logs.labels import LabelCodes
 from undrift.io.logs.magnetometer import keep_new, on_rows, read_field
-from undrift.io.logs.options import ReadOptions
-from undrift.io.tables.cells import Cells, Table
-from undrift.io.tables.columns import Clock, read_series
-from undrift.io.tables.headers import ACCEL, GYRO, MAG, Columns, find_columns, given_columns
-
-_STATED_RATE = re.compile(
-    r"(?:sampl\w*|update|output|data) ?(?:rate|freq\w*)\W{0,4}(\d{1,5}(?:[.,]\d+)?) ?hz", re.I
-)
+from undrift.io.logs.physics import is_whole
+from undrift.io.logs.plan import Part
+from undrift.io.tables.cells import Cells
+from undrift.io.tables.columns import read_series
+from undrift.io.tables.headers import ACCEL, GYRO, MAG
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +29,6 @@ class Samples:
     temp: Floats | None
     """In °C."""
     segments: tuple[Segment, ...]
-    time_unit: TimeUnit | None
     notes: list[str]
     mag: Floats | None
     """NaN where there is no new reading."""
@@ -66,6 +58,7 @@ class Samples:
         if temp is None and other.temp is not None:
             temp = np.interp(t, own, other.temp)
         note = f"accelerometer interpolated to the gyro's times, of which it misses {np.sum(~keep)}"
+        same = len(t) == len(own) and np.array_equal(t, own)
         return replace(
             self,
             t=t - t[0],
@@ -74,36 +67,15 @@ class Samples:
             temp=temp,
             mag=None if self.mag is None else self.mag[keep],
             segments=(),
-            notes=[*self.notes, *(f"accelerometer: {n}" for n in other.notes), Inference(note)],
+            notes=[
+                *self.notes,
+                *(f"accelerometer: {n}" for n in other.notes),
+                *[Inference(note)] * (not same),
+            ],
         )
 
 
-def locate(table: Table, given: Sequence[str] | None, roles: Sequence[str]) -> Columns:
-    """The columns of a table that must have these roles."""
-    if given is not None:
-        return given_columns(table.header, table.width, given)
-    columns = find_columns(table.header or (), roles if len(roles) == 3 else ())
-    if not (missing := [role for role in roles if role not in columns]):
-        return columns
-    cause = f"its {table.width} columns have no header"
-    if table.header:
-        cause = f"no column for {', '.join(missing)} among {', '.join(map(repr, table.header))}"
-    if len(roles) == 3:
-        raise UndriftError(f"{cause}. Name them t, x, y and z.")
-    every = list(range(table.width))
-    guesses = []
-    if table.width >= 6 and len(missing) == 6:
-        cells = next(table.head().chunks(every))
-        guesses = [likely_columns(cells.numbers(every)[cells.whole])]
-    raise MissingOption(
-        f"{cause}. Name them with --columns t,gx,gy,gz,ax,ay,az,temp (in the file's order; _ skips "
-        "one). If the gyro and the accelerometer have a file each, give their folder.",
-        "columns",
-        guesses,
-    )
-
-
-@njit(cache=True)
+@compiled
 def sound(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
     """No sensor reads 1e10, in any unit, or exactly zero on all six axes."""
     sound = np.empty(len(first), np.bool_)
@@ -115,11 +87,8 @@ def sound(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
     return sound
 
 
-def read_samples(
-    table: Table, columns: Columns, unit: TimeUnit | None, options: ReadOptions, progress: Progress
-) -> Samples:
-    notes: list[str] = []
-    clock = choose_clock(table, columns, unit, options.rate, notes)
+def read_samples(part: Part, progress: Progress) -> Samples:
+    columns = part.columns
     triads = [
         [columns[r].position for r in roles] for roles in (GYRO, ACCEL) if roles[0] in columns
     ]
@@ -140,37 +109,23 @@ def read_samples(
         return values, valid
 
     wanted = [column.position for column in columns.values()]
-    series = read_series(table, clock, wanted, parse, "whole, finite and not all zero", progress)
-    t, values, notes = series.t, series.values, notes + series.notes
-    if options.rate and abs(options.rate * (step := usual_step(t)) - 1) > 0.05:
-        raise UndriftError(
-            f"--rate says {options.rate:g} Hz, and the time column {1 / step:.4g} Hz. "
-            "Drop --rate, or skip that column with --columns."
-        )
+    series = read_series(
+        part.table,
+        part.clock,
+        wanted,
+        parse,
+        "whole, finite and not all zero",
+        progress,
+        regular=bool(triads),
+    )
+    t, values, notes = series.t, series.values, series.notes
     segments = () if label is None else codes.segments(t, values.pop()[:, 0], notes)
     celsius = (
         None if temp is None else _temperature(values.pop()[:, 0], columns["temp"].unit, notes)
     )
     if (mag := values.pop() if MAG[0] in columns else None) is not None:
         keep_new(mag, np.zeros(3))
-    return Samples(t, series.epoch_ns, values, celsius, segments, clock.unit, notes, mag)
-
-
-def choose_clock(
-    table: Table, columns: Columns, unit: TimeUnit | None, rate: float | None, notes: list[str]
-) -> Clock:
-    if "t" in columns:
-        return Clock(columns["t"].position, unit)
-    if rate is None and (stated := _STATED_RATE.search(table.preamble)):
-        rate = float(stated[1].replace(",", "."))
-        notes.append(Inference(f"rate read as {rate:g} Hz, from the text above the header"))
-    if not rate:
-        raise MissingOption(
-            "no time column was recognised. Give --rate in Hz, or name the column with --columns.",
-            "rate",
-            [100, 50, 200, 25, 15, 400, 1000],
-        )
-    return Clock(columns["counter"].position if "counter" in columns else None, rate=rate)
+    return Samples(t, series.epoch_ns, values, celsius, segments, notes, mag)
 
 
 def in_celsius(temp: Floats, unit: str | None) -> Floats:
@@ -189,6 +144,9 @@ def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | N
         notes.append("the temperature column holds no numbers, and is ignored")
         return None
     valid = is_temperature(temp)
+    if 2 * valid.sum() < present.sum() and is_whole(temp[present]):
+        notes.append("the temperature is in counts, not in °C, and is ignored")
+        return None
     if 2 * valid.sum() < present.sum():
         raise UndriftError(
             f"temperatures near {np.median(temp[present]):.4g} are not in °C. Put [K] or [F] "

@@ -1,7 +1,7 @@
 """What any kind of log file holds, once it is opened."""
 
 import io
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from undrift.core.recording.logs import Fixes, Inference, Trajectory
 from undrift.core.units import Autopilot, Units
 from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.clock import repair
-from undrift.io.tables.headers import ACCEL, GYRO, MAG
+from undrift.io.tables.headers import ACCEL, GYRO, MAG, sensor_named
 
 LARGEST_FLIGHT_LOG = 2 << 30
 
@@ -41,6 +41,25 @@ class Source:
     notes: list[str] = field(default_factory=list)
     mag: Table | None = None
     """The magnetometer's, if it has stamps of its own."""
+    gyro_only: bool = False
+    """Whether the one table is named for the gyro, so that its columns may be just x, y and z."""
+
+
+def from_sensors(tables: Mapping[str, Table]) -> Source:
+    """From a table for the `gyro`, and perhaps for the `accel` and the `mag`."""
+    triads = [tables[sensor] for sensor in ("gyro", "accel") if sensor in tables]
+    return Source(triads, mag=tables.get("mag"), gyro_only=len(triads) == 1)
+
+
+def best_named(names: Iterable[str]) -> dict[str, str]:
+    """For each sensor that these files, arrays or tags are named for, the best of the names."""
+    ranked = sorted((*found, name) for name in names if (found := sensor_named(name)))
+    best: dict[str, tuple[int, str]] = {}
+    for sensor, rank, name in ranked:
+        least, first = best.setdefault(sensor, (rank, name))
+        if rank == least and name != first and sensor != "mag":
+            raise UndriftError(f"both {first!r} and {name!r} could be the {sensor}")
+    return {sensor: name for sensor, (_, name) in best.items()}
 
 
 @dataclass(frozen=True)
@@ -53,6 +72,8 @@ class Request:
     pose_topic: str | None = None
     poses: bool = True
     progress: Progress = silent
+    fewest: int = 6
+    """Numbers that a row of text usually has."""
 
     def imu(self, topics: Collection[str], primary: bool, notes: list[str]) -> str:
         """Among several, the one that is named or remembered; or the first, if it is `primary`."""
@@ -129,7 +150,7 @@ def si_table(
             columns |= {f"{r} [{unit}]": x for r, x in zip(roles, triads[triad].T, strict=True)}
     if temp is not None and np.any(np.nan_to_num(temp)):
         columns["temp [C]"] = np.asarray(temp)
-    return FrameTable(pl.DataFrame(columns))
+    return FrameTable(pl.DataFrame(columns), conventional=True)
 
 
 def trajectory(stamps: ArrayLike, poses: Floats) -> Trajectory:

@@ -3,28 +3,32 @@ sorted, and the units must be known from the start."""
 
 import io
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.series import held
-from undrift.core.units import LogFormat, Units
+from undrift.core.units import LogFormat
 from undrift.io.logs import physics
 from undrift.io.logs.conversion import factors
-from undrift.io.logs.imu import is_corrected, remembered_units, stated_units
+from undrift.io.logs.counts import make_signed, signed_bits
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
-from undrift.io.logs.samples import choose_clock, in_celsius, is_temperature, locate, sound
-from undrift.io.tables.columns import Clock
+from undrift.io.logs.plan import make_plan
+from undrift.io.logs.samples import in_celsius, is_temperature, sound
+from undrift.io.logs.source import Source
+from undrift.io.tables.cells import first_cells
 from undrift.io.tables.headers import ACCEL, GYRO
-from undrift.io.tables.layout import Layout, find_layout
+from undrift.io.tables.labelled import Template, find_template, looks_labelled
+from undrift.io.tables.layout import find_layout
 from undrift.io.tables.text import TextTable, parse_lines
 
 _MOST = 1 << 20  # bytes in one read, and in a line
 _LONGEST_PREAMBLE = 1 << 18
+_MOST_TRIED = 30  # rows, before a refusal stands
 _JUMP = 10**9  # ns, or 100 steps
 
 
@@ -34,6 +38,7 @@ class Rows:
 
     stamps: Ints
     samples: Floats
+    """(n, 6), with zeros for an accelerometer that the log does not have."""
     temp: Floats | None
     mag: Floats | None = None
     """NaN where there is no new reading."""
@@ -52,6 +57,55 @@ def _whole_lines(file: io.BufferedIOBase) -> Iterator[bytes]:
         yield rest + b"\n"
 
 
+class Lines:
+    """A stream's rows of text under its header, as soon as a layout that `accept`s shows."""
+
+    def __init__(self, file: io.BufferedIOBase, accept: Callable[[TextTable], None]) -> None:
+        self._lines, self._accept = _whole_lines(file), accept
+
+    def __iter__(self) -> Iterator[bytes]:
+        head, refusal = b"", UndriftError("the stream is empty")
+        for lines in self._lines:
+            head += lines
+            try:
+                template, first = self._begin(head)
+                break
+            except _TooEarly as error:
+                refusal = error.refusal
+                if len(head) > _LONGEST_PREAMBLE:
+                    raise refusal from None
+        else:
+            raise refusal
+        yield first
+        yield from filter(None, map(template, self._lines)) if template else self._lines
+
+    def _begin(self, head: bytes) -> tuple[Template | None, bytes]:
+        text = head
+        if template := find_template(head):
+            text = "\t".join(template.header).encode() + b"\n" + template(head)
+        elif looks_labelled(head.splitlines()[-1].decode(errors="replace")):
+            raise _TooEarly(UndriftError("too little data: no pattern of labelled values repeats"))
+        try:
+            layout = find_layout(text[:_LONGEST_PREAMBLE], 6)
+        except UndriftError as error:
+            raise _TooEarly(error) from None
+        data = text.split(b"\n", layout.start)[-1]
+        try:
+            self._accept(TextTable(text, layout, 0))
+        except UndriftError as error:
+            # What came so far may be a banner, or too few rows to show the unit of time.
+            undecided = layout.header is None or isinstance(error, MissingOption)
+            if undecided and data.count(b"\n") <= _MOST_TRIED:
+                raise _TooEarly(error) from None
+            raise
+        return template, data
+
+
+class _TooEarly(Exception):
+    def __init__(self, refusal: UndriftError) -> None:
+        self.refusal = refusal
+
+
 class Stream:
     def __init__(
         self,
@@ -61,83 +115,64 @@ class Stream:
         rate: float | None,
     ) -> None:
         """`rate` is the usual one, for increments."""
-        self._lines, self._options, self._known = _whole_lines(file), options, known
+        self._lines, self._options, self._known = Lines(file, self._begin), options, known
         self._step = 1 / (options.rate or rate or np.nan)
         self._order = _Order()
         self._temp, self._field = np.nan, np.zeros(3)
+        self._factors: tuple[Floats, Floats] | None = None
         self.repairs: Counter[str] = self._order.repairs
 
     def __iter__(self) -> Iterator[Rows]:
-        head, refusal = b"", UndriftError("the stream is empty")
-        for lines in self._lines:
-            head += lines
-            try:
-                layout = find_layout(head[:_LONGEST_PREAMBLE], 6)
-            except UndriftError as error:
-                refusal = error
-            else:
-                data = head.split(b"\n", layout.start)[-1]
-                self._plan(TextTable(head, layout, 0))
-                try:
-                    first = self._rows(data, layout)
-                    break
-                except MissingOption as error:  # a few more rows may show the unit of time
-                    if (refusal := error).option != "time_unit" or data.count(b"\n") > 10:
-                        raise
-            if len(head) > _LONGEST_PREAMBLE:
-                raise refusal
-        else:
-            raise refusal
-        yield first
-        for lines in self._lines:
-            yield self._rows(lines, layout)
+        return map(self._rows, self._lines)
 
-    def _plan(self, table: TextTable) -> None:
-        options = self._options
-        names = table.header or options.columns or ()
-        if is_corrected(names, options):
+    def _begin(self, table: TextTable) -> None:
+        plan = make_plan(Source([table]), self._options, self._known)
+        if plan.format.corrected:
             raise UndriftError("its header is the one that `undrift apply` writes: it is corrected")
-        self._columns = locate(table, options.columns, GYRO + ACCEL)
-        usual = remembered_units(self._known, names) or Units()
-        self._units = stated_units(self._columns, options, usual, "").units
-        self._clock: Clock = choose_clock(
-            table, self._columns, self._units.time_unit, options.rate, []
-        )
-        self._factors: tuple[Floats, Floats] | None = None
+        if plan.accel:
+            raise UndriftError("in a stream, the gyro and the accelerometer must share their rows")
+        self._layout, self._units = table.layout, plan.conversion.units
+        self._columns, self._clock = plan.gyro.columns, plan.gyro.clock
+        self.has_accel = "ax" in self._columns
+        cells = first_cells(table, range(table.width))
+        if self._clock.column is not None and not self._clock.unit:
+            replace(self._clock)(cells)  # refuses unless these rows show the unit
+            if self._clock.rate and not self._clock.step and len(cells.whole) < 2:
+                raise MissingOption("too little data: one row")
 
-    def _rows(self, lines: bytes, layout: Layout) -> Rows:
+    def _rows(self, lines: bytes) -> Rows:
         columns = self._columns
-        cells = parse_lines(lines, layout, [column.position for column in columns.values()])
-        samples = cells.numbers([columns[role].position for role in GYRO + ACCEL])
+        cells = parse_lines(lines, self._layout, [column.position for column in columns.values()])
+        samples = cells.numbers([columns[r].position for r in GYRO + ACCEL if r in columns])
         stamps, timed = self._clock(cells)
-        valid = sound(samples[:, :3], samples[:, 3:], False) & timed & cells.whole
+        valid = sound(samples[:, :3], samples[:, -3:], not self.has_accel) & timed & cells.whole
         self.repairs["rows dropped as incomplete or invalid"] += int(np.sum(~valid))
         stamps, kept = self._order(stamps[valid])
-        samples, temp = samples[valid][kept], None
-        if len(samples):
-            samples = self._in_si(samples)
+        samples, temp, mag = self._in_si(samples[valid][kept]), None, None
         if "temp" in columns:
             temp = cells.numbers([columns["temp"].position])[valid][kept, 0]
             temp = np.append(self._temp, in_celsius(temp, columns["temp"].unit))
             temp = held(temp, np.append(True, is_temperature(temp[1:])))
             self._temp, temp = temp[-1], temp[1:]
-        if (
-            mag := read_field(cells, columns)[valid][kept] if "mx" in columns else None
-        ) is not None:
-            keep_new(mag, self._field)
+        if "mx" in columns:
+            keep_new(mag := read_field(cells, columns)[valid][kept], self._field)
         return Rows(stamps, samples, temp, mag)
 
-    def _in_si(self, samples: Floats) -> Floats:
-        if first := self._factors is None:
-            units = self._units
-            if not units.accel_unit:
-                units = units.but(accel_unit=physics.settle_accel_unit(samples[:, 3:], self._step))
-            self._factors = factors(units, self._step)
-        assert self._factors is not None
+    def _in_si(self, raw: Floats) -> Floats:
+        samples, units = np.zeros((len(raw), 6)), self._units
+        if not len(raw):
+            return samples
+        if bits := units.signed_bits or signed_bits([raw]):
+            make_signed(raw, bits)
+        first = self._factors is None
+        if self._factors is None:
+            if self.has_accel and not units.accel_unit and not units.accel_counts:
+                units = units.but(accel_unit=physics.settle_accel_unit(raw[:, 3:], self._step))
+            self._factors = factors(units, self._step, raw.shape[1] // 3)
         zero, size = self._factors
-        samples = (samples - zero) * size
-        if first:
-            physics.check_accel(samples[:, 3:], str(units.accel_unit))
+        samples[:, : raw.shape[1]] = (raw - zero) * size
+        if first and self.has_accel:
+            physics.check_accel(samples[:, 3:], units.accel_unit or "counts")
         return samples
 
 

@@ -1,7 +1,7 @@
 """Rows of a table, as numbers and text."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +13,7 @@ from undrift.core.progress import Progress, silent
 
 MINUS = "\N{MINUS SIGN}"
 CHUNK_ROWS = 1 << 18
+HEAD_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Cells:
         commas = text.filter(text.str.contains(",", literal=True))
         if not len(commas):
             return text
-        if commas.str.contains(r"^[-+]?[1-9]\d{0,2}(,\d{3})+$|\.").all():
+        if commas.str.contains(r"^[-+]?([1-9]\d{0,2}(,\d{3})+|[\d,]*\.[\d.,]*)$").all():
             raise UndriftError(
                 f"{self._name(column)} has numbers like {commas[0]!r}, where a mark may group "
                 "digits or begin the decimals. Save the file without digit grouping."
@@ -48,6 +49,17 @@ class Cells:
         """(rows, columns), NaN where a cell is not a number."""
         series = [self.decimals(c).cast(pl.Float64, strict=False) for c in columns]
         return pl.DataFrame(series).to_numpy(order="c", writable=True)
+
+    def blank(self, columns: Collection[int]) -> Mask:
+        """The whole rows in which none of these columns has a value."""
+        blank = self.whole
+        for k in columns:
+            if (cells := self.column(k)).dtype.is_numeric():
+                empty = cells.cast(pl.Float64).is_nan()
+            else:
+                empty = self.text(k).str.to_lowercase().is_in(["", "nan", "null"])
+            blank = blank & empty.fill_null(True).to_numpy()
+        return blank
 
     def check_numbers(self, columns: list[int], values: Floats) -> None:
         """For columns that must hold numbers in nearly every row.
@@ -80,8 +92,8 @@ class Table(Protocol):
     def rows(self) -> int:
         """About how many there are."""
 
-    def head(self) -> "Table":
-        """Its beginning."""
+    def head(self, rows: int = HEAD_ROWS) -> "Table":
+        """About this many of its first rows."""
 
     def chunks(self, columns: Collection[int], progress: Progress = silent) -> Iterator[Cells]:
         """With at least these columns, a few megabytes at a time."""
@@ -94,6 +106,8 @@ class FrameTable:
     frame: pl.DataFrame
     named: bool = True
     preamble: str = ""
+    conventional: bool = False
+    """Whether its header's units are only those that its format prescribes."""
 
     @property
     def header(self) -> tuple[str, ...] | None:
@@ -107,15 +121,55 @@ class FrameTable:
     def rows(self) -> int:
         return len(self.frame)
 
-    def head(self) -> "FrameTable":
-        return FrameTable(self.frame.head(CHUNK_ROWS), self.named)
+    def head(self, rows: int = HEAD_ROWS) -> "FrameTable":
+        return replace(self, frame=self.frame.head(rows))
 
     def chunks(self, columns: Collection[int], progress: Progress = silent) -> Iterator[Cells]:
         frame = self.frame.select(pl.nth(k).alias(str(k)) for k in sorted(set(columns)))
-        for k, kind in frame.schema.items():
-            if kind.is_nested() or kind in (pl.Object, pl.Binary):
-                raise UndriftError(
-                    f"column {self.frame.columns[int(k)]!r} holds {kind}, not numbers"
-                )
+        frame = frame.with_columns(
+            pl.lit(f"<{kind}>").alias(k)  # text, so that it is quoted if numbers are needed
+            for k, kind in frame.schema.items()
+            if kind.is_nested() or kind in (pl.Object, pl.Binary)
+        )
         for part in frame.iter_slices(CHUNK_ROWS):
             yield Cells(self.header, part, np.ones(len(part), dtype=bool))
+
+
+@dataclass(frozen=True, eq=False)
+class Subset:
+    """The rows of a table that a test on some of its columns keeps."""
+
+    table: Table
+    tested: tuple[int, ...]
+    keep: Callable[[Cells], Mask]
+
+    @property
+    def header(self) -> tuple[str, ...] | None:
+        return self.table.header
+
+    @property
+    def width(self) -> int:
+        return self.table.width
+
+    @property
+    def preamble(self) -> str:
+        return self.table.preamble
+
+    @property
+    def rows(self) -> int:
+        return self.table.rows
+
+    def head(self, rows: int = HEAD_ROWS) -> "Subset":
+        return self  # its rows may come anywhere
+
+    def chunks(self, columns: Collection[int], progress: Progress = silent) -> Iterator[Cells]:
+        for cells in self.table.chunks({*columns, *self.tested}, progress):
+            if (keep := self.keep(cells)).any():
+                yield Cells(self.header, cells.frame.filter(keep), cells.whole[keep])
+
+
+def first_cells(table: Table, columns: Collection[int], rows: int = 2000) -> Cells:
+    """Enough of a table to judge its columns by."""
+    if (cells := next(table.head(rows).chunks(columns), None)) is None:
+        raise UndriftError("too little data: it has no rows")
+    return Cells(cells.header, cells.frame.head(rows), cells.whole[:rows])

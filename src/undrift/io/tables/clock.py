@@ -2,10 +2,9 @@
 
 import numpy as np
 import polars as pl
-from numba import njit
-from scipy.ndimage import median_filter
 
 from undrift.core.arrays import Floats, Ints, Mask, step_range, usual_step
+from undrift.core.compiled import compiled
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import TimeUnit
 from undrift.io.tables.cells import Cells
@@ -60,7 +59,7 @@ def read_stamps(
     return *_split(stamps), unit
 
 
-@njit(cache=True)
+@compiled
 def _from_floats(times: Floats, ticks: int) -> tuple[Ints, Mask]:
     stamps, valid = np.zeros(len(times), np.int64), np.abs(times) < 4e18 / ticks
     for k in np.flatnonzero(valid):
@@ -92,7 +91,7 @@ def _settle_unit(stamps: np.ndarray) -> TimeUnit:
         f"the unit of time is unknown: steps of {step:g} could be {readings or 'anything'}. "
         "Give --time-unit s, ms, us or ns.",
         "time_unit",
-        likely or ["s"],
+        likely,
     )
 
 
@@ -116,6 +115,8 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
             "most rows repeat the time of the row before: the clock is too coarse, or a "
             "spreadsheet rounded it. Skip that column with --columns, and give --rate."
         )
+
+    from scipy.ndimage import median_filter
 
     # A wild stamp is far from all of its neighbours; one beside a gap or a reset is not.
     seconds = (stamps - stamps[len(stamps) // 2]) / 1e9

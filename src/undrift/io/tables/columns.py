@@ -11,6 +11,7 @@ from undrift.core.arrays import Floats, Ints, Mask, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
 from undrift.core.units import TimeUnit
+from undrift.io.tables.bursts import spread_bursts
 from undrift.io.tables.cells import Cells, Table
 from undrift.io.tables.clock import in_order, read_stamps, repair
 
@@ -18,26 +19,36 @@ from undrift.io.tables.clock import in_order, read_stamps, repair
 @dataclass
 class Clock:
     """Gives each chunk's stamps: from a column of times, or at a `rate`, by which the column, if
-    there is one, counts samples."""
+    there is one, counts: by `step`, or else by its usual step."""
 
     column: int | None
     unit: TimeUnit | None = None
     rate: float | None = None
+    step: float = 0.0
+    nanoseconds: int | None = None
+    """A column to add to whole seconds."""
     _rows: int = 0
-    _count: float = 0.0
+
+    @property
+    def columns(self) -> list[int]:
+        return [k for k in (self.column, self.nanoseconds) if k is not None]
 
     def __call__(self, cells: Cells) -> tuple[Ints, Mask]:
         if self.rate is None:
             assert self.column is not None
             stamps, valid, self.unit = read_stamps(cells, self.column, self.unit)
+            if self.nanoseconds is not None:
+                stamps = stamps + np.nan_to_num(cells.numbers([self.nanoseconds])[:, 0]).clip(
+                    0, 1e9
+                ).astype(np.int64)
             return stamps, valid
         counts = self._rows + np.arange(len(cells.whole), dtype=np.float64)
         self._rows += len(counts)
         if self.column is not None:
             counts = cells.numbers([self.column])[:, 0]
-            if not self._count and len(known := counts[np.isfinite(counts)]) > 1:
-                self._count = usual_step(known)
-            counts /= self._count or 1
+            if not self.step and len(known := counts[np.isfinite(counts)]) > 1:
+                self.step = usual_step(known)
+            counts /= self.step or 1
         valid = np.abs(counts) < 4e9 * self.rate
         return np.round(np.where(valid, counts, 0) * (1e9 / self.rate)).astype(np.int64), valid
 
@@ -59,11 +70,14 @@ def read_series(
     parse: Callable[[Cells], tuple[list[Floats], Mask]],
     valid_rows: str,
     progress: Progress = silent,
+    *,
+    regular: bool = False,
 ) -> Series:
-    """`parse` gives arrays from a chunk's `columns`, and which rows are `valid_rows`."""
+    """`parse` gives arrays from a chunk's `columns`, and which rows are `valid_rows`. If the
+    sampling is `regular`, stamps that come in bursts are spread out."""
     kept: list[NDArray[Any]] = []
     seen = n = 0
-    for cells in table.chunks({*columns, clock.column or 0}, progress):
+    for cells in table.chunks({*columns, *clock.columns}, progress):
         if not len(cells.whole):
             continue
         arrays, valid = parse(cells)
@@ -82,6 +96,11 @@ def read_series(
 
     stamps, values, rows = kept[0][:n], kept[1:], n
     notes = [f"rows dropped as incomplete or invalid: {seen - n}"] * (n < seen)
+    if regular and (even := spread_bursts(stamps, values[0][:n])) is not None:
+        stamps = even
+        notes.append(
+            "stamps come in bursts, or from a coarse clock: the samples were spaced evenly"
+        )
     if not in_order(stamps):
         order, stamps, repairs = repair(stamps)
         notes, rows = notes + repairs, len(order)

@@ -3,18 +3,23 @@
 import re
 import tomllib
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from undrift.core.errors import UndriftError
 
 GYRO, ACCEL, MAG = ("gx", "gy", "gz"), ("ax", "ay", "az"), ("mx", "my", "mz")
+SENSORS = {"gyro": GYRO, "accel": ACCEL, "mag": MAG}
 ROLES = ("t", *GYRO, *ACCEL, *MAG, "temp", "label")
 CORRECTED_MARK = "corrected by undrift"
 """In a column's name, where a format has no room for `apply`'s own header."""
 
 VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
+_LONGEST_NAME = 200
 
 Columns = dict[str, "Column"]
 
@@ -25,81 +30,152 @@ class Column:
     unit: str | None = None
     """One of the vocabulary's, or the header's own words if they name none of those."""
     rank: int = 0
-    """Among the quantity's names. For a triad, 1 is an increment."""
+    """Among the quantity's names. For a gyro or an accelerometer, 1 is an increment."""
     position: int = 0
+    implied: bool = False
+    """Whether the unit is only the convention for this name."""
 
 
 def plain(text: str) -> str:
-    text = unicodedata.normalize("NFKC", text[:200].replace("º", "°")).lower()
-    return re.sub(r"[^\w\ufffd]|_", "", text.replace("°", "deg").replace("μ", "u"))
+    text = unicodedata.normalize("NFKC", text[:_LONGEST_NAME].replace("º", "°")).lower()
+    return re.sub(r"[^\w\ufffd]|_|\ufffd(?=\ufffd)", "", text.replace("°", "deg").replace("μ", "u"))
+
+
+def words_in(text: str) -> list[str]:
+    """`UncalGyro_X` has uncal, gyro and x."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)]
 
 
 def _any(words: str) -> str:
     return "|".join(words.split())
 
 
-def _patterns(kind: str, words: str) -> list[re.Pattern[str]]:
-    start, quantity = f"(?:{_any(VOCABULARY['prefixes'])}){{0,2}}", f"(?:{_any(words)})"
+@cache
+def _patterns() -> list[tuple[str, int, re.Pattern[str]]]:
+    start = f"(?:{_any(VOCABULARY['prefixes'])}){{0,2}}"
     filler = f"(?:{_any(VOCABULARY['fillers'])}){{0,2}}"
-    unit = f"(?P<unit>{_any(' '.join(VOCABULARY['units'].get(kind, {}).values()))})?"
-    axis = "(?P<axis>[xyz])" if kind in ("g", "a", "m") else "(?P<axis>)"
-    orders = [
-        quantity + filler + axis + filler + unit,
-        quantity + filler + unit + axis,
-        axis + "(?!m$)" + filler + quantity + filler + unit,  # `x_m` is a position
-    ]
-    return [re.compile(start + order) for order in orders]
+    patterns = []
+    for kind, ranks in VOCABULARY["quantities"].items():
+        unit = f"(?P<unit>{_any(' '.join(VOCABULARY['units'].get(kind, {}).values()))})?"
+        for rank, words in enumerate(ranks):
+            quantity, axis = f"(?:{_any(words)}){filler}", "(?P<axis>[xyz])"
+            orders = [quantity + "(?P<axis>)" + unit]
+            if kind + "x" in ROLES:
+                orders = [
+                    quantity + axis + filler + unit,
+                    quantity + unit + axis,
+                    axis + "(?!m$)" + filler + quantity + unit,  # `x_m` is a position
+                ]
+            patterns += [(kind, rank, re.compile(start + order)) for order in orders]
+    return patterns
 
 
-_NAMES = [
-    (kind, rank, pattern)
-    for kind, ranks in VOCABULARY["quantities"].items()
-    for rank, words in enumerate(ranks)
-    for pattern in _patterns(kind, words)
-]
+def _unit(role: str, stated: str) -> str | None:
+    units = VOCABULARY["units"].get(role[0] if role in GYRO + ACCEL + MAG else role, {})
+    return next((unit for unit, words in units.items() if plain(stated) in words.split()), None)
 
 
 def parse_name(name: str, role: str | None = None, position: int = 0) -> Column:
     """Read a name such as `Gyro X (deg/s)`, `acc_y_g` or `gyroADC[0]`. A given role is kept."""
-    name = re.sub(r"\[([012])\]", lambda index: "xyz"[int(index[1])], name[:200])
+    name = re.sub(r"\[([012])\]", lambda index: "xyz"[int(index[1])], name[:_LONGEST_NAME])
     name = name.replace(CORRECTED_MARK, "")
     bracket = re.search(r"[\[(（]([^\])）]*)[\])）]\s*$", name)
     stated = bracket[1].strip() if bracket and plain(bracket[1]) else None
-    stem, rank = plain(name[: bracket.start()] if bracket else name), 0
-    for kind, place, pattern in _NAMES:
+    stem, rank, implied = plain(name[: bracket.start()] if bracket else name), 0, None
+    if stem == "t" and role is None and stated and _unit("temp", stated):
+        role = "temp"
+    for kind, place, pattern in _patterns():
         if (match := pattern.fullmatch(stem)) and role in (None, kind + match["axis"]):
             role, rank = kind + match["axis"], place
-            implied = VOCABULARY["implied"].get(stem.removesuffix(match["axis"]))
+            implied = (
+                None if stated else VOCABULARY["implied"].get(stem.removesuffix(match["axis"]))
+            )
             stated = stated or implied or match["unit"]
             break
-    if role is None or stated is None:
-        return Column(role, None, rank, position)
-    units = VOCABULARY["units"].get(role[0] if role in GYRO + ACCEL + MAG else role, {})
-    unit = next((u for u, words in units.items() if plain(stated) in words.split()), stated)
-    return Column(role, unit, rank, position)
+    if (
+        role is None
+        or stated is None
+        or (role == "t" and re.search(r":|^txt$|^utc", stated.lower()))
+    ):
+        return Column(role, None, rank, position)  # a zone or `hh:mm:ss` is no unit
+    return Column(role, _unit(role, stated) or stated, rank, position, bool(implied))
 
 
-def find_columns(header: Sequence[str], alone: Sequence[str] = ()) -> Columns:
-    """The best-named column for each role. In a file that holds one triad `alone`, its columns
+def element_names(stem: str, count: int) -> list[str]:
+    """For the numbers of a vector. Only three of them can be axes."""
+    if count == 1:
+        return [stem]
+    return [f"{stem}[{k}]" if count == 3 else f"{stem} #{k + 1}" for k in range(count)]
+
+
+def sensor_named(text: str) -> tuple[str, int] | None:
+    """Which one of `SENSORS` a file, an array or a row's tag is named for, and that name's rank:
+    raw readings are best, and those with gravity removed worst."""
+    words, known = words_in(text[:_LONGEST_NAME]), VOCABULARY["sensors"]
+    said = {*words, *map("".join, pairwise(words))}
+    found = [s for s in SENSORS if said & set(known[s].split()) or text.lower() == s[0]]
+    if len(found) != 1 or said & set(known["derived"].split()):
+        return None
+    raw, removed = (bool(said & set(known[key].split())) for key in ("raw", "without_gravity"))
+    return found[0], 1 - raw + 2 * removed
+
+
+def _with_axes(header: Sequence[str]) -> list[str]:
+    """Three names that are numbered from 0 or from 1 become those of x, y and z."""
+    names, numbered = list(header), defaultdict[tuple[str, str], list[tuple[str, int]]](list)
+    for k, name in enumerate(header):
+        if match := re.fullmatch(r"([^\[(]*?)(\d)\s*([\[(].*)?", name[:_LONGEST_NAME]):
+            numbered[match[1], match[3] or ""].append((match[2], k))
+    for (stem, unit), members in numbered.items():
+        if "".join(digit for digit, _ in members) in ("012", "123"):
+            for axis, (_, k) in zip("xyz", members, strict=True):
+                names[k] = f"{stem} {axis} {unit}"
+    return names
+
+
+def _second_reading(name: str, position: int) -> Column:
+    """Of a name that is not known as it stands: without a prefix, as in `bmi088_gyro_x`; or by its
+    axis and its unit, as in `Rotation X (rad/s)`. But `bias_gyro_x` is no reading."""
+    stem, unit = [*re.split(r"[\[(（]", name[:_LONGEST_NAME], maxsplit=1), ""][:2]
+    words = words_in(stem)
+    if set(words) & set(VOCABULARY["sensors"]["derived"].split()):
+        return Column(None)
+    for mark in re.finditer(r"[_./: ]+", stem):
+        if (column := parse_name(name[mark.end() :], None, position)).role in GYRO + ACCEL + MAG:
+            return column
+    for axis in {*words} & {*"xyz"}:
+        for kind, units in (("g", ("rad/s", "deg/s")), ("a", ("m/s2", "g")), ("m", ("uT", "nT"))):
+            if (found := _unit(kind + axis, unit)) in units:
+                return Column(kind + axis, found, 0, position)
+    return Column(None)
+
+
+def candidates(header: Sequence[str], alone: Sequence[str] = ()) -> dict[str, list[Column]]:
+    """The best-named columns for each role. In a table that holds one triad `alone`, its columns
     may be named just x, y and z."""
-    columns = [parse_name(name, position=k) for k, name in enumerate(header)]
-    for role in alone:
-        columns += [
-            parse_name(name, role, k)
-            for k, name in enumerate(header)
-            if plain(re.sub(r"[\[(].*", "", name)) == role[1]
-        ]
-    found: Columns = {}
-    for column in sorted(columns, key=lambda column: column.rank):
-        best = column.role and found.setdefault(column.role, column)
-        rival = best and best is not column and best.rank == column.rank
-        if best and rival and best.role not in ("label", *MAG):
-            raise UndriftError(
-                f"both {header[best.position]!r} and {header[column.position]!r} could be "
-                f"{column.role}. Choose with --columns, in the file's order; _ skips one."
-            )
+    names = _with_axes(header)
+    columns = [parse_name(name, position=k) for k, name in enumerate(names)]
+    for k, name in enumerate(names):
+        bare = re.fullmatch(
+            r"(?:values?|axis|data|v)?([xyz])(?:axis)?", plain(re.split(r"[\[(]", name)[0])
+        )
+        if bare and alone:
+            columns[k] = parse_name(name, alone["xyz".index(bare[1])], k)
+    named = {column.role for column in columns}
+    others = [_second_reading(names[c.position], c.position) for c in columns if not c.role]
+    found: dict[str, list[Column]] = {}
+    for column in sorted(
+        columns + [c for c in others if c.role not in named], key=lambda c: c.rank
+    ):
+        if column.role and found.setdefault(column.role, [column])[0].rank == column.rank:
+            found[column.role] += [column] * (column not in found[column.role])
     whole = set(MAG) <= set(found)
-    return {role: column for role, column in found.items() if whole or role not in MAG}
+    return {role: best for role, best in found.items() if whole or role not in MAG}
+
+
+def find_columns(header: Sequence[str]) -> Columns:
+    """The first of the best-named columns for each role."""
+    return {role: best[0] for role, best in candidates(header).items()}
 
 
 def given_columns(header: Sequence[str] | None, width: int, roles: Sequence[str]) -> Columns:

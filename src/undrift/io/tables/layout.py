@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import polars as pl
 
@@ -14,6 +15,8 @@ MOST_COLUMNS = 500
 _NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
 _FLOAT = re.compile(r"-?\d{1,6}(\.\d*)?(e[-+]?0?[0-5]|e-\d+)?|", re.I)
 """Plain, and small enough for a float64 to hold to a nanosecond if it is a time."""
+_HEXADECIMAL = re.compile(r"\s*+(?:(?:0x)?[\da-f]{1,8}+(?:[\s,;|]++|$)){3,}", re.I)
+_TRIAD = 3
 _LONG = re.compile(r"\d{7,19}(\.\d{1,9})?")
 
 
@@ -38,16 +41,30 @@ def find_layout(head: bytes, fewest: int) -> Layout:
     lines = [line.strip("\r") for line in text.split(line_end)[:1000]]
     if not text.strip():
         raise UndriftError("the file is empty")
-    if "\0" in "".join(lines[:10]):
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or head[1:40:2] == bytes(20):
+        raise UndriftError("it is UTF-16 text, not UTF-8. Save it as CSV in UTF-8.")
+    if text[:4000].count("\0") + text[:4000].count("\ufffd") // 10 > len(text[:4000]) // 100 + 3:
         raise UndriftError(
-            "not UTF-8 text, nor a bag, ULog, DataFlash log, workbook or Parquet file. "
-            "If it is UTF-16, save it as CSV in UTF-8."
+            "binary data: not UTF-8 text, nor a bag, ULog, DataFlash log, workbook, or Parquet, "
+            "MATLAB, HDF5 or NumPy file. Have the device's own software export it as CSV."
         )
-    separator, first, width = _layout(lines, fewest)
+    if 2 * sum(bool(_HEXADECIMAL.fullmatch(line[:2000])) for line in lines) > len(lines) and (
+        10 * sum(bool(re.search(r"(?i)[a-dfx]", line)) for line in lines[1:]) > len(lines) + 10
+    ):
+        raise UndriftError("its numbers are hexadecimal. Print them in decimal.")
+    separator, rows_at = _numeric_rows(lines, fewest)
+    counts = Counter(map(len, rows_at.values()))
+    first, width = min(rows_at), counts.most_common(1)[0][0]
+    if width > MOST_COLUMNS:
+        raise UndriftError(f"{width} columns is more than the limit of {MOST_COLUMNS}")
+    usual = width
+    # A slower sensor's fields may be added to only some lines.
+    if first and counts[named := len(_fields(lines[first - 1], separator))] > 2:
+        width = min(max(width, named), MOST_COLUMNS)
     header, start = _header(lines[:first], separator, width)
     rows = [_fields(line, separator) for line in lines[first:]]
-    rows = [row for row in rows if len(row) == width and _numbers_in(row) >= fewest]
-    columns = list(zip(*rows, strict=True))
+    rows = [r for r in rows if len(r) in (usual, width) and _numbers_in(r) >= min(fewest, _TRIAD)]
+    columns = list(zip_longest(*rows, fillvalue=""))
     filled = [k for k, cells in enumerate(columns) if sum(map(bool, cells)) > 0.9 * len(rows)]
     preamble, types = "\n".join(lines[:start]), tuple(map(_type, columns))
     return Layout(
@@ -74,28 +91,27 @@ def _numbers_in(fields: list[str]) -> int:
     return sum(_NUMBER.fullmatch(field) is not None for field in fields)
 
 
-def _layout(lines: list[str], fewest: int) -> tuple[str, int, int]:
-    """The separator, the first line of numbers, and the usual number of fields."""
-    widths = {
+def _numeric_rows(lines: list[str], fewest: int) -> tuple[str, dict[int, list[str]]]:
+    """The separator, and by line the fields of those with the `fewest` numbers; or with three,
+    if nearly all have fewer, as in a log of one triad."""
+    split = {
         separator: {
-            n: len(fields)
+            n: (fields, count)
             for n, line in enumerate(lines)
-            if _numbers_in(fields := _fields(line, separator)) >= fewest
+            if separator in line or fewest == 1
+            if (count := _numbers_in(fields := _fields(line, separator))) >= min(fewest, _TRIAD)
         }
         for separator in "\t;|, "
     }
-    if not (most := max(map(len, widths.values()))):
+    if not (most := max(map(len, split.values()))):
         raise UndriftError(
-            f"no rows of {fewest} or more plain numbers in its first 1,000 lines. undrift "
-            "reads UTF-8 text separated by commas, semicolons, tabs, bars or spaces. If the "
-            "gyro and the accelerometer have a file each, give their folder."
+            f"no rows of {min(fewest, _TRIAD)} or more numbers in its first 1,000 lines. undrift "
+            "reads UTF-8 text separated by commas, semicolons, tabs, bars or spaces."
         )
     # Decimal commas and padding can pass for separators, so earlier ones have the preference.
-    separator, rows = next((s, rows) for s, rows in widths.items() if 2 * len(rows) > most)
-    width = Counter(rows.values()).most_common(1)[0][0]
-    if width > MOST_COLUMNS:
-        raise UndriftError(f"{width} columns is more than the limit of {MOST_COLUMNS}")
-    return separator, min(rows), width
+    separator, rows = next((s, rows) for s, rows in split.items() if 2 * len(rows) > most)
+    full = {n: fields for n, (fields, count) in rows.items() if count >= fewest}
+    return separator, full if 10 * len(full) > len(rows) else {n: x[0] for n, x in rows.items()}
 
 
 def _header(above: list[str], separator: str, width: int) -> tuple[tuple[str, ...] | None, int]:

@@ -16,7 +16,7 @@ import polars as pl
 
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
-from undrift.io.tables.cells import Cells
+from undrift.io.tables.cells import HEAD_ROWS, Cells
 from undrift.io.tables.layout import Layout, find_layout
 
 LARGEST_FILE = 4 << 30
@@ -42,23 +42,19 @@ class TextTable:
     def preamble(self) -> str:
         return self.layout.preamble
 
-    def head(self) -> "TextTable":
+    def head(self, rows: int = HEAD_ROWS) -> "TextTable":
         with _opened(self.source) as file:
-            text = file.read(16 * _HEAD)
+            text = file.read(min(len(self.preamble) + 12 * self.width * rows + _HEAD // 4, _CHUNK))
+            text += _read_line(file, self.layout.line_end)
         return replace(self, source=text, rows=0)
 
     def chunks(self, columns: Collection[int], progress: Progress = silent) -> Iterator[Cells]:
         """The next ones are parsed while this one is in use."""
-        size, total, ahead = 0, _size(self.source), deque[Future[Cells]]()
-        with _opened(self.source) as file, ThreadPoolExecutor(2) as pool:
-            for _ in range(self.layout.start):
-                _read_line(file, self.layout.line_end)
-            while text := file.read(_CHUNK):
-                text += _read_line(file, self.layout.line_end)
-                _check_size(size := size + len(text))
-                progress("Reading", min(size, total), total)
+        ahead, layout = deque[Future[Cells]](), self.layout
+        with ThreadPoolExecutor(2) as pool:
+            for text in whole_lines(self.source, progress, layout.start, layout.line_end):
                 if not text.isspace():
-                    ahead.append(pool.submit(parse_lines, text, self.layout, columns))
+                    ahead.append(pool.submit(parse_lines, text, layout, columns))
                 if len(ahead) > 2:
                     yield ahead.popleft().result()
             yield from (cells.result() for cells in ahead)
@@ -126,9 +122,9 @@ def _opened(source: Path | bytes) -> Iterator[io.BufferedIOBase]:
         yield io.BytesIO(source)
         return
     try:
-        with gzip.open(source) if source.suffix.lower() == ".gz" else source.open("rb") as file:
-            yield file
-    except (EOFError, zlib.error) as error:
+        with source.open("rb") as file:
+            yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise UndriftError(f"damaged gzip file: {error}") from None
 
 
@@ -141,11 +137,30 @@ def _check_size(size: int) -> None:
         raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB. Split the log.")
 
 
-def open_text(source: Path | bytes, fewest: int = 6) -> TextTable:
-    """The data begins at the first row with the `fewest` numbers."""
+def read_head(source: Path | bytes) -> bytes:
     _check_size(_size(source))
     with _opened(source) as file:
-        head = file.read(_HEAD)
+        return file.read(_HEAD)
+
+
+def whole_lines(
+    source: Path | bytes, progress: Progress, skip: int = 0, end: str = "\n"
+) -> Iterator[bytes]:
+    """A few megabytes at a time, after the first `skip` lines."""
+    size, total = 0, _size(source)
+    with _opened(source) as file:
+        for _ in range(skip):
+            _read_line(file, end)
+        while text := file.read(_CHUNK):
+            text += _read_line(file, end)
+            _check_size(size := size + len(text))
+            progress("Reading", min(size, total), total)
+            yield text
+
+
+def open_text(source: Path | bytes, fewest: int = 6) -> TextTable:
+    """The data begins at the first row with the `fewest` numbers."""
+    head = read_head(source)
     layout = find_layout(head, fewest)
     return TextTable(
         source, layout, _size(source) * head.count(layout.line_end.encode()) // len(head)

@@ -6,7 +6,7 @@ import polars as pl
 
 from undrift.core.errors import UndriftError
 from undrift.io.logs.source import Request, Source, parsing
-from undrift.io.tables.cells import FrameTable
+from undrift.io.tables.frames import flattened
 
 MOST_CELLS = 500_000_000
 
@@ -16,4 +16,4 @@ def read(path: Path, request: Request) -> Source:
         frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
         if frame.select(pl.len()).collect().item() * len(frame.collect_schema()) > MOST_CELLS:
             raise UndriftError(f"more than the limit of {MOST_CELLS:,} cells. Split the log.")
-        return Source([FrameTable(frame.collect())])
+        return Source([flattened(frame.collect())])

@@ -15,8 +15,10 @@ LARGEST = 512 << 20
 
 def read(path: Path, request: Request) -> Source:
     sheets, notes = {}, list[str]()
-    with parsing("workbook", "If it is a zip file of logs, unpack it."):
+    with parsing("workbook or zip archive"):
         with zipfile.ZipFile(path) as archive:
+            if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
+                raise UndriftError("it is a zip archive. Unpack it, and give the folder or a log.")
             if sum(part.file_size for part in archive.infolist()) > LARGEST:
                 raise UndriftError(f"larger than the limit of {LARGEST >> 20} MiB, unpacked")
         book = fastexcel.read_excel(path.read_bytes())
@@ -24,6 +26,6 @@ def read(path: Path, request: Request) -> Source:
             with suppress(UndriftError):
                 cells = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
                 text = cells.write_csv(include_header=False, separator="\t") if cells.width else ""
-                sheets[name] = open_text(text.encode())
+                sheets[name] = open_text(text.encode(), request.fewest)
     name = request.imu(sheets, False, notes)
     return Source([sheets[name]], topic=name, notes=notes)

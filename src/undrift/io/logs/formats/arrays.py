@@ -1,0 +1,153 @@
+"""Named arrays, as MATLAB, HDF5 and NumPy files hold them, gathered into tables."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from undrift.core.errors import UndriftError
+from undrift.io.logs.source import Request, Source, best_named, from_sensors
+from undrift.io.tables.cells import FrameTable
+from undrift.io.tables.frames import check_depth
+from undrift.io.tables.headers import VOCABULARY, element_names, plain, sensor_named, words_in
+from undrift.io.tables.layout import MOST_COLUMNS
+
+LARGEST = 4 << 30  # bytes of arrays, unpacked
+MOST_ARRAYS = 10_000
+_FEWEST_ROWS = 4  # fewer could be a vector or a matrix of constants
+
+Arrays = Mapping[str, Any]
+"""By path, as `imu/gyro [rad/s]`. Each has a shape and a dtype, and is read only if it is used."""
+
+
+def check_size(size: int) -> None:
+    if size > LARGEST:
+        raise UndriftError(
+            f"larger than the limit of {LARGEST >> 30} GiB, unpacked. Split the log."
+        )
+
+
+def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """The arrays in nested dictionaries and structured arrays."""
+    check_depth(depth)
+    if isinstance(value, dict):
+        fields = value
+    elif (array := np.asanyarray(value)).dtype.names:
+        fields = {name: array[name] for name in array.dtype.names}
+    else:
+        yield from [(path or "array", array)] * bool(array.size)
+        return
+    for name, field in fields.items():
+        yield from leaves(field, f"{path}/{name}".lstrip("/"), depth + 1)
+
+
+def _shape(array: Any) -> tuple[int, int] | None:
+    """Rows and columns, if it could be a time series: time runs along the longer side."""
+    *across, rows = sorted(n for n in array.shape if n != 1) or [1]
+    if array.dtype.kind not in "fiubM" or len(across) > 1 or rows < _FEWEST_ROWS:
+        return None
+    return (rows, math.prod(across)) if 0 < math.prod(across) <= MOST_COLUMNS else None
+
+
+def _texts(array: Any) -> list[str]:
+    if array.dtype.kind not in "USO" or array.size > MOST_COLUMNS:
+        return []
+    items = np.asarray(array).ravel()
+    return [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in items]
+
+
+def _is_clock(path: str) -> bool:
+    return bool(set(words_in(path.rpartition("/")[2])) & set(VOCABULARY["sensors"]["time"].split()))
+
+
+def _group(path: str) -> str:
+    """The folder of the IMU that an array belongs to."""
+    folders = path.partition(" [")[0].split("/")[:-1]
+    return "/".join(folder for folder in folders if len(folder) == 1 or not sensor_named(folder))
+
+
+def from_arrays(arrays: Arrays, request: Request) -> Source:
+    if len(arrays) > MOST_ARRAYS:
+        raise UndriftError(f"more than the limit of {MOST_ARRAYS:,} arrays")
+    shapes = {path: shape for path, x in arrays.items() if (shape := _shape(x))}
+    if not shapes:
+        raise UndriftError(
+            f"it holds no array of samples, among: {', '.join(arrays)[:300] or 'none'}"
+        )
+    notes, topic = list[str](), None
+    gyros = [p for p in shapes if (sensor_named(p) or [""])[0] == "gyro" and not _is_clock(p)]
+    matrices = [path for path, (_, width) in shapes.items() if width >= 6]
+    if len(groups := dict.fromkeys(map(_group, gyros))) > 1:
+        topic = request.imu(groups, False, notes)
+        shapes = {p: x for p, x in shapes.items() if _group(p) not in set(groups) - {topic}}
+    elif not gyros and matrices:
+        topic = request.imu(matrices, False, notes)
+        shapes = {p: x for p, x in shapes.items() if p == topic or (_is_clock(p) and x[1] == 1)}
+    check_size(8 * sum(map(math.prod, shapes.values())))
+    source = _by_sensor(arrays, shapes) or Source([_together(arrays, shapes)])
+    return replace(source, topic=topic, notes=notes)
+
+
+def _by_sensor(arrays: Arrays, shapes: dict[str, tuple[int, int]]) -> Source | None:
+    """A table for each, if the sensors do not share their rows and their clock."""
+    clocks = [path for path, (_, width) in shapes.items() if width == 1 and _is_clock(path)]
+    vectors = best_named(path for path, (_, width) in shapes.items() if width in (3, 4))
+    members = {}
+    for sensor in ("gyro", "accel", "mag"):
+        own = [p for p in shapes if (sensor_named(p) or [""])[0] == sensor and p not in clocks]
+        if own := [vectors[sensor]] if sensor in vectors else own:
+            rows, width = shapes[own[0]]
+            timed = [p for p in clocks if shapes[p][0] == rows and width != 4]
+            timed.sort(key=lambda p: {sensor: 0, "": 1}.get((sensor_named(p) or [""])[0], 2))
+            members[sensor] = timed[:1], own
+    layouts = {(*clock, shapes[own[0]]) for clock, own in members.values()}
+    if "gyro" not in members or (len(layouts) == 1 and shapes[members["gyro"][1][0]][1] != 4):
+        return None
+    tables = {}
+    for sensor, (clock, own) in members.items():
+        unit = [w for p in clock for w in words_in(p)[-1:] if w in ("s", "ms", "us", "ns")]
+        names = dict.fromkeys(clock, " ".join(["t", *unit])) | {path: path for path in own}
+        tables[sensor] = _table(arrays, names)
+    return from_sensors(tables)
+
+
+def _together(arrays: Arrays, shapes: dict[str, tuple[int, int]]) -> FrameTable:
+    """All that are as long as most of the numbers' arrays are."""
+    sizes = Counter[int]()
+    for path, (rows, width) in shapes.items():
+        sizes[rows] += rows * width * (1 + 1000 * bool(sensor_named(path)))
+    paths = [path for path, (rows, _) in shapes.items() if rows == sizes.most_common(1)[0][0]]
+    short = {path: path.removeprefix(_group(path) + "/") for path in paths}
+    unique = len(set(short.values())) == len(paths)
+    return _table(arrays, short if unique else dict(zip(paths, paths, strict=True)))
+
+
+def _table(arrays: Arrays, names: dict[str, str]) -> FrameTable:
+    """Of these paths, under these names. A list of as many strings names a matrix's columns."""
+    texts = {path: found for path, x in arrays.items() if (found := _texts(x))}
+    columns, named = {}, len(names) > 1
+    for path, name in names.items():
+        values = np.asarray(arrays[path]).squeeze()
+        values = values.astype(values.dtype.newbyteorder("="), copy=False).reshape(len(values), -1)
+        values = values.T if len(values) > values.shape[1] else values
+        stem, bracket, unit = name.partition(" [")
+        own = [x + bracket + unit for x in element_names(stem, len(values))]
+        listed = [x for x in texts.values() if len(set(x)) == len(x) == len(values) > 3]
+        named |= bool(listed or (sensor_named(name) and len(values) == 3))
+        columns |= dict(zip(listed[0] if listed else own, values, strict=True))
+    rates = [
+        f"sample rate: {float(np.asarray(x).item()):.12g} Hz"
+        for path, x in arrays.items()
+        if x.size == 1 and x.dtype.kind in "fiu"
+        and re.fullmatch(VOCABULARY["sensors"]["rate"], plain(path.rpartition("/")[2]))
+    ]  # fmt: skip
+    preamble = [
+        *rates[: len(set(rates)) == 1],
+        *(x[0][:5000] for x in texts.values() if len(x) == 1),
+    ]
+    return FrameTable(pl.DataFrame(columns), named, "\n".join(preamble))

@@ -1,0 +1,52 @@
+"""Text: a delimited table, lines that label their values, or a kind of line for each sensor."""
+
+import csv
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from undrift.io.logs.source import Request, Source, best_named, from_sensors
+from undrift.io.tables.headers import element_names, sensor_named
+from undrift.io.tables.labelled import find_template
+from undrift.io.tables.text import TextTable, open_text, read_head, whole_lines
+
+
+def read(path: Path, request: Request) -> Source:
+    head = read_head(path)
+
+    def rewritten(header: str, rewrite: Callable[[bytes], bytes], skip: int = 0) -> TextTable:
+        parts = map(rewrite, whole_lines(path, request.progress, skip))
+        return open_text(b"".join([header.encode(), b"\n", *parts]), min(request.fewest, 3))
+
+    if template := find_template(head):
+        table = rewritten("\t".join(template.header), template)
+        preamble = head[:2000].decode(errors="replace")
+        return Source([replace(table, layout=replace(table.layout, preamble=preamble))])
+
+    # As Android's GnssLogger has it: a header for each tag, in a comment.
+    lines = head.decode("utf-8-sig", errors="replace").splitlines()[:200]
+    headers = {m[2]: m[1] for line in lines if (m := re.fullmatch(r"#\s*((\w+),.*)", line))}
+    tags = best_named(tag for tag in headers if f"\n{tag},".encode() in head)
+    if "gyro" in tags:
+        return from_sensors({s: rewritten(headers[tag], _tagged(tag)) for s, tag in tags.items()})
+
+    if header := _vector_header(lines):
+        return Source([rewritten(header, lambda text: text.translate(None, b'[]()"'), 1)])
+    return Source([open_text(path, request.fewest)])
+
+
+def _tagged(tag: str) -> Callable[[bytes], bytes]:
+    line = re.compile(f"\n{tag},[^\n]*".encode())
+    return lambda text: b"".join(line.findall(b"\n" + text))[1:] + b"\n"
+
+
+def _vector_header(lines: list[str]) -> str | None:
+    """A name for each number, if the gyro's column holds lists, as pandas writes them."""
+    if len(lines) < 2 or not re.search(r',"[\[(]', "," + lines[1]):
+        return None
+    names, cells = (next(csv.reader([line[:100_000]]), []) for line in lines[:2])
+    counts = {name: cell.count(",") + 1 for name, cell in zip(names, cells, strict=False)}
+    if not any(n == 3 and (sensor_named(name) or [""])[0] == "gyro" for name, n in counts.items()):
+        return None
+    return ",".join(x for name, n in counts.items() for x in element_names(name, n))

@@ -1,0 +1,221 @@
+"""How to read a log, as far as can be known before its samples: columns, clocks and units."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.recording.logs import Inference
+from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
+from undrift.io.logs.conversion import Conversion
+from undrift.io.logs.devices import Device, recognise
+from undrift.io.logs.locate import by_filled_cells, locate, locate_triad
+from undrift.io.logs.options import ReadOptions
+from undrift.io.logs.source import Source
+from undrift.io.tables.cells import FrameTable, Table
+from undrift.io.tables.columns import Clock
+from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG, Columns, given_columns
+
+ARRIVAL = "host time [s]"
+"""The column that `record` adds to a device's own, if that has no clock."""
+CORRECTED_HEADERS = {
+    ("t", *GYRO, *accel, *temp, "status") for accel in (ACCEL, ()) for temp in [(), ("temp",)]
+}
+"""What `apply` writes."""
+SI = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="s")
+
+_UNIT_OF = {
+    "gyro_unit": (GYRO, get_args(GyroUnit)),
+    "accel_unit": (ACCEL, get_args(AccelUnit)),
+    "time_unit": (("t",), get_args(TimeUnit)),
+}
+_REMEMBERED = "as in another log with these columns"
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Rows with a clock of their own."""
+
+    table: Table
+    columns: Columns
+    clock: Clock
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    gyro: Part
+    """With all that shares its rows."""
+    accel: Part | None
+    mag: Part | None
+    conversion: Conversion
+    format: LogFormat
+    """Still without its units."""
+    notes: list[str]
+
+
+def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) -> Plan:
+    table, notes = source.tables[0], list[str]()
+    header = tuple(name for t in source.tables for name in t.header or () if name != ARRIVAL)
+    memory = _remembered(known, header, table.width, options.columns)
+    roles = options.columns or (memory and memory.roles)
+    if roles and not options.columns:
+        notes.append(Inference(f"columns read as {','.join(roles)}, {_REMEMBERED}"))
+    found = _located(source, roles, options.rate is None)
+    columns = {role: column for _, own in reversed(found) for role, column in own.items()}
+    names = header or roles or ()
+    corrected = source.corrected or is_corrected(names, options)
+
+    device = recognise(table, found[0][1])
+    usual = SI if corrected else source.usual or device.units
+    conventional = isinstance(table, FrameTable) and table.conventional
+    conversion = _stated_units(columns, options, memory, usual, conventional)
+    conversion.units = conversion.units.but(
+        **{key: x for key, x in device.counts.items() if getattr(options, key) is None}
+    )
+
+    rate = options.rate or device.rate or (memory and memory.rate)
+    if "t" not in columns and rate and not options.rate:
+        reason = "as the log states" if device.rate else _REMEMBERED
+        notes.append(Inference(f"rate read as {rate:g} Hz, {reason}"))
+    parts: dict[str, Part] = {}
+    for rows, own in found:
+        sensor = next(triad[0] for triad in (GYRO, ACCEL, MAG) if triad[0] in own)
+        unit = _time_unit(own, options) if parts else conversion.units.time_unit
+        parts[sensor] = Part(rows, own, _clock(own, unit, rate, device))
+    if source.mag is not None:
+        try:
+            own = locate_triad(source.mag, MAG)
+            parts["mx"] = Part(source.mag, own, _clock(own, _time_unit(own, options), None, device))
+        except UndriftError as error:
+            notes.append(f"the magnetometer is ignored: {error}")
+    log_format = LogFormat(
+        columns=names,
+        units=Units(),
+        roles=roles,
+        width=table.width,
+        rate=None if "t" in columns else rate,
+        topic=source.topic,
+        device_ids=source.device_ids,
+        processed=source.processed,
+        autopilot=source.autopilot,
+        corrected=corrected,
+    )
+    return Plan(parts["gx"], parts.get("ax"), parts.get("mx"), conversion, log_format, notes)
+
+
+def is_corrected(names: tuple[str, ...], options: ReadOptions) -> bool:
+    """A raw log may have `apply`'s plain header by chance, and a given unit then says so."""
+    marked = any(CORRECTED_MARK in name for name in names)
+    return marked or (names in CORRECTED_HEADERS and options.gyro_unit is None)
+
+
+def _located(
+    source: Source, roles: Sequence[str] | None, timed: bool
+) -> list[tuple[Table, Columns]]:
+    table = source.tables[0]
+    if len(source.tables) > 1:
+        if roles:
+            raise UndriftError("--columns is for one file. In these two, name them t, x, y and z.")
+        return [(t, locate_triad(t, r)) for t, r in zip(source.tables, (GYRO, ACCEL), strict=True)]
+    if not roles:
+        return by_filled_cells(table, locate(table, source.gyro_only, timed))
+    columns = given_columns(table.header, table.width, roles)
+    if ARRIVAL in (table.header or ()) and "t" not in roles and timed:
+        columns |= given_columns(table.header, table.width, ["_"] * (table.width - 1) + ["t"])
+    return by_filled_cells(table, columns)
+
+
+def _remembered(
+    known: Sequence[LogFormat], header: tuple[str, ...], width: int, roles: tuple[str, ...] | None
+) -> LogFormat | None:
+    """How the raw logs with these columns were read, if they all agree."""
+    found = [f for f in known if not f.corrected and f.columns == (header or roles or ())]
+    if not header and not roles:
+        found += [f for f in known if f.columns == f.roles and f.width == width]
+    found = [f for f in found if not roles or f.roles in (roles, None)]
+    if len({(f.units, f.roles) for f in found}) != 1:
+        return None
+    rates = [f.rate or 0 for f in found]
+    return found[0] if max(rates) <= 1.01 * min(rates) else found[0].but(rate=None)
+
+
+def _clock(columns: Columns, unit: TimeUnit | None, rate: float | None, device: Device) -> Clock:
+    position = {role: column.position for role, column in columns.items()}
+    if "t" in columns and device.ticks and not unit:
+        return Clock(position["t"], rate=device.ticks, step=1)
+    if "t" in columns:
+        return Clock(position["t"], unit, nanoseconds=position.get("nanoseconds"))
+    if not rate:
+        raise MissingOption(
+            "no time column was recognised. Give --rate in Hz, or name the column with --columns.",
+            "rate",
+        )
+    return Clock(position.get("counter"), rate=rate)
+
+
+def _time_unit(columns: Columns, options: ReadOptions) -> TimeUnit | None:
+    """Of a second table, whose own header comes first."""
+    with suppress(KeyError):
+        return {unit: unit for unit in get_args(TimeUnit)}[columns["t"].unit]
+    return options.time_unit
+
+
+def _stated_units(
+    columns: Columns,
+    options: ReadOptions,
+    memory: LogFormat | None,
+    usual: Units,
+    conventional: bool,
+) -> Conversion:
+    """From the options or the header, which must agree unless there are --columns; failing those,
+    from another log's; failing that, by convention."""
+    remembered, overruled = (memory.units, bool(memory.roles)) if memory else (Units(), False)
+    units: dict[str, Any] = {}
+    decided, assumed = {}, set()
+    for field, (roles, choices) in _UNIT_OF.items():
+        option, given = "--" + field.replace("_", "-"), getattr(options, field)
+        own = [columns[role] for role in roles if role in columns]
+        stated = {column.unit for column in own if column.unit}
+        convention = getattr(usual, field)
+        if stated and (all(column.implied for column in own) or (conventional and len(own) == 3)):
+            convention, stated = stated.pop(), set()
+        # People write `gx [deg]` for °/s, so only its name can make a column an increment.
+        named = all(column.rank for column in own)
+        doubtful = stated & {"rad", "deg", "m/s"} and not named
+        unclear = len(stated) > 1 or doubtful or not stated <= set(choices)
+        before = getattr(remembered, field)
+        if given and (
+            options.columns
+            or overruled
+            or doubtful
+            or not stated & set(choices)
+            or stated == {given}
+        ):
+            units[field], decided[field] = given, "as given"
+        elif before and not given and (overruled or unclear or not stated):
+            units[field], decided[field] = before, _REMEMBERED
+        elif unclear:
+            said = " and ".join(map(repr, sorted(stated)))
+            raise MissingOption(
+                f"the header's unit for {', '.join(roles)} is {said}, which does not settle it. "
+                f"Give {option}: one of {', '.join(choices)}.",
+                field,
+            )
+        elif given:
+            raise UndriftError(
+                f"the header says {stated.pop()}, and {option} says {given}. "
+                f"Drop {option}, or add --columns to overrule the header."
+            )
+        elif stated:
+            units[field], decided[field] = stated.pop(), "as the log states"
+        elif convention:
+            units[field], decided[field] = convention, "as the format has it"
+            assumed.add(field)
+        elif field == "accel_unit" and own and named:
+            units[field], decided[field] = "m/s", "as its name implies"
+    for field in Units.model_fields.keys() - _UNIT_OF.keys():
+        given = getattr(options, field)
+        units[field] = getattr(remembered, field) if given is None else given
+    increments = columns["gx"].rank > 0
+    return Conversion(Units(**units), decided, increments, assumed)

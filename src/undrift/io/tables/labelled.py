@@ -1,0 +1,129 @@
+"""Lines that label their values, as firmware prints them, turned into a table's rows.
+
+A sample may be one line, `ax=0.1 | ay=0.2 | ...`, or several, `Accel X: 0.1, Y: 0.2, Z: 9.8 m/s^2`.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from undrift.io.tables.headers import GYRO, element_names, find_columns
+from undrift.io.tables.layout import MOST_COLUMNS
+
+_CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d(?:[.:]\d+)?Z?"
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_VALUE = re.compile(rf"(?<![\w^.])(?!(?<=\w\[)\d\])({_CLOCK}|{_NUMBER})")
+_LABELLED = re.compile(r"""[^\W_][\])"']?\s*[:=\[(][\s:=\[("']*$""")
+_UNITS = r"m/s(?:\^?2|²|/s)|(?:rad\w*|deg\w*|°)/s\w*|dps|m?g|[uµμ]T|[uµm]?s|(?:[°*]|deg\w* ?)?[CF]"
+_TRAILING_UNIT = re.compile(rf"[\s\])]*({_UNITS})(?![\w/]|[\"']?\s*[:=\[(])", re.I)
+_FEWEST_REPEATS = 3
+_MOST_KINDS = 24  # of line in one sample
+_LONGEST_LINE = 4000
+
+
+@dataclass
+class _Vector:
+    """Values that share a label."""
+
+    stem: str
+    unit: str
+    axes: list[str]
+
+
+def _names(labels: tuple[str, ...]) -> list[str]:
+    """From the text before each value of a line, and after the last."""
+    vectors: list[_Vector] = []
+    for k, text in enumerate(labels):
+        if vectors and (unit := _TRAILING_UNIT.match(text)):
+            vectors[-1].unit, text = unit[1], text[unit.end() :]
+        if k == len(labels) - 1:
+            break
+        text = re.sub(r"\bx\W{0,2}y\W{0,2}z\b", "", text, flags=re.I)
+        unit = re.search(r"[\[(]([^\d\W][^\])]*)[\])]", text)
+        parts = re.findall(r"\w[\w /]*(?:\[\d\])?", text.replace(unit[0], "") if unit else text)
+        label = " ".join(
+            parts[-2:] if parts and len(parts[-1].strip()) == 1 else parts[-1:]
+        ).strip()
+        split = re.fullmatch(r"(?:(.*?) +)?([xyz])", label, re.I)
+        stem, axis = (split[1] or "", split[2]) if split else (label, "")
+        if stem or not vectors:
+            vectors.append(_Vector(stem, unit[1] if unit else "", []))
+        vectors[-1].axes.append(axis)
+    names = []
+    for v in vectors:
+        own = element_names(v.stem or "value", len(v.axes))
+        own = [f"{v.stem}.{axis}".strip(".") for axis in v.axes] if all(v.axes) else own
+        names += [f"{name} [{v.unit}]" if v.unit else name for name in own]
+    return names
+
+
+def _pattern(labels: tuple[str, ...]) -> re.Pattern[bytes]:
+    space = r"\s*+"
+    texts = [space + "".join(re.escape(word) + space for word in text.split()) for text in labels]
+    return re.compile(f"((?>{_CLOCK}|{_NUMBER}|-?nan|-?inf))".join(texts).encode())
+
+
+class Template:
+    """Gives tab-separated rows for whole lines. An unfinished sample waits for the next call."""
+
+    def __init__(self, kinds: list[tuple[str, ...]], last: int) -> None:
+        """A sample ends with the `last` of its `kinds` of line. The others may be absent."""
+        self.header = [name for labels in kinds for name in _names(labels)]
+        self._patterns, self._last = [_pattern(labels) for labels in kinds], last
+        self._blank = [b"\t" * (len(labels) - 2) for labels in kinds]
+        self._row = list(self._blank)
+        labels = {word for kind in kinds for word in re.findall(r"\w\w+\W", " ".join(kind))}
+        self._damaged = re.compile("|".join(map(re.escape, sorted(labels))).encode() or rb"\d")
+
+    def __call__(self, lines: bytes) -> bytes:
+        rows = []
+        for line in lines.splitlines():
+            for k, pattern in enumerate(self._patterns):
+                if match := pattern.fullmatch(line):
+                    if self._row[k] is not self._blank[k]:
+                        rows.append(self._finish())
+                    self._row[k] = b"\t".join(match.groups())
+                    if k == self._last:
+                        rows.append(self._finish())
+                    break
+            else:
+                if len(self._patterns) == 1 and self._damaged.search(line):
+                    rows.append(b"?\n")  # so that it is counted, and takes up its time
+        return b"".join(rows)
+
+    def _finish(self) -> bytes:
+        row, self._row = self._row, list(self._blank)
+        return b"\t".join(row) + b"\n"
+
+
+def _labels(line: str) -> tuple[str, ...]:
+    return tuple(" ".join(text.split()) for text in _VALUE.split(line[:_LONGEST_LINE])[::2])
+
+
+def looks_labelled(line: str) -> bool:
+    return sum(bool(_LABELLED.search(text)) for text in _labels(line)[:-1]) >= 2
+
+
+def find_template(head: bytes) -> Template | None:
+    """None unless most of these lines repeat a few patterns that label their values."""
+    lines = head.decode("utf-8-sig", errors="replace").splitlines()[:300]
+    if not re.search(r"[^\W\de].*\d", "\n".join(lines[len(lines) // 2 :][:20])):
+        return None
+    order = [_labels(line) for line in lines]
+    counts = Counter(labels for labels in order if len(labels) > 1)
+    most = max(counts.values(), default=0)
+    kinds = [labels for labels, n in counts.items() if n >= max(2, most / 20)]
+    if most < _FEWEST_REPEATS or len(kinds) > _MOST_KINDS:
+        return None
+    if 2 * sum(counts[labels] for labels in kinds) < counts.total():
+        return None
+    # A capture can begin in the middle of a sample, and an empty line shows where one ends.
+    regular = [labels for labels in kinds if counts[labels] > 0.6 * most]
+    ends = (a for a, b in pairwise(order) if a in regular and len(b) == 1)
+    template = Template(kinds, kinds.index(next(ends, regular[-1])))
+    if not 3 <= len(template.header) <= MOST_COLUMNS:
+        return None
+    marked = sum(bool(_LABELLED.search(text)) for labels in kinds for text in labels[:-1])
+    named = len(kinds) == 1 and set(GYRO) <= set(find_columns(template.header))
+    return template if marked >= 2 or (marked and len(template.header) >= 6) or named else None
