@@ -97,7 +97,7 @@ def test_a_wrong_reference_imu_is_refused(drive):
             survey(replace(drive, imu=cheap(drive.imu), reference_imu=better), 0.1)
 
 
-@pytest.mark.parametrize("suffix", ["parquet"])
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
 def test_references_encoders_and_fixes_are_read_from_any_table(tmp_path, suffix):
     run = tumbling(12, 20)
     t, poses = run.imu.t, np.hstack([run.reference.position, run.reference.q_wb])

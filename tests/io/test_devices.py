@@ -39,8 +39,8 @@ def table(header, *columns, mark=","):
     return header + "\n" + "".join(mark.join(f"{x:.15g}" for x in row) + "\n" for row in rows)
 
 
-def named(prefix, suffix="", axes="xyz", mark=","):
-    return mark.join(prefix + axis + suffix for axis in axes)
+def named(prefix, suffix="", axes="xyz"):
+    return ",".join(prefix + axis + suffix for axis in axes)
 
 
 XSENS = f"PacketCounter,SampleTimeFine,{named('Acc_')},{named('Gyr_')}"
@@ -54,7 +54,7 @@ DEVICES = {
         f"Time (s),{named('Gyroscope ', ' (deg/s)')},{named('Accelerometer ', ' (g)')}", T, DPS, G
     ),
     "WitMotion": lines(
-        f"address\tTime(s)\t{named('a', '(g)', mark='	')}\t{named('w', '(°/s)', mark='	')}\tT(°)\n",
+        f"address,Time(s),{named('a', '(g)')},{named('w', '(°/s)')},T(°)\n".replace(",", "\t"),
         "0x50\t 10:00:{:06.3f}\t#\t#\t#\t#\t#\t#\t23.0", T, G, DPS,
     ),
     "MicroStrain": table(
@@ -105,35 +105,52 @@ LABELLED = {
     "a paragraph, from its middle": lines(
         "Temperature: 25.0 degC\n\n",
         "Acceleration X: #, Y: #, Z: # m/s^2\nRotation X: #, Y: #, Z: # deg/s\n"
-        "Temperature: 25.0 degC\n", A, DPS,
+        "Temperature: 25.0 degC\n",
+        A,
+        DPS,
     ),
     "stamped by the terminal": lines(
         "", "10:00:{:06.3f} -> accel (x,y,z): (#, #, #) gyro (x,y,z): (#, #, #)", T, A, DPS
     ),
     "JSON": lines("", '{{"ms": 1, "acc": [#, #, #], "gyro": {{"x": #, "y": #, "z": #}}}}', A, DPS),
-}  # fmt: skip
+}
 
 LAYOUTS = {
     "a tag for each sensor": lines(
         "t [s],sensor,x,y,z\n", "#,ACC,#,#,#\n#,GYR,#,#,#\n#,BARO,1,2,3", T, A, T, W, T
     ),
     "tags and no header": lines("", "A,#,#,#,#\nG,#,#,#,#", T, A, T, W),
-    "rows that each fill one triad": lines("t,gx,gy,gz,ax,ay,az\n", "#,,,,#,#,#\n#,#,#,#,,,", T, A, T, W),
-    "another sensor's rows between": lines("t,gx,gy,gz,ax,ay,az,p\n", "#,#,#,#,#,#,#,\n#,,,,,,,9", T, W, A, T),
+    "rows that each fill one triad": lines(
+        "t,gx,gy,gz,ax,ay,az\n", "#,,,,#,#,#\n#,#,#,#,,,", T, A, T, W
+    ),
+    "another sensor's rows between": lines(
+        "t,gx,gy,gz,ax,ay,az,p\n", "#,#,#,#,#,#,#,\n#,,,,,,,9", T, W, A, T
+    ),
     "lists in cells": lines("t,accel,gyro\n", '#,"[#, #, #]","[#, #, #]"', T, A, W),
-    "a chip's name in front": table(f"loop_time,{named('bmi088_gyro_')},{named('bmi088_acc_')}", T, W, A),
-    "numbered axes": table(f"time,timestamp,{named('gyro', '', '123')},{named('acc_', '', '012')}", T // 1, T, W, A),
+    "a chip's name in front": table(
+        f"loop_time,{named('bmi088_gyro_')},{named('bmi088_acc_')}", T, W, A
+    ),
+    "numbered axes": table(
+        f"time,timestamp,{named('gyro', '', '123')},{named('acc_', '', '012')}", T // 1, T, W, A
+    ),
     "seconds and nanoseconds": table(
         f"header.stamp.sec,header.stamp.nanosec,{ROS}", T // 1, np.round(T % 1 * 1e9), W, A
     ),
-    "files with no header": {"my_gyro.txt": table("", T, W, mark=" "), "my_acc.txt": table("", T, A, mark=" ")},
+    "files with no header": {
+        "my_gyro.txt": table("", T, W, mark=" "),
+        "my_acc.txt": table("", T, A, mark=" "),
+    },
     "JSON records by sensor": json.dumps(
-        [{"sensor": s, "time": str(t), **dict(zip("xyz", map(str, row), strict=True))}
-         for s, x in (("Accelerometer", A), ("Gyroscope", W)) for t, row in zip(T, x, strict=True)]
+        [
+            {"sensor": s, "time": str(t), **dict(zip("xyz", map(str, row), strict=True))}
+            for s, x in (("Accelerometer", A), ("Gyroscope", W))
+            for t, row in zip(T, x, strict=True)
+        ]
     ),
     "JSON arrays": json.dumps({"imu": {"t": T.tolist(), "gyro": W.tolist(), "acc": A.tolist()}}),
-    "JSON Lines, cut": lines("", '{{"t": #, "gyro": [#, #, #], "acc": [#, #, #]}}', T, W, A) + '{"t": 9',
-}  # fmt: skip
+    "JSON Lines, cut": lines("", '{{"t": #, "gyro": [#, #, #], "acc": [#, #, #]}}', T, W, A)
+    + '{"t": 9',
+}
 
 
 def saved(folder, content):
@@ -211,11 +228,22 @@ CONTAINERS = {
 }
 ARRAYS = {
     "vectors and a rate": {"imu_gyr": W, "imu_acc": A.T, "imu_mag": FIELD, "sampling_rate": 50.0},
-    "columns": {"t": T, **dict(zip(["gx", "gy", "gz", "ax", "ay", "az"], LOG.samples.T, strict=True))},
-    "a clock each": {"run/gyro/t": T, "run/gyro/data": W, "run/accel/t": np.r_[-0.02, T], "run/accel/data": np.r_[A[:1], A]},
+    "columns": {
+        "t": T,
+        **dict(zip(["gx", "gy", "gz", "ax", "ay", "az"], LOG.samples.T, strict=True)),
+    },
+    "a clock each": {
+        "run/gyro/t": T,
+        "run/gyro/data": W,
+        "run/accel/t": np.r_[-0.02, T],
+        "run/accel/data": np.r_[A[:1], A],
+    },
     "stamped triads": {"gyro": np.c_[T, W], "acc": np.c_[T, A], "other": np.eye(3)},
-    "a matrix and its names": {"data": np.c_[T, A, W], "names": np.array(["t", "ax", "ay", "az", "gx", "gy", "gz"], "S")},
-}  # fmt: skip
+    "a matrix and its names": {
+        "data": np.c_[T, A, W],
+        "names": np.array(["t", "ax", "ay", "az", "gx", "gy", "gz"], "S"),
+    },
+}
 
 
 @pytest.mark.parametrize("container", CONTAINERS)
@@ -280,7 +308,9 @@ DEEP = {"/".join("a" * 30): W}
 REFUSED = {
     "hexadecimal": lambda: "ax,ay,az,gx,gy,gz\n" + "00AF,FF58,3FE6,0015,0016,0017\n" * 50,
     "UTF-16": lambda: DEVICES["x-io"].encode("utf-16-le"),
-    "not UTF-8, but GBK": lambda: table(f"时间,{named('加速度')},{named('角速度')}", T, G, DPS).encode("gbk"),
+    "not UTF-8, but GBK": lambda: table(
+        f"时间,{named('加速度')},{named('角速度')}", T, G, DPS
+    ).encode("gbk"),
     "binary data": lambda: np.random.default_rng(0).bytes(5000),
     "a pickle": lambda: pickle.dumps(W),
     "pickled objects": lambda: written(lambda f: np.savez(f, imu=np.array([{}]))),
@@ -296,7 +326,7 @@ REFUSED = {
     "limit of 16 levels": lambda: written(lambda f: savemat(f, nested(DEEP))),
     "no array of samples": lambda: '{"name": "settings", "rate": 5}',
     "Blackbox": lambda: "H Product:Blackbox flight data recorder\n",
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("cause", REFUSED)

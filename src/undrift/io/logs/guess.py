@@ -130,7 +130,7 @@ class Unnamed:
         with suppress(UndriftError):
             if time is not None:
                 step = float(np.median(np.diff(read_stamps(self._cells, time, None)[0]))) / 1e9
-        t = np.arange(len(x)) * (step if step > 0 else _NOMINAL_STEP)
+        t = np.arange(len(x), dtype=np.float64) * (step if step > 0 else _NOMINAL_STEP)
         tilts = [physics.tilting(t, x[:, g], x[:, a]) for g, a in pairs]
         if shown := [k for k, tilt in enumerate(tilts) if tilt.gain]:
             best = max(shown, key=lambda k: tilts[k].correlation)

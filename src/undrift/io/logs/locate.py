@@ -55,7 +55,7 @@ def _has_tag(column: int, tag: str, cells: Cells) -> Mask:
 def by_filled_cells(table: Table, columns: Columns) -> list[tuple[Table, Columns]]:
     """The IMU's rows, where other sensors have rows between them; or the gyro's, and then the
     accelerometer's and the magnetometer's where those do not come in the gyro's rows."""
-    triads = {
+    triads: dict[tuple[str, ...], tuple[int, ...]] = {
         roles: tuple(columns[role].position for role in roles)
         for roles in (GYRO, ACCEL, MAG)
         if roles[0] in columns

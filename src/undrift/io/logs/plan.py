@@ -58,7 +58,7 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
     table, notes = source.tables[0], list[str]()
     header = tuple(name for t in source.tables for name in t.header or () if name != ARRIVAL)
     memory = _remembered(known, header, table.width, options.columns)
-    roles = options.columns or (memory and memory.roles)
+    roles = options.columns or (memory.roles if memory else None)
     if roles and not options.columns:
         notes.append(Inference(f"columns read as {','.join(roles)}, {_REMEMBERED}"))
     found = _located(source, roles, options.rate is None)
@@ -74,7 +74,7 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
         **{key: x for key, x in device.counts.items() if getattr(options, key) is None}
     )
 
-    rate = options.rate or device.rate or (memory and memory.rate)
+    rate = options.rate or device.rate or (memory.rate if memory else None)
     if "t" not in columns and rate and not options.rate:
         reason = "as the log states" if device.rate else _REMEMBERED
         notes.append(Inference(f"rate read as {rate:g} Hz, {reason}"))

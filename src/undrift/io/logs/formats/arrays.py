@@ -130,7 +130,7 @@ def _together(arrays: Arrays, shapes: dict[str, tuple[int, int]]) -> FrameTable:
 def _table(arrays: Arrays, names: dict[str, str]) -> FrameTable:
     """Of these paths, under these names. A list of as many strings names a matrix's columns."""
     texts = {path: found for path, x in arrays.items() if (found := _texts(x))}
-    columns, named = {}, len(names) > 1
+    columns, named = dict[str, Any](), len(names) > 1
     for path, name in names.items():
         values = np.asarray(arrays[path]).squeeze()
         values = values.astype(values.dtype.newbyteorder("="), copy=False).reshape(len(values), -1)
