@@ -88,7 +88,7 @@ def timed(work):
 
 def polynomial(seed, options):
     training, test, _ = data(seed)
-    model, seconds = timed(lambda: solve([survey(r, 0.1) for r in training], None, options).model)
+    model, seconds = timed(lambda: solve([survey(r, 0.1) for r in training], options).model)
     return model.correct(test.imu), seconds
 
 

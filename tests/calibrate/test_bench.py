@@ -174,7 +174,7 @@ def test_swapped_faces_are_refused_by_name():
 
 
 def test_a_repeated_face_leaves_the_missing_one_as_the_next_pose():
-    recording = on_faces()
+    recording = replace(on_faces(), gravity=9.8066)  # stated, so that it adds no doubt
     log = recording.imu.between(0, 46)
     again = replace(recording, name="again", imu=noisy(log, 1), segments=recording.segments[:5])
     solution = solved(replace(again, imu=log), again)

@@ -39,7 +39,7 @@ def test_fit_apply_evaluate(cli, folder, runs):
         "fit", "run-0", "run-1", "-o", "new.json", "--no-network", "--report", "r.html"
     )
     assert not refusal
-    assert "On recordings left out of the fit, gyro error falls" in out
+    assert "On recordings left out of the fit, attitude drift over 120 s falls" in out
     assert "run-1: clock offset" in err
     assert "used in training" in Path("r.html").read_text()
 

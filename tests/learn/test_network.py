@@ -6,10 +6,8 @@ import torch
 
 import undrift
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.folds import make_folds
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.chain.network import NetworkRunner
-from undrift.core.progress import silent
 from undrift.learn.batches import LENGTH, next_batch
 from undrift.learn.checkpoint import Checkpoint
 from undrift.learn.dataset import build_dataset
@@ -71,21 +69,6 @@ def test_the_gradient_is_that_of_the_loss(dataset):
     unknowns, direction = rng.normal(0, 0.3, (2, batch.operator.shape[1]))
     up, down = (_loss(batch, unknowns + h * direction)[0][0].sum() for h in (1e-6, -1e-6))
     assert _loss(batch, unknowns)[1] @ direction == pytest.approx((up - down) / 2e-6, rel=1e-4)
-
-
-def test_whole_recordings_are_left_out(runs):
-    folds = make_folds([survey(run, 0.1) for run in runs], [], None, silent)
-    assert sorted(s.recording.name for f in folds for s in f.held_out) == [r.name for r in runs]
-    assert not any(set(fold.training) & set(fold.held_out) for fold in folds)
-
-
-def test_a_lone_recording_is_split_into_blocks_with_a_guard(runs):
-    folds = make_folds([survey(runs[0], 0.1)], [], None, silent)
-    assert len(folds) == 3
-    for fold in folds:
-        training, held_out = (np.flatnonzero(s[0].usable) for s in (fold.training, fold.held_out))
-        assert np.all(np.diff(held_out) == 1)
-        assert np.abs(training[:, None] - held_out).min() > 30
 
 
 def test_a_network_is_kept_only_for_the_triad_that_it_helps(bent):

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.solver.gauss_newton import Solution
+from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.rotations import unit

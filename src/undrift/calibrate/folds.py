@@ -1,128 +1,178 @@
-"""Leave data out, fit the first two stages without it, and measure errors on it."""
+"""Leave recordings or stretches out, and fit the classical stage without them."""
 
-from collections.abc import Hashable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from undrift.calibrate.evidence.survey import SPANS, Survey
+from undrift.calibrate.drift import DriftMeter, Drifts
+from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.rest_model import measure_rest_model
-from undrift.calibrate.solver.gauss_newton import Solution, solve
+from undrift.calibrate.solver.gauss_newton import ClassicalFit
+from undrift.calibrate.solver.posterior import Posterior, Solution
 from undrift.chain.corrector import Corrector
-from undrift.core.arrays import TRIADS, Floats
+from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import STAGES, WINDOW, Calibration
+from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.model.network import Network
-from undrift.core.progress import Progress
+from undrift.core.model.sensor import SensorModel
 
 FOLDS = 3
 SCARCE = 18_000
 """Blocks, half an hour's worth. With fewer, a fit on two thirds is a poor stand-in for one on
 everything, so there are twice as many folds."""
 
-GUARD = 0.03
-"""The share of a lone recording that is left unused on each side of a held-out block."""
+GUARD = 0.09
+"""The share of a held-out stretch's length that is left unused on each side of it."""
+
+STRETCH = 200
+MOST_STRETCHES = 4
+"""A fold of a lone recording holds out up to this many stretches, of at least so many blocks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """The classical fit to some of the data. The final fit is the one that holds nothing out."""
+
+    training: list[Survey]
+    held_out: dict[DriftMeter, list[Mask]]
+    """For each recording, the blocks of each piece of it that is held out."""
+    posterior: Posterior
+
+    def drifts(self, correct: Callable[[DriftMeter], Floats]) -> Drifts:
+        """Over the held-out pieces, given the block means of each corrected recording."""
+        return joined([m.drifts(correct(m), pieces) for m, pieces in self.held_out.items()])
+
+    def drifts_with(self, model: SensorModel, zeroed: bool) -> Drifts:
+        """After the classical stage alone, or with the gyro `zeroed` at each rest too."""
+        return self.drifts(lambda m: m.zeroed(m.corrected(model)) if zeroed else m.corrected(model))
+
+    def pieces(self) -> Iterator[Survey]:
+        for meter, pieces in self.held_out.items():
+            yield from map(meter.survey.only, pieces)
+
+
+def joined(drifts: list[Drifts]) -> Drifts:
+    return {measure: np.concatenate([d[measure] for d in drifts]) for measure in drifts[0]}
 
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    training: list[Survey]
-    held_out: list[Survey]
+    """A split, with the calibration that its training data gives."""
+
+    split: Split
     solution: Solution
     calibration: Calibration
-    _known: dict[Hashable, Floats] = field(default_factory=dict)
-    """Errors without a network. A copy with levelling shares them."""
+    _runs: dict[tuple[DriftMeter, tuple[str, ...]], Floats] = field(
+        default_factory=dict, init=False
+    )
+
+    @classmethod
+    def of(cls, split: Split, left_out: Mask) -> "Fold":
+        solution, first = split.posterior.solution(left_out), split.training[0]
+        calibration = Calibration(
+            model=solution.model,
+            block_s=first.grid.period,
+            rest=measure_rest_model(split.training, solution),
+            sees_earth=solution.sees_earth,
+            gravity=first.recording.gravity,
+            estimates=solution.estimates,
+        )
+        return cls(split, solution, calibration)
+
+    @property
+    def training(self) -> list[Survey]:
+        return self.split.training
+
+    @cached_property
+    def held_out(self) -> list[Survey]:
+        return list(self.split.pieces())
+
+    def but(self, calibration: Calibration) -> "Fold":
+        return Fold(self.split, self.solution, calibration)
+
+    def corrected(self, meter: DriftMeter, stages: tuple[str, ...] = STAGES) -> Floats:
+        """The block means of a recording after these stages, which run as they would in use."""
+        if stages in ((), ("classical",)):
+            return meter.corrected(self.calibration.model) if stages else meter.raw
+        if not self.calibration.network:
+            stages = tuple(stage for stage in stages if stage != "network")
+        if (meter, stages) not in self._runs:
+            self._runs[meter, stages] = run_chain(self.calibration, meter.survey, stages)
+        return self._runs[meter, stages]
+
+    def drifts(self, stages: tuple[str, ...] = STAGES) -> Drifts:
+        return self.split.drifts(lambda meter: self.corrected(meter, stages))
 
     def errors(self, stages: tuple[str, ...] = STAGES, network: Network | None = None) -> Floats:
-        """(2, triads, spans and events) the sums of squared held-out residuals, and their counts.
+        """`DriftMeter.squares` over all that is held out."""
+        fold = self.but(self.calibration.but(network=network)) if network else self
+        squares = [
+            meter.squares(fold.corrected(meter, stages), np.logical_or.reduce(pieces))
+            for meter, pieces in self.split.held_out.items()
+        ]
+        return np.sum(squares, axis=0)
 
-        The chain runs as it would in use, knowing nothing of the recording's turn-on bias.
-        """
-        if network:
-            return self._errors(self.calibration.but(network=network), stages)
-        key = ("classical" in stages, "rest" in stages and 1 + self.calibration.rest.levelling)
-        if key not in self._known:
-            self._known[key] = self._errors(self.calibration, stages)
-        return self._known[key]
 
-    def _errors(self, calibration: Calibration, stages: tuple[str, ...]) -> Floats:
-        totals = np.zeros((2, len(TRIADS), 1 + len(SPANS)))
-        for s in self.held_out:
-            log = s.recording.imu
-            if stages:
-                log = log.with_samples(
-                    Corrector(calibration, stages).run(log.t, log.gyro, log.accel, log.temp)[0]
-                )
-            for r in s.errors(log):
-                span = (*SPANS, 0).index(round(r.span / WINDOW / s.grid.period))
-                totals[:, list(TRIADS).index(r.triad), span] += np.sum(r.values**2), r.values.size
-        return totals
+def run_chain(
+    calibration: Calibration, s: Survey, stages: tuple[str, ...], gyro_offset: Floats | float = 0.0
+) -> Floats:
+    log = s.recording.imu
+    corrector = Corrector(calibration, stages)
+    return s.grid.mean(corrector.run(log.t, log.gyro + gyro_offset, log.accel, log.temp)[0])
 
 
 def score(errors: Floats) -> Floats:
     """(triads,) from `Fold.errors` or a sum of them: the geometric mean over spans of the RMS."""
     squares, counts = errors
-    rms = np.sqrt(np.maximum(squares, 1e-24) / np.maximum(counts, 1))
-    return np.exp(np.mean(np.log(rms), axis=1, where=counts > 0))
+    logs = np.log(np.maximum(squares, 1e-24) / np.maximum(counts, 1)) / 2
+    return np.exp(np.sum(logs, axis=1, where=counts > 0) / np.maximum((counts > 0).sum(axis=1), 1))
 
 
-def with_levelling(calibration: Calibration) -> Calibration:
-    return calibration.but(rest=calibration.rest.but(levelling=True))
+def make_splits(
+    fit: ClassicalFit, meters: list[DriftMeter], interleaved: bool = True
+) -> tuple[list[Split], list[str]]:
+    """Splits that hold out the recordings of these `meters`, and why any others failed.
+
+    Stretches of a lone recording are `interleaved` so that each fold sees most of its poses and
+    temperatures. A network could learn them from their neighbours, and needs whole thirds.
+    """
+    always = [s for s in fit.surveys if all(s is not meter.survey for meter in meters)]
+    plans = _by_stretch(meters[0], interleaved) if len(meters) == 1 else _by_recording(meters)
+    splits, failures = [], []
+    for training, held_out in plans:
+        try:
+            split = Split(always + training, held_out, fit.posterior(always + training))
+            split.posterior.solution()
+            if np.isnan(list(split.drifts(lambda meter: meter.raw).values())).all():
+                raise UndriftError("what it holds out has too little evidence")
+            splits.append(split)
+        except UndriftError as error:
+            failures.append(str(error).split(". ")[0])
+    return splits, failures
 
 
-def try_levelling(calibration: Calibration, folds: list[Fold]) -> tuple[Calibration, list[Fold]]:
-    """Switch levelling on in both, if it lowers the held-out gyro error by a percent or more."""
-    levelled = [replace(fold, calibration=with_levelling(fold.calibration)) for fold in folds]
-    if len(folds) > 1:
-        on, off = (score(np.sum([f.errors() for f in fs], axis=0))[0] for fs in (levelled, folds))
-        if on < 0.99 * off:
-            return with_levelling(calibration), levelled
-    return calibration, folds
+_Plans = Iterator[tuple[list[Survey], dict[DriftMeter, list[Mask]]]]
 
 
-def first_stages(
-    surveys: list[Survey], near: Solution | None = None
-) -> tuple[Solution, Calibration]:
-    solution = solve(surveys, near)
-    return solution, Calibration(
-        model=solution.model,
-        block_s=surveys[0].grid.period,
-        rest=measure_rest_model(surveys, solution),
-        sees_earth=solution.sees_earth,
-        gravity=surveys[0].recording.gravity,
-        estimates=solution.estimates,
-    )
-
-
-def make_folds(
-    surveys: list[Survey], always: list[Survey], near: Solution | None, progress: Progress
-) -> list[Fold]:
-    """Those splits in which both sides have enough evidence. `always` is never held out."""
-    splits = _split_blocks(surveys[0]) if len(surveys) == 1 else _split_recordings(surveys)
-    folds = []
-    for n, (training, held_out) in enumerate(splits):
-        progress("Leaving data out", n, len(splits))
-        with suppress(UndriftError):
-            fold = Fold(always + training, held_out, *first_stages(always + training, near))
-            if fold.errors(())[1].any():
-                folds.append(fold)
-    progress("Leaving data out", len(splits), len(splits))
-    return folds
-
-
-def _split_recordings(surveys: list[Survey]) -> list[tuple[list[Survey], list[Survey]]]:
-    scarce = sum(len(s.grid) for s in surveys) < SCARCE
-    n = min(FOLDS * (1 + scarce), len(surveys))
-    return [([s for s in surveys if s not in surveys[k::n]], surveys[k::n]) for k in range(n)]
-
-
-def _split_blocks(survey: Survey) -> list[tuple[list[Survey], list[Survey]]]:
-    place = np.cumsum(survey.covered) / survey.covered.sum()
-    # A few dozen poses are scarce however long they took.
-    poses_only = survey.turns > 0 and not survey.bench.spins
-    splits, n = [], FOLDS * (1 + poses_only)
+def _by_recording(meters: list[DriftMeter]) -> _Plans:
+    scarce = sum(len(meter.survey.grid) for meter in meters) < SCARCE
+    n = min(FOLDS * (1 + scarce), len(meters))
     for k in range(n):
-        distance = np.abs(place - (k + 0.5) / n) - 0.5 / n
-        splits.append(([survey.only(distance > GUARD)], [survey.only(distance <= 0)]))
-    return splits
+        held_out = {meter: [meter.survey.usable] for meter in meters[k::n]}
+        yield [meter.survey for meter in meters if meter not in held_out], held_out
+
+
+def _by_stretch(meter: DriftMeter, interleaved: bool) -> _Plans:
+    s = meter.survey
+    # A few dozen poses are scarce however long they took.
+    poses_only = s.turns > 0 and not s.bench.spins
+    n, each = FOLDS * (1 + poses_only), 1
+    if interleaved and not poses_only:
+        each = int(np.clip(s.covered.sum() // (n * STRETCH), 1, MOST_STRETCHES))
+    place = n * each * np.cumsum(s.covered) / max(s.covered.sum(), 1)
+    for k in range(n):
+        distance = np.abs(place - np.arange(k + 0.5, n * each, n)[:, None]) - 0.5
+        training = s.only(distance.min(axis=0) > GUARD)
+        yield [training], {meter: list((distance <= 0) & s.usable)}

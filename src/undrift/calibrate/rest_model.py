@@ -4,7 +4,7 @@ import numpy as np
 
 from undrift.calibrate.advice import next_pose
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.solver.gauss_newton import Solution
+from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel
 from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, window_statistics

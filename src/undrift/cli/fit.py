@@ -30,9 +30,7 @@ def fit(
         typer.Option(metavar="KB", help="Size the network so that its int16 C export fits."),
     ] = None,
     network: Annotated[bool, typer.Option(help="Train the residual network.")] = True,
-    levelling: Annotated[
-        bool, typer.Option(help="Try tracking gyro bias between rests, from gravity.")
-    ] = True,
+    levelling: Annotated[bool, typer.Option(hidden=True)] = True,
     bias_predictor: Annotated[
         bool, typer.Option("--bias-predictor", help="Also learn what bridges a blackout.")
     ] = False,
@@ -83,6 +81,7 @@ def fit(
     console.show(summary.headline(calibration), *summary.findings(calibration))
     console.show(
         summary.validation_table(calibration),
+        summary.verdict_table(calibration),
         summary.trial_table(calibration),
         bench.mounting_table(calibration),
     )

@@ -42,6 +42,12 @@ def inside(spans: Iterable[Iterable[int]], n: int) -> Mask:
     return mask
 
 
+def all_within(mask: Mask, first: Ints, last: Ints) -> Mask:
+    """Whether the mask holds throughout each span, from `first` to `last` inclusive."""
+    outside = np.concatenate([[0], np.cumsum(~mask)])
+    return np.equal(outside[last + 1], outside[first])
+
+
 def within(t: Floats, spans: Floats) -> Mask:
     """Which times lie in any of (n, 2) starts and stops."""
     return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0

@@ -9,8 +9,8 @@ from scipy.sparse.linalg import lsqr
 
 from undrift.calibrate.evidence.residuals import FIXTURE, Group, Residuals
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.solver.gauss_newton import Solution
 from undrift.calibrate.solver.least_squares import robust_spread
+from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import TRIADS, Floats, Ints
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.network import VIBRATION, Inputs, Signals

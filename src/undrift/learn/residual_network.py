@@ -7,7 +7,7 @@ import numpy as np
 
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold, score
-from undrift.calibrate.solver.gauss_newton import Solution
+from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats, Mask
 from undrift.core.model.calibration import Curve
 from undrift.core.model.network import Network

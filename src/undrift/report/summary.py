@@ -1,15 +1,30 @@
 """A calibration and its evaluation, in sentences and tables."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
 
 from undrift.calibrate.inspection import Prospect
+from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import REST_GATE, Calibration, Estimate, Source
 from undrift.core.model.predictors import BLACKOUTS
+from undrift.core.model.trial import Verdict
 from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, StageScore
 from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
+
+_HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
+_DRIFTS = {"attitude": (DEGREES, "°"), "velocity": (1.0, "m/s")}
+_VERDICTS: dict[Verdict, str] = {
+    "wins": "kept: it lowers drift",
+    "no harm": "kept: does no harm",
+    "supported": "kept untried: the data shows it",
+    "no gain": "left out: no gain",
+    "outdone": "left out: another did better",
+    "loses": "left out: it raises drift",
+    "unsupported": "left out: the data does not show it",
+}
 
 
 def _change(before: float, after: float) -> str:
@@ -19,18 +34,31 @@ def _change(before: float, after: float) -> str:
 
 
 def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> str:
-    """The gain on data that the fit never saw, from the best evidence at hand."""
+    """The drift on data that the fit never saw, from the best evidence at hand."""
     if evaluation and (mean := evaluation.held_out_attitude_rmse_deg):
         change = _change(mean["raw"], mean["network"])
         return f"On data that the fit never saw, attitude RMSE {change} degrees."
-    if calibration.validation is None:
+    if (validation := calibration.validation) is None:
         return "No gain is proven: there was too little data to leave any out."
+    moved = any(source.reference_s for source in calibration.sources)
     changes = []
-    for triad, score in calibration.validation.scores.items():
-        name, factor, unit = SHOWN[triad]
-        change = _change(score.raw * factor, score.final * factor)
-        changes.append(f"{name.lower()} error {change} {unit}")
-    return f"On {calibration.validation.split} left out of the fit, {', and '.join(changes)}."
+    if validation.closure and not moved:
+        raw, after = (DEGREES * x for x in validation.closure)
+        changes.append(f"the tilt error after a turn {_change(raw, after)}°")
+    elif drift := validation.drift.get("attitude"):
+        # A bias tracker hides any error at rest, and none in motion.
+        after = [*drift.values()][-1] if moved else drift["classical"]
+        change = _change(DEGREES * drift["raw"], DEGREES * after)
+        changes.append(f"attitude drift over {validation.piece_s:.0f} s {change}°")
+    if drift := validation.drift.get("velocity"):
+        change = _change(drift["raw"], [*drift.values()][-1])
+        changes.append(f"velocity drift over 1 s {change} m/s")
+    if not changes:
+        for triad, score in validation.scores.items():
+            name, factor, unit = SHOWN[triad]
+            change = _change(score.raw * factor, score.final * factor)
+            changes.append(f"{name.lower()} error {change} {unit}")
+    return f"On {_HELD_OUT[validation.split]} left out of the fit, {', and '.join(changes)}."
 
 
 def evidence(found: Sequence[Source | Prospect]) -> str:
@@ -49,15 +77,31 @@ def findings(calibration: Calibration) -> list[str]:
     """A sentence for each stage."""
     estimated = sum(e.sigma is not None for e in calibration.estimates)
     left = len(calibration.estimates) - estimated
+    kept = sum(e.value != 0 for e in calibration.estimates)
     gate = ", ".join(f"{x:.2f}" for x in REST_GATE * DEGREES * calibration.rest.bias_spread)
     lines = [
-        f"Classical stage: {estimated} parameters estimated"
+        f"Classical stage: {estimated} parameters estimated, {kept} of them kept"
         + (f", {left} unobservable and left alone." if left else "."),
         f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation."
         + " Between rests, bias is tracked from gravity." * calibration.rest.levelling,
     ]
     if calibration.sees_earth:
         lines[1] = "Rest stage: off. This gyro resolves the Earth's rate, and the output keeps it."
+    elif not calibration.rest.enabled:
+        lines[1] = "Rest stage: off, as it raised the drift on data that was left out."
+    if calibration.trials and not kept:
+        lines[0] = "Classical stage: nothing beat the raw readings, so they pass unchanged."
+    scaled = any(e.group == "accel scale" and e.value for e in calibration.estimates)
+    if scaled and calibration.gravity == STANDARD_GRAVITY:
+        lines.append(
+            f"Gravity was assumed to be {STANDARD_GRAVITY} m/s². It varies by 0.5% over the Earth, "
+            "and the accelerometer's scale with it: give --latitude or --gravity to do better."
+        )
+    if validation := calibration.validation:
+        lines += [
+            f"{n} of {validation.folds + len(validation.failures)} validation folds failed: {why}."
+            for why, n in Counter(validation.failures).items()
+        ]
     if sources := calibration.sources:
         lines.insert(0, f"Found {evidence(sources)}.")
     if noise := calibration.model.noise:
@@ -83,19 +127,46 @@ def findings(calibration: Calibration) -> list[str]:
 def validation_table(calibration: Calibration) -> Table | None:
     if (validation := calibration.validation) is None:
         return None
-    rows = []
+    stages = shipped(calibration)
+    rows: dict[str, tuple[float, Mapping[str, float | None]]] = {}
+    for measure, drift in validation.drift.items():
+        factor, unit = _DRIFTS[measure]
+        rows[f"{measure.capitalize()} drift ({unit})"] = factor, drift
     for triad, score in validation.scores.items():
         name, factor, unit = SHOWN[triad]
-        errors = score.raw, score.classical, score.rest, score.network
-        rows.append([f"{name} ({unit})", *(figure(e and e * factor) for e in errors)])
+        rows[f"{name} ({unit})"] = factor, dict(score) | {"network": score.final}
     for name, pair, factor in (
         ("Gravity's norm at rest (m/s²)", validation.gravity, 1),
         ("Tilt after a turn (°)", validation.closure, DEGREES),
     ):
         if pair:
-            rows.append([name, *(figure(factor * error) for error in pair), "-", "-"])
-    title = f"RMS error on {validation.split} left out of the fit ({validation.folds} folds)"
-    return Table(title, ["", *LABELS.values()], rows)
+            rows[name] = factor, dict(zip(stages, pair, strict=False))
+    return Table(
+        f"RMS error on {_HELD_OUT[validation.split]} left out of the fit "
+        f"({validation.folds} folds)",
+        ["", *(LABELS[stage] for stage in stages)],
+        [
+            [name, *(figure((x := errors.get(stage)) and x * factor) for stage in stages)]
+            for name, (factor, errors) in rows.items()
+        ],
+    )
+
+
+def shipped(calibration: Calibration) -> list[str]:
+    """The raw log, and the stages that do something."""
+    resting = calibration.rest.enabled and not calibration.sees_earth
+    return ["raw", "classical", *["rest"] * resting, *["network"] * bool(calibration.network)]
+
+
+def verdict_table(calibration: Calibration) -> Table | None:
+    """What was kept, and why."""
+    rows = []
+    for trial in calibration.trials:
+        factor, unit = _DRIFTS.get(trial.measure, (1.0, ""))
+        drifts = [figure(x and x * factor) for x in (trial.without, trial.with_it)]
+        rows.append([trial.name, f"{trial.measure} ({unit})", *drifts, _VERDICTS[trial.verdict]])
+    header = ["", "drift", "without", "with", "verdict"]
+    return Table("Trials, on data left out of the fit", header, rows, prose=True) if rows else None
 
 
 def trial_table(calibration: Calibration) -> Table | None:
@@ -169,6 +240,8 @@ def _estimate(estimate: Estimate) -> tuple[str, str]:
     factor, unit = shown_in(estimate.unit)
     if estimate.sigma is None:
         return unit, "unobservable"
+    if estimate.value == 0:
+        return unit, f"left out (± {1.96 * estimate.sigma * factor:.2g})"
     return unit, f"{figure(estimate.value * factor)} ± {1.96 * estimate.sigma * factor:.2g}"
 
 

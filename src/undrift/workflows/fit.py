@@ -1,31 +1,32 @@
 """From recordings to a calibration."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from undrift.calibrate.advice import advise
+from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import Survey, survey
-from undrift.calibrate.folds import Fold, first_stages, make_folds, score, try_levelling
-from undrift.calibrate.solver.gauss_newton import Solution
-from undrift.core.arrays import TRIADS, Floats
+from undrift.calibrate.folds import Split, make_splits
+from undrift.calibrate.solver.gauss_newton import ClassicalFit
+from undrift.calibrate.solver.posterior import Solution
+from undrift.calibrate.stages import try_stages, validate
+from undrift.calibrate.terms import try_terms
+from undrift.calibrate.trials import Trials
+from undrift.core.arrays import TRIADS
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import (
-    STAGES,
     WITHOUT_REST,
     Calibration,
-    Score,
     Source,
-    Validation,
 )
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.logs import Recording
 from undrift.core.series import block_period
 from undrift.learn.settings import Training
-from undrift.metrics.open_loop import rms
 from undrift.parallel.threads import one_thread
 from undrift.preprocess import fingerprint
 from undrift.workflows.allan import allan, with_noise
@@ -52,7 +53,8 @@ def fit(
 ) -> Calibration:
     """Learn one IMU's errors from recordings of it, each a power-up of its own.
 
-    The `network` and `levelling` are each kept only if they win on data that is left out.
+    Each term and stage is tried on data that is left out. `network` and `levelling` say whether
+    those are tried at all.
     `bias_predictor` adds what carries an estimator through a blackout.
     Recordings to `pretrain` on join the classical fit, and the network learns from them first;
     they are never left out.
@@ -79,14 +81,25 @@ def fit(
     for k, recording in enumerate(recordings):
         progress("Classical fit", k, len(recordings) + 1)
         surveys.append(survey(recording, period))
-    solution, calibration = first_stages(surveys)
+    classical = ClassicalFit(surveys)
+    whole = Split(surveys, {}, classical.posterior(surveys))
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
-    folds = make_folds(surveys[n:], surveys[:n], solution, progress)
-    # On a bench it would only be judged by the gravity that it feeds on.
-    if levelling and any(r.reference for r in recordings):
-        calibration, folds = try_levelling(calibration, folds)
-    validation, trained = _validate(folds, len(surveys) - n), None
+    progress("Held-out trials", 0, 2)
+    base = whole.posterior.solution()
+    meters = [
+        DriftMeter(s, base.model.with_offset(turn_on))
+        for s, turn_on in zip(surveys[n:], base.turn_on[n:], strict=True)
+    ]
+    splits, failures = make_splits(classical, meters)
+    trials = Trials(whole, splits, *try_terms(whole, splits))
+    progress("Held-out trials", 1, 2)
+    try_stages(trials, levelling)
+    calibration, solution, folds = trials.calibration, trials.whole.solution, trials.folds
+    validation, trained = validate(folds, len(meters), failures), None
+    progress("Held-out trials", 2, 2)
+    if fit_network and len(meters) == 1:
+        folds = trials.replayed(make_splits(classical, meters, interleaved=False)[0])
     if fit_network and validation and len(folds) > 1:
         outcome = fit_network(surveys, solution, folds)
         scores = {
@@ -157,39 +170,9 @@ def _check_together(recordings: Sequence[Recording]) -> None:
             )
 
 
-def _validate(folds: list[Fold], recordings: int) -> Validation | None:
-    if not folds:
-        return None
-    raw, classical, rest = (
-        score(np.sum([fold.errors(STAGES[:n]) for fold in folds], axis=0)) for n in range(3)
-    )
-    return Validation(
-        split="blocks" if recordings == 1 else "recordings",
-        folds=len(folds),
-        scores={
-            triad: Score(raw=raw[k], classical=classical[k], rest=rest[k])
-            for k, triad in enumerate(TRIADS)
-        },
-        gravity=_before_and_after(folds, Survey.gravity_errors),
-        closure=_before_and_after(folds, Survey.closures),
-    )
-
-
-def _before_and_after(
-    folds: list[Fold], errors: Callable[[Survey, ImuLog], Floats]
-) -> tuple[float, float] | None:
-    """The RMS of some held-out errors, raw and after the classical stage, if there are several."""
-    held_out = [(s, s.recording.imu, fold.solution.model) for fold in folds for s in fold.held_out]
-    raw = np.concatenate([errors(s, log) for s, log, _ in held_out])
-    if len(raw) < 3:
-        return None
-    after = np.concatenate([errors(s, model.correct(log)) for s, log, model in held_out])
-    return rms(raw), rms(after)
-
-
 def _source(s: Survey, solution: Solution, k: int) -> Source:
     recording, log = s.recording, s.recording.imu
-    corrected = solution.model.correct(log.with_samples(log.samples - solution.turn_on[k]))
+    corrected = solution.corrected(k, log)
     return Source(
         name=recording.name,
         sha256=fingerprint.sha256(recording.imu),

@@ -4,14 +4,21 @@ from collections.abc import Callable
 from itertools import combinations, groupby, product
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.solver.dead_zone import find_dead_zone
 from undrift.calibrate.solver.parameters import BENDS, Layout
 from undrift.core.arrays import TRIADS, Floats
+from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import DEGREE, LAGS, Nonlinearity, Thermal
 
 KNOT_SPACING = 10.0  # °C
 MOST_KNOTS = 11
+
+LEAST_REVERSAL = 2.0  # °C
+REVERSAL = 0.2
+"""Lags are offered if temperature rises and falls by that, and by this share of its span."""
 
 PARTS = 8
 """Each recording is cut into this many stretches, which are held out in turn."""
@@ -36,20 +43,35 @@ def layout_for(surveys: list[Survey]) -> Layout:
     reach = np.max([np.abs(log.samples[k]).max(axis=0, initial=0.1) for log, k in seen], axis=0)
     nonlinearity = Nonlinearity(reach=reach, coefficients=np.zeros((6, len(BENDS))))
     temps = [log.temp[k] for log, k in seen if log.temp is not None and k.any()]
+    dead_zone = find_dead_zone([log for log, _ in seen])
     if len(temps) < len(seen):
-        return Layout(None, nonlinearity)
+        return Layout(None, nonlinearity, dead_zone)
     low, high = min(map(np.min, temps)), max(map(np.max, temps))
     pieces = min(round((high - low) / KNOT_SPACING), MOST_KNOTS + 1)
     knots = np.linspace(low, high, pieces + 1)[1:-1]
+    lags = LAGS if _warms_and_cools(surveys, high - low) else ()
     thermal = Thermal(
         low=low,
         high=high,
         reference=(low + high) / 2,
-        lags=np.array(LAGS),
+        lags=np.array(lags),
         knots=knots,
-        coefficients=np.zeros((6, DEGREE + len(LAGS) + len(knots))),
+        coefficients=np.zeros((6, DEGREE + len(lags) + len(knots))),
     )
-    return Layout(thermal, nonlinearity)
+    return Layout(thermal, nonlinearity, dead_zone)
+
+
+def _warms_and_cools(surveys: list[Survey], span: float) -> bool:
+    """On a one-way ramp a lag is a function of temperature like any other, and would take the
+    slope's place. Only the same temperatures, met in both directions, show it."""
+    rise = fall = 0.0
+    for s in surveys:
+        if (temp := s.recording.imu.temp) is not None:
+            temp = median_filter(s.grid.mean(temp[:, None])[:, 0], 5 * WINDOW, mode="nearest")
+            temp = temp[s.usable & s.covered]
+            rise = np.max(temp - np.minimum.accumulate(temp), initial=rise)
+            fall = np.max(np.maximum.accumulate(temp) - temp, initial=fall)
+    return min(rise, fall) > max(LEAST_REVERSAL, REVERSAL * span)
 
 
 def choose(layout: Layout, costs: Callable[[set[str]], Floats]) -> set[str]:
@@ -58,7 +80,8 @@ def choose(layout: Layout, costs: Callable[[set[str]], Floats]) -> set[str]:
     One question is settled at a time, from its simplest answer up. The best answer of each size
     wins only if it beats the simpler by a standard error or two of their difference over the parts.
     """
-    lags = [[f"lag {s:g}" for s in lags] for n in range(3) for lags in combinations(LAGS, n)]
+    offered = layout.thermal.lags if layout.thermal else ()
+    lags = [[f"lag {s:g}" for s in lags] for n in range(3) for lags in combinations(offered, n)]
     forms = [["polynomial"], ["table"] * 2]  # twice, as it is the larger
     scales = [[], ["scale slope"], *(["scale slope", f"scale {form[0]}"] for form in forms)]
     bends = [list(chosen) for n in range(4) for chosen in combinations(BENDS, n)]

@@ -1,7 +1,7 @@
 """Robust linear least squares that measures its own noise, and how correlated that noise is."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.series import all_within
 
 STUDENT = 5.0
 """Degrees of freedom of the Student-t loss."""
@@ -38,6 +39,10 @@ class Equations:
     """
 
     group: NoiseGroup
+    recording: int
+    first: Ints
+    last: Ints
+    """(n,) the blocks of that recording that each one spans."""
     owner: Hashable
     offset: Floats
     """(n, k)."""
@@ -52,7 +57,7 @@ class Equations:
     """(n,) when each is held out."""
 
     def __post_init__(self) -> None:
-        self.whitening = sparse.eye_array(self.offset.size, format="csr") / self.group.floor
+        self.whitening = sparse.csr_array(sparse.eye_array(self.offset.size) / self.group.floor)
         """Takes the residuals to independent values of unit variance."""
 
 
@@ -70,21 +75,28 @@ class _Family:
             rows[:, -1] = e.offset.ravel()
             self._rows.append(rows)
         self._absorbs = any(e.nuisance.nnz for e in members)
-        self.z = np.zeros((members[0].nuisance.shape[1], len(self.columns) + 1))
-        self.eliminate()
+        self.white, self.z = self.eliminated()
 
-    def eliminate(self) -> None:
-        self.white = [
-            np.asarray(e.whitening @ rows) for e, rows in zip(self.members, self._rows, strict=True)
-        ]
-        if self._absorbs:
-            nuisances = [e.whitening @ e.nuisance for e in self.members]
-            stacked = sparse.vstack(nuisances, format="csr")
-            information = sparse.csc_array(stacked.T @ stacked + sparse.eye_array(len(self.z)))
-            pairs = list(zip(nuisances, self.white, strict=True))
-            self.z = splu(information).solve(np.sum([n.T @ white for n, white in pairs], axis=0))
-            for nuisance, white in pairs:
-                white -= nuisance @ self.z
+    def eliminated(self, blocks: Mask | None = None) -> tuple[list[Floats], Floats]:
+        """`white` and `z`, from the equations that lie in these blocks."""
+        whitenings = [e.whitening for e in self.members]
+        if blocks is not None:
+            whitenings = [
+                e.whitening[np.repeat(all_within(blocks, e.first, e.last), e.offset.shape[1])]
+                for e in self.members
+            ]
+        white = [np.asarray(w @ rows) for w, rows in zip(whitenings, self._rows, strict=True)]
+        n = self.members[0].nuisance.shape[1]
+        if not self._absorbs:
+            return white, np.zeros((n, len(self.columns) + 1))
+        nuisances = [w @ e.nuisance for w, e in zip(whitenings, self.members, strict=True)]
+        stacked = sparse.vstack(nuisances, format="csr")
+        information = sparse.csc_array(stacked.T @ stacked + sparse.eye_array(n))
+        pairs = list(zip(nuisances, white, strict=True))
+        z = splu(information).solve(np.sum([nuisance.T @ rows for nuisance, rows in pairs], axis=0))
+        for nuisance, rows in pairs:
+            rows -= nuisance @ z
+        return white, z
 
     def residuals(self, u: Floats) -> dict[Equations, Floats]:
         x = np.append(u[self.columns], 1)
@@ -97,6 +109,15 @@ class _Family:
         """Add the products of these rows to an (n + 1, n + 1) total, whose last is the offset."""
         places = np.append(self.columns, -1)
         total[np.ix_(places, places)] += rows.T @ rows
+
+
+def solve_normal(normal: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """The posterior's mean and covariance, from normal equations whose last column is the
+    offset's. A prior sigma of zero pins an unknown at zero."""
+    free = np.ix_(prior > 0, prior > 0)
+    scale, covariance = np.outer(prior, prior)[free], np.zeros((len(prior), len(prior)))
+    covariance[free] = scale * np.linalg.inv(scale * normal[free] + np.eye(len(scale)))
+    return -covariance @ normal[:-1, -1], covariance
 
 
 def robust_spread(x: Floats) -> Floats:
@@ -142,6 +163,13 @@ def correlation_time(x: Floats) -> float:
     return max(1.0, 2 * float(pairs[np.cumprod(pairs > 0) > 0].sum()) - 1)
 
 
+def _excess_variance(whitened: Floats) -> float:
+    """How much noisier one recording's evidence is than its group's. None counts as quieter,
+    since a calm recording would then outvote those that show the errors."""
+    variance = float(robust_spread(whitened.ravel())) ** 2
+    return max(1.0, (whitened.size * variance + FEW) / (whitened.size + FEW))
+
+
 def _reweigh(
     group: NoiseGroup, residuals: dict[Equations, Floats], spent: float, white: bool
 ) -> None:
@@ -163,8 +191,9 @@ def _reweigh(
         [correlation_time(x) if correlated else 1 for x in np.clip(pooled / sigma, -3, 3).T]
     )
     for e, step in steps.items():
-        distance = np.sum((step / sigma) ** 2, axis=1)
-        weight = (e.weight * STUDENT / (STUDENT + distance))[:, None]
+        excess = _excess_variance(step / sigma) if correlated and len(steps) > 1 else 1.0
+        distance = np.sum((step / sigma) ** 2, axis=1) / excess
+        weight = (e.weight / excess * STUDENT / (STUDENT + distance))[:, None]
         e.whitening = _whitening(
             np.sqrt(weight / (group.repeats * memory)) / sigma, persistence, e.follows
         )
@@ -183,11 +212,6 @@ class Problem:
         self._shares: dict[NoiseGroup, Floats] = {}
         self._total = np.zeros((n + 1, n + 1))
 
-    @property
-    def information(self) -> Floats:
-        """What the data alone says, as weighted at present."""
-        return self._total[:-1, :-1]
-
     def reweigh(self, u: Floats, white: bool = False) -> None:
         residuals = {e: r for family in self._families for e, r in family.residuals(u).items()}
         for group, members in self._groups.items():
@@ -195,21 +219,26 @@ class Problem:
         self._shares = {group: np.zeros_like(self._total) for group in self._groups}
         self._total = np.zeros_like(self._total)
         for family in self._families:
-            family.eliminate()
+            family.white, family.z = family.eliminated()
             family.add(family.z, self._total)
             for e, rows in zip(family.members, family.white, strict=True):
                 family.add(rows, self._shares[e.group])
         self._total += np.sum(list(self._shares.values()), axis=0)
 
     def solve(self, prior: Floats) -> tuple[Floats, Floats]:
-        """The posterior's mean and covariance. A prior sigma of zero pins an unknown at zero."""
-        free = np.ix_(prior > 0, prior > 0)
-        scale, covariance = np.outer(prior, prior)[free], np.zeros_like(self.information)
-        covariance[free] = scale * np.linalg.inv(
-            scale * self.information[free] + np.eye(len(scale))
-        )
+        mean, covariance = solve_normal(self._total, prior)
         self._spent = {g: float(np.sum(covariance * h[:-1, :-1])) for g, h in self._shares.items()}
-        return -covariance @ self._total[:-1, -1], covariance
+        return mean, covariance
+
+    def normal_within(self, usable: Mapping[int, Mask]) -> Floats:
+        """The normal equations of these blocks of these recordings, as weighted at present."""
+        total = np.zeros_like(self._total)
+        for family in self._families:
+            if (blocks := usable.get(family.members[0].recording)) is not None:
+                white, z = family.eliminated(blocks)
+                for rows in (z, *white):
+                    family.add(rows, total)
+        return total
 
     def cross_validation(self, folds: int) -> Callable[[Floats], Floats]:
         """A function from a prior to each fold's chi-square, as predicted by the other folds."""

@@ -32,12 +32,11 @@ def linearise(
     model = layout.model(u[:p])
     found = []
     for n, s in enumerate(surveys):
-        log = s.recording.imu
         own = p + 6 * n + np.arange(6)
-        unbiased = log.with_samples(log.samples - u[own])
+        corrected = model.with_offset(u[own]).correct(s.recording.imu)
         jacobians = _Jacobians(s, layout, model, active)
         columns = np.append(np.flatnonzero(active), own)
-        found += [(n, r, jacobians, columns) for r in s.best_residuals(model.correct(unbiased))]
+        found += [(n, r, jacobians, columns) for r in s.best_residuals(corrected)]
 
     counts: Counter[Group] = Counter()
     for _, r, _, _ in found:
@@ -66,6 +65,9 @@ def linearise(
         equations.append(
             Equations(
                 group=groups[r.group],
+                recording=n,
+                first=r.first,
+                last=r.last,
                 owner=(n, r.kind, r.triad if r.removed is None else None),
                 offset=offset.reshape(r.values.shape),
                 jacobian=jacobian[:, used],

@@ -6,13 +6,14 @@ pattern to a perfect sensor's W. A triad's matrix is the identity plus scale (it
 non-orthogonality (the rest of its symmetric part) and mounting (its antisymmetric part).
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from undrift.core.arrays import TRIADS, Floats, Mask
+from undrift.core.arrays import TRIADS, Floats, Mask, Triad
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import DEGREE, Nonlinearity, SensorModel, Thermal
 
@@ -43,6 +44,11 @@ class Parameter:
     """The optional part of the model that it belongs to, if any, as in `gyro lag 30`."""
     pattern: Floats
 
+    @property
+    def term(self) -> str:
+        """What it is kept or left out with."""
+        return re.sub(r" (to|at) .*", "", re.sub(r"(thermal.*) cubic", r"\1 curvature", self.group))
+
 
 def _column(column: int) -> _Entries:
     return lambda i, j, k: {(i, column): 1}
@@ -66,8 +72,14 @@ class Layout:
     Columns of W from `scales` on multiply terms that are each axis's own.
     """
 
-    def __init__(self, thermal: Thermal | None, nonlinearity: Nonlinearity | None) -> None:
+    def __init__(
+        self,
+        thermal: Thermal | None,
+        nonlinearity: Nonlinearity | None,
+        dead_zone: Floats | None = None,
+    ) -> None:
         self.thermal, self.nonlinearity = thermal, nonlinearity
+        self._dead_zone = np.zeros(6) if dead_zone is None else dead_zone
         terms = thermal.coefficients.shape[1] if thermal else 0
         self.scales, self.bends = THERMAL + terms, THERMAL + 2 * terms
         self.width = self.bends + len(BENDS)
@@ -84,7 +96,6 @@ class Layout:
         self._add("accel scale", "1", 0.02, "poses", _scale)
         self._add("accel non-orthogonality", "rad", 0.03, "poses", _skew)
         self._add("accel mounting", "rad", 0.03, "tumble", _turn)
-        self.linear = len(self.parameters)
         for triad, unit, slope in zip(TRIADS, ("rad/s", "m/s²"), (1e-3, 1e-2), strict=True):
             if thermal:
                 self._add_thermal(thermal, triad, "", unit, slope, THERMAL)
@@ -140,6 +151,13 @@ class Layout:
         """The parameters whose group begins in one of these ways."""
         return np.array([q.group.startswith(starts) for q in self.parameters])
 
+    def terms(self) -> list[tuple[str, Triad, Mask]]:
+        names = np.array([q.term for q in self.parameters])
+        return [
+            (name, "gyro" if name.startswith("gyro") else "accel", names == name)
+            for name in dict.fromkeys(names.tolist())
+        ]
+
     def with_options(self, options: set[str]) -> Mask:
         return np.array([q.option is None or q.option in options for q in self.parameters])
 
@@ -160,6 +178,7 @@ class Layout:
             gyro_bias=W[:3, BIAS],
             accel_matrix=W[3:, 3:6],
             accel_bias=W[3:, BIAS],
+            dead_zone=self._dead_zone,
             thermal=self.thermal and _filled(self.thermal, bias, scale),
             nonlinearity=bent and bent.but(coefficients=bends),
         )

@@ -6,7 +6,17 @@ from typing import Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
-from undrift.core.arrays import Checked, Floats, Matrix, Matrix3, Vector, Vector3, Vector6
+from undrift.core.arrays import (
+    TRIADS,
+    Checked,
+    Floats,
+    Matrix,
+    Matrix3,
+    Triad,
+    Vector,
+    Vector3,
+    Vector6,
+)
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
 from undrift.core.series import Lags, transform
@@ -178,6 +188,22 @@ class SensorModel(Checked):
         """With this six-vector added to the bias, such as one power-up's own."""
         bias = self.bias + offset
         return self.but(gyro_bias=bias[:3], accel_bias=bias[3:])
+
+    def without(self, triad: Triad) -> Self:
+        """With one triad perfect."""
+        others = np.ones((6, 1))
+        others[TRIADS[triad]] = 0
+        own = [f"{triad}_matrix", f"{triad}_bias", *["g_sensitivity"] * (triad == "gyro")]
+        thermal, bends = self.thermal, self.nonlinearity
+        if thermal:
+            scale = None if thermal.scale is None else thermal.scale * others
+            thermal = thermal.but(coefficients=thermal.coefficients * others, scale=scale)
+        return self.but(
+            **{name: getattr(SensorModel(), name) for name in own},
+            dead_zone=self.dead_zone * others[:, 0],
+            thermal=thermal,
+            nonlinearity=bends and bends.but(coefficients=bends.coefficients * others),
+        )
 
     def at_temperature(
         self, t: Floats, temp: Floats | None, lags: Lags | None = None

@@ -4,9 +4,9 @@ from typing import Literal
 
 from undrift.core.arrays import Checked
 
-Verdict = Literal["wins", "no harm", "supported", "no gain", "loses", "unsupported"]
+Verdict = Literal["wins", "no harm", "supported", "no gain", "outdone", "loses", "unsupported"]
 """The first three keep a candidate. `supported` and `unsupported` are the fit's own significance
-test, where too little could be held out for a trial."""
+test, where too little could be held out. What is `outdone` won, but another won by more."""
 
 
 class Trial(Checked):

@@ -1,0 +1,161 @@
+"""From the normal equations to a sensor model, with any of its terms left out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from undrift.calibrate.solver.least_squares import solve_normal
+from undrift.calibrate.solver.parameters import Layout
+from undrift.core.arrays import Floats, Mask
+from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Estimate
+from undrift.core.model.sensor import SensorModel
+from undrift.core.recording.logs import ImuLog
+
+TURN_ON_WEIGHT = 3
+"""How many recordings the assumed spread of turn-on bias is worth."""
+
+SIGNIFICANCE = 0.01
+"""The chance that a term which the sensor does not have passes for one that it has."""
+
+UNKNOWN_GRAVITY = 0.0018
+"""One sigma of local over standard gravity: ±0.27% with latitude, and -0.03% a kilometre up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    model: SensorModel
+    estimates: tuple[Estimate, ...]
+    missing: dict[str, list[str]]
+    """The groups with unobservable parameters, by the motion that would reveal them."""
+    turn_on: Floats
+    """(recordings, 6) each recording's own bias, in measured axes."""
+    turn_on_spread: Floats
+    """(6,) one sigma of that."""
+    sees_earth: bool
+    doubt: Floats
+    """(6, 7, 6, 7) the covariance of `[matrix, bias]` in the first recording, unobservable
+    parameters included."""
+
+    def corrected(self, k: int, log: ImuLog) -> ImuLog:
+        """The log of recording k, rid of its turn-on bias too."""
+        return self.model.with_offset(self.turn_on[k]).correct(log)
+
+
+@dataclass(eq=False)
+class Prior:
+    """Zero-mean normal priors on the parameters, and on each recording's turn-on bias."""
+
+    layout: Layout
+    sigma: Floats
+    assumed_turn_on: Floats
+    sees_earth: bool
+    knows_gravity: bool
+
+    def of(self, active: Mask, spread: Floats, recordings: int) -> Floats:
+        return np.append(self.sigma * active, np.tile(spread, recordings))
+
+    def turn_on_spread(self, mean: Floats, covariance: Floats) -> Floats:
+        """One step of expectation maximisation."""
+        squares = (mean**2 + np.diag(covariance))[len(self.sigma) :].reshape(-1, 6)
+        total = TURN_ON_WEIGHT * self.assumed_turn_on**2 + squares.sum(axis=0)
+        return np.sqrt(total / (TURN_ON_WEIGHT + len(squares)))
+
+    def observable(self, covariance: Floats, moving: int) -> Mask:
+        """Parameters that the data pins down to half of their prior or better, where `moving`
+        equations regress on measured motion."""
+        limit = self.sigma / 2
+        # Motion no larger than the residuals gives a sigma of 1/sqrt(spans) around a biased
+        # answer. Real excitation must do ten times better.
+        in_matrix = np.array([q.unit in ("1", "rad") for q in self.layout.parameters])
+        limit[in_matrix] = np.minimum(limit[in_matrix], 0.1 / np.sqrt(max(moving, 1)))
+        return np.sqrt(np.diag(covariance))[: len(limit)] < limit
+
+
+class Posterior:
+    """What some of the recordings say. Masks are over the layout's parameters."""
+
+    def __init__(
+        self,
+        prior: Prior,
+        normal: Floats,
+        spread: Floats,
+        moving: int,
+        offered: Mask,
+        plausible: Mask,
+    ) -> None:
+        self.layout, self._prior, self._normal = prior.layout, prior, normal
+        self.sees_earth, self._offered, self._plausible = prior.sees_earth, offered, plausible
+        self._recordings = (len(normal) - 1 - len(offered)) // 6
+        self._spread = spread
+        _, self._covariance, self._spread = self._solve(offered)
+        self.observable = offered & prior.observable(self._covariance, moving)
+        if not self.observable.any():
+            raise UndriftError("too little data: no parameter is observable. Record for longer.")
+
+    def _solve(self, active: Mask, rounds: int = 3) -> tuple[Floats, Floats, Floats]:
+        """The mean and covariance, and the spread of turn-on bias."""
+        spread = self._spread
+        for _ in range(rounds):
+            sigma = self._prior.of(active, spread, self._recordings)
+            mean, covariance = solve_normal(self._normal, sigma)
+            spread = self._prior.turn_on_spread(mean, covariance)
+        return mean, covariance, spread
+
+    def _pinned(self, left_out: Mask) -> tuple[Floats, Floats]:
+        """The unknowns and the turn-on spread, with what is unobservable or left out at zero.
+        The rest of its own triad makes up for it. To the other triad it stays unknown, so that
+        it does not bend that triad's estimates."""
+        free, gyro = self.observable & ~left_out, self.layout.named("gyro")
+        for_gyro, _, gyro_spread = self._solve(free | self._offered & ~gyro)
+        for_accel, _, accel_spread = self._solve(free | self._offered & gyro)
+        is_gyro = np.append(gyro, np.tile(np.arange(6) < 3, self._recordings))
+        return np.where(is_gyro, for_gyro, for_accel), np.append(gyro_spread[:3], accel_spread[3:])
+
+    def model(self, left_out: Mask) -> SensorModel:
+        return self.layout.model(self._pinned(left_out)[0][: len(left_out)])
+
+    def is_significant(self, term: Mask, left_out: Mask) -> bool:
+        """By the chi-square of the term's observable parameters."""
+        mean, covariance, _ = self._solve(self.observable & ~left_out)
+        k = np.flatnonzero(term & self.observable)
+        chi_square = mean[k] @ np.linalg.solve(covariance[np.ix_(k, k)], mean[k])
+        return bool(chdtrc(len(k), chi_square) < SIGNIFICANCE)
+
+    def solution(self, left_out: Mask | None = None) -> Solution:
+        layout, free, p = self.layout, self.observable, len(self.observable)
+        u, spread = self._pinned(np.zeros_like(free) if left_out is None else left_out)
+        # What was left at zero may not be zero, and whatever resembles it inherits that doubt.
+        wide_mean, wide_covariance, _ = self._solve(self._plausible, 1)
+        variance = (np.diag(wide_covariance) + (wide_mean - u) ** 2)[:p]
+        if not self._prior.knows_gravity:
+            variance[[q.group == "accel scale" for q in layout.parameters]] += UNKNOWN_GRAVITY**2
+
+        shown = [(k, q) for k, q in enumerate(layout.parameters) if self._offered[k]]
+        missing: dict[str, list[str]] = {}
+        for motion, group in dict.fromkeys(
+            (q.revealed_by, q.group) for k, q in shown if not free[k]
+        ):
+            missing.setdefault(motion, []).append(group)
+        patterns = np.zeros((len(u), 6, 7))
+        patterns[:p] = layout.patterns[:, :, :7]
+        patterns[p : p + 6, :, 6] = np.eye(6)
+        return Solution(
+            model=layout.model(u[:p]),
+            estimates=tuple(
+                Estimate(
+                    group=q.group,
+                    axis=q.axis,
+                    unit=q.unit,
+                    value=u[k],
+                    sigma=np.sqrt(variance[k]) if free[k] else None,
+                )
+                for k, q in shown
+            ),
+            missing=missing,
+            turn_on=u[p:].reshape(-1, 6),
+            turn_on_spread=spread,
+            sees_earth=self.sees_earth,
+            doubt=np.tensordot(patterns, np.tensordot(self._covariance, patterns, 1), (0, 0)),
+        )
