@@ -44,7 +44,7 @@ def draw_sensor(
     scale, skew, mounting = (
         drawn(n).reshape(2, 3) for n in ("scale", "non_orthogonality", "mounting")
     )
-    gyro_matrix, accel_matrix = map(_matrix, scale, skew, mounting)
+    gyro_matrix, accel_matrix = map(error_matrix, scale, skew, mounting)
     bias = drawn("bias")
     model = SensorModel(
         gyro_matrix=gyro_matrix,
@@ -84,7 +84,7 @@ def draw_sensor(
     )
 
 
-def _matrix(scale: Floats, skew: Floats, mounting: Floats) -> Floats:
+def error_matrix(scale: Floats, skew: Floats, mounting: Floats) -> Floats:
     yz, xz, xy = skew / 2
     shape = np.diag(1 + scale) + np.array([[0, xy, xz], [xy, 0, yz], [xz, yz, 0]])
     return shape @ Rotation.from_rotvec(mounting).as_matrix()

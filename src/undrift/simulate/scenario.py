@@ -29,6 +29,7 @@ Speed = Annotated[float, _measured_in("m/s"), Field(gt=0, le=100)]
 Force = Annotated[float, _measured_in("m/s2"), Field(ge=0, le=1000)]
 Ratio = Annotated[float, _measured_in("1"), Field(ge=0, le=0.5)]
 Celsius = Annotated[float, _measured_in("C"), Field(gt=-100, lt=200)]
+Flux = Annotated[float, _measured_in("uT"), Field(ge=-1e5, le=1e5)]
 Drawn = Annotated[_Small, Field(ge=0)] | tuple[_Small, _Small, _Small]
 """One sigma, from which each axis is drawn; or the three axes' own values."""
 Level = Annotated[_Small, Field(ge=0)]
@@ -115,6 +116,33 @@ class Receiver(Checked):
     rate: Annotated[float, _measured_in("Hz"), Field(gt=0, le=100)] = 1
     sigma: Length = Field(default=1, gt=0)
     velocity_sigma: Speed = 0.2
+
+
+class Magnet(Checked):
+    start: Seconds
+    length: Seconds
+    field: tuple[Flux, Flux, Flux]
+    """What it adds: east, north and up; or in the IMU's axes, if it is `attached`."""
+    attached: bool = False
+
+
+class Compass(Checked):
+    """A magnetometer, in µT."""
+
+    rate: Annotated[float, _measured_in("Hz"), Field(gt=0, le=20_000)] = 50
+    field: tuple[Flux, Flux, Flux] = (0, 20, -44)
+    """The Earth's: east, north and up."""
+    noise: Flux = Field(default=0.4, ge=0)
+    hard_iron: Annotated[Drawn, _measured_in("uT")] = 15
+    soft_iron: Ratio = Field(default=0.03, le=0.1)
+    mounting: Annotated[Drawn, _measured_in("rad")] = 0.02
+    magnets: tuple[Magnet, ...] = Field(default=(), max_length=1000)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not any(self.field):
+            raise ValueError("field must not be zero")
+        return self
 
 
 class Tracking(Checked):
@@ -219,6 +247,7 @@ class Scenario(Checked):
     gyro: GyroErrors = GyroErrors()
     accel: AccelErrors = AccelErrors()
     clock: ClockErrors = ClockErrors()
+    magnetometer: Compass | None = None
     gnss: Receiver | None = None
     camera: Tracking | None = None
 

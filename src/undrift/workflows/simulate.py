@@ -21,6 +21,7 @@ from undrift.simulate import scenario as spec
 from undrift.simulate.datasheet import draw_sensor
 from undrift.simulate.gnss import receive
 from undrift.simulate.kinematics import Kinematics
+from undrift.simulate.magnetometer import draw_magnetometer, read_field
 from undrift.simulate.sensor import ROOM, Sensor
 from undrift.simulate.tracks import FORWARD_CAMERA, observe
 
@@ -54,7 +55,13 @@ def simulate_scenario(
     sensor = draw_sensor(scenario, np.random.default_rng([scenario.unit, 0]))
     if like is not None:
         sensor = Sensor(like.model, turn_on=np.append(like.rest.bias_spread, np.zeros(3)))
-    log, _ = sensor.measure(truth.log, np.random.default_rng([seed, 2]))
+    log, logged = sensor.measure(truth.log, np.random.default_rng([seed, 2]))
+    if compass := scenario.magnetometer or (sensor.model.magnetometer and spec.Compass()):
+        unit = np.random.default_rng([scenario.unit, 5])
+        model = sensor.model.magnetometer or draw_magnetometer(compass, unit)
+        mag = read_field(truth.trajectory, compass, model, np.random.default_rng([seed, 6]))
+        log = replace(log, mag=mag[logged])
+        sensor = replace(sensor, model=sensor.model.but(magnetometer=model))
     if sensor.model.thermal and log.temp is None:
         sensor = replace(sensor, model=_at_room_temperature(sensor))
     earth = truth.earth

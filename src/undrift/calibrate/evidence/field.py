@@ -6,20 +6,19 @@ turns in it. That calibrates a magnetometer, with no reference:
 The field of each segment is a nuisance, so it may differ from place to place. So is the lag.
 """
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from itertools import permutations, product
 from typing import Self
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Mask
 from undrift.core.model.sensor import Magnetometer
 from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import OpenLoop, cross_matrix, unit
-from undrift.core.series import Grid, paced
+from undrift.core.series import paced
 
 BIN = 0.2  # s over which readings are averaged
-BINS = 50  # in a segment: few enough that a calibrated gyro hardly drifts
 POOLED = 5  # bins in each heading that is judged
 FEWEST_BINS = 8
 LEAST_TURN = np.radians(10)  # RMS in a segment. With less, any calibration fits it.
@@ -54,8 +53,6 @@ class Segments:
     lag_gain: Floats
     """How `R_b0` changes with each second of lag."""
     known: Mask
-    block: Ints
-    """Where each bin lies on the recording's grid."""
     up: Floats
     """(segments, 3) in frame 0."""
 
@@ -69,44 +66,41 @@ class Segments:
     def joined(cls, parts: list[Self]) -> Self:
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
-    def within(self, blocks: Mask) -> Self:
-        """Only what lies in these blocks, and turns enough to tell anything."""
-        known = self.known & blocks[self.block]
-        count = known.sum(axis=1)
-        share = known / np.maximum(count, 1)[:, None]
-        varying = self.R_b0 - np.einsum("sb,sbij->sij", share, self.R_b0)[:, None]
-        turn = np.sqrt(np.einsum("sb,sbij,sbij->s", share, varying, varying) / 2)
-        return replace(self, known=known)[(count >= FEWEST_BINS) & (turn > LEAST_TURN)]
 
-
-def segments(corrected: ImuLog, grid: Grid) -> Segments | None:
-    """None if the log has no magnetometer."""
-    if corrected.mag is None or not len(k := np.flatnonzero(np.isfinite(corrected.mag.sum(1)))):
+def segments(corrected: ImuLog, usable: Mask, seconds: float) -> Segments | None:
+    """Those of the `usable` samples in which the body turns enough to tell anything."""
+    assert corrected.mag is not None
+    if len(k := np.flatnonzero(usable & np.isfinite(corrected.mag.sum(axis=1)))) < FEWEST_BINS:
         return None
+    length = POOLED * round(seconds / BIN / POOLED)
     k = k[paced(corrected.t[k], BIN / 10)]
     t, stretch = corrected.t[k], corrected.stretch[k]
     R_0b = OpenLoop(corrected.t, corrected.gyro).at(t).as_matrix()
     # A segment starts afresh after each gap in the log.
     bins = ((t - t[np.searchsorted(stretch, stretch)]) / BIN).astype(np.int64)
     segment = np.cumsum(
-        (np.diff(bins // BINS, prepend=-1) != 0) | (np.diff(stretch, prepend=0) > 0)
+        (np.diff(bins // length, prepend=-1) != 0) | (np.diff(stretch, prepend=0) > 0)
     )
-    place = (segment - 1) * BINS + bins % BINS
+    place = (segment - 1) * length + bins % length
     first = np.flatnonzero(np.diff(place, prepend=-1))
 
     def binned(x: Floats) -> Floats:
-        means = np.zeros((segment[-1] * BINS, *x.shape[1:]))
+        means = np.zeros((segment[-1] * length, *x.shape[1:]))
         means[place[first]] = (np.add.reduceat(x, first).T / np.diff(first, append=len(t))).T
-        return means.reshape(-1, BINS, *x.shape[1:])
+        return means.reshape(-1, length, *x.shape[1:])
 
-    return Segments(
+    s = Segments(
         reading=binned(corrected.mag[k]),
         R_b0=binned(R_0b.mT),
         lag_gain=binned(cross_matrix(corrected.gyro[k]) @ R_0b.mT),
         known=binned(np.ones(len(t))) > 0,
-        block=binned(grid.index[k]).astype(np.int64),
         up=unit(binned(np.einsum("nij,nj->ni", R_0b, corrected.accel[k])).sum(axis=1)),
     )
+    count = s.known.sum(axis=1)
+    share = s.known / count[:, None]
+    varying = s.R_b0 - np.einsum("sb,sbij->sij", share, s.R_b0)[:, None]
+    turn = np.sqrt(np.einsum("sb,sbij,sbij->s", share, varying, varying) / 2)
+    return s[(count >= min(FEWEST_BINS, seconds - 1)) & (turn > LEAST_TURN)]
 
 
 class _Fit:
@@ -136,8 +130,8 @@ class _Fit:
         rows[..., MATRIX] = np.tensordot(body, self._axes @ PATTERNS, (2, 2)).swapaxes(2, 3)
         rows[..., BIAS], rows[..., -1] = np.eye(3), residual
         rows[..., LAG] = (s.lag_gain @ field[:, None])[..., 0] @ self.matrix.T
-        rows = (root * rows).reshape(n, 3 * BINS, -1)
-        rows = (rows - design @ (solve @ rows)).reshape(n * 3 * BINS, -1)
+        rows = (root * rows).reshape(n, -1, len(PRIOR) + 1)
+        rows = (rows - design @ (solve @ rows)).reshape(-1, len(PRIOR) + 1)
 
         # Cauchy weights for each bin, against a passing magnet, and for each segment, against
         # one that is attached for a while.
@@ -201,8 +195,6 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
 
 def heading_error(s: Segments, magnetometer: Magnetometer | None) -> float:
     """The median, in radians, by which a compass strays from the gyro within segments."""
-    if not len(s):
-        return np.nan
     body = s.reading
     if magnetometer:
         body = (body - magnetometer.bias) @ np.linalg.inv(magnetometer.matrix).T

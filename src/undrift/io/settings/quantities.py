@@ -11,17 +11,18 @@ from undrift.core.earth import STANDARD_GRAVITY as G
 
 _DEGREE = math.pi / 180
 
-# Units' sizes, by their powers of angle, length, time and temperature. General libraries
-# will not do: they take g for grams, and let degrees per second pass for hertz.
+# Units' sizes, by their powers of angle, length, time, temperature and magnetic field. General
+# libraries will not do: they take g for grams, and let degrees per second pass for hertz.
 _SIZES: dict[tuple[int, ...], dict[str, float]] = {
-    (0, 0, 0, 0): {"1": 1, "%": 0.01, "ppm": 1e-6},
-    (1, 0, 0, 0): {"rad": 1, "mrad": 1e-3, "urad": 1e-6, "deg": _DEGREE},
-    (1, 0, -1, 0): {"dps": _DEGREE, "mdps": _DEGREE / 1e3},
-    (0, 1, 0, 0): {"m": 1, "mm": 1e-3, "cm": 0.01, "km": 1e3},
-    (0, 0, 1, 0): {"s": 1, "ms": 1e-3, "us": 1e-6, "min": 60, "h": 3600, "hr": 3600},
-    (0, 0, -1, 0): {"hz": 1, "khz": 1e3},
-    (0, 1, -2, 0): {"g": G, "mg": G / 1e3, "ug": G / 1e6},
-    (0, 0, 0, 1): {"c": 1},
+    (0, 0, 0, 0, 0): {"1": 1, "%": 0.01, "ppm": 1e-6},
+    (1, 0, 0, 0, 0): {"rad": 1, "mrad": 1e-3, "urad": 1e-6, "deg": _DEGREE},
+    (1, 0, -1, 0, 0): {"dps": _DEGREE, "mdps": _DEGREE / 1e3},
+    (0, 1, 0, 0, 0): {"m": 1, "mm": 1e-3, "cm": 0.01, "km": 1e3},
+    (0, 0, 1, 0, 0): {"s": 1, "ms": 1e-3, "us": 1e-6, "min": 60, "h": 3600, "hr": 3600},
+    (0, 0, -1, 0, 0): {"hz": 1, "khz": 1e3},
+    (0, 1, -2, 0, 0): {"g": G, "mg": G / 1e3, "ug": G / 1e6},
+    (0, 0, 0, 1, 0): {"c": 1},
+    (0, 0, 0, 0, 1): {"nt": 1e-3, "ut": 1, "mt": 1e3, "gauss": 100},
 }
 _UNITS = {
     name: np.array([math.log(size), *powers])
@@ -43,7 +44,7 @@ _FACTOR = re.compile(r"(/?)(sqrt)?(?:\(([^()]+)\)|([a-z%]+|1))(\d?)")
 
 def _measure(unit: str) -> Floats:
     """The log of its size, then its powers."""
-    total, at = np.zeros(5), 0
+    total, at = np.zeros(6), 0
     while at < len(unit):
         match = _FACTOR.match(unit, at)
         if not match or (at and not match[1]) or (match[4] and match[4] not in _UNITS):

@@ -1,0 +1,88 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import undrift
+from undrift.calibrate.evidence.field import fit_magnetometer, segments
+from undrift.io.output import write_recording
+
+ATTACHED = {"start": 30, "length": 25, "field": (30, -20, 10), "attached": True}
+PASSING = {"start": 100, "length": 3, "field": (40, 0, 0)}
+
+
+def simulated(motion="tumble", seconds=160, **compass):
+    scenario = undrift.load_scenario(motion, "perfect", seconds)
+    run = undrift.simulate_scenario(scenario.but(rate=50.0, vibration=0.0, magnetometer=compass))
+    return run.recording, run.calibration.model.magnetometer
+
+
+def fitted(log):
+    return fit_magnetometer(segments(log, np.ones(len(log.t), bool), 20))
+
+
+def assert_close(found, true, bias=0.2, matrix=0.005):
+    np.testing.assert_allclose(found.bias, true.bias, atol=bias)
+    np.testing.assert_allclose(
+        found.matrix * found.strength / true.strength, true.matrix, atol=matrix
+    )
+
+
+def test_a_level_magnetometer_that_faces_east_reads_north_on_y(tmp_path):
+    (tmp_path / "a.toml").write_text(
+        '[magnetometer]\nrate = "25 Hz"\nfield = [0, "0.2 gauss", "-44 uT"]\nnoise = "1 nT"\n'
+        'hard_iron = ["5 uT", 0, 0]\nsoft_iron = 0\nmounting = 0\n'
+        'magnets = [{ start = "1 s", length = "3 s", field = [0, 0, "4 µT"] }]'
+    )
+    run = undrift.simulate_scenario(undrift.load_scenario(tmp_path / "a.toml", duration=5))
+    write_recording(tmp_path, run.recording)
+    mag = undrift.read_recording(tmp_path).imu.mag
+    np.testing.assert_allclose(mag[[0, 200]], [[5, 20, -44], [5, 20, -40]], atol=0.01)
+    assert np.isfinite(mag[:, 0]).mean() == 0.25
+
+
+@pytest.mark.parametrize(
+    "compass",
+    [
+        {"rate": 10, "hard_iron": (150, -300, 80)},
+        {"magnets": [ATTACHED, PASSING]},
+        {"mounting": (np.pi / np.sqrt(2), np.pi / np.sqrt(2), 0)},
+    ],
+    ids=["large hard iron", "magnets", "x and y swapped and z down"],
+)
+def test_iron_and_alignment_are_found(compass):
+    recording, true = simulated(**compass)
+    assert_close(fitted(recording.imu), true)
+
+
+def test_a_lagging_magnetometer_is_no_worse():
+    recording, true = simulated()
+    assert_close(fitted(replace(recording.imu, mag=np.roll(recording.imu.mag, 2, axis=0))), true)
+
+
+def test_level_turns_show_nothing_about_the_vertical():
+    recording, true = simulated("car", 300, soft_iron=0, mounting=0, hard_iron=(8, -5, 20))
+    found = fitted(recording.imu)
+    np.testing.assert_allclose(found.bias, [*true.bias[:2], 0], atol=0.2)
+    assert found.bias[2] == 0
+
+
+def test_a_still_or_dead_magnetometer_gives_nothing():
+    assert fitted(simulated("rest")[0].imu) is None
+    log = simulated()[0].imu
+    for noise in (0, 0.4):
+        dead = np.random.default_rng(0).normal([10, 20, 30], noise, log.mag.shape)
+        assert fitted(replace(log, mag=dead)) is None
+
+
+def test_a_fit_by_hand_keeps_it_only_if_there_is_something_to_correct():
+    scenario = undrift.load_scenario("by-hand").but(rate=25.0, temperature=())
+    scenario = scenario.but(motion=scenario.motion.but(poses=16, dwell=4.0))
+    for compass in ({}, {"hard_iron": 0, "soft_iron": 0, "mounting": 0}):
+        perfect = scenario.but(accel={"white_noise": 1e-3}, magnetometer=compass)
+        run = undrift.simulate_scenario(perfect)
+        found = undrift.fit([replace(run.recording, reference=None)], network=False).model
+        if compass:
+            assert found.magnetometer is None
+        else:
+            assert_close(found.magnetometer, run.calibration.model.magnetometer, 0.5, 0.015)
