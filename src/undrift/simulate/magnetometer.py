@@ -31,7 +31,7 @@ def read_field(
 ) -> Floats:
     """`ImuLog.mag` at the trajectory's times."""
     k = paced(truth.t + 1e-9, 1 / compass.rate)
-    t, world, body = truth.t[k], np.tile(compass.field, (len(k), 1)), np.zeros((len(k), 3))
+    t, world, body = truth.t[k], np.full((len(k), 3), compass.field, float), np.zeros((len(k), 3))
     for magnet in compass.magnets:
         near = np.minimum(t - magnet.start, magnet.start + magnet.length - t) / RISE
         target = body if magnet.attached else world

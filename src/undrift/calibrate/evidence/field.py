@@ -135,7 +135,7 @@ class _Fit:
 
         # Cauchy weights for each bin, against a passing magnet, and for each segment, against
         # one that is attached for a while.
-        squares = np.sum(residual**2, axis=2) * s.known + (1e-4 * self.strength) ** 2
+        squares = np.sum(residual**2, axis=2) * s.known + (1e-4 * self.strength + 1e-9) ** 2
         usual = np.sum(squares * s.known, axis=1) / s.known.sum(axis=1)
         self.variance = float(np.quantile(usual, 0.4))
         if not bias_only:
