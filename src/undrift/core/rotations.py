@@ -1,10 +1,13 @@
 """Directions, and attitude from a gyro alone."""
 
+from functools import cached_property
+
 import numpy as np
-from numba import njit
 from scipy.spatial.transform import Rotation
 
+from undrift.core.algebra import exp, inverse, log, product, quaternion, scaled, store, vector
 from undrift.core.arrays import Floats
+from undrift.core.compiled import compiled
 
 
 def unit(v: Floats) -> Floats:
@@ -32,50 +35,52 @@ def across(direction: Floats) -> Floats:
     return np.stack([first, np.cross(direction, first)], axis=-2)
 
 
-@njit(cache=True, inline="always")
-def _turn(q: Floats, rate: Floats, seconds: float, out: Floats) -> None:
-    """The xyzw quaternion q, turned on at this rate."""
-    speed = np.sqrt(rate[0] ** 2 + rate[1] ** 2 + rate[2] ** 2) + 1e-300
-    size, d = np.sin(speed * seconds / 2) / speed, np.cos(speed * seconds / 2)
-    (x, y, z, w), a, b, c = q, size * rate[0], size * rate[1], size * rate[2]
-    out[0] = w * a + x * d + y * c - z * b
-    out[1] = w * b - x * c + y * d + z * a
-    out[2] = w * c + x * b - y * a + z * d
-    out[3] = w * d - x * a - y * b - z * c
-
-
-@njit(cache=True)
-def _chain(rates: Floats, steps: Floats) -> Floats:
-    q = np.zeros((len(steps) + 1, 4))
-    q[0, 3] = 1.0
-    for k in range(len(steps)):
-        _turn(q[k], rates[k], steps[k], q[k + 1])
-    return q
-
-
-@njit(cache=True)
-def _turned(q: Floats, rates: Floats, steps: Floats) -> Floats:
-    out = np.empty_like(q)
-    for k in range(len(q)):
-        _turn(q[k], rates[k], steps[k], out[k])
+@compiled
+def _products(p: Floats, q: Floats, invert: bool) -> Floats:
+    out = np.empty((len(p), 4))
+    for k in range(len(p)):
+        right = quaternion(q[k], 0)
+        store(out[k], 0, product(quaternion(p[k], 0), inverse(right) if invert else right))
     return out
 
 
-@njit(cache=True)
+def compose(p: Floats, q: Floats, invert: bool = False) -> Floats:
+    """(n, 4) wxyz quaternions p times q, or times its inverse. SciPy takes ten times as long."""
+    return _products(np.ascontiguousarray(p), np.ascontiguousarray(q), invert)
+
+
+def rotation(q: Floats) -> Rotation:
+    """From wxyz quaternions."""
+    return Rotation.from_quat(q[..., [1, 2, 3, 0]])
+
+
+@compiled
 def body_increments(q_wb: Floats) -> Floats:
     """(n - 1, 3) the rotation vectors, in the body, between successive wxyz quaternions."""
     out = np.empty((len(q_wb) - 1, 3))
     for k in range(len(out)):
-        (d, a, b, c), (w, x, y, z) = q_wb[k], q_wb[k + 1]
-        real = d * w + a * x + b * y + c * z
-        out[k, 0] = d * x - a * w - b * z + c * y
-        out[k, 1] = d * y + a * z - b * w - c * x
-        out[k, 2] = d * z - a * y + b * x - c * w
-        size = np.sqrt(out[k, 0] ** 2 + out[k, 1] ** 2 + out[k, 2] ** 2) + 1e-300
-        gain = np.copysign(2 * np.arctan2(size, abs(real)) / size, real)
-        for j in range(3):
-            out[k, j] *= gain
+        store(out[k], 0, log(product(inverse(quaternion(q_wb[k], 0)), quaternion(q_wb[k + 1], 0))))
     return out
+
+
+@compiled
+def advanced(q: Floats, rates: Floats, seconds: Floats) -> Floats:
+    """Each wxyz quaternion, after turning at a rate in the body for so long."""
+    out = np.empty((len(q), 4))
+    for k in range(len(q)):
+        step = exp(scaled(seconds[k], vector(rates[k], 0)))
+        store(out[k], 0, product(quaternion(q[k], 0), step))
+    return out
+
+
+@compiled
+def _integrated(rates: Floats, seconds: Floats) -> Floats:
+    q = np.zeros((len(seconds) + 1, 4))
+    q[0, 0] = 1.0
+    for k in range(len(seconds)):
+        step = exp(scaled(seconds[k], vector(rates[k], 0)))
+        store(q[k + 1], 0, product(quaternion(q[k], 0), step))
+    return q
 
 
 class OpenLoop:
@@ -87,9 +92,16 @@ class OpenLoop:
     def __init__(self, t: Floats, gyro: Floats) -> None:
         self._t = t
         self._rate = (gyro[:-1] + gyro[1:]) / 2
-        self._q = _chain(self._rate, np.diff(t))
-        self.at_samples = Rotation.from_quat(self._q)
+        self.q = _integrated(self._rate, np.diff(t))
+        """(n, 4) wxyz, at the samples."""
+
+    @cached_property
+    def at_samples(self) -> Rotation:
+        return rotation(self.q)
+
+    def q_at(self, t: Floats) -> Floats:
+        k = np.clip(np.searchsorted(self._t, t, "right") - 1, 0, len(self._t) - 2)
+        return advanced(self.q.take(k, axis=0), self._rate.take(k, axis=0), t - self._t[k])
 
     def at(self, t: Floats) -> Rotation:
-        before = np.clip(np.searchsorted(self._t, t, "right") - 1, 0, len(self._t) - 2)
-        return Rotation.from_quat(_turned(self._q[before], self._rate[before], t - self._t[before]))
+        return rotation(self.q_at(t))

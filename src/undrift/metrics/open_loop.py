@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.core.rotations import OpenLoop
+from undrift.core.rotations import OpenLoop, compose, rotation
 from undrift.core.series import integral, interpolate, nearest, paced
 
 
@@ -45,9 +45,10 @@ def attitude_error(log: ImuLog, reference: Trajectory) -> tuple[Floats, Floats]:
     stretch = stretch_at(log, reference.t)
     inside = np.flatnonzero(stretch >= 0)
     t = reference.t[inside]
-    R_w0 = reference.R_wb[inside] * OpenLoop(log.t, log.gyro).at(t).inv()
+    q_w0 = compose(reference.q_wb[inside], OpenLoop(log.t, log.gyro).q_at(t), invert=True)
     start = np.searchsorted(stretch[inside], stretch[inside])
-    return t, np.asarray((R_w0[start] * R_w0.inv()).magnitude())
+    error = compose(q_w0[start], q_w0, invert=True)
+    return t, 2 * np.arctan2(np.linalg.norm(error[:, 1:], axis=1), np.abs(error[:, 0]))
 
 
 @dataclass(frozen=True)
@@ -72,8 +73,11 @@ def after_one_second(log: ImuLog, reference: Trajectory, gravity: float) -> Shor
         return None
     loop = OpenLoop(log.t, log.gyro)
     v_0 = integral(log.t, loop.at_samples.apply(np.array(log.accel)))
+    # From here on, only the poses at which a span starts or stops.
+    used, (a, b) = np.unique([a, b], return_inverse=True)
+    reference, velocity = reference.only(used), velocity[used]
     v, p = (interpolate(reference.t, log.t, x) for x in (v_0, integral(log.t, v_0)))
-    R_w0 = reference.R_wb * loop.at(reference.t).inv()
+    R_w0 = rotation(compose(reference.q_wb, loop.q_at(reference.t), invert=True))
     dt = (reference.t[b] - reference.t[a])[:, None]
     g = np.array([0, 0, -gravity])
     dv = R_w0[a].apply(v[b] - v[a]) + g * dt

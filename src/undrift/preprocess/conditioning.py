@@ -5,13 +5,12 @@ from typing import overload
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage, signal
-from scipy.spatial.transform import Slerp
 
-from undrift.core.arrays import Floats, Mask
+from undrift.core.arrays import Floats, Mask, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
+from undrift.core.rotations import advanced, body_increments, unit
 from undrift.core.series import interpolate, nearest
 
 
@@ -27,9 +26,10 @@ def resample(series: ImuLog | Trajectory, t: ArrayLike) -> ImuLog | Trajectory:
     """
     own, t = series.t, np.asarray(t, float)
     steps = np.diff(own)
-    after = np.clip(np.searchsorted(own, t), 1, len(steps))
-    bridged = (steps[after - 1] <= GAP_STEPS * np.median(steps)) | np.isin(t, own)
-    t = t[bridged & (t >= own[0]) & (t <= own[-1])]
+    t = t[(t >= own[0]) & (t <= own[-1])]
+    k = np.minimum(np.searchsorted(own, t, "right"), len(steps)) - 1
+    bridged = (steps[k] <= GAP_STEPS * usual_step(own)) | (t == own[k]) | (t == own[-1])
+    t, k = t[bridged], k[bridged]
     if isinstance(series, ImuLog):
         temp = None if series.temp is None else np.interp(t, own, series.temp)
         gyro, accel = interpolate(t, own, series.gyro), interpolate(t, own, series.accel)
@@ -39,7 +39,9 @@ def resample(series: ImuLog | Trajectory, t: ArrayLike) -> ImuLog | Trajectory:
         series,
         t=t,
         position=interpolate(t, own, series.position),
-        q_wb=Slerp(own, series.R_wb)(t).as_quat(scalar_first=True),
+        q_wb=advanced(
+            unit(series.q_wb[k]), body_increments(series.q_wb)[k], (t - own[k]) / steps[k]
+        ),
         velocity=None if series.velocity is None else interpolate(t, own, series.velocity),
     )
 
@@ -47,6 +49,8 @@ def resample(series: ImuLog | Trajectory, t: ArrayLike) -> ImuLog | Trajectory:
 def flag_outliers(log: ImuLog, sigmas: float = 8.0) -> Mask:
     """(n, 6) spikes of up to two samples: values this far from the median of their neighbours,
     in sigmas of how far the samples around them lie from theirs."""
+    from scipy import ndimage
+
     flags = np.empty((len(log.t), 6), dtype=bool)
     for j, x in enumerate(log.samples.T):
         miss = np.abs(x - ndimage.median_filter(x, 5, mode="mirror"))
@@ -78,6 +82,8 @@ class Filtered:
 
 def low_pass(log: ImuLog, cutoff: float, order: int = 2) -> Filtered:
     """A causal Butterworth filter, 3 dB down at `cutoff` Hz, that starts afresh after each gap."""
+    from scipy import signal  # slow to import
+
     rate = 1 / log.step
     if not (0 < cutoff < 0.499 * rate and 1 <= order <= 8):
         raise UndriftError(
@@ -97,6 +103,8 @@ def align_to_pps(log: ImuLog, pulses: ArrayLike, first_second: int | None = None
     Pulses may be missing or spurious. The first true one marks `first_second`, such as a Unix
     time; by default, the whole second that is nearest on the log's own clock.
     """
+    from scipy import signal  # slow to import
+
     pulses = np.unique(np.asarray(pulses, float))
     pulses = pulses[np.isfinite(pulses)]
     steps = np.diff(pulses)

@@ -2,8 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import signal
-from scipy.optimize import minimize_scalar
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
@@ -41,6 +39,8 @@ def estimate_delay(
     The delay is sought within `±search`; with None, wherever half of the shorter one overlaps
     the other. It is found on transients, to a fraction of a sample, or else refused.
     """
+    from scipy.optimize import minimize_scalar  # slow to import
+
     first, second = _Averaged(t_a, a), _Averaged(t_b, b)
     width = max(0.04, 2 * first.step, 2 * second.step)
     coarse = _coarse(first, second, width, search)
@@ -72,6 +72,14 @@ def estimate_delay(
     return delay
 
 
+def correlation(a: Floats, b: Floats) -> Floats:
+    """Of their deviations from their means, as a lags b by `1 - len(b)` to `len(a) - 1` samples."""
+    n = len(a) + len(b) - 1
+    size = 1 << n.bit_length()
+    spectrum = np.fft.rfft(a - a.mean(), size) * np.fft.rfft((b - b.mean())[::-1], size)
+    return np.fft.irfft(spectrum, size)[:n]
+
+
 def _coarse(first: _Averaged, second: _Averaged, width: float, search: float | None) -> float:
     """The shift, in whole widths, at which the sizes of their changes correlate best."""
     if max(np.ptp(first.t), np.ptp(second.t)) > 2e7 * width:
@@ -82,7 +90,7 @@ def _coarse(first: _Averaged, second: _Averaged, width: float, search: float | N
     )
     # The first and last spans reach past the ends.
     a[:3] = a[-3:] = b[:3] = b[-3:] = 0
-    lags = signal.correlation_lags(len(b), len(a))
+    lags = np.arange(1 - len(a), len(b))
     shifts = second.t[0] - first.t[0] + width * lags
     overlap = np.minimum(len(a), len(b) - lags) - np.maximum(0, -lags)
     allowed = 2 * overlap >= min(len(a), len(b))
@@ -90,5 +98,5 @@ def _coarse(first: _Averaged, second: _Averaged, width: float, search: float | N
         allowed = (overlap > 20) & (np.abs(shifts) <= search + width)
     if not allowed.any():
         raise UndriftError("no delay can be found: the signals' times do not overlap")
-    score = signal.correlate(b - b.mean(), a - a.mean(), method="fft")
+    score = correlation(b, a)
     return float(shifts[allowed][np.argmax(score[allowed])])

@@ -14,7 +14,8 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints, Mask, usual_step
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import body_increments, unit
-from undrift.core.series import integral, interpolate, nearest
+from undrift.core.series import integral, nearest
+from undrift.preprocess.delay import correlation
 
 SEARCH = 2.0  # s either way of where two clocks are thought to agree
 SPANS = (0.1, 0.4, 1.6)  # s: the shortest finds the offset, and longer ones see through noise
@@ -62,8 +63,10 @@ class Angles:
         return stop <= self._gaps[np.searchsorted(self._gaps[:, 1], start, "right"), 0]
 
     def rates(self, start: Floats, stop: Floats) -> Floats:
-        near = slice(*np.searchsorted(self.t, [start.min(), stop.max()]).clip(1) + np.r_[-1, 1])
-        a, b = np.split(interpolate(np.append(start, stop), self.t[near], self.angle[near]), 2)
+        t = np.append(start, stop)
+        k = np.searchsorted(self.t, t).clip(1, len(self.t) - 1)
+        share = ((t - self.t[k - 1]) / (self.t[k] - self.t[k - 1])).clip(0, 1)[:, None]
+        a, b = np.split(self.angle[k - 1] * (1 - share) + self.angle[k] * share, 2)
         return (b - a) / (stop - start)[:, None]
 
     def spans(self, seconds: float, first: float, last: float) -> tuple[Floats, Floats]:
@@ -144,10 +147,8 @@ def rough_offset(gyro: Angles, other: Angles) -> float:
         for x in (gyro, other)
         for t in [np.arange(x.t[0], x.t[-1], step)]
     )
-    n = len(a) + len(b)
-    score = np.fft.irfft(np.fft.rfft(a - a.mean(), n) * np.fft.rfft(b - b.mean(), n).conj(), n)
-    lag = int(np.argmax(score))
-    return float(gyro.t[0] - other.t[0] + step * (lag if lag < len(a) else lag - n))
+    lag = np.argmax(correlation(a, b)) + 1 - len(b)
+    return float(gyro.t[0] - other.t[0] + step * lag)
 
 
 def closest(matches: list[Match | None]) -> Match | None:

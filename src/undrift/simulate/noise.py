@@ -1,17 +1,17 @@
 """Random processes, as (n, m) samples for m continuous densities. A zero density costs nothing."""
 
 import numpy as np
-from numba import njit
 from scipy import fft
 
 from undrift.core.arrays import Floats
+from undrift.core.compiled import compiled
 
 
 def white(density: Floats, n: int, step: float, rng: np.random.Generator) -> Floats:
     return rng.standard_normal((n, len(density))) * (density / np.sqrt(step))
 
 
-@njit(cache=True)
+@compiled
 def _accumulate(x: Floats, decay: Floats) -> Floats:
     for k in range(1, len(x)):
         for j in range(len(decay)):

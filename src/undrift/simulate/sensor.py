@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numba import njit
 from scipy import signal
 
 from undrift.core.arrays import Floats, Ints
+from undrift.core.compiled import compiled
 from undrift.core.model.sensor import SensorModel
 from undrift.core.recording.logs import ImuLog
 from undrift.simulate import noise
@@ -98,7 +98,7 @@ class Sensor:
         _round_and_clip(x, self.resolution, self.carry, self.range)
 
 
-@njit(cache=True)
+@compiled
 def _round_and_clip(x: Floats, resolution: Floats, carry: Floats, limit: Floats) -> None:
     owed = np.zeros(6)
     for k in range(len(x)):
@@ -111,7 +111,7 @@ def _round_and_clip(x: Floats, resolution: Floats, carry: Floats, limit: Floats)
                 x[k, j] = min(max(x[k, j], -limit[j]), limit[j])
 
 
-@njit(cache=True)
+@compiled
 def loop_state(temp: Floats, width: float) -> Floats:
     """From -1 after cooling to +1 after warming, however slowly: Dahl's model of hysteresis."""
     state = np.zeros(len(temp))

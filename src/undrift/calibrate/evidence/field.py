@@ -124,7 +124,7 @@ class _Fit:
         field = solve @ (root[..., 0] * (s.reading - self.u[BIAS])).reshape(n, -1, 1)
         body = (R_b0 @ field[:, None])[..., 0]
         residual = s.reading - self.u[BIAS] - body @ self.matrix.T
-        self.strength = float(np.median(np.linalg.norm(field, axis=1)))
+        self.strength = float(np.median(np.linalg.norm(field, axis=1))) + 1e-9
 
         rows = np.empty((*body.shape, len(PRIOR) + 1))
         rows[..., MATRIX] = np.tensordot(body, self._axes @ PATTERNS, (2, 2)).swapaxes(2, 3)
@@ -135,7 +135,7 @@ class _Fit:
 
         # Cauchy weights for each bin, against a passing magnet, and for each segment, against
         # one that is attached for a while.
-        squares = np.sum(residual**2, axis=2) * s.known + (1e-4 * self.strength + 1e-9) ** 2
+        squares = np.sum(residual**2, axis=2) * s.known + (1e-4 * self.strength) ** 2
         usual = np.sum(squares * s.known, axis=1) / s.known.sum(axis=1)
         self.variance = float(np.quantile(usual, 0.4))
         if not bias_only:

@@ -8,14 +8,15 @@ from functools import cache
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.transform import Rotation
 
 from undrift.calibrate.evidence.residuals import Residuals, cover, excited, on_triad
+from undrift.core.algebra import dot, matrix, normalised, product, quaternion, vector
 from undrift.core.arrays import Floats, Ints, Triad
+from undrift.core.compiled import compiled
 from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.core.rotations import OpenLoop
-from undrift.core.series import Grid, integral, interpolate, nearest
+from undrift.core.rotations import OpenLoop, compose, rotation
+from undrift.core.series import Grid, integral, interpolate, nearest, paced
 from undrift.metrics.open_loop import spans as usable_spans
 
 TILT = 0.01  # rad: prior on how far the reference's world is from level
@@ -26,7 +27,7 @@ class ReferenceEvidence:
     def __init__(self, log: ImuLog, grid: Grid, reference: Trajectory, earth: Earth) -> None:
         self.grid, self.earth = grid, earth
         self.t, self.position = reference.t, reference.position
-        self.R_poses = reference.R_wb.as_matrix()
+        self.q_poses = reference.q_wb
         self.nearest = nearest(self.t, log.t)
         self.covered = (grid.edges[1:] > self.t[0]) & (grid.edges[:-1] <= self.t[-1])
         self.knots = cache(lambda seconds: _knots(log, self.t, seconds))
@@ -38,34 +39,56 @@ class ReferenceEvidence:
 
 def _knots(log: ImuLog, t: Floats, seconds: float) -> Ints:
     """(n, 3) the poses at the start, middle and end of each span."""
-    starts = t[0] + seconds * np.unique((t - t[0]) // seconds)
+    starts = t[0] + seconds * np.floor((t - t[0]) / seconds)[paced(t - t[0], seconds)]
     starts = starts[starts < t[-1] - seconds]
     return usable_spans(log, t, starts[:, None] + [0, seconds / 2, seconds], seconds / 4)
+
+
+@compiled
+def _in_world(
+    q_w0: Floats, pose: Ints, q_0b: Floats, accel: Floats, block: Ints
+) -> tuple[Floats, Floats]:
+    """Each sample's specific force in the world, and the sum of `R_wb` over each block."""
+    force, sums = np.empty((len(accel), 3)), np.zeros((block[-1] + 1, 3, 3))
+    for k in range(len(accel)):
+        rows = matrix(normalised(product(quaternion(q_w0[pose[k]], 0), quaternion(q_0b[k], 0))))
+        for i in range(3):
+            force[k, i] = dot(rows[i], vector(accel[k], 0))
+            for j in range(3):
+                sums[block[k], i, j] += rows[i][j]
+    return force, sums
 
 
 class _Comparison:
     """One corrected log, integrated once, against the reference."""
 
     def __init__(self, evidence: ReferenceEvidence, log: ImuLog) -> None:
-        self.grid, self.t, self.R_poses = evidence.grid, evidence.t, evidence.R_poses
+        self.grid, self.t, self._evidence = evidence.grid, evidence.t, evidence
         self.gravity, self.earth_rate = evidence.earth.gravity, evidence.earth.rate
         self._knots = evidence.knots
         loop = OpenLoop(log.t, log.gyro)
-        self.R_w0 = self.R_poses @ loop.at(self.t).as_matrix().mT
+        self.q_w0 = compose(evidence.q_poses, loop.q_at(self.t), invert=True)
         """Constant, for a perfect gyro."""
-        R_wb = self.R_w0[evidence.nearest] @ loop.at_samples.as_matrix()
-        self.R_blocks = self.grid.mean(R_wb.reshape(-1, 9)).reshape(-1, 3, 3)
-        acceleration = np.einsum("nij,nj->ni", R_wb, log.accel) - [0, 0, self.gravity]
-        position = integral(log.t, integral(log.t, acceleration))
-        self.drift = interpolate(self.t, log.t, position) - evidence.position
-        """A straight line, for a perfect accelerometer."""
+        force, sums = _in_world(self.q_w0, evidence.nearest, loop.q, log.accel, self.grid.index)
+        self.R_blocks = sums / np.bincount(self.grid.index)[:, None, None]
+        force[:, 2] -= self.gravity
+        self._log_t, self._position = log.t, integral(log.t, integral(log.t, force))
         self.truth = excited(self.grid.mean(log.samples))
+
+    def _R_wb(self, poses: Ints) -> Floats:
+        R_wb = rotation(self._evidence.q_poses[poses.ravel()]).as_matrix()
+        return R_wb.reshape(*poses.shape, 3, 3)
+
+    def _drift(self, poses: Ints) -> Floats:
+        """The integrated position less the reference's: a straight line, for a perfect IMU."""
+        integrated = interpolate(self.t[poses.ravel()], self._log_t, self._position)
+        return integrated.reshape(*poses.shape, 3) - self._evidence.position[poses]
 
     def rotation(self, seconds: float) -> Residuals:
         """The attitude error gained over a span, divided by its length."""
         knots = self._knots(seconds)
         a, _, c = knots.T
-        turn = Rotation.from_matrix(self.R_w0[a] @ self.R_w0[c].mT, assume_valid=True).as_rotvec()
+        turn = rotation(compose(self.q_w0[a], self.q_w0[c], invert=True)).as_rotvec()
         error = turn / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
         # The reference's world may face any way.
         north = np.broadcast_to(self.earth_rate[1] / np.sqrt(2) * np.eye(3, 2), (len(a), 3, 2))
@@ -77,8 +100,8 @@ class _Comparison:
         halves = np.diff(self.t[knots], axis=1)
         early, late = (2 / halves / halves.sum(axis=1, keepdims=True)).T
         second_derivative = np.column_stack([early, -early - late, late])
-        error = np.einsum("nk,nki->ni", second_derivative, self.drift[knots])
-        lever = LEVER_ARM * np.einsum("nk,nkij->nij", second_derivative, self.R_poses[knots])
+        error = np.einsum("nk,nki->ni", second_derivative, self._drift(knots))
+        lever = LEVER_ARM * np.einsum("nk,nkij->nij", second_derivative, self._R_wb(knots))
         tilt = np.broadcast_to(TILT * self.gravity * np.eye(3, 2), (len(knots), 3, 2))
         return self._residuals("accel", seconds, knots, error, np.concatenate([lever, tilt], 2))
 
@@ -93,7 +116,7 @@ class _Comparison:
         weight = weight_until(edges[block + 1], times[span]) - weight_until(
             edges[block], times[span]
         )
-        R_bw = self.R_poses[knots[:, 1]].transpose(0, 2, 1)
+        R_bw = self._R_wb(knots[:, 1]).mT
         gains = weight[:, None, None] * (R_bw[span] @ self.R_blocks[block])
         return Residuals(
             kind="reference",
