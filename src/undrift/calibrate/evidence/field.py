@@ -187,7 +187,9 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
     for _ in range(3):
         fit.step()
     gains = np.linalg.svd(fit.matrix, compute_uv=False)
-    noisy = np.sqrt(fit.variance) >= fit.strength / 4
+    noisy = (
+        np.sqrt(fit.variance) >= fit.strength / 4 or not np.ptp(s.reading[s.known], axis=0).all()
+    )
     if noisy or not fit.free[:LAG].any() or gains[0] > 4 * gains[-1]:
         return None
     return Magnetometer(matrix=fit.matrix, bias=fit.u[BIAS], strength=fit.strength)
