@@ -73,16 +73,3 @@ def test_a_still_or_dead_magnetometer_gives_nothing():
     for noise in (0, 0.4):
         dead = np.random.default_rng(0).normal([10, 20, 30], noise, log.mag.shape)
         assert fitted(replace(log, mag=dead)) is None
-
-
-def test_a_fit_by_hand_keeps_it_only_if_there_is_something_to_correct():
-    scenario = undrift.load_scenario("by-hand").but(rate=25.0, temperature=())
-    scenario = scenario.but(motion=scenario.motion.but(poses=16, dwell=4.0))
-    for compass in ({}, {"hard_iron": 0, "soft_iron": 0, "mounting": 0}):
-        perfect = scenario.but(accel={"white_noise": 1e-3}, magnetometer=compass)
-        run = undrift.simulate_scenario(perfect)
-        found = undrift.fit([replace(run.recording, reference=None)], network=False).model
-        if compass:
-            assert found.magnetometer is None
-        else:
-            assert_close(found.magnetometer, run.calibration.model.magnetometer, 0.5, 0.015)

@@ -127,7 +127,7 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
         return None
     offset = _coarse_offset(gyro, other, ladder[:2], search, around)
     offset, sigma, when = _fine_offset(gyro, other, *ladder[0], offset)
-    coherent, found = _coherent(gyro, other, offset), []
+    coherent, found = _coherent(gyro, other, offset), list[Match]()
     for rung, (start, stop) in enumerate(ladder):
         whole = gyro.covers(start + offset, stop + offset)
         a, b = start[whole], stop[whole]
@@ -240,7 +240,8 @@ def _fine_offset(
     if whole.sum() < 10:
         return offset, np.inf, float(start.mean())
     start, stop = start[whole], stop[whole]
-    y, weight = other.rates(start, stop), None
+    y = other.rates(start, stop)
+    weight = _robust_fit(gyro.rates(start + offset, stop + offset), y)[2]
     nudge = max(SHIFT_STEP / 2, gyro.step / 2)
     late, early = (gyro.rates(start + offset + d, stop + offset + d) for d in (nudge, -nudge))
     for _ in range(12):
