@@ -29,9 +29,11 @@ class Biases(NamedTuple):
 class Velocities(NamedTuple):
     t: Floats
     values: Floats
-    """(n, 3) in the body's axes."""
+    """(n, 3) along `axes`, as are the sigmas."""
     sigmas: Floats
     trusted: Mask
+    axes: Floats = np.eye(3)
+    """Rows, in the body's frame."""
 
 
 def block_means(log: ImuLog, period: float) -> tuple[Grid, Floats]:
@@ -84,10 +86,16 @@ def predict_biases(p: BiasPredictor, log: ImuLog, status: Ints) -> Biases:
     return Biases(np.append(-np.inf, grid.edges[1:-1][ends]), np.vstack([np.zeros(6), values]))
 
 
+def run_motion(model: VelocityModel, means: Floats) -> tuple[Floats, Floats]:
+    """The velocity along the model's axes as each block closes, and its sigmas."""
+    out = NetworkRunner(model.network)(means)
+    linear = means[:, :6] @ model.gain[:, :6].T + model.gain[:, 6]
+    return linear + out[:, :3], np.exp(out[:, 3:])
+
+
 def predict_velocities(
     model: VelocityModel, log: ImuLog, status: Ints, period: float
 ) -> Velocities:
     grid, means = block_means(log, period)
-    out = NetworkRunner(model.network)(means)
     trusted = _trust(model.network.inputs, grid, means, status, log.step) == 1
-    return Velocities(grid.edges[1:-1], out[:, :3], np.exp(out[:, 3:]), trusted)
+    return Velocities(grid.edges[1:-1], *run_motion(model, means), trusted, model.axes)

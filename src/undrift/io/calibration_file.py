@@ -25,6 +25,7 @@ _ADDED = {
         "delay_s",
         "enabled",
         "trials",
+        "uses",
         "magnetometer",
     },
 }

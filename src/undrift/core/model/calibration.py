@@ -1,11 +1,14 @@
 """Everything that `fit` learns about one IMU: the content of a calibration file."""
 
 from collections import Counter
-from typing import Literal, Self
+from collections.abc import Iterable
+from typing import Literal, Self, get_args
 
+import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from undrift.core.arrays import Checked, Triad, Vector3
+from undrift.core.arrays import TRIADS, Checked, Triad, Vector3
+from undrift.core.errors import UndriftError
 from undrift.core.model.network import TEMPERATURE, Network
 from undrift.core.model.noise import NoiseTerms
 from undrift.core.model.predictors import BiasPredictor, VelocityModel
@@ -16,6 +19,13 @@ from undrift.core.units import LogFormat
 STAGES = ("classical", "rest", "network")
 WITHOUT_REST = ("classical", "network")
 """For whatever tracks or measures the gyro's bias itself."""
+
+Use = Literal["apply", "attitude", "aided", "dead reckoning"]
+"""What networks are tried for. `apply` is also the `Corrector` and the firmware, and `aided` is
+the filters and the VIO."""
+
+Part = Literal["gyro", "accel", "velocity", "bias"]
+"""The residual network's two triads, the motion network, and the bias predictor."""
 
 WINDOW = 10
 """Blocks in the window over which stillness is judged: a second, on all but slow logs."""
@@ -176,12 +186,48 @@ class Calibration(Checked):
     network: Network | None = None
     bias_predictor: BiasPredictor | None = None
     velocity_model: VelocityModel | None = None
+    uses: dict[Part, tuple[Use, ...]] = Field(default_factory=dict)
+    """The uses that each learned part won. One that is not listed serves them all."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if any(n != 3 for n in Counter(e.group for e in self.estimates).values()):
             raise ValueError("estimates must come in threes, one for each axis")
         return self
+
+    def uses_of(self, part: Part) -> tuple[Use, ...]:
+        if part in TRIADS:
+            present = self.network is not None and self.network.bound[TRIADS[part]].any()
+        else:
+            model = self.bias_predictor if part == "bias" else self.velocity_model
+            if model and model.trial and part not in self.uses:
+                return ("aided", *("dead reckoning",) * (part == "bias")) if model.trial.on else ()
+            present = model is not None
+        return self.uses.get(part, get_args(Use)) if present else ()
+
+    def used_for(self, use: Use, learned: Iterable[str] | None = None) -> Self:
+        """With only the learned parts that won this use, which then serve any.
+
+        `learned` names those to keep of `bias` and `velocity`, whatever their verdicts.
+        """
+        parts = {part for part in get_args(Part) if use in self.uses_of(part)}
+        predictors = {"bias": self.bias_predictor, "velocity": self.velocity_model}
+        if learned is not None:
+            if not (names := set(learned)) <= set(predictors):
+                raise UndriftError("the learned parts are bias and velocity")
+            if absent := [name for name in sorted(names) if not predictors[name]]:
+                raise UndriftError(
+                    f"no learned {absent[0]} to use. Give a calibration from "
+                    "`fit --bias-predictor`."
+                )
+            parts = parts - set(predictors) | names
+        network, triads = self.network, np.repeat([triad in parts for triad in TRIADS], 3)
+        return self.but(
+            network=network.but(bound=network.bound * triads) if network and triads.any() else None,
+            bias_predictor=self.bias_predictor if "bias" in parts else None,
+            velocity_model=self.velocity_model if "velocity" in parts else None,
+            uses=dict.fromkeys(sorted(parts), get_args(Use)),
+        )
 
     @property
     def temperatures(self) -> tuple[float, float] | None:

@@ -1,11 +1,11 @@
-"""What carries an estimator through a blackout, as plain arrays: the change in the IMU's biases,
-and the vehicle's velocity."""
+"""The motion network and the bias predictor, as plain arrays."""
 
 from typing import Self
 
-from pydantic import PositiveFloat, model_validator
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
 
-from undrift.core.arrays import Checked, Matrix, Vector, Vector3, Vector6
+from undrift.core.arrays import Checked, Matrix, Matrix3, Vector, Vector3, Vector6
 from undrift.core.model.network import TEMPERATURE, Inputs, Layer, Network
 
 BLACKOUTS = (5.0, 10.0, 20.0)  # s
@@ -13,7 +13,7 @@ FRAME = 4  # steps of the encoder between two predictions
 
 
 class Trial(Checked):
-    """A filter's RMS error in metres at the ends of `BLACKOUTS`, on flights that were left out."""
+    """How format 3 holds a verdict: a filter's RMS error in metres at the ends of `BLACKOUTS`."""
 
     held: Vector3
     """Holding the last bias."""
@@ -64,9 +64,13 @@ class BiasPredictor(Checked):
 
 
 class VelocityModel(Checked):
-    """Its network's outputs are the velocity in the body's axes, and the logs of its sigmas."""
+    """The motion network. The velocity along `axes` is `gain @ [rate, force, 1]` plus its first
+    three outputs, and the others are the logs of that velocity's sigmas."""
 
     network: Network
+    axes: Matrix3 = Field(default=np.eye(3), validate_default=True)
+    """Rows, in the body's frame, along which its errors are independent: a car's own axes."""
+    gain: Matrix = Field(default=np.zeros((3, 7)), validate_default=True)
     persistence: Vector3
     """s: over a time T, the mean error's variance is its sigma's square times this over T."""
     trial: Trial | None = None
@@ -75,4 +79,8 @@ class VelocityModel(Checked):
     def _check(self) -> Self:
         if self.network.thermal or self.persistence.min() <= 0:
             raise ValueError("it takes no temperature, and its persistence must be positive")
+        if self.gain.shape != (3, 7) or not np.allclose(
+            self.axes @ self.axes.T, np.eye(3), 0, 1e-5
+        ):
+            raise ValueError("gain must have shape (3, 7), and axes must be orthonormal")
         return self
