@@ -17,6 +17,7 @@ from undrift.core.model.calibration import Estimate
 from undrift.metrics.line import judge
 from undrift.parallel.jobs import KILLED, run_all
 
+from fragile import fragile
 from makers import write_unit
 
 
@@ -63,13 +64,6 @@ def test_a_bad_unit_loses_nothing_and_a_rerun_does_what_is_missing(cli, line):
     assert rerun() == 4
     assert [row["verdict"] for row in summary().values()][3:] == ["pass", "pass", "error", "pass"]
     assert not Path("out/unit-2.json").exists()
-
-
-def fragile(job):
-    """Kills its own worker: always, or unless a file shows that it has done so before."""
-    if job == "always" or (isinstance(job, Path) and not job.exists() and not job.touch()):
-        os.kill(os.getpid(), signal.SIGKILL)
-    return 1 / job if isinstance(job, int) else "done"
 
 
 def test_a_killed_process_loses_no_other_job(tmp_path):

@@ -1,5 +1,6 @@
 """Arguments and printing. Each command imports its work when it runs, to keep --help quick."""
 
+import io
 import shlex
 import sys
 
@@ -56,6 +57,9 @@ def _suggestion(cure: dict[str, object]) -> str:
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a file's name need not be text
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="undrift")
     except MissingOption as error:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, PlainValidator, field_validator, model_validator
 
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.labels import Segment
@@ -22,7 +22,16 @@ _EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
 
 _NOT_LOGS = {".png", ".jpg", ".pdf", ".html", ".md", ".py", ".m", ".ino", ".yaml", ".calib"}
 _EUROC_CAMERA = {"camera": "cam0/sensor.yaml", "images": "cam0", "tracks": "cam0/tracks.csv"}
-_File = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
+
+
+def _file_name(name: object) -> str:
+    """Pydantic's own check of text would refuse a name that is not UTF-8."""
+    if not isinstance(name, str) or not name or "\0" in name:
+        raise ValueError("must be the name of a file")
+    return name
+
+
+_File = Annotated[str, PlainValidator(_file_name)]
 _Offset = Annotated[float, Field(gt=-4e9, lt=4e9)]
 
 

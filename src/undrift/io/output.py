@@ -86,8 +86,8 @@ def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
 
 
 def write_table(path: Path, table: pl.DataFrame, parquet: bool = False) -> None:
-    with atomic(path) as temporary:
-        (table.write_parquet if parquet else table.write_csv)(temporary)
+    with atomic(path) as temporary, temporary.open("wb") as file:  # Polars takes only UTF-8 names
+        (table.write_parquet if parquet else table.write_csv)(file)
 
 
 def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
@@ -97,8 +97,8 @@ def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
 def write_tum(path: Path, trajectory: Trajectory) -> None:
     poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
     poses.insert_column(0, _seconds(trajectory.epoch_ns, trajectory.t).rename("t"))
-    with atomic(path) as temporary:
-        poses.write_csv(temporary, separator=" ", include_header=False, float_precision=9)
+    with atomic(path) as temporary, temporary.open("wb") as file:
+        poses.write_csv(file, separator=" ", include_header=False, float_precision=9)
 
 
 def _fixes_table(fixes: Fixes) -> pl.DataFrame:

@@ -12,8 +12,8 @@ MOST_CELLS = 500_000_000
 
 
 def read(path: Path, request: Request) -> Source:
-    with parsing("Parquet file"):
-        frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
+    with parsing("Parquet file"), path.open("rb") as file:
+        frame = pl.scan_parquet(file)
         if frame.select(pl.len()).collect().item() * len(frame.collect_schema()) > MOST_CELLS:
             raise UndriftError(f"more than the limit of {MOST_CELLS:,} cells. Split the log.")
         return Source([flattened(frame.collect())])

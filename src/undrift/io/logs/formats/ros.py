@@ -70,6 +70,8 @@ Bag = rosbag1.Reader | rosbag2.Reader
 
 def open_bag(path: Path) -> Bag:
     ros1 = path.is_file() and path.suffix.lower() not in (".mcap", ".db3")
+    if (path.suffix.lower() == ".db3" or any(path.glob("*.db3"))) and not str(path).isprintable():
+        raise UndriftError("SQLite cannot open a path that is not UTF-8. Rename it.")
     return rosbag1.Reader(path) if ros1 else rosbag2.Reader(path)
 
 
