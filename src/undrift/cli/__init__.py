@@ -18,6 +18,7 @@ from undrift.cli import (
     fit,
     inspect,
     navigate,
+    record,
     simulate,
     tracks,
 )
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    record.record,
     inspect.inspect,
     fit.fit,
     apply.apply,

@@ -1,13 +1,13 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from io import BufferedIOBase
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from undrift.cli.arguments import CalibrationPath, names, with_reading_options
+from undrift.cli.arguments import Baud, CalibrationPath, names, with_reading_options
 from undrift.core.errors import UndriftError, about
 from undrift.io.files import atomic
 
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 def apply(
     calibration: CalibrationPath,
     recording: Annotated[
-        Path, typer.Argument(metavar="RECORDING", help="As for `fit`; - streams text from stdin.")
+        Path,
+        typer.Argument(metavar="RECORDING", help="As for `fit`; or a serial port, or - for stdin."),
     ],
     output: Annotated[
         Path,
@@ -44,17 +45,19 @@ def apply(
     check_every: Annotated[
         float, typer.Option(metavar="SECONDS", help="The health monitor's period.")
     ] = 100.0,
+    baud: Baud = 115_200,
 ) -> None:
     """Correct a log or a stream. Causal, and needs no reference."""
     import undrift
     from undrift.cli import console
     from undrift.io.destination import check_outputs
+    from undrift.io.logs.port import is_live, open_input
     from undrift.io.manifest import input_files
     from undrift.io.output import corrected_format, corrected_table, write_table
     from undrift.workflows.bag import find_bag, write_corrected_bag
     from undrift.workflows.stream import apply_to_stream
 
-    streaming, to_stdout = str(recording) == "-", str(output) == "-"
+    streaming, to_stdout = is_live(recording), str(output) == "-"
     original = None if streaming or to_stdout else find_bag(recording)
     form = corrected_format(output, form, original and original.kind)
     if form not in ("csv", "euroc") and (streaming or to_stdout):
@@ -66,15 +69,11 @@ def apply(
     loaded, chosen = undrift.load_calibration(calibration), names(stages)
 
     def streamed() -> Iterator["pl.DataFrame"]:
-        corrector = undrift.Corrector(loaded, chosen, guard=guard, check_s=check_every)
-        with about("stdin"):
-            for rows, status in apply_to_stream(
-                loaded,
-                corrector,
-                cast(BufferedIOBase, sys.stdin.buffer),
-                options,
-                lambda x: console.note("stdin", x),
-            ):
+        name = "stdin" if str(recording) == "-" else str(recording)
+        tell = partial(console.note, name)
+        with about(name), open_input(recording, baud, tell) as file:
+            corrector = undrift.Corrector(loaded, chosen, guard=guard, check_s=check_every)
+            for rows, status in apply_to_stream(loaded, corrector, file, options, tell):
                 yield corrected_table(rows.stamps, rows.samples, rows.temp, status, form == "euroc")
 
     if streaming:

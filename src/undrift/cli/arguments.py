@@ -32,6 +32,7 @@ CameraPath = Annotated[
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Of a Dask cluster, to run there.")
 ]
+Baud = Annotated[int, typer.Option(min=1, max=10**8, metavar="N", help="A serial port's speed.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of everything that is random.")]
 ScenarioName = Annotated[

@@ -28,7 +28,7 @@ from undrift.io.tables.text import TextTable, parse_lines
 
 _MOST = 1 << 20  # bytes in one read, and in a line
 _LONGEST_PREAMBLE = 1 << 18
-_MOST_TRIED = 30  # rows, before a refusal stands
+MOST_TRIED = 30  # rows, before a refusal stands
 _JUMP = 10**9  # ns, or 100 steps
 
 
@@ -95,7 +95,7 @@ class Lines:
         except UndriftError as error:
             # What came so far may be a banner, or too few rows to show the unit of time.
             undecided = layout.header is None or isinstance(error, MissingOption)
-            if undecided and data.count(b"\n") <= _MOST_TRIED:
+            if undecided and data.count(b"\n") <= MOST_TRIED:
                 raise _TooEarly(error) from None
             raise
         return template, data

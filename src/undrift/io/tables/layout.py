@@ -43,26 +43,31 @@ def find_layout(head: bytes, fewest: int) -> Layout:
         raise UndriftError("the file is empty")
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or head[1:40:2] == bytes(20):
         raise UndriftError("it is UTF-16 text, not UTF-8. Save it as CSV in UTF-8.")
-    if text[:4000].count("\0") + text[:4000].count("\ufffd") // 10 > len(text[:4000]) // 100 + 3:
-        raise UndriftError(
-            "binary data: not UTF-8 text, nor a bag, ULog, DataFlash log, workbook, or Parquet, "
-            "MATLAB, HDF5 or NumPy file. Have the device's own software export it as CSV."
-        )
     if 2 * sum(bool(_HEXADECIMAL.fullmatch(line[:2000])) for line in lines) > len(lines) and (
         10 * sum(bool(re.search(r"(?i)[a-dfx]", line)) for line in lines[1:]) > len(lines) + 10
     ):
         raise UndriftError("its numbers are hexadecimal. Print them in decimal.")
     separator, rows_at = _numeric_rows(lines, fewest)
+    if len(rows_at) < 10 and len(re.findall("[\0-\x08]", text[:4000])) > min(len(text), 4000) / 100:
+        raise UndriftError(
+            "binary data: not UTF-8 text, nor a bag, ULog, DataFlash log, workbook, or Parquet, "
+            "MATLAB, HDF5 or NumPy file. Have the device's own software export it as CSV."
+        )
+    if not rows_at:
+        raise UndriftError(
+            f"no rows of {min(fewest, _TRIAD)} or more numbers in its first 1,000 lines. undrift "
+            "reads UTF-8 text separated by commas, semicolons, tabs, bars or spaces."
+        )
     counts = Counter(map(len, rows_at.values()))
     first, width = min(rows_at), counts.most_common(1)[0][0]
     if width > MOST_COLUMNS:
         raise UndriftError(f"{width} columns is more than the limit of {MOST_COLUMNS}")
     usual = width
     # A slower sensor's fields may be added to only some lines.
-    if first and counts[named := len(_fields(lines[first - 1], separator))] > 2:
+    if first and counts[named := len(split_fields(lines[first - 1], separator))] > 2:
         width = min(max(width, named), MOST_COLUMNS)
     header, start = _header(lines[:first], separator, width)
-    rows = [_fields(line, separator) for line in lines[first:]]
+    rows = [split_fields(line, separator) for line in lines[first:]]
     rows = [r for r in rows if len(r) in (usual, width) and _numbers_in(r) >= min(fewest, _TRIAD)]
     columns = list(zip_longest(*rows, fillvalue=""))
     filled = [k for k, cells in enumerate(columns) if sum(map(bool, cells)) > 0.9 * len(rows)]
@@ -80,7 +85,7 @@ def _type(cells: tuple[str, ...]) -> pl.DataType:
     return pl.Decimal(38, 9) if all(map(_LONG.fullmatch, cells)) else pl.String()
 
 
-def _fields(line: str, separator: str) -> list[str]:
+def split_fields(line: str, separator: str) -> list[str]:
     if separator == " ":
         return line.split()
     fields = next(csv.reader([line[:100_000].replace("\r", " ")], delimiter=separator), [])
@@ -99,15 +104,13 @@ def _numeric_rows(lines: list[str], fewest: int) -> tuple[str, dict[int, list[st
             n: (fields, count)
             for n, line in enumerate(lines)
             if separator in line or fewest == 1
-            if (count := _numbers_in(fields := _fields(line, separator))) >= min(fewest, _TRIAD)
+            if (count := _numbers_in(fields := split_fields(line, separator)))
+            >= min(fewest, _TRIAD)
         }
         for separator in "\t;|, "
     }
     if not (most := max(map(len, split.values()))):
-        raise UndriftError(
-            f"no rows of {min(fewest, _TRIAD)} or more numbers in its first 1,000 lines. undrift "
-            "reads UTF-8 text separated by commas, semicolons, tabs, bars or spaces."
-        )
+        return ",", {}
     # Decimal commas and padding can pass for separators, so earlier ones have the preference.
     separator, rows = next((s, rows) for s, rows in split.items() if 2 * len(rows) > most)
     full = {n: fields for n, (fields, count) in rows.items() if count >= fewest}
@@ -124,7 +127,7 @@ def _header(above: list[str], separator: str, width: int) -> tuple[tuple[str, ..
         line = line.lstrip("#%/ ")
         if separator == " ":
             line = re.sub(r"\s*[\[(][^\])]*[\])]", lambda unit: unit[0].replace(" ", ""), line)
-        names = _fields(line, separator)
+        names = split_fields(line, separator)
         words = [name for name in names if any(map(str.isalpha, name))]
         if 2 * (len(words) - _numbers_in(words)) > width:
             if separator == " " and len(names) != width:

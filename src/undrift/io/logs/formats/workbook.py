@@ -5,12 +5,26 @@ from contextlib import suppress
 from pathlib import Path
 
 import fastexcel
+import polars as pl
 
 from undrift.core.errors import UndriftError
 from undrift.io.logs.source import Request, Source, parsing
 from undrift.io.tables.text import open_text
 
 LARGEST = 512 << 20
+
+
+def _cells(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
+    """As text. The library's own text has only nine decimals, so numbers are read again."""
+    text = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
+    numbers = book.load_sheet(name, header_row=None, dtypes="float").to_polars()
+    return text.with_columns(
+        pl.when(numbers[k] % 1 != 0, text[k].cast(pl.Float64, strict=False).is_not_null())
+        .then(numbers[k].cast(pl.String))
+        .otherwise(text[k])
+        .alias(k)
+        for k in text.columns
+    )
 
 
 def read(path: Path, request: Request) -> Source:
@@ -24,7 +38,7 @@ def read(path: Path, request: Request) -> Source:
         book = fastexcel.read_excel(path.read_bytes())
         for name in book.sheet_names:
             with suppress(UndriftError):
-                cells = book.load_sheet(name, header_row=None, dtypes="string").to_polars()
+                cells = _cells(book, name)
                 text = cells.write_csv(include_header=False, separator="\t") if cells.width else ""
                 sheets[name] = open_text(text.encode(), request.fewest)
     name = request.imu(sheets, False, notes)
