@@ -12,7 +12,7 @@ import numpy as np
 from numba import types
 from numpy.typing import ArrayLike
 
-from undrift.chain import clock, health, pipeline
+from undrift.chain import clock, health, mismatch, pipeline
 from undrift.chain.status import Status
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import kernel
@@ -164,6 +164,11 @@ class Corrector:
         if self._state.status & (Status.STALE | Status.MISMATCH):
             return "stale"
         return "healthy" if self._state.status & Status.HEALTHY else "unverified"
+
+    @property
+    def mismatch(self) -> str | None:
+        """Why the stream so far is not what the calibration is for, if it shows that."""
+        return mismatch.cause(self._state.mismatch)
 
     def observe(self, innovation: ArrayLike) -> None:
         """Give the health monitor a filter's innovation: up to six numbers, each in its sigmas."""

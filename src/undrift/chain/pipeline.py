@@ -8,7 +8,18 @@ so that falling back gives what the other stages alone would have given.
 from collections.abc import Collection
 from typing import Annotated
 
-from undrift.chain import classical, clock, guard, health, level, lstm, network, rest, screen
+from undrift.chain import (
+    classical,
+    clock,
+    guard,
+    health,
+    level,
+    lstm,
+    mismatch,
+    network,
+    rest,
+    screen,
+)
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
 from undrift.core.algebra import add, vector
@@ -31,6 +42,7 @@ class Parameters(Record):
     clock: clock.ClockParameters
     screen: screen.ScreenParameters
     health: health.HealthParameters
+    mismatch: mismatch.MismatchParameters
     rest: rest.RestParameters
     level: level.LevelParameters
     guard: guard.GuardParameters
@@ -60,6 +72,7 @@ class State(Record):
     status: int
     screen: screen.ScreenState
     health: health.HealthState
+    mismatch: mismatch.MismatchState
     rest: rest.RestState
     plain_rest: rest.RestState
     level: level.LevelState
@@ -82,6 +95,7 @@ def configure(
     screen.configure(p.screen, calibration)
     classical.configure(p.classical, calibration.model)
     health.configure(p.health, calibration)
+    mismatch.configure(p.mismatch, calibration)
     p.check_ns = nanoseconds(check_s)
     # The rest stage would take the Earth's rate for bias.
     if "rest" in stages and calibration.rest.enabled and not calibration.sees_earth:
@@ -158,6 +172,10 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
     closes = s.age_ns + p.early_ns >= s.block_ns + p.block_ns
     if closes:
         close_block(s, p)
+        offset = add(vector(raw, 0), -1.0, vector(x, 0))
+        mismatch.watch(s.mismatch, p.mismatch, s.means, offset, s.screen.temp)
+        if s.mismatch.found:
+            s.block_status = s.block_status & ~BIT.HEALTHY | BIT.MISMATCH
         s.skipped = 0.0
         while s.age_ns + p.early_ns >= s.block_ns + p.block_ns:  # a 64-bit division costs 1 KB
             s.block_ns += p.block_ns

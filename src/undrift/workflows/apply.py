@@ -21,8 +21,10 @@ WARNINGS = {
     Status.OUTSIDE_TRAINING: "samples outside the network's training, so that it was faded out",
     Status.SHOCK: "shocks",
     Status.CLIPPED: "clipped samples",
-    Status.STALE: "the calibration is stale: at rest it leaves a large error. Unless this log is "
-    "corrected already, or turns slowly and steadily, calibrate again. Samples flagged",
+    Status.STALE: "the calibration is stale: at rest it leaves a large error. Unless this log "
+    "turns slowly and steadily, calibrate again. Samples flagged",
+    Status.MISMATCH: "the readings did not fit this calibration: corrected already, or another "
+    "sensor, range or sign. Samples flagged",
 }
 
 
@@ -74,4 +76,6 @@ def apply(
             k = slice(start, start + _CHUNK)
             temp = None if log.temp is None else log.temp[k]
             samples[k], status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
+        if cause := corrector.mismatch:
+            raise UndriftError(f"this calibration does not fit it: {cause}.")
     return Corrected(log.with_samples(samples), status)
