@@ -9,7 +9,7 @@ from undrift.core.earth import Earth
 from undrift.simulate.motion import tumble
 from undrift.simulate.rig import consumer_sensor
 
-FAULTS = ("none", "heat", "shock", "another unit", "NaN burst")
+FAULTS = ("none", "heat", "shock", "another unit", "NaN burst", "vibration", "spin")
 START = 60.0
 
 
@@ -20,6 +20,11 @@ def faulty(fault, seed, seconds=300, rate=50):
     if fault == "heat":
         temp = np.interp(t, [0, START, START + 60], [30, 40, 60])
     truth = replace(tumble(t, rng).readings(Earth()), temp=temp)
+    late = (t >= START)[:, None]
+    if fault == "vibration":
+        truth = replace(truth, accel=truth.accel + late * 4 * np.cos(np.pi * rate * t)[:, None])
+    if fault == "spin":
+        truth = replace(truth, gyro=truth.gyro + late * [0, 0, 8])
     sensor = consumer_sensor(np.random.default_rng(1 + seed if fault == "another unit" else 0))
     samples = sensor.measure(truth, rng)[0].samples
     if fault == "shock":

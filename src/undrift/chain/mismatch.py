@@ -22,8 +22,8 @@ CAUSES = (
     "or unit. Give the right one (--accel-unit, --accel-counts)",
     "its gyro does not turn by as much as gravity does, so it has another range, unit or sign. "
     "Give the right one (--gyro-unit, --gyro-counts)",
-    "at rest its gyro has no bias until this calibration adds one, so it is corrected already. "
-    "Use the raw log",
+    "at rest its gyro has no bias until this calibration adds one, so it is corrected already, "
+    "or of another sensor. Use the raw log, and that sensor's own calibration",
     "gravity has the right size only if the accelerometer's sign is reversed, as on iOS. Log "
     "with the sign that was calibrated",
     "at rest the corrected gyro is far from zero, so this is another sensor, or another range. "

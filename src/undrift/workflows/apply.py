@@ -1,7 +1,7 @@
 """Correct a whole log."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,12 +70,15 @@ def apply(
                     f"{fastest:.4g} Hz. Log at that rate, give `apply` --stages classical,rest, "
                     "or fit again."
                 )
-        samples, status = np.empty((len(log.t), 6)), np.empty(len(log.t), dtype=np.int64)
+        gyro, accel = np.empty_like(log.gyro), np.empty_like(log.accel)
+        status = np.empty(len(log.t), dtype=np.int64)
         for start in range(0, len(log.t), _CHUNK):
             progress("Correcting", start, len(log.t))
             k = slice(start, start + _CHUNK)
             temp = None if log.temp is None else log.temp[k]
-            samples[k], status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
+            samples, status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
+            gyro[k], accel[k] = samples[:, :3], samples[:, 3:]
         if cause := corrector.mismatch:
             raise UndriftError(f"this calibration does not fit it: {cause}.")
-    return Corrected(log.with_samples(samples), status)
+    gyro.flags.writeable = accel.flags.writeable = False  # which spares them a copy
+    return Corrected(replace(log, gyro=gyro, accel=accel), status)
