@@ -2,7 +2,7 @@
 
     python benchmarks/vehicle.py [ports] [board] [guard] [alarms] [speed]
 
-Needs gcc, gcc-arm-none-eabi and qemu-system-arm. Exits with 1 if a target is missed.
+Needs gcc, gcc-avr, gcc-arm-none-eabi and qemu-system-arm. Exits with 1 if a target is missed.
 """
 
 import sys
@@ -127,20 +127,30 @@ def board():
         cost = firmware.emulate(calibration, folder(), precision, truth.t, samples, truth.temp)[2]
         ram = (cost.state + cost.stack) / 1024
         row(name, [cost.flash / 1024, ram, cost.per_second / 1e6, cost.longest / 1e3])
+    for name, calibration in (
+        ("no network", DEMO.but(network=None)),
+        ("1 x 16, int8", firmware.enlarged(DEMO, 16, 1)),
+    ):
+        row(
+            f"ATmega2560, {name}", np.divide(firmware.avr_size(calibration, folder(), "int8"), 1024)
+        )
     check("2 x 64 in int16: flash", cost.flash / 1024, 128, " KB")
     check("RAM, with the stack", ram, 4, " KB")
     check("instructions for a second at 200 Hz", cost.per_second / 1e6, 10, " million")
 
 
 def guard():
-    print("       error over that with no network, worst of 10 seeds: each triad, then unguarded")
-    for fault in faults.FAULTS:
-        ratios = [
-            np.max([faults.error_ratio(DEMO, fault, s, on) for s in range(10)], axis=0)
+    print("       error over that with no network, worst of 10 seeds: with the fitted network,")
+    print("       then with one that is 50 times too strong, guarded and unguarded")
+    wrong = faults.misled(DEMO)
+    for fault, span in faults.FAULTS.items():
+        ratios = [np.max([faults.error_ratio(DEMO, fault, s) for s in range(10)])]
+        ratios += [
+            np.max([faults.error_ratio(wrong, fault, s, on, span) for s in range(10)])
             for on in (True, False)
         ]
-        row(fault, np.ravel(ratios))
-        check(f"  {fault}", ratios[0].max(), 1.05)
+        row(fault, ratios)
+        check(f"  {fault}", max(ratios[:2]), 1.05)
 
 
 def alarms():
@@ -182,10 +192,30 @@ def alarms():
 @one_thread()
 def speed():
     import torch
+    import vqf
 
     torch.set_num_threads(1)
     truth, samples = faults.faulty("none", 0, 5000, 200)
     log = truth.with_samples(samples)
+    plain, peer = firmware.enlarged(DEMO).but(network=None), vqf.VQF(1 / 200)
+    gyro, accel = np.array(log.gyro), np.array(log.accel)
+    seconds = best_time(lambda: undrift.apply(plain, log))
+    check("no network: apply", len(log.t) / seconds / 1e6, 6, " million/s", True)
+    row(
+        "  times as fast as vqf's batch",
+        [best_time(lambda: peer.updateBatch(gyro, accel)) / seconds],
+    )
+    rows = list(zip(log.t[:20_000], gyro, accel, log.temp, strict=False))
+
+    def steps():
+        corrector = undrift.Corrector(DEMO)
+        for sample in rows:
+            corrector.step(*sample)
+
+    own = best_time(steps) / len(rows)
+    theirs = best_time(lambda: [peer.update(x[1], x[2]) for x in rows]) / len(rows)
+    check(f"Corrector.step, where vqf's update takes {1e6 * theirs:.1f} µs", 1e6 * own, 8, " µs")
+
     for hidden, layers in ((32, 1), (64, 2)):
         calibration, name = firmware.enlarged(DEMO, hidden, layers), f"{layers} x {hidden}"
         seconds = best_time(lambda c=calibration: undrift.apply(c, log))

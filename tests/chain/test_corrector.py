@@ -64,7 +64,7 @@ def test_the_future_changes_nothing(everything, runs, now):
     log = runs[0].imu
     later = np.arange(len(log.t)) >= now
     other = replace(log.with_samples(log.samples + later[:, None]), temp=log.temp + 5 * later)
-    a, b = (apply(everything, x).log.samples for x in (log, other))
+    a, b = (Corrector(everything).run(x.t, x.gyro, x.accel, x.temp)[0] for x in (log, other))
     assert np.array_equal(a[:now], b[:now])
     assert not np.array_equal(a[now], b[now])
 
@@ -147,7 +147,8 @@ def test_levelling_gives_up_when_a_car_speeds_away(shift, walk, spreads, until):
 
 
 def test_temperature_beyond_the_fit_is_flagged(calibration):
-    result = apply(calibration, noisy(still(10, temp=lambda t: 30 + 30 * (t >= 5))))
+    truth = still(10, temp=lambda t: 30 + 30 * (t >= 5))
+    result = apply(calibration, noisy(calibration.model.distort(truth)))
     assert np.array_equal(result.status & Status.TEMPERATURE_CLAMPED > 0, result.log.t >= 5)
     assert "clamped and flagged: 250" in result.notes[0]
 

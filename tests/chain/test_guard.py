@@ -29,10 +29,14 @@ def times(log, status, bit):
     return log.t[status & bit > 0]
 
 
-@pytest.mark.parametrize("fault", faults.FAULTS[1:])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_fault_leaves_it_no_worse_than_without_the_network(calibration, fault, seed):
-    assert faults.error_ratio(calibration, fault, seed).max() < 1.05
+@pytest.mark.parametrize(("fault", "span"), faults.FAULTS.items())
+def test_a_fault_leaves_it_no_worse_than_without_the_network(calibration, fault, span):
+    assert faults.error_ratio(calibration, fault, 0).max() < 1.05
+    guarded, bare = (
+        faults.error_ratio(faults.misled(calibration), fault, 0, guard, span).max()
+        for guard in (True, False)
+    )
+    assert guarded < 1.05 < bare
 
 
 def test_in_health_the_guard_keeps_the_networks_gain(calibration):
@@ -98,6 +102,19 @@ def test_clipping_under_one_sided_vibration_is_flagged(calibration):
     samples[:, 5] = (samples[:, 5] + 12 * np.sin(log.t * 37)).clip(max=19.6)
     clipped = run(calibration, log, samples, stages=PLAIN)[1] & Status.CLIPPED > 0
     assert np.array_equal(np.flatnonzero(clipped), np.flatnonzero(samples[:, 5] == 19.6)[3:])
+
+
+@pytest.mark.parametrize("noise", [0, 0.02, 0.05, 0.1, 1])
+@pytest.mark.parametrize("ramp", [1e-3, 2])
+def test_a_steady_turn_is_clipped_only_beyond_the_range(calibration, noise, ramp):
+    t, rng = np.arange(20_000) / 100, np.random.default_rng(0)
+    turn = np.outer(np.clip((t - 5) / ramp, 0, 1), [0, 0, 300])
+    counts = np.round(16.4 * rng.normal(turn, noise))
+    for limit in (32767, 4100)[: 1 + (noise > 0.02)]:
+        gyro = np.radians(counts.clip(max=limit) / 16.4)
+        status = Corrector(calibration).run(t, gyro, 0 * gyro + [0, 0, 9.8], 25 + 0 * t)[1]
+        assert set(status[t > 8] & Status.CLIPPED) == {Status.CLIPPED * (limit == 4100)}
+        assert not (status & Status.CLIPPED)[counts[:, 2] < limit].any()
 
 
 @given(

@@ -51,9 +51,9 @@ def test_c_agrees_under_the_sanitizers(calibration, tmp_path, variant):
         truth, samples = faults.faulty(fault, 0)
         log = truth.with_samples(samples)
         found, status = run(log)
-        expected = undrift.apply(calibration, log)
-        np.testing.assert_allclose(found, expected.log.samples, atol=1e-5, rtol=0)
-        assert np.array_equal(status, expected.status)
+        expected = Corrector(calibration).run(log.t, log.gyro, log.accel, log.temp)
+        np.testing.assert_allclose(found, expected[0], atol=1e-5, rtol=0)
+        assert np.array_equal(status, expected[1])
 
 
 @needs_gcc
@@ -113,9 +113,6 @@ def test_c_has_no_globals_and_calls_only_libm(calibration, tmp_path):
     assert {kind for kind, _ in symbols} == set("TtrU")
     assert {name for kind, name in symbols if kind == "U"} <= {
         "expf",
-        "cosf",
-        "sincosf",
-        "sinf",
         "sqrtf",
         "memset",
         "memmove",
@@ -142,6 +139,30 @@ def test_two_layers_of_64_on_a_cortex_m4(calibration, tmp_path, precision, toler
     if precision == "int16":
         assert cost.state + cost.stack <= 4096
         assert cost.flash <= 128 * 1024
+
+
+@needs_board
+def test_in_c_a_wild_stamp_and_a_wrap_cost_one_sample(calibration, tmp_path):
+    truth, samples = faults.faulty("none", 0, 20)
+    t = (truth.t + 4290) % 4294.967296
+    t[[400, 600]] = 3e9, -3e9
+    found, status, _ = firmware.emulate(calibration, tmp_path, "float32", t, samples, truth.temp)
+    samples[600] = np.nan
+    expected = Corrector(calibration).run(truth.t, samples[:, :3], samples[:, 3:], truth.temp)
+    np.testing.assert_allclose(found, expected[0], atol=1e-5, rtol=0)
+    assert np.array_equal(status, expected[1])
+
+
+@pytest.mark.skipif(bool(firmware.missing("avr-gcc")), reason="gcc-avr is not installed")
+@pytest.mark.parametrize("precision", [None, "float32", "int8"])
+def test_it_compiles_clean_for_an_8_bit_avr(calibration, tmp_path, precision, capsys):
+    small = firmware.enlarged(variants(calibration)["every term"], 8, 1)
+    small = small if precision else small.but(network=None)
+    flash, ram = firmware.avr_size(small, tmp_path, precision or "float32")
+    with capsys.disabled():
+        print(f"ATmega2560, network in {precision}: {flash} bytes of flash, {ram} of RAM")
+    assert flash < 64 * 1024
+    assert ram < 8 * 1024
 
 
 @needs_board

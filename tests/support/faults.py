@@ -1,4 +1,4 @@
-"""Power-ups of the demo's sensor that go wrong after a minute."""
+"""Power-ups of the demo's sensor that go wrong after a minute. The fault `none` does not."""
 
 from dataclasses import replace
 
@@ -9,7 +9,15 @@ from undrift.core.earth import Earth
 from undrift.simulate.motion import tumble
 from undrift.simulate.rig import consumer_sensor
 
-FAULTS = ("none", "heat", "shock", "another unit", "NaN burst", "vibration", "spin")
+FAULTS = {
+    "heat": (75, 100),
+    "shock": (61, 62),
+    "another unit": (60, 100),
+    "NaN burst": (64, 65),
+    "vibration": (62, 100),
+    "spin": (62, 100),
+}
+"""The seconds in which each must have turned the network off."""
 START = 60.0
 
 
@@ -35,15 +43,22 @@ def faulty(fault, seed, seconds=300, rate=50):
     return truth, samples
 
 
-def error_ratio(calibration, fault, seed, guard=True):
-    """Gyro and accelerometer: the RMS error of 1 s means from the fault on, over that without the
+def misled(calibration):
+    """With a network whose every answer is far too large, as it may be where it was not trained,
+    and no rest stage to remember them."""
+    network = calibration.network.but(bound=50 * calibration.network.bound)
+    return calibration.but(network=network, rest=calibration.rest.but(enabled=False))
+
+
+def error_ratio(calibration, fault, seed, guard=True, span=(START, 300)):
+    """Gyro and accelerometer: the RMS error of 1 s means over a span, over that without the
     network."""
-    truth, samples = faulty(fault, seed)
+    truth, samples = faulty(fault, seed, span[1])
     errors = []
     for stages in (["classical", "rest", "network"], ["classical", "rest"]):
         corrector = undrift.Corrector(calibration, stages, guard=guard)
         found, _ = corrector.run(truth.t, samples[:, :3], samples[:, 3:], truth.temp)
-        counted = (truth.t >= START) & np.isfinite(samples[:, 0])
+        counted = (truth.t >= span[0]) & np.isfinite(samples[:, 0])
         means = (found - truth.samples)[counted].reshape(-1, 50, 2, 3).mean(axis=1)
         errors.append(np.sqrt(np.mean(means**2, axis=(0, 2))))
     return errors[0] / errors[1]

@@ -89,6 +89,19 @@ def emulate(calibration, folder, precision, t, samples, temp, flags=()):
     return rows["sample"], rows["status"], cost
 
 
+def avr_size(calibration, folder, precision):
+    """Bytes of flash and of RAM on an ATmega2560, which keeps constants in both."""
+    undrift.write_export(calibration, "c", folder, precision=precision)
+    (folder / "main.c").write_text(
+        '#include "undrift.h"\nundrift_state state;\nint main(void) { return 0; }\n'
+    )
+    sources = ["main.c", *sorted(folder.glob("undrift*.c"))]
+    flags = [*STRICT, "-Os", "-Wno-double-promotion"]  # its double is a float
+    call(folder, "avr-gcc", "-mmcu=atmega2560", *flags, *sources, "-lm", "-o", "avr")
+    text, data, zeroed = map(int, call(folder, "avr-size", "avr").split()[6:9])
+    return text + data, data + zeroed
+
+
 def enlarged(calibration, hidden=64, layers=2, rate=200):
     """With every stage on, and a network of this size whose weights are random."""
     rng, network = np.random.default_rng(0), calibration.network

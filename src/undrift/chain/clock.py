@@ -49,8 +49,8 @@ def advance(s: ClockState, p: ClockParameters, t_ns: int) -> bool:
         follows = t_ns - s.suspect_ns
         if s.doubting and step > 0 and follows > 0 and s.suspect_ns > s.stamp_ns:
             step = follows  # the gap was real
-        elif s.doubting and step < -limit and 0 < follows <= limit:
-            step, elapsed = follows, 2 * follows  # the clock was reset, which cost one sample
+        elif s.doubting and (step < -limit or s.step_ns == 0) and 0 < follows <= limit:
+            step, elapsed = follows, 2 * follows  # a reset, or a wild first stamp: it cost a sample
         elif step < 0 and 0 < 4 * (step + s.step_ns) < s.step_ns:
             step = elapsed = step + s.step_ns  # the last stamp was too late
         else:

@@ -1,8 +1,8 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
-_CODE = 13_800  # bytes, with libm
+_CODE = 12_000  # bytes, with libm
 _NETWORK_CODE = 3_700
-_STATE = 1_350
+_STATE = 1_400
 _NETWORK_STATE = 550
 
 

@@ -45,8 +45,8 @@ class HealthState(Record):
     at_rest: Series
     innovations: Series
     window: Annotated[Floats, 4]
-    blocks: int
-    verdict: int
+    blocks: Annotated[int, "int16_t"]
+    verdict: Annotated[int, "int16_t"]
 
 
 def configure(p: HealthParameters, calibration: Calibration) -> None:

@@ -61,14 +61,13 @@ class MismatchParameters(Record):
 
 
 class MismatchState(Record):
-    first_rate: Annotated[Floats, 3]
     first_force: Annotated[Floats, 3]
     rate: Annotated[Floats, 3]
     force: Annotated[Floats, 3]
     """The means over the open window."""
     turned: Annotated[Floats, 3]
     """How the force should have changed over it, by the gyro."""
-    blocks: int
+    blocks: Annotated[int, "int8_t"]
     moving: bool
     accelerating: bool
     scores: Annotated[Ints, len(CAUSES), "int8_t"]
@@ -155,10 +154,11 @@ def watch(
     if s.blocks == 0:
         s.moving = s.accelerating = False
         for j in range(3):
-            s.first_rate[j], s.first_force[j] = means[j], means[3 + j]
+            s.first_force[j] = means[3 + j]
             s.rate[j] = s.force[j] = s.turned[j] = 0.0
+    else:
+        s.moving |= norm(add(rate, -WINDOW / s.blocks, vector(s.rate, 0))) > STILL_RATE
     change = add(force, -1.0, vector(s.first_force, 0))
-    s.moving |= norm(add(rate, -1.0, vector(s.first_rate, 0))) > STILL_RATE
     s.moving |= norm(change) > STILL_FORCE
     s.accelerating |= abs(norm(force) - p.gravity) > 0.1 * p.gravity
     s.blocks += 1

@@ -279,7 +279,8 @@ class Function(Expressions):
                 raise Unsupported(f"`{target.id}` cannot be assigned")
         else:
             place = self.value(target)
-            if place.type not in SCALARS or place.known is not None or ".at" in place.code:
+            constant = place.code.split("[")[0] in self.program.constants
+            if place.type not in SCALARS or constant or re.search(r"\.at[\[\d]", place.code):
                 raise Unsupported("assign the state one number at a time, or use `algebra.store`")
             self.written.add(place.root)
             if {place.type, x.type} <= {*INTEGERS[1:]} and widest(place.type, x.type) != place.type:
