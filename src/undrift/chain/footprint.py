@@ -3,7 +3,7 @@
 _CODE = 12_000  # bytes, with libm
 _NETWORK_CODE = 3_700
 _STATE = 1_400
-_NETWORK_STATE = 550
+_NETWORK_STATE = 600
 
 
 def flash_bytes(inputs: int, hidden: int, layers: int, bits: int) -> int:
