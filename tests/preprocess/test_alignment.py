@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from undrift import ImuLog, Recording, Trajectory, UndriftError
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.sensor_delay import sensor_delay
 from undrift.core.recording.logs import Fixes
+from undrift.core.rotations import OpenLoop
 from undrift.core.series import Grid
 from undrift.metrics.open_loop import after_one_second, attitude_error, spans
 from undrift.preprocess import fingerprint
@@ -75,6 +77,28 @@ def test_a_noisy_reference_is_accepted_and_an_equally_noisy_wrong_one_is_not():
         clock_offset(recording.imu, jittered(tumbling(seed=1).reference, 3))
     with pytest.raises(UndriftError, match="range setting"):
         clock_offset(replace(recording.imu, gyro=2 * recording.imu.gyro), jittered(late, 3))
+
+
+def test_a_clock_that_wanders_is_accepted():
+    t = np.arange(4000) / 100
+    wobble = gaussian_filter1d(np.random.default_rng(0).normal(0, 1, (len(t), 3)), 5, axis=0)
+    q_wb = OpenLoop(t, wobble).q
+    stamps = t + np.interp(t, [0, 12, 14, 26, 28, 40], [-0.15, -0.15, 0, 0, 0.15, 0.15])
+    log = ImuLog(stamps, wobble, np.zeros_like(wobble))
+    assert abs(clock_offset(log, Trajectory(t, 0 * wobble, q_wb))) < 0.16
+
+
+def test_a_gentle_motion_of_another_run_is_refused_and_a_rest_is_not():
+    t = np.arange(3000) / 50
+    logs = [
+        ImuLog(t, np.outer(0.02 * np.sin(t * k), [0, 0, 1]), still(60).accel) for k in (0.5, 0.9)
+    ]
+    other, resting = (
+        Trajectory(t, 0 * g, OpenLoop(t, g).q) for g in (logs[1].gyro, 0 * logs[1].gyro)
+    )
+    with pytest.raises(UndriftError, match="does not match"):
+        clock_offset(noisy(logs[0]), other)
+    assert clock_offset(noisy(still(60)), jittered(resting, 0.5)) is None
 
 
 def test_turned_body_axes_are_refused_with_the_rotation_that_cures_them():

@@ -10,14 +10,13 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
 from undrift.core.rotations import best_rotation, unit
 from undrift.core.series import integral, nearest, paced
-from undrift.preprocess.matching import SEARCH, Angles, Match, match, winsorised
+from undrift.preprocess.matching import SEARCH, SPANS, Angles, Match, match, spread, winsorised
 
 SHORTEST_OVERLAP = 5.0  # s
 LARGEST_ANGLE = np.radians(15)  # between axes that are meant to be the same
 MOST_POSES = 50_000  # on which gravity and the unit of length are checked
 SMALLEST_GAIN = 0.75  # of either rate over the other: the next range setting would give a half
 STEADY = 0.002  # rad/s: a rate that varies less shows no clock offset
-GENTLE = 0.05  # rad/s: one that varies less may be all vibration, which a reference need not show
 
 
 def align(recording: Recording) -> Recording:
@@ -71,13 +70,19 @@ def _check_overlap(log: ImuLog, t: Floats) -> None:
 
 def clock_offset(log: ImuLog, reference: Trajectory) -> float | None:
     """Seconds to add to the reference's stamps, or None if too little turns to tell."""
-    found = match(Angles.of_gyro(log), Angles.of_reference(reference))
+    gyro, other = Angles.of_gyro(log), Angles.of_reference(reference)
+    found = match(gyro, other)
     if found is None:
         return None
     agrees = found.agrees and abs(found.offset) <= SEARCH
-    if found.motion[0] < (STEADY if agrees else GENTLE) and found.motion[1] < 2 * GENTLE:
+    if agrees and spread(found.gyro) < STEADY and spread(found.other) < STEADY:
         return None
     if not agrees:
+        # Neither vibration nor a reference's noise lasts over long spans. Turning does.
+        short, long = max(SPANS[0], other.step), SPANS[-1]
+        noise = _change(other, short, log) * short / long
+        if max(_change(gyro, long, log), _change(other, long, log)) < 2 * max(noise, STEADY):
+            return None
         raise UndriftError(
             f"the reference's rotation does not match the gyro's at any clock offset within "
             f"{SEARCH:g} s. Check that both are of the same run, the log's rate and time unit "
@@ -86,6 +91,13 @@ def clock_offset(log: ImuLog, reference: Trajectory) -> float | None:
         )
     _check_axes(found)
     return found.offset
+
+
+def _change(record: Angles, seconds: float, log: ImuLog) -> float:
+    """rad/s by which its mean rate changes from span to span, where it is matched to the log."""
+    margin = min(SEARCH, log.duration / 8)
+    pairs = record.span_pairs(seconds, log.t[0] + margin, log.t[-1] - margin)
+    return float(np.linalg.norm(record.changes(pairs), axis=1).mean()) if pairs.size else 0.0
 
 
 def _check_axes(found: Match) -> None:

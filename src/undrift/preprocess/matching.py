@@ -30,6 +30,10 @@ CLOSE = 0.3
 DETAIL = 0.2  # s: the scale of the wobbles that a repeat of a run does not repeat
 COHERENT = 1 / 3
 """The least mean cosine between the two records' wobbles. Unrelated ones give 0, equal ones 1."""
+WANDER = 0.2  # s by which a clock may stray from its usual offset, for a few seconds
+WANDER_PIECE = 4.0  # s
+COHERENT_IN_PIECES = 0.55
+"""Takes the place of `COHERENT` when each piece picks its offset, which flatters any record."""
 PIECES = 10  # into which a record is cut to measure a standard error, as neighbours share noise
 
 
@@ -69,6 +73,17 @@ class Angles:
         a, b = np.split(self.angle[k - 1] * (1 - share) + self.angle[k] * share, 2)
         return (b - a) / (stop - start)[:, None]
 
+    def span_pairs(self, seconds: float, first: float, last: float) -> Floats:
+        """(3, n) where spans start, where they stop, and where the next one does."""
+        start, stop = self.spans(seconds, first, last)
+        after = self.t[nearest(self.t, 2 * stop - start)]
+        whole = (after > stop) & (after <= last) & self.covers(start, after)
+        return np.array([start, stop, after])[:, whole]
+
+    def changes(self, pairs: Floats) -> Floats:
+        """Of the mean rate, from the first span of each pair to the second."""
+        return self.rates(*pairs[1:]) - self.rates(*pairs[:2])
+
     def spans(self, seconds: float, first: float, last: float) -> tuple[Floats, Floats]:
         """Starts and stops, on its own stamps, of spans of about this length between two times."""
         hop = max(seconds, self.step)
@@ -97,8 +112,6 @@ class Match:
     """The time, on the other's clock, at which the offset holds if the clocks drift apart."""
     coherent: bool
     """Whether their quick changes go the same way, beyond doubt."""
-    motion: tuple[float, float]
-    """rad/s by which the gyro's rate and the other's vary, over the shortest spans."""
     gyro: Floats
     other: Floats
     explained: Floats
@@ -134,8 +147,7 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
         # Few long spans fit anything: each of the map's four terms needs five of its own.
         if len(a) >= (4 * 4 * 5 if rung else 10):
             x, y = gyro.rates(a + offset, b + offset), other.rates(a, b)
-            motion = found[0].motion if found else (spread(x), spread(y))
-            found.append(Match(offset, sigma, when, coherent, motion, x, y, _robust_fit(x, y)[0]))
+            found.append(Match(offset, sigma, when, coherent, x, y, _robust_fit(x, y)[0]))
     return min(found, key=lambda m: m.misfit, default=None)
 
 
@@ -160,23 +172,29 @@ def closest(matches: list[Match | None]) -> Match | None:
 
 def _coherent(gyro: Angles, other: Angles, offset: float) -> bool:
     """By directions alone, so that a take-off or a spike counts for no more than any moment."""
-    start, stop = other.spans(max(DETAIL, gyro.step), gyro.t[0] - offset, gyro.t[-1] - offset)
-    after = other.t[nearest(other.t, 2 * stop - start)]
-    whole = (
-        (after > stop) & other.covers(start, after) & gyro.covers(start + offset, after + offset)
-    )
-    if whole.sum() < 4 * PIECES:
+    pairs = other.span_pairs(max(DETAIL, gyro.step), gyro.t[0] - offset, gyro.t[-1] - offset)
+    pairs = pairs[:, gyro.covers(pairs[0] + offset, pairs[2] + offset)]
+    if pairs.shape[1] < 4 * PIECES:
         return False
-    a, b, c = start[whole], stop[whole], after[whole]
-    x = gyro.rates(b + offset, c + offset) - gyro.rates(a + offset, b + offset)
-    y = other.rates(b, c) - other.rates(a, b)
+    x, y = gyro.changes(pairs + offset), other.changes(pairs)
     u, _, vt = np.linalg.svd(winsorised(x).T @ winsorised(y), full_matrices=False)
-    x = x @ u @ vt  # into the other's axes, however they lie
     size = np.linalg.norm(x, axis=1)
     weight = np.minimum(size, size.mean()) + 1e-300  # rests say nothing
-    cosine = np.sum(unit(x) * unit(y), axis=1)
-    mean = float(np.average(cosine, weights=weight))
-    return mean > max(COHERENT, 4 * _sigma_of_sum(weight * (cosine - mean)) / weight.sum())
+
+    def cosines(x: Floats) -> Floats:
+        """In the other's axes, however they lie."""
+        return np.sum(unit(x @ u @ vt) * unit(y), axis=1)
+
+    mean = float(np.average(cosines(x), weights=weight))
+    if mean > max(COHERENT, 4 * _sigma_of_sum(weight * (cosines(x) - mean)) / weight.sum()):
+        return True
+    # Samples that came by radio are stamped on arrival, so each piece may have its own offset.
+    first = np.unique(pairs[0] // WANDER_PIECE, return_index=True)[1]
+    shifts = offset + np.arange(-WANDER, WANDER + SHIFT_STEP / 2, SHIFT_STEP)
+    sums = [
+        np.add.reduceat(weight * cosines(gyro.changes(pairs + shift)), first) for shift in shifts
+    ]
+    return y.shape[1] > 1 and np.max(sums, axis=0).sum() > COHERENT_IN_PIECES * weight.sum()
 
 
 def _sigma_of_sum(terms: Floats) -> float:
