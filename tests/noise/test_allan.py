@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import signal
@@ -136,8 +139,34 @@ def test_a_moving_sensor_is_refused_with_the_times():
         analysed(tumbling(120).imu)
 
 
-def test_a_sensor_with_no_noise_stays_finite():
-    assert analysed(still(60)).noise.density.max() < 1e-12
+def test_a_sensor_with_no_noise_is_refused():
+    with pytest.raises(undrift.UndriftError, match="gyro reads a constant"):
+        analysed(still(60))
+
+
+@pytest.mark.parametrize(
+    ("gyro", "cause"),
+    [
+        (lambda w: 0 * w, "reads a constant in x, y, z"),
+        (lambda w: np.round(w + np.array([0.004, 0.005, 0.003]), 2), "digits, or its counts, hide"),
+        (lambda w: w * [1, 0, 1], "constant in y:"),
+    ],
+)
+def test_noise_that_cannot_be_seen_has_no_value_and_is_not_stored(clean, calibration, gyro, cause):
+    log = clean.between(0, 60)
+    found = analysed(replace(log, gyro=gyro(log.gyro)))
+    assert cause in " ".join(found.notes)
+    assert found.gyro.noise_density[1].model_dump() == {"value": None, "low": 0, "high": None}
+    assert found.accel.noise_density[0].value == pytest.approx(N[3], rel=0.05)
+    with pytest.raises(undrift.UndriftError, match=cause):
+        undrift.with_noise(calibration, found)
+
+
+def test_rounding_that_only_adds_to_the_noise_is_measured_and_noted(clean):
+    log = clean.between(0, 60)
+    found = analysed(replace(log, gyro=np.round(log.gyro / 0.002) * 0.002))
+    assert re.match(r"rounding to 0.002 rad/s adds 1[0-3]% to the gyro", found.notes[0])
+    np.testing.assert_allclose(found.noise.density[:3], 1.11 * N[0], rtol=0.04)
 
 
 def test_fit_stores_the_noise_of_a_long_rest(clean):

@@ -52,8 +52,8 @@ def _times(t: Floats, flags: Mask) -> str:
     return ", ".join(spans[:5]) + f" and {len(spans) - 5} more" * (len(spans) > 5)
 
 
-def find_quiet(log: ImuLog) -> Quiet:
-    """Leaves out bumps, holes and a warm-up. Refuses a sensor that moves."""
+def find_quiet(log: ImuLog, measurable: list[bool]) -> Quiet:
+    """Leaves out bumps, holes and a warm-up of the `measurable` channels. Refuses motion."""
     if len(log.t) < FEWEST_SAMPLES:
         raise UndriftError(
             f"too little data: {len(log.t)} samples, and {FEWEST_SAMPLES} are needed"
@@ -86,7 +86,7 @@ def find_quiet(log: ImuLog) -> Quiet:
     if kept.sum() * size < FEWEST_SAMPLES:
         raise UndriftError("too little data: bumps and holes leave nothing at rest")
     shifts = _shifts(mean, kept)
-    if settled := _warm_up((mean - shifts)[kept], size * log.step):
+    if settled := _warm_up((mean - shifts)[kept][:, measurable], size * log.step):
         first = np.flatnonzero(kept)[settled]
         kept[:first] = False
         notes.append(f"a warm-up left out: the first {t[first]:.0f} s")
@@ -140,8 +140,8 @@ def _warm_up(means: Floats, step: float) -> int:
     sensor's own wandering is not mistaken for one.
     """
     pooled = len(means) // 2000 + 1
-    means = means[: len(means) // pooled * pooled].reshape(-1, pooled, 6).mean(axis=1)
-    n, step = len(means), step * pooled
+    n, step = len(means) // pooled, step * pooled
+    means = means[: n * pooled].reshape(n, pooled, means.shape[1]).mean(axis=1)
     if n < 200:
         return 0
     constants = np.geomspace(2, n / 6, 16)
@@ -149,7 +149,7 @@ def _warm_up(means: Floats, step: float) -> int:
     settled = 0.0
     for x in means.T:
         s = spectrum(x, step)
-        noise = np.square([i.high for i in fit_terms(spectrum(x[n // 2 :], step))[1][:4]])
+        noise = np.square([i.high or 0.0 for i in fit_terms(spectrum(x[n // 2 :], step))[1][:4]])
         whiten = 1 / np.sqrt(s.shapes[: len(s.signed)] @ noise)
         ramp = s.ramp * whiten / np.linalg.norm(s.ramp * whiten)
         shapes = decays * whiten - np.outer(decays * whiten @ ramp, ramp)

@@ -35,6 +35,8 @@ def _number(value: float) -> str:
 
 
 def _cell(interval: Interval, factor: float) -> str:
+    if interval.high is None:
+        return "unknown"
     if interval.value is None:
         return f"< {_number(interval.high * factor)}"
     low, high = (100 * (end / interval.value - 1) for end in (interval.low, interval.high))
@@ -42,12 +44,21 @@ def _cell(interval: Interval, factor: float) -> str:
     return f"{_number(interval.value * factor)} {spread}%"
 
 
+def measured(analysis: NoiseAnalysis) -> dict[Triad, float]:
+    """The mean noise density of each triad that shows one."""
+    found = {
+        triad: [x for i in getattr(analysis, triad).noise_density if (x := i.value or i.high)]
+        for triad in TRIADS
+    }
+    return {triad: float(np.mean(values)) for triad, values in found.items() if values}
+
+
 def tables(analysis: NoiseAnalysis) -> list[Table]:
     found = []
     stages = {"": analysis}
     if analysis.corrected:
         stages = {", raw": analysis, ", corrected": analysis.corrected}
-    for triad in TRIADS:
+    for triad in measured(analysis):
         for stage, result in stages.items():
             rows = []
             for term, name, (si, unit, factor) in zip(TERMS, _NAMES, _UNITS[triad], strict=True):
@@ -66,9 +77,12 @@ def _duration(seconds: float) -> str:
 
 
 def verdict(analysis: NoiseAnalysis) -> list[str]:
-    gyro, accel = analysis.noise.density.reshape(2, 3).mean(axis=1) * 60
-    used = f"{_duration(analysis.used_s)} at rest"
-    first = f"Noise density is {gyro * DEGREES:.3g} °/√h and {accel:.3g} m/s/√h, over {used}."
+    densities = " and ".join(
+        f"{density * _UNITS[triad][1][2]:.3g} {_UNITS[triad][1][1]}"
+        for triad, density in measured(analysis).items()
+    )
+    first = f"Noise density is {densities}, over {_duration(analysis.used_s)} at rest."
+    first += " Some axes have no value: see the notes." * bool(analysis.unmeasured)
     length = "That is long enough to give each random walk to about 30%."
     if analysis.record_s is not None:
         more = _duration(analysis.record_s - analysis.used_s)

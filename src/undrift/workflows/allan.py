@@ -7,6 +7,7 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.noise import (
     TERMS,
+    UNKNOWN,
     AllanCurve,
     Interval,
     NoiseAnalysis,
@@ -23,6 +24,7 @@ from undrift.noise.allan import (
 )
 from undrift.noise.likelihood import fit_terms, honest_band, spectrum, split_tones
 from undrift.noise.quiet import find_quiet
+from undrift.noise.resolution import judge_resolution
 from undrift.workflows.apply import apply
 
 _KNEES = 50
@@ -42,11 +44,15 @@ def allan(
             f"{recording.name}: the sensor's noise density cannot be known from a thinned log, "
             f"which aliases it. {pilot.thinned}."
         )
-    corrected = None
-    if calibration is not None:
-        log = apply(calibration, recording, WITHOUT_REST).log
-        corrected = _analyse(recording.name, log, progress, "Noise after correction")
-    return _analyse(recording.name, recording.imu, progress, "Noise").but(corrected=corrected)
+    raw = _analyse(recording, recording.imu, progress, "Noise")
+    return raw.but(corrected=calibration and corrected_noise(recording, calibration, progress))
+
+
+def corrected_noise(
+    recording: Recording, calibration: Calibration, progress: Progress
+) -> NoiseAnalysis:
+    log = apply(calibration, recording, WITHOUT_REST).log
+    return _analyse(recording, log, progress, "Noise after correction")
 
 
 def with_noise(calibration: Calibration, analysis: NoiseAnalysis) -> Calibration:
@@ -58,15 +64,24 @@ def with_noise(calibration: Calibration, analysis: NoiseAnalysis) -> Calibration
     )
 
 
-def _analyse(name: str, log: ImuLog, progress: Progress, task: str) -> NoiseAnalysis:
+def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> NoiseAnalysis:
+    """Of a log, which is the raw one or made from it. Only the raw one shows its rounding."""
     progress(task, 0, 7)
-    with about(name):
-        quiet = find_quiet(log)
+    with about(raw.name):
+        measurable, faults = judge_resolution(raw.imu)
+        quiet = find_quiet(log, measurable)
+        if not any(measurable):
+            raise UndriftError(" Also, ".join(faults))
     step, factors = _mean_step(log), averaging_factors(quiet.samples)
     tau = factors.astype(np.float64) * step
-    curves, intervals, bands, lengths, hums = [], [], [], [], set()
+    curves, intervals, bands, lengths, hums = list[list[Floats]](), [], [], [], set()
     for k in range(6):
         progress(task, k + 1, 7)
+        if not measurable[k]:
+            curves.append([0 * tau] * 4)
+            intervals.append([UNKNOWN] * len(TERMS))
+            bands.append(0.5 / step)
+            continue
         x = quiet.channel(k)
         smooth, tones = split_tones(spectrum(x, step))
         band = honest_band(smooth)
@@ -83,7 +98,7 @@ def _analyse(name: str, log: ImuLog, progress: Progress, task: str) -> NoiseAnal
         lengths.append(_length_needed(values, found[3], len(x) * step))
     progress(task, 7, 7)
 
-    notes = quiet.notes
+    notes = faults + quiet.notes
     if hums:
         notes.append(
             f"tones left out of the fit, near {', '.join(map('{:g}'.format, sorted(hums)))} Hz"
@@ -98,13 +113,14 @@ def _analyse(name: str, log: ImuLog, progress: Progress, task: str) -> NoiseAnal
         for axes in TRIADS.values()
     )
     return NoiseAnalysis(
-        name=name,
+        name=raw.name,
         gyro=gyro,
         accel=accel,
         used_s=quiet.samples * step,
         band_hz=np.array(bands),
         record_s=max(lengths) or None,
         notes=tuple(notes),
+        unmeasured=None if all(measurable[: 3 + 3 * raw.imu.has_accel]) else " Also, ".join(faults),
         curve=AllanCurve(tau=tau, deviation=deviation, low=low, high=high, fitted=fitted),
     )
 
@@ -120,6 +136,7 @@ def _length_needed(values: Floats, walk: Interval, seconds: float) -> float:
 
     Where it is only bounded, this assumes that it lies at the bound, and so is a least length.
     """
+    assert walk.high is not None
     if walk.value is not None and walk.high < 2 * walk.low:
         return 0.0
     _, density, instability, _, _ = values

@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from undrift.core.arrays import TRIADS, Checked, Floats, Matrix, Vector
+from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Noise
 
 TERMS = ("quantisation", "noise_density", "bias_instability", "random_walk", "ramp")
@@ -16,11 +17,15 @@ def allan_variances(terms: Floats, tau: Floats) -> Floats:
 
 
 class Interval(Checked):
-    """A 95% interval. `value` is None where it reaches zero, so that the log only bounds it."""
+    """A 95% interval. `value` is None where it reaches zero, so that the log only bounds it.
+    `high` is None too where the log says nothing about it."""
 
     value: float | None
     low: float
-    high: float
+    high: float | None
+
+
+UNKNOWN = Interval(value=None, low=0, high=None)
 
 
 Axes = tuple[Interval, Interval, Interval]
@@ -61,17 +66,22 @@ class NoiseAnalysis(Checked):
     record_s: float | None
     """How long a log should be to give every random walk to about 30%; None if this one does."""
     notes: tuple[str, ...]
+    unmeasured: str | None = None
+    """Why the noise of some axes that the sensor has is unknown."""
     curve: AllanCurve
     corrected: "NoiseAnalysis | None" = Field(default=None)
     """The same after a calibration, if one was given."""
 
     @property
     def noise(self) -> Noise:
-        """For a filter. Where a term is only bounded, the bound stands in: zero would be unsafe."""
+        """For a filter. Where a term is only bounded, the bound stands in: zero would be unsafe.
+        It is zero for an accelerometer that the log does not have."""
+        if self.unmeasured:
+            raise UndriftError(f"{self.name}: {self.unmeasured}")
 
         def six(term: str) -> Floats:
             found = [i for triad in TRIADS for i in getattr(getattr(self, triad), term)]
-            return np.array([i.high if i.value is None else i.value for i in found])
+            return np.array([i.value or i.high or 0.0 for i in found])
 
         return Noise(
             density=six("noise_density"),
