@@ -118,6 +118,16 @@ def test_references_encoders_and_fixes_are_read_from_any_table(tmp_path, suffix)
     (tmp_path / "recording.toml").write_text("\n".join(lines))
     found = undrift.read_recording(tmp_path)
     np.testing.assert_allclose(found.reference.position, run.reference.position, atol=1e-9)
-    assert (found.reference.R_wb * run.reference.R_wb.inv()).magnitude().max() < 1e-9
+    assert (
+        found.reference.R_wb * run.reference.R_wb.inv()
+    ).magnitude().max() < 1e-8  # xlsx: 9 decimals
     np.testing.assert_allclose(found.encoder.angle, np.radians(10 * t), atol=1e-9)
     np.testing.assert_allclose(found.gnss.metres[-1], [0, 1.111 * t[-1], t[-1]], atol=0.01)
+
+
+@pytest.mark.parametrize("kind", ["gnss", "reference_imu"])
+def test_evaluate_scores_a_drive(drive, kind):
+    run = replace(drive, imu=cheap(drive.imu), reference_imu=drive.imu if kind != "gnss" else None)
+    calibration = undrift.fit([run], network=False)
+    raw, classical, *_ = undrift.evaluate(calibration, [run]).recordings[0].stages.values()
+    assert classical.attitude_rmse_deg < raw.attitude_rmse_deg / 10

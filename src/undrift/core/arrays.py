@@ -45,6 +45,13 @@ def frozen_array(value: Any, *shape: int | None) -> Floats:
     return array
 
 
+def read_only(x: Floats) -> Floats:
+    """numba compiles afresh for each layout and writability, so every array is given as one."""
+    view = np.ascontiguousarray(x, dtype=np.float64).view()
+    view.flags.writeable = False
+    return view
+
+
 def usual_step(t: NDArray[Any]) -> float:
     """The median step; in a long series, that of a hundred thousand from all through it."""
     every = (len(t) // 100_000) | 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.core.algebra import exp, inverse, log, product, quaternion, scaled, store, vector
-from undrift.core.arrays import Floats
+from undrift.core.arrays import Floats, read_only
 from undrift.core.compiled import compiled
 
 
@@ -46,7 +46,7 @@ def _products(p: Floats, q: Floats, invert: bool) -> Floats:
 
 def compose(p: Floats, q: Floats, invert: bool = False) -> Floats:
     """(n, 4) wxyz quaternions p times q, or times its inverse. SciPy takes ten times as long."""
-    return _products(np.ascontiguousarray(p), np.ascontiguousarray(q), invert)
+    return _products(read_only(p), read_only(q), invert)
 
 
 def rotation(q: Floats) -> Rotation:

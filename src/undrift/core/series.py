@@ -7,21 +7,29 @@ split of a log into chunks gives the same bits.
 from collections.abc import Iterable
 
 import numpy as np
-from numba import njit
 
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
+from undrift.core.compiled import compiled
 from undrift.core.recording.logs import GAP_STEPS
 
 EARLY = 1e-3
 """Of a block: a sample that is due on a boundary must not round to either side of it."""
 
 
+@compiled
+def _trapezoids(t: Floats, x: Floats, longest: float) -> Floats:
+    total = np.zeros(x.shape)
+    for k in range(1, len(t)):
+        step = t[k] - t[k - 1] if t[k] - t[k - 1] <= longest else 0.0
+        for j in range(x.shape[1]):
+            total[k, j] = total[k - 1, j] + (x[k - 1, j] + x[k, j]) * step / 2
+    return total
+
+
 def integral(t: Floats, x: Floats) -> Floats:
     """The running trapezoid integral of (n, m) samples, from zero. It pauses in gaps, across
     which it would mean nothing and could grow until it lost its precision."""
-    steps = np.diff(t)
-    steps[steps > GAP_STEPS * np.median(steps)] = 0
-    return np.cumsum(np.vstack([0 * x[0], (x[:-1] + x[1:]) * steps[:, None] / 2]), axis=0)
+    return _trapezoids(read_only(t), read_only(x), GAP_STEPS * usual_step(t))
 
 
 def interpolate(at: Floats, t: Floats, x: Floats) -> Floats:
@@ -69,7 +77,7 @@ def nearest(t: Floats, at: Floats) -> Ints:
     return after - (at - t[after - 1] < t[after] - at)
 
 
-@njit(cache=True)
+@compiled
 def transform(matrix: Floats, x: Floats) -> Floats:
     """`x @ matrix.T`, rounded the same way however many rows x has, which BLAS is not."""
     columns = np.ascontiguousarray(matrix.T)
@@ -81,7 +89,7 @@ def transform(matrix: Floats, x: Floats) -> Floats:
     return out
 
 
-@njit(cache=True)
+@compiled
 def _lead(t: Floats, x: Floats, lags: Floats, last: Floats, lagged: Floats) -> Floats:
     out = np.empty((len(t), len(lags)))
     for k in range(len(t)):
@@ -105,7 +113,7 @@ class Lags:
         return _lead(t, x, self._seconds, self._last, self._lagged)
 
 
-@njit(cache=True)
+@compiled
 def _gather(
     t: Floats, x: Floats, period: float, state: Floats, total: Floats
 ) -> tuple[Floats, Floats, Floats, Ints]:

@@ -15,7 +15,7 @@ from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, Stage
 from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
 
 _HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
-_DRIFTS = {"attitude": (DEGREES, "°"), "velocity": (1.0, "m/s")}
+_DRIFTS = {"attitude": (DEGREES, "°"), "velocity": (1.0, "m/s"), "heading": (DEGREES, "°")}
 _VERDICTS: dict[Verdict, str] = {
     "wins": "kept: it lowers drift",
     "no harm": "kept: does no harm",

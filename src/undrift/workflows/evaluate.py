@@ -62,7 +62,7 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
 def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
     found = [r for r in s.errors(log, [windows]) if r.span]
     # A reference covers the rests too, and knows more about them. So does a table, on its own.
-    found = [r for r in found if r.kind == "reference"] or [
+    found = [r for r in found if r.kind in ("reference", "gnss")] or [
         r.within(~s.on_table) if r.kind == "rest" else r for r in found
     ]
     gravity, closures = s.gravity_errors(log), s.closures(log)
@@ -72,13 +72,13 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
         gyro=_residual(s, [r for r in found if r.triad == "gyro"]),
         accel=_residual(s, [r for r in found if r.triad == "accel"]),
     )
-    if (reference := s.recording.reference) is None:
+    if (reference := s.attitude) is None:
         return score
     t, error = attitude_error(log, reference)
     # The plot needs a few thousand points at most.
     trace = np.column_stack([t - log.t[0], np.degrees(error)])[:: len(t) // 2000 + 1]
     update = {"attitude_rmse_deg": float(np.degrees(rms(error))), "attitude_trace": trace}
-    if short := after_one_second(log, reference, s.recording.gravity):
+    if s.recording.reference and (short := after_one_second(log, reference, s.recording.gravity)):
         update |= {
             "attitude_1s_deg": float(np.degrees(short.attitude)),
             "velocity_1s_mps": short.velocity,
