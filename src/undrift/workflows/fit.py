@@ -11,6 +11,9 @@ from undrift.calibrate.advice import advise
 from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import Survey, survey
 from undrift.calibrate.folds import Split, make_splits
+from undrift.calibrate.repair import repaired
+from undrift.calibrate.same_unit import check_one_unit
+from undrift.calibrate.sensor_delay import sensor_delay
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Solution
 from undrift.calibrate.stages import try_stages, validate
@@ -24,7 +27,7 @@ from undrift.core.model.calibration import (
     Source,
 )
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
 from undrift.learn.settings import Training
 from undrift.parallel.threads import one_thread
@@ -80,8 +83,9 @@ def fit(
     surveys = []
     for k, recording in enumerate(recordings):
         progress("Classical fit", k, len(recordings) + 1)
-        surveys.append(survey(recording, period))
+        surveys.append(survey(repaired(recording, period), period))
     classical = ClassicalFit(surveys)
+    check_one_unit(classical)
     whole = Split(surveys, {}, classical.posterior(surveys))
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
@@ -114,8 +118,9 @@ def fit(
     calibration = calibration.but(
         advice=advise(surveys, solution, len(folds) > 1),
         validation=validation,
-        sources=tuple(_source(s, solution, k) for k, s in enumerate(surveys)),
+        sources=tuple(_source(recordings[k].imu, s, base, k) for k, s in enumerate(surveys)),
         seed=seed,
+        delay_s=sensor_delay(s.delay_s for s in surveys),
         rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
         network=trained,
     )
@@ -170,13 +175,13 @@ def _check_together(recordings: Sequence[Recording]) -> None:
             )
 
 
-def _source(s: Survey, solution: Solution, k: int) -> Source:
-    recording, log = s.recording, s.recording.imu
-    corrected = solution.corrected(k, log)
+def _source(log: ImuLog, s: Survey, solution: Solution, k: int) -> Source:
+    """Of the log as it was given, which is how it will be met again."""
+    recording, corrected = s.recording, solution.corrected(k, s.recording.imu)
     return Source(
         name=recording.name,
-        sha256=fingerprint.sha256(recording.imu),
-        sketch=fingerprint.sketch(recording.imu),
+        sha256=fingerprint.sha256(log),
+        sketch=fingerprint.sketch(log),
         duration_s=recording.imu.duration,
         rest_s=s.rest_s,
         reference_s=s.reference_s,

@@ -19,9 +19,12 @@ from undrift.calibrate.evidence.residuals import (
 )
 from undrift.core.arrays import Floats, Ints, Triad
 from undrift.core.recording.logs import ImuLog
-from undrift.core.rotations import across, angle_between, unit
+from undrift.core.rotations import across, angle_between, cross_matrix, unit
 from undrift.core.series import Grid, inside
 from undrift.preprocess.rests import Rest
+
+OUT_OF_SQUARE = np.radians(2)
+"""One sigma of the angle between two sides of whatever holds the sensor on its faces."""
 
 VERTICAL = np.radians(8)
 """A turn is about the vertical if the force stays this close to its axis at both ends."""
@@ -43,6 +46,8 @@ class FaceEvidence:
         for face in self.faces:
             truth[face.first : face.stop, 3:] = self.gravity * np.array(face.up)
         values = (operator @ self.grid.mean(corrected.samples).ravel()).reshape(n, 3)
+        # A sheared box tilts opposite faces alike, exactly as non-orthogonality would.
+        shear = np.abs(cross_matrix(up)) * up.sum(axis=1)[:, None, None] / 2
         return [
             Residuals(
                 kind="face",
@@ -53,7 +58,7 @@ class FaceEvidence:
                 first=first,
                 last=stop - 1,
                 truth=truth,
-                nuisance=no_nuisance(n),
+                nuisance=sparse.csr_array(OUT_OF_SQUARE * self.gravity * shear.reshape(-1, 3)),
                 axes=sideways / self.gravity,
             )
         ]

@@ -1,0 +1,54 @@
+"""Refuse recordings that are not all of one sensor."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from undrift.calibrate.solver.gauss_newton import ClassicalFit
+from undrift.core.errors import UndriftError
+
+LIMITS = {
+    "gyro bias": np.radians(1.0),
+    "gyro scale": 0.015,
+    "accel bias": 0.15,
+    "accel scale": 0.01,
+}
+"""More than one sensor changes by between power-ups, and about what two of one type differ by."""
+
+SIGMAS = 3.0
+ENOUGH = 2.0
+"""Limits, summed over the groups that pass theirs: two groups, or one by twice its limit."""
+
+
+def check_one_unit(fit: ClassicalFit) -> None:
+    """Fit each recording alone, and compare it with the median of the others."""
+    if len(fit.surveys) < 2:
+        return
+    # (recordings, groups, axes, value and sigma); NaN where a recording does not show it.
+    found = np.full((len(fit.surveys), len(LIMITS), 3, 2), np.nan)
+    for own, s in zip(found, fit.surveys, strict=True):
+        with suppress(UndriftError):
+            for e in fit.posterior([s]).solution().estimates:
+                if e.group in LIMITS and e.sigma:
+                    own[list(LIMITS).index(e.group), "xyz".index(e.axis)] = e.value, e.sigma
+    limits = np.array(list(LIMITS.values()))[:, None]
+    excess = np.zeros((len(found), len(LIMITS)))
+    for k, own in enumerate(found):
+        others = np.ma.median(np.ma.masked_invalid(np.delete(found, k, axis=0)), axis=0)
+        difference = np.abs(own[..., 0] - others[..., 0].filled(np.nan))
+        sigma = np.hypot(own[..., 1], others[..., 1].filled(np.nan))
+        excess[k] = np.linalg.norm(
+            np.where(difference > SIGMAS * sigma, difference / limits, 0), axis=1
+        )
+    excess[excess < 1] = 0
+    worst = int(np.argmax(excess.sum(axis=1)))
+    if excess[worst].sum() > ENOUGH:
+        groups = [group for group, x in zip(LIMITS, excess[worst], strict=True) if x]
+        names = [s.recording.name for s in fit.surveys]
+        odd = names.pop(worst)
+        raise UndriftError(
+            f"{odd} is not of the same sensor as {names[0] if len(names) == 1 else 'the others'}: "
+            f"they differ in {' and '.join(groups)} by more than a power-up explains. Fit each "
+            "unit, and each range setting, on its own. If they are one sensor at very different "
+            "temperatures, log its temperature too."
+        )
