@@ -155,8 +155,11 @@ def test_labelled_faces_give_the_axes():
     )
     recording = on_faces()
     log = turned.distort(MODEL.correct(recording.imu))
-    model = solved(replace(recording, imu=log)).model
-    np.testing.assert_allclose(model.accel_matrix, turned.accel_matrix, atol=1e-3)
+    solution = solved(replace(recording, imu=log))
+    # Faces alone cannot tell the sensor's non-orthogonality from the box's.
+    assert "accel non-orthogonality" in solution.missing["poses"]
+    error = solution.model.accel_matrix - turned.accel_matrix
+    np.testing.assert_allclose([*np.diag(error), *(error - error.T).flat], 0, atol=1e-3)
 
 
 def test_faces_two_degrees_off_cost_no_scale():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.ndimage import correlate1d, median_filter
 
 from undrift.core.arrays import Floats
@@ -71,6 +72,8 @@ def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
     """Steps in long rests. The level that is kept is the one at which the gyro reads least,
     since a step may also be the start or end of a slow turn."""
     mean, spread = window_statistics(grid.mean(log.samples))
+    temp = np.zeros(len(log.t)) if log.temp is None else log.temp
+    temp = window_statistics(grid.mean(temp[:, None]))[0][:, 0]
     first = np.append(grid.first, len(log.t))[::WINDOW]
     quiet = is_quiet(mean, spread)
     quiet[1:-1] |= quiet[:-2] & quiet[2:]  # the window that holds a large step
@@ -79,7 +82,7 @@ def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
     for a, b in runs(quiet):
         x, levels = mean[a:b].copy(), [np.zeros(6)]
         found = []
-        while len(found) < MOST_STEPS and (step := _largest_step(x)):
+        while len(found) < MOST_STEPS and (step := _largest_step(x, temp[a:b])):
             k, size = step
             x[k + 1 :] -= size
             x[k] = (x[k - 1] + x[k + 1]) / 2
@@ -101,7 +104,7 @@ def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
     return log.with_samples(samples) if notes else log, notes
 
 
-def _largest_step(x: Floats) -> tuple[int, Floats] | None:
+def _largest_step(x: Floats, temp: Floats) -> tuple[int, Floats] | None:
     """In (n, 6) window means: the window that holds it, and its size."""
     for half in (n for n in HALF_WIDTHS if len(x) > 6 * n):
         t = np.arange(-half, half + 1.0)
@@ -114,16 +117,19 @@ def _largest_step(x: Floats) -> tuple[int, Floats] | None:
             if distance[k := int(np.argmax(distance))] < STEP_SIGMAS:
                 break
             distance[max(k - half, 0) : k + half] = 0
-            if size := _confirmed(x, k + half, half, np.linalg.norm(kernel) / sigma):
+            if size := _confirmed(x, temp, k + half, half, np.linalg.norm(kernel) / sigma):
                 return size
     return None
 
 
-def _confirmed(x: Floats, k: int, half: int, weight: Floats) -> tuple[int, Floats] | None:
-    """A step at window k, measured over a wider stretch, if no kink or brief bump is as good."""
+def _confirmed(
+    x: Floats, temp: Floats, k: int, half: int, weight: Floats
+) -> tuple[int, Floats] | None:
+    """A step at window k, measured over a wider stretch, if temperature does not explain it and
+    no kink or brief bump is as good."""
     t = np.arange(max(k - 2 * half, 0), min(k + 2 * half + 1, len(x))) - k
     t = t[t != 0]
-    smooth = np.linalg.qr(np.vander(t / half, 3))[0]
+    smooth = orth(np.column_stack([np.vander(t / half, 3), temp[k + t] - temp[k]]))
     rivals = np.column_stack([t > 0, np.abs(t[:, None] - t[1:-1]), t[:, None] == t[np.abs(t) < 4]])
     shapes, y = (v - smooth @ (smooth.T @ v) for v in (rivals.astype(float), x[k + t]))
     sizes = shapes.T @ y / np.sum(shapes**2, axis=0)[:, None]
