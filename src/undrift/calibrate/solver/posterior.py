@@ -89,29 +89,35 @@ class Posterior:
         self.sees_earth, self._offered, self._plausible = prior.sees_earth, offered, plausible
         self._recordings = (len(normal) - 1 - len(offered)) // 6
         self._spread = spread
-        _, self._covariance, self._spread = self._solve(offered)
+        self._mean, self._covariance, self._spread = self._solve(offered)
         self.observable = offered & prior.observable(self._covariance, moving)
         if not self.observable.any():
             raise UndriftError("too little data: no parameter is observable. Record for longer.")
 
-    def _solve(self, active: Mask, rounds: int = 3) -> tuple[Floats, Floats, Floats]:
-        """The mean and covariance, and the spread of turn-on bias."""
-        spread = self._spread
+    def _solve(
+        self, active: Mask, rounds: int = 3, held: Mask | None = None
+    ) -> tuple[Floats, Floats, Floats]:
+        """The mean and covariance, and the spread of turn-on bias. The unknowns that are `held`
+        stay at their estimates, and are returned as zero."""
+        spread, normal, free = self._spread, self._normal, 1.0 if held is None else ~held
+        if held is not None:
+            normal = normal.copy()
+            normal[:, -1] += normal[:, :-1] @ (self._mean * held)
         for _ in range(rounds):
-            sigma = self._prior.of(active, spread, self._recordings)
-            mean, covariance = solve_normal(self._normal, sigma)
+            sigma = self._prior.of(active, spread, self._recordings) * free
+            mean, covariance = solve_normal(normal, sigma)
             spread = self._prior.turn_on_spread(mean, covariance)
         return mean, covariance, spread
 
     def _pinned(self, left_out: Mask) -> tuple[Floats, Floats]:
         """The unknowns and the turn-on spread, with what is unobservable or left out at zero.
-        The rest of its own triad makes up for it. To the other triad it stays unknown, so that
-        it does not bend that triad's estimates."""
-        free, gyro = self.observable & ~left_out, self.layout.named("gyro")
-        for_gyro, _, gyro_spread = self._solve(free | self._offered & ~gyro)
-        for_accel, _, accel_spread = self._solve(free | self._offered & gyro)
-        is_gyro = np.append(gyro, np.tile(np.arange(6) < 3, self._recordings))
-        return np.where(is_gyro, for_gyro, for_accel), np.append(gyro_spread[:3], accel_spread[3:])
+        The rest of its own triad makes up for it, against the other triad's best estimate, so
+        that neither triad is bent by what the other lacks."""
+        free = self.observable & ~left_out
+        gyro = np.append(self.layout.named("gyro"), np.tile(np.arange(6) < 3, self._recordings))
+        for_gyro, _, gyro_spread = self._solve(free, held=~gyro)
+        for_accel, _, accel_spread = self._solve(free, held=gyro)
+        return for_gyro + for_accel, np.append(gyro_spread[:3], accel_spread[3:])
 
     def model(self, left_out: Mask) -> SensorModel:
         return self.layout.model(self._pinned(left_out)[0][: len(left_out)])
