@@ -55,8 +55,15 @@ def reveals(solution: Solution) -> list[str]:
     ]
 
 
+def motions(solution: Solution, has_accel: bool) -> list[str]:
+    """What to do with the sensor next."""
+    if has_accel:
+        return next_steps(solution) + reveals(solution)
+    return ["A gyro alone shows its scale only in labelled turns, on a table or with a reference."]
+
+
 def advise(surveys: list[Survey], solution: Solution, validated: bool) -> tuple[str, ...]:
-    advice = next_steps(solution) + reveals(solution)
+    advice = motions(solution, surveys[0].recording.imu.has_accel)
     if not validated:
         advice.append("Record for longer: too little could be left out to judge a network on.")
     if not any(s.rests for s in surveys):

@@ -29,7 +29,7 @@ class Inspection(Checked):
     gaps: int
     gap_s: float
     gyro_mean: Vector3
-    accel_mean: Vector3
+    accel_mean: Vector3 | None
     temperature: tuple[float, float] | None
     """The lowest and the highest, in °C."""
     poses: int

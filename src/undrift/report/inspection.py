@@ -13,8 +13,8 @@ _POINTS = 1500
 
 
 def overview(found: Inspection) -> Table:
-    def vector(v: Floats) -> str:
-        return ", ".join(map(figure, v))
+    def vector(v: Floats | None) -> str:
+        return "none" if v is None else ", ".join(map(figure, v))
 
     rows = [
         ["Samples", f"{found.samples:,} over {found.duration_s:.1f} s"],
@@ -57,6 +57,8 @@ def traces(log: ImuLog) -> Figure:
         "Specific force (m/s²)": log.accel,
         "Step in time (ms)": 1e3 * np.diff(log.t, append=log.t[-1] + log.step)[:, None],
     }
+    if not log.has_accel:
+        del signals["Specific force (m/s²)"]
     if log.temp is not None:
         signals["Temperature (°C)"] = log.temp[:, None]
     drawing = Figure(figsize=(11, 1.9 * len(signals)), layout="constrained")

@@ -52,10 +52,14 @@ def apply(
 ) -> Corrected:
     """Run the chain over a log from its start, as a `Corrector` would sample by sample."""
     stages = tuple(stages)
-    corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     if isinstance(recording, ImuLog):
         recording = Recording("the log", recording)
     log = recording.as_in(calibration.formats).imu
+    if not log.has_accel:
+        network = None if calibration.has_accel else calibration.network
+        model = calibration.model.without("accel")
+        calibration = calibration.but(model=model, network=network, gravity=None)
+    corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     with about(recording.name):
         if recording.format and recording.format.corrected:
             raise UndriftError(
@@ -77,7 +81,7 @@ def apply(
             k = slice(start, start + _CHUNK)
             temp = None if log.temp is None else log.temp[k]
             samples, status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
-            gyro[k], accel[k] = samples[:, :3], samples[:, 3:]
+            gyro[k], accel[k] = samples[:, :3], samples[:, 3:] * log.has_accel
         if cause := corrector.mismatch:
             raise UndriftError(f"this calibration does not fit it: {cause}.")
     gyro.flags.writeable = accel.flags.writeable = False  # which spares them a copy

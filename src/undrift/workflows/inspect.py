@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from undrift.calibrate.advice import next_steps, reveals
+from undrift.calibrate.advice import motions
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.inspection import Inspection, Prospect
 from undrift.calibrate.solver.gauss_newton import solve
@@ -41,7 +41,7 @@ def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
         gaps=int(gap.sum()),
         gap_s=steps[gap].sum(),
         gyro_mean=log.gyro.mean(axis=0),
-        accel_mean=log.accel.mean(axis=0),
+        accel_mean=log.accel.mean(axis=0) if log.has_accel else None,
         temperature=None if log.temp is None else (log.temp.min(), log.temp.max()),
         poses=len(recording.reference.t) if recording.reference else 0,
         fixes=len(recording.gnss.t) if recording.gnss else 0,
@@ -66,11 +66,11 @@ def _prospect(recording: Recording) -> tuple[Prospect, tuple[str, ...]]:
     prospect = Prospect(
         rests=len(s.rests),
         rest_s=s.rest_s,
-        poses=s.poses(solution.model.correct(recording.imu)),
+        poses=s.poses(solution.model.correct(recording.imu)) * recording.imu.has_accel,
         turns=s.turns,
         table_s=s.table_s,
         reference_s=s.reference_s,
         observable=observable,
-        advice=(*next_steps(solution), *reveals(solution)),
+        advice=tuple(motions(solution, recording.imu.has_accel)),
     )
     return prospect, s.recording.notes

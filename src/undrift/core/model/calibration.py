@@ -239,6 +239,11 @@ class Calibration(Checked):
         return None
 
     @property
+    def has_accel(self) -> bool:
+        """False if it was fitted to logs of a gyro alone."""
+        return not self.formats or any(f.units.accel_unit for f in self.formats)
+
+    @property
     def formats(self) -> list[LogFormat]:
         """How the training logs were read."""
         return [source.format for source in self.sources if source.format]

@@ -71,6 +71,10 @@ class ImuLog:
         """False for a gyro alone, whose `accel` is all zeros."""
         return bool(self.accel[0].any() or self.accel.any())
 
+    def require_accel(self) -> None:
+        if not self.has_accel:
+            raise UndriftError("this needs an accelerometer, and the log has only a gyro")
+
     @property
     def samples(self) -> Floats:
         """(n, 6) gyro, then accelerometer."""

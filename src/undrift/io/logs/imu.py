@@ -94,7 +94,7 @@ def _read(
     segments = segments or samples.segments
     gyro, accel = samples.triads[0], samples.triads[-1]
     if alone := accel is gyro or not (accel[0].any() or accel.any()):
-        accel = np.zeros_like(gyro)
+        accel, conversion.units = np.zeros_like(gyro), conversion.units.but(accel_unit=None)
         notes.append(Inference("the log has no accelerometer: only the gyro was read"))
     conversion.to_si(t, gyro, None if alone else accel, segments)
 

@@ -134,6 +134,8 @@ class Stream:
         self._layout, self._units = table.layout, plan.conversion.units
         self._columns, self._clock = plan.gyro.columns, plan.gyro.clock
         self.has_accel = "ax" in self._columns
+        if not self.has_accel and any(f.units.accel_unit for f in self._known):
+            raise UndriftError("the calibration needs an accelerometer, and this has only a gyro")
         cells = first_cells(table, range(table.width))
         if self._clock.column is not None and not self._clock.unit:
             replace(self._clock)(cells)  # refuses unless these rows show the unit

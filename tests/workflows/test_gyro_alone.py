@@ -1,0 +1,38 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+import undrift
+from undrift.io.output import log_table
+
+from makers import noisy, still
+
+SLOPE = np.array([2e-4, -3e-4, 1e-4])
+
+
+def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path):
+    log = noisy(still(400, 10, temp=lambda t: 10 + t / 10), gyro=3e-4)
+    log = replace(log, gyro=log.gyro + 0.004 + np.outer(log.temp - 30, SLOPE))
+    log_table(log).drop("^a.*$").write_csv(raw := tmp_path / "gyro.csv")
+    assert json.loads(cli("inspect", raw, "--json")[0])["accel_mean"] is None
+
+    assert not cli("fit", raw, "-o", tmp_path / "a.json", "--no-network")[2]
+    calibration = undrift.load_calibration(tmp_path / "a.json")
+    assert not calibration.has_accel
+    assert not any(e.sigma for e in calibration.estimates if e.group.startswith("accel"))
+
+    _, notes, code = cli("apply", tmp_path / "a.json", raw, "-o", tmp_path / "a.csv")
+    assert not code
+    assert notes == "gyro.csv: the log has no accelerometer: only the gyro was read\n"
+    corrected = pl.read_csv(tmp_path / "a.csv").select("gx", "gy", "gz").to_numpy()
+    assert np.abs(corrected.reshape(4, -1, 3).mean(axis=1)).max() < 1e-4
+
+
+def test_a_full_calibration_adds_no_accelerometer(calibration, runs):
+    log = runs[0].imu.between(0, 20)
+    alone = undrift.apply(calibration, replace(log, accel=0 * log.accel), ["classical"]).log
+    assert not alone.has_accel
+    full = undrift.apply(calibration, log, ["classical"]).log
+    np.testing.assert_allclose(alone.gyro, full.gyro, atol=3e-3)
