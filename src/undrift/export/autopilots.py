@@ -48,7 +48,7 @@ class _Errors:
         self.range, self.reference, bias = None, 0.0, model.bias[None]
         if thermal := model.thermal:
             self.range = thermal.low, thermal.high
-            self.reference = np.mean(self.range) if reference is None else reference
+            self.reference = sum(self.range) / 2 if reference is None else reference
             temps, exact, _ = settled(model)
             bias = np.asarray(polynomial.polyfit(temps - self.reference, exact, 3), float)
             if len(thermal.knots):

@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
+from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Magnetometer, SensorModel, Thermal
 
 REFERENCE_TEMPERATURE = 35.0  # °C
@@ -77,13 +78,15 @@ def orientation(parameters: Parameters) -> tuple[float, float, float] | None:
     known = {k: (r.roll, r.pitch, r.yaw) for k, r in enumerate(rotations)} | _OTHER_ORIENTATIONS
     for k, names in _CUSTOM_ORIENTATIONS.items():
         if all(name in parameters for name in names):
-            known[k] = tuple(parameters[name] for name in names)
+            roll, pitch, yaw = (parameters[name] for name in names)
+            known[k] = roll, pitch, yaw
     return known.get(int(parameters.get("AHRS_ORIENTATION", 0)))
 
 
 def board_to_vehicle(angles: tuple[float, float, float]) -> Floats:
     """(6, 6), for both triads."""
-    return np.kron(np.eye(2), Rotation.from_euler("xyz", angles, degrees=True).as_matrix())
+    R = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
+    return np.kron(np.eye(2), R).astype(float)
 
 
 def onboard_model(parameters: Parameters, instance: int, has_temp: bool) -> SensorModel | None:
@@ -122,7 +125,7 @@ def onboard_model(parameters: Parameters, instance: int, has_temp: bool) -> Sens
             thermal=thermal,
             magnetometer=_compass(parameters),
         )
-    except (ValidationError, np.linalg.LinAlgError):
+    except (UndriftError, ValidationError, np.linalg.LinAlgError):
         return None
     return model if has_temp or thermal is None else None
 
@@ -138,4 +141,4 @@ def _compass(parameters: Parameters) -> Magnetometer:
         M[OFF_DIAGONAL] = M.T[OFF_DIAGONAL] = off_diagonal
     if 0.5 < (scale := parameters.get("COMPASS_SCALE", 0.0)) < 1.5:  # 0 stands for none
         M *= scale
-    return Magnetometer(matrix=np.linalg.inv(M), bias=-MILLIGAUSS * offsets, strength=1.0)
+    return Magnetometer.of(matrix=np.linalg.inv(M), bias=-MILLIGAUSS * offsets, strength=1.0)

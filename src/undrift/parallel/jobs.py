@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import (
     FIRST_COMPLETED,
     BrokenExecutor,
@@ -65,7 +65,7 @@ def _attempt(work: Callable[[Job], Result], job: Job) -> Result | UndriftError:
 
 
 def _locally(
-    calls: dict[int, Callable[[], Result]], workers: int
+    calls: Mapping[int, Callable[[], Result]], workers: int
 ) -> Iterator[tuple[int, Result | UndriftError]]:
     """A pool that loses a process drops all its jobs. It starts them in order, so the first that
     are left were running: each of those is tried once more, alone."""
@@ -77,7 +77,7 @@ def _locally(
 
 
 def _pooled(
-    calls: dict[int, Callable[[], Result]], workers: int
+    calls: Mapping[int, Callable[[], Result]], workers: int
 ) -> Generator[tuple[int, Result], None, list[int]]:
     """Returns the jobs that were dropped."""
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _end_with_parent)
@@ -109,7 +109,7 @@ def _end_with_parent() -> None:
 
 
 def _on_cluster(
-    calls: dict[int, Callable[[], Result]], scheduler: str
+    calls: Mapping[int, Callable[[], Result]], scheduler: str
 ) -> Iterator[tuple[int, Result | UndriftError]]:
     """The scheduler itself gives a dead worker's jobs to another."""
     with needs_extra("cluster"):

@@ -128,7 +128,7 @@ def _vector(fields: _Fields, name: str) -> Floats:
 
 
 def _temperature(imu: _Fields | None, stamps: Ints) -> Floats | None:
-    temp = imu and imu.get("Temp", imu.get("T"))
+    temp = imu.get("Temp", imu.get("T")) if imu else None
     if imu is None or temp is None or not np.nan_to_num(temp).any():
         return None
     return temp[nearest(_stamps(imu) / 1e9, stamps / 1e9)].astype(np.float64)

@@ -29,7 +29,7 @@ POSES = [*MEASURED, "vehicle_visual_odometry", "vehicle_local_position"]
 GNSS = ["vehicle_gnss", "vehicle_gps_position", "sensor_gnss", "sensor_gps"]
 GAUSS = 100.0  # µT
 SLOWEST_GYRO = 100.0  # Hz: the least that IMU_GYRO_RATEMAX allows
-_FIX_FIELDS = {
+_FIX_FIELDS: dict[str, dict[str, float]] = {
     "lat": {"latitude": 1, "latitude_deg": 1, "lat": 1e7},
     "lon": {"longitude": 1, "longitude_deg": 1, "lon": 1e7},
     "height": {"altitude_msl": 1, "altitude_msl_m": 1, "alt": 1e3},
