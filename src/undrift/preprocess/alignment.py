@@ -16,6 +16,7 @@ SHORTEST_OVERLAP = 5.0  # s
 LARGEST_ANGLE = np.radians(15)  # between axes that are meant to be the same
 MOST_POSES = 50_000  # on which gravity and the unit of length are checked
 SMALLEST_GAIN = 0.75  # of either rate over the other: the next range setting would give a half
+NOISIEST = 0.05  # rad/s over a long span: what about a degree of noise in each pose gives
 STEADY = 0.002  # rad/s: a rate that varies less shows no clock offset
 
 
@@ -81,7 +82,9 @@ def clock_offset(log: ImuLog, reference: Trajectory) -> float | None:
         # Neither vibration nor a reference's noise lasts over long spans. Turning does.
         short, long = max(SPANS[0], other.step), SPANS[-1]
         noise = _change(other, short, log) * short / long
-        if max(_change(gyro, long, log), _change(other, long, log)) < 2 * max(noise, STEADY):
+        if max(_change(gyro, long, log), _change(other, long, log)) < 2 * np.clip(
+            noise, STEADY, NOISIEST
+        ):
             return None
         raise UndriftError(
             f"the reference's rotation does not match the gyro's at any clock offset within "

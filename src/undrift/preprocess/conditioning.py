@@ -53,12 +53,14 @@ def flag_outliers(log: ImuLog, sigmas: float = 8.0) -> Mask:
 
     flags = np.empty((len(log.t), 6), dtype=bool)
     for j, x in enumerate(log.samples.T):
-        miss = np.abs(x - ndimage.median_filter(x, 5, mode="mirror"))
+        deviation = np.abs(x - ndimage.median_filter(x, 5, mode="mirror"))
         steps = np.abs(np.diff(x, prepend=x[1]))
         # A coarse sensor may not change for many samples, and then flicks by one count.
         count = steps[steps > 0].min(initial=steps.max())
         sigma = ndimage.percentile_filter(steps, 75, 51, mode="mirror") / 1.63
-        flags[:, j] = miss > sigmas * np.maximum(sigma, count * (np.count_nonzero(steps) > 20) / 2)
+        flags[:, j] = deviation > sigmas * np.maximum(
+            sigma, count * (np.count_nonzero(steps) > 20) / 2
+        )
     return flags
 
 

@@ -54,19 +54,19 @@ def estimate_delay(
     size = np.linalg.norm(source, axis=1)
     if len(t) < 10 or not size.any():
         raise UndriftError("no delay can be found: the signals are too short, or never change")
-    lively = np.flatnonzero(size > np.quantile(size, 0.999) / 5)
-    lively = lively[:: len(lively) // 20_000 + 1]
-    t, source = t[lively], source[lively]
+    transients = np.flatnonzero(size > np.quantile(size, 0.999) / 5)
+    transients = transients[:: len(transients) // 20_000 + 1]
+    t, source = t[transients], source[transients]
 
-    def miss(delay: float) -> float:
+    def misfit(delay: float) -> float:
         target = changes(second, t + delay)
         left = target - source @ np.linalg.lstsq(source, target)[0]
         return float(np.linalg.norm(left) / (np.linalg.norm(target) + 1e-300))
 
     bounds = (coarse - 3 * width, coarse + 3 * width)
-    delay = float(minimize_scalar(miss, bounds=bounds, options={"xatol": 1e-6}).x)
+    delay = float(minimize_scalar(misfit, bounds=bounds, options={"xatol": 1e-6}).x)
     too_far = abs(delay - coarse) > 2.9 * width or (search is not None and abs(delay) > search)
-    if too_far or len(t) <= 2 * source.shape[1] or miss(delay) > 1 - AGREEMENT:
+    if too_far or len(t) <= 2 * source.shape[1] or misfit(delay) > 1 - AGREEMENT:
         within = "at any delay" if search is None else f"within ±{search:g} s"
         raise UndriftError(f"no delay can be found: the signals share no transients {within}")
     return delay

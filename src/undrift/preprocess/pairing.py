@@ -9,12 +9,11 @@ from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import angle_between, best_rotation, cross_matrix
-from undrift.core.series import Grid, integral, interpolate
+from undrift.core.series import Grid, interpolate
 from undrift.preprocess.delay import estimate_delay
 from undrift.preprocess.matching import Angles, closest, match, rough_offset
 
 SHORTEST_OVERLAP = 20.0  # s
-POOLED = 5  # blocks in each mean that places it: vibration differs from one mount to the next
 ACCEL_BIAS = 0.3  # m/s²: by which the two may disagree about gravity
 LEVER_ARM = 1.0  # m: prior on the distance between them
 LARGEST_SIGMA = np.radians(5)  # of a mounting that is worth stating
@@ -48,11 +47,16 @@ class Placement:
     """(blocks, 3, 3) takes a lever arm to the specific force that it adds."""
 
 
+def _bounds(log: ImuLog) -> Floats:
+    """(n + 1,) a sample stands for the time from halfway to the last to halfway to the next."""
+    return np.r_[log.t[0] - log.step / 2, (log.t[1:] + log.t[:-1]) / 2, log.t[-1] + log.step / 2]
+
+
 class SecondImu:
     """A second IMU's means over the blocks of the first one's grid. Both are on one clock."""
 
     def __init__(self, first: ImuLog, grid: Grid, second: ImuLog) -> None:
-        edges = grid.edges - first.step / 2  # a sample stands for half a step on either side
+        edges = _bounds(first)[np.append(grid.first, len(first.t))]
         seconds = np.diff(edges)
         self.known = Angles(second.t, second.gyro).covers(edges[:-1], edges[1:])
         self.known &= seconds < 2 * grid.period
@@ -61,27 +65,31 @@ class SecondImu:
                 f"the logs overlap by {overlap:.1f} s, and need {SHORTEST_OVERLAP:g} s"
             )
 
-        def mean_change(x: Floats) -> Floats:
-            return np.diff(interpolate(edges, second.t, x), axis=0) / seconds[:, None]
+        bounds = _bounds(second)
+        widths = np.diff(bounds)[:, None]
 
-        self._means = mean_change(integral(second.t, second.samples))
-        squares = (second.gyro[:, :, None] * second.gyro[:, None, :]).reshape(-1, 9)
-        outer = mean_change(integral(second.t, squares)).reshape(-1, 3, 3)
+        def mean(x: Floats) -> Floats:
+            total = np.cumsum(np.vstack([0 * x[0], x * widths]), axis=0)
+            return np.diff(interpolate(edges, bounds, total), axis=0) / seconds[:, None]
+
+        self._means = mean(second.samples)
+        outer = mean((second.gyro[:, :, None] * second.gyro[:, None, :]).reshape(-1, 9))
+        outer = outer.reshape(-1, 3, 3)
+        rate_change = np.diff(interpolate(edges, second.t, second.gyro), axis=0)
         centripetal = outer - np.trace(outer, axis1=1, axis2=2)[:, None, None] * np.eye(3)
-        self._lever_gain = cross_matrix(mean_change(second.gyro)) + centripetal
+        self._lever_gain = cross_matrix(rate_change / seconds[:, None]) + centripetal
 
     def place(self, means: Floats) -> Placement:
         """From the first one's (blocks, 6) means. Rates and changes of force each count by how
         well they agree, so a car, which turns about one axis, is placed by its acceleration."""
 
-        def pooled(x: Floats) -> tuple[Floats, Floats]:
+        def centred(x: Floats) -> tuple[Floats, Floats]:
             """Its mean, and what varies about that, which no bias disturbs."""
             x = x[self.known]
-            x = x[: len(x) // POOLED * POOLED].reshape(-1, POOLED, *x.shape[1:]).mean(axis=1)
             return x.mean(axis=0), x - x.mean(axis=0)
 
         (mean_a, a), (mean_b, b), (mean_gain, gain) = map(
-            pooled, (means, self._means, self._lever_gain)
+            centred, (means, self._means, self._lever_gain)
         )
         arm, (gyro_sigma, accel_sigma) = np.zeros(3), _sizes(a) / 10
         for _ in range(6):

@@ -19,6 +19,11 @@ ACCEL_LIMIT = 0.15  # m/s²
 LARGEST_BIAS = 0.25  # rad/s: a steadier, faster reading is a turn
 USUAL_BIAS = 0.05  # rad/s
 SAME_RATE = 0.003  # rad/s: readings closer than this show the same state of motion
+# The most by which a gyro's bias may change between rests
+G_SENSITIVITY = 5e-4  # rad/s per m/s²
+THERMAL_SLOPE = 0.002  # rad/s per °C
+BIAS_RAMP = 5e-6  # rad/s per s
+
 LARGEST_TILT = np.radians(3)  # over a whole rest; thermal drift can pass for a degree
 LARGEST_TURN = np.radians(0.5)  # that a reference may show over a whole rest
 
@@ -37,6 +42,10 @@ SWAY_RATIO = 3.0
 # Speeds that a reference, GNSS or a wheel gives. Between them, the log decides.
 STOPPED = 0.05  # m/s
 MOVING = 1.0  # m/s: a receiver that stands still seems to move by less
+
+
+GYRO, ACCEL, TEMP, TIME = np.s_[0:3], np.s_[3:6], 6, 7
+"""The columns of the means and spreads."""
 
 
 @dataclass(frozen=True)
@@ -67,9 +76,9 @@ def distinct(directions: Floats, apart: float) -> Floats:
 def is_quiet(mean: Floats, spread: Floats, slack: float = 1.0) -> Mask:
     """The test that every rest passes, on the (..., 6) mean and spread of its block means."""
     return (
-        (_norm(mean[..., :3]) < LARGEST_BIAS)
-        & (_norm(spread[..., :3]) < slack * GYRO_LIMIT)
-        & (_norm(spread[..., 3:6]) < slack * ACCEL_LIMIT)
+        (_norm(mean[..., GYRO]) < LARGEST_BIAS)
+        & (_norm(spread[..., GYRO]) < slack * GYRO_LIMIT)
+        & (_norm(spread[..., ACCEL]) < slack * ACCEL_LIMIT)
     )
 
 
@@ -117,11 +126,11 @@ def _speed(recording: Recording, edges: Floats) -> Floats:
 
 def _sways(log: ImuLog, grid: Grid, means: Floats, spread: Floats) -> Mask:
     """Windows in which both triads vary by more than the sensor's noise explains."""
-    gyro = _norm(spread[:, :3])
-    sways = (gyro > GYRO_SWAY) & (_norm(spread[:, 3:6]) > ACCEL_SWAY)
+    gyro = _norm(spread[:, GYRO])
+    sways = (gyro > GYRO_SWAY) & (_norm(spread[:, ACCEL]) > ACCEL_SWAY)
     if not sways.any():
         return sways
-    within = np.sum(grid.mean(log.gyro**2) - means[:, :3] ** 2, axis=1, keepdims=True).clip(0)
+    within = np.sum(grid.mean(log.gyro**2) - means[:, GYRO] ** 2, axis=1, keepdims=True).clip(0)
     white = np.sqrt(window_statistics(within)[0][:, 0] / max(grid.period / log.step - 1, 1))
     quietest = np.sort(gyro)[min(2, len(gyro) - 1)]
     return sways & (gyro > SWAY_RATIO * np.minimum(white, quietest))
@@ -133,19 +142,19 @@ def _quiet_runs(
     quiet = possible & is_quiet(mean, spread, slack)
     if not quiet.any():
         return runs(quiet)
-    noise = float(np.median(_norm(spread[quiet, :3]))) / np.sqrt(WINDOW)
+    noise = float(np.median(_norm(spread[quiet, GYRO]))) / np.sqrt(WINDOW)
     tolerance = SAME_RATE + 3 * noise + (slack - 1) * GYRO_LIMIT
     # A window that holds a step in rate or in pose lies between two that disagree.
-    change = _norm(mean[2:, :3] - mean[:-2, :3])
-    allowed = tolerance + 0.002 * np.abs(mean[2:, 6] - mean[:-2, 6])
-    moved = _norm(mean[2:, 3:6] - mean[:-2, 3:6]) > 2 * slack * ACCEL_LIMIT
+    change = _norm(mean[2:, GYRO] - mean[:-2, GYRO])
+    allowed = tolerance + THERMAL_SLOPE * np.abs(mean[2:, TEMP] - mean[:-2, TEMP])
+    moved = _norm(mean[2:, ACCEL] - mean[:-2, ACCEL]) > 2 * slack * ACCEL_LIMIT
     quiet[1:-1] &= ~(quiet[2:] & quiet[:-2] & ((change > allowed) | moved))
 
     found = runs(quiet)
     found = found[found[:, 1] - found[:, 0] >= 2]
     first, last = mean[found[:, 0]], mean[found[:, 1] - 1]
-    level = angle_between(first[:, 3:6], last[:, 3:6]) < LARGEST_TILT * np.sqrt(slack)
-    found = found[level & ~_reference_turns(recording, first[:, 7], last[:, 7])]
+    level = angle_between(first[:, ACCEL], last[:, ACCEL]) < LARGEST_TILT * np.sqrt(slack)
+    found = found[level & ~_reference_turns(recording, first[:, TIME], last[:, TIME])]
     return _agreeing(found, mean, tolerance)
 
 
@@ -174,9 +183,10 @@ def _agreeing(found: Ints, mean: Floats, tolerance: float) -> Ints:
         later = np.arange(len(found))[:, None] > k
         d = np.abs(np.where(later, start - end[k], start[k] - end))
         d[k] = 0
-        allowed = tolerance + 5e-4 * _norm(d[:, 3:6]) + 0.002 * d[:, 6] + 5e-6 * d[:, 7]
-        return _norm(d[:, :3]) < allowed
+        allowed = tolerance + G_SENSITIVITY * _norm(d[:, ACCEL])
+        allowed += THERMAL_SLOPE * d[:, TEMP] + BIAS_RAMP * d[:, TIME]
+        return _norm(d[:, GYRO]) < allowed
 
-    likelihood = np.exp(-((_norm(start[:, :3]) / USUAL_BIAS) ** 2) / 2)
+    likelihood = np.exp(-((_norm(start[:, GYRO]) / USUAL_BIAS) ** 2) / 2)
     candidates = range(0, len(found), len(found) // 200 + 1)
     return found[max(map(agrees, candidates), key=lambda family: likelihood[family].sum())]

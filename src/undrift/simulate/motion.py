@@ -20,21 +20,26 @@ def rest(t: Floats) -> Kinematics:
 
 
 def _on_the_level(
-    t: Floats, heading: Floats, turn: Floats, speed: Floats, push: Floats, position: Floats
+    t: Floats,
+    heading: Floats,
+    yaw_rate: Floats,
+    speed: Floats,
+    acceleration_x: Floats,
+    position: Floats,
 ) -> Kinematics:
     """Moving along the body's x axis."""
     R_wb = Rotation.from_rotvec(np.outer(heading, _UP))
     velocity = R_wb.apply(np.column_stack([speed, 0 * t, 0 * t]))
-    acceleration = R_wb.apply(np.column_stack([push, speed * turn, 0 * t]))
-    return Kinematics(t, R_wb, np.outer(turn, _UP), position, velocity, acceleration)
+    acceleration = R_wb.apply(np.column_stack([acceleration_x, speed * yaw_rate, 0 * t]))
+    return Kinematics(t, R_wb, np.outer(yaw_rate, _UP), position, velocity, acceleration)
 
 
 def circle(t: Floats, rate: float, radius: float) -> Kinematics:
     """Already under way at the start, heading east."""
     heading, one = rate * t, np.ones_like(t)
-    bend = np.copysign(radius, rate)
-    position = bend * np.column_stack([np.sin(heading), 1 - np.cos(heading), 0 * t])
-    return _on_the_level(t, heading, rate * one, rate * bend * one, 0 * t, position)
+    signed_radius = np.copysign(radius, rate)
+    position = signed_radius * np.column_stack([np.sin(heading), 1 - np.cos(heading), 0 * t])
+    return _on_the_level(t, heading, rate * one, rate * signed_radius * one, 0 * t, position)
 
 
 def _eased(times: Floats, levels: Floats) -> CubicHermiteSpline:
@@ -74,8 +79,8 @@ def multirotor(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
     keys = np.linspace(0, t[-1], int(t[-1] * 10) + 10)
     thrust = at(keys, 2)[:, :3] + STANDARD_GRAVITY * _UP
     thrust /= np.linalg.norm(thrust, axis=1, keepdims=True)
-    lean = Rotation.from_quat(np.column_stack([np.cross(_UP, thrust), 1 + thrust[:, 2]]))
-    attitude = RotationSpline(keys, lean * Rotation.from_rotvec(np.outer(at(keys, 0)[:, 3], _UP)))
+    tilt = Rotation.from_quat(np.column_stack([np.cross(_UP, thrust), 1 + thrust[:, 2]]))
+    attitude = RotationSpline(keys, tilt * Rotation.from_rotvec(np.outer(at(keys, 0)[:, 3], _UP)))
     return Kinematics(t, attitude(t), attitude(t, 1), *(at(t, order)[:, :3] for order in range(3)))
 
 

@@ -50,7 +50,7 @@ class Sensor:
         t, n, step = truth.t, len(truth.t), float(truth.t[1] - truth.t[0])
         temp = np.full(n, ROOM) if truth.temp is None else truth.temp
         x = self.model.distorted(t, truth.samples, temp)
-        self._bend(x, truth, temp)
+        self._add_systematic_errors(x, truth, temp)
         x += rng.normal(0, self.turn_on)
         if terms := self.model.noise:
             if terms.density.any():
@@ -72,7 +72,7 @@ class Sensor:
         logged = None if truth.temp is None else temp[kept]
         return ImuLog(t[kept], x[kept, :3], x[kept, 3:], logged, truth.epoch_ns), kept
 
-    def _bend(self, x: Floats, truth: ImuLog, temp: Floats) -> None:
+    def _add_systematic_errors(self, x: Floats, truth: ImuLog, temp: Floats) -> None:
         """Add the errors that follow the signal, temperature and time."""
         if self.cubic.any() or self.asymmetry.any() or self.thermal_scale.any():
             s = truth.samples
@@ -85,8 +85,8 @@ class Sensor:
             sections = signal.butter(
                 1, min(_VIBRATION, rate / 20), "highpass", fs=rate, output="sos"
             )
-            shaking = signal.sosfilt(sections, truth.accel - truth.accel[0], axis=0)
-            x += np.outer(np.einsum("ij,ij->i", shaking, shaking), self.rectification)
+            vibration = signal.sosfilt(sections, truth.accel - truth.accel[0], axis=0)
+            x += np.outer(np.einsum("ij,ij->i", vibration, vibration), self.rectification)
         if self.ramp.any():
             x += np.outer(truth.t - truth.t[0], self.ramp)
 
@@ -100,13 +100,13 @@ class Sensor:
 
 @compiled
 def _round_and_clip(x: Floats, resolution: Floats, carry: Floats, limit: Floats) -> None:
-    owed = np.zeros(6)
+    remainder = np.zeros(6)
     for k in range(len(x)):
         for j in range(6):
             if resolution[j]:
-                exact = x[k, j] + owed[j]
+                exact = x[k, j] + remainder[j]
                 x[k, j] = np.rint(exact / resolution[j]) * resolution[j]
-                owed[j] = carry[j] * (exact - x[k, j])
+                remainder[j] = carry[j] * (exact - x[k, j])
             if limit[j]:
                 x[k, j] = min(max(x[k, j], -limit[j]), limit[j])
 

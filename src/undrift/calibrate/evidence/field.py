@@ -196,16 +196,16 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
 
 
 def heading_error(s: Segments, magnetometer: Magnetometer | None) -> float:
-    """The median, in radians, by which a compass strays from the gyro within segments."""
+    """The median, in radians, by which the heading differs from the gyro's within segments."""
     body = s.reading
     if magnetometer:
         body = (body - magnetometer.bias) @ np.linalg.inv(magnetometer.matrix).T
     R_b0 = s.R_b0 * s.known[:, :, None, None]
     field = np.linalg.solve((R_b0.mT @ R_b0).sum(1), (R_b0.mT @ body[..., None]).sum(1))
-    stray = (R_b0.mT @ (body[..., None] - R_b0 @ field[:, None]))[..., 0]
+    residual = (R_b0.mT @ (body[..., None] - R_b0 @ field[:, None]))[..., 0]
     # Over a second, as a filter would take it, the noise and the lag average out.
     count = s.known.reshape(len(s), -1, POOLED).sum(axis=2)
-    stray = stray.reshape(len(s), -1, POOLED, 3).sum(axis=2)
+    residual = residual.reshape(len(s), -1, POOLED, 3).sum(axis=2)
     east = np.cross(field[..., 0], s.up)[:, None]
-    error = np.arctan2(np.abs(np.sum(stray * east, axis=2)), count * np.sum(east**2, axis=2))
+    error = np.arctan2(np.abs(np.sum(residual * east, axis=2)), count * np.sum(east**2, axis=2))
     return float(np.median(error[count > 0]))

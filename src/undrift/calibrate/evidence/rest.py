@@ -42,7 +42,7 @@ class RestEvidence:
             truth[rest.first : rest.stop] = np.kron([vertical, self.earth.gravity], direction)
         error = (means - truth).ravel()
         sideways = across(up)
-        doubt = {"gyro": north / np.sqrt(2), "accel": DIRECTION * self.earth.gravity}
+        prior = {"gyro": north / np.sqrt(2), "accel": DIRECTION * self.earth.gravity}
         # A hand wavers in direction, and hardly at all in the norm.
         axes = np.concatenate([up[:, None], sideways], axis=1)
         runs = np.array([(rest.first, rest.stop) for rest in self.rests])
@@ -53,7 +53,7 @@ class RestEvidence:
             n = len(pose)
             for triad in TRIADS:
                 operator = averaging(triad, first, last, len(self.grid))
-                effect = doubt[triad] * sideways[pose].mT
+                effect = prior[triad] * sideways[pose].mT
                 found.append(
                     Residuals(
                         kind="rest",

@@ -128,10 +128,10 @@ def find_spins(rates: Floats, known: Floats, signed: bool, free: Mask) -> list[S
         axis = unit(total)
         along = rates @ axis
         rate = known if signed else np.copysign(known, along)
-        astray = np.linalg.norm(rates - np.outer(along, axis), axis=1)
-        astray = np.fmax(astray, np.abs(along - rate) - np.abs(np.gradient(along)))
+        deviation = np.linalg.norm(rates - np.outer(along, axis), axis=1)
+        deviation = np.fmax(deviation, np.abs(along - rate) - np.abs(np.gradient(along)))
         on = free & (astray < _OFF_AXIS + TOLERANCE * np.abs(along))
-        for first, end in runs(_mended(on) & free):
+        for first, end in runs(_bridged(on) & free):
             if min(end, stop) - max(first, start) >= WINDOW and end - first > 4 * WINDOW:
                 free[first:end] = False
                 # Handling begins gently, before it shows.
@@ -145,7 +145,7 @@ def find_spins(rates: Floats, known: Floats, signed: bool, free: Mask) -> list[S
     return sorted(moving, key=lambda spin: spin.first)
 
 
-def _mended(on: Mask) -> Mask:
+def _bridged(on: Mask) -> Mask:
     """A knock of a block or two does not end a mounting."""
     on = on.copy()
     for start, stop in runs(~on):

@@ -45,16 +45,16 @@ class _Geometry:
         self._tilted = radial > np.sin(TILTED) and np.ptp(x) + np.ptp(y) > earth.gravity / 2
         if self._tilted:
             self._angle = -np.arctan2(y, x)
-            onward = unit(np.cross(self.axis, means[:, 3:]))
-            self.compared[:, 3:, 3:] -= onward[:, :, None] * onward[:, None, :]
-        self.up = unit(np.einsum("nji,nj->i", self._turned_back(), means[:, 3:]))
+            tangent = unit(np.cross(self.axis, means[:, 3:]))
+            self.compared[:, 3:, 3:] -= tangent[:, :, None] * tangent[:, None, :]
+        self.up = unit(np.einsum("nji,nj->i", self._R_b0(), means[:, 3:]))
         self.lever = np.zeros(3)
         for _ in range(2):
             truth, effect = self._linearised()
             white = (effect / _NOISE[:, None]).reshape(-1, len(_PRIOR))
-            miss = (means - truth) / _NOISE
+            residual = (means - truth) / _NOISE
             self.covariance = np.linalg.inv(white.T @ white + np.eye(len(_PRIOR)))
-            self._move(_PRIOR * (self.covariance @ (white.T @ miss.ravel() - self.estimate)))
+            self._move(_PRIOR * (self.covariance @ (white.T @ residual.ravel() - self.estimate)))
         self.truth, self.effect = self._linearised()
 
     @property
@@ -64,16 +64,16 @@ class _Geometry:
         estimate[LEVER] = across(self.axis) @ self.lever
         return estimate / _PRIOR
 
-    def _turned_back(self) -> Floats:
+    def _R_b0(self) -> Floats:
         """(blocks, 3, 3) the mean over each block of what takes a fixed vector into the body."""
         along = np.outer(self.axis, self.axis)
         angle = self._angle[:, None, None]
-        blur = np.sinc(self._rate * self._seconds / (2 * np.pi))[:, None, None]
+        attenuation = np.sinc(self._rate * self._seconds / (2 * np.pi))[:, None, None]
         turning = np.cos(angle) * (np.eye(3) - along) - np.sin(angle) * cross_matrix(self.axis)
-        return along + blur * turning
+        return along + attenuation * turning
 
-    def _leanings(self) -> Floats:
-        """(2, 3) the ways in which the vertical may be off."""
+    def _tilt_directions(self) -> Floats:
+        """(2, 3) the directions in which the vertical may be tilted."""
         if not self._tilted:
             return across(self.up)
         return np.array([unit(self.axis - self.up * (self.axis @ self.up)), np.zeros(3)])
@@ -81,25 +81,27 @@ class _Geometry:
     def _linearised(self) -> tuple[Floats, Floats]:
         """The (blocks, 6) truth, and the (blocks, 6, unknowns) effect of a sigma of each."""
         gravity, (_, north, vertical) = self._earth.gravity, self._earth.rate
-        back, spin, radial = self._turned_back(), cross_matrix(self.axis), across(self.axis)
-        spin_up = np.gradient(self._rate) / self._seconds
-        swing = np.multiply.outer(spin_up, spin) + np.multiply.outer(self._rate**2, spin @ spin)
-        up, level = back @ self.up, back @ across(self.up).T
+        R_b0, spin, radial = self._R_b0(), cross_matrix(self.axis), across(self.axis)
+        angular_acceleration = np.gradient(self._rate) / self._seconds
+        lever_gain = np.multiply.outer(angular_acceleration, spin) + np.multiply.outer(
+            self._rate**2, spin @ spin
+        )
+        up, level = R_b0 @ self.up, R_b0 @ across(self.up).T
         rate = np.outer(self._rate, self.axis) + vertical * up
-        force = gravity * up + swing @ self.lever
+        force = gravity * up + lever_gain @ self.lever
 
         effect = np.zeros((len(up), 6, len(_PRIOR)))
         tilts = cross_matrix(radial)
         effect[:, :3, AXIS] = np.einsum("kij,nj->nik", tilts, rate, optimize=True)
         effect[:, 3:, AXIS] = np.einsum("kij,nj->nik", tilts, force, optimize=True)
-        effect[:, 3:, UP] = gravity * back @ self._leanings().T
-        effect[:, 3:, LEVER] = swing @ radial.T
+        effect[:, 3:, UP] = gravity * R_b0 @ self._tilt_directions().T
+        effect[:, 3:, LEVER] = lever_gain @ radial.T
         effect[:, :3, NORTH] = north / np.sqrt(2) * level
         return np.hstack([rate, force]), self.compared @ effect * _PRIOR
 
     def _move(self, step: Floats) -> None:
         radial = across(self.axis)
-        up, lever = self.up + step[UP] @ self._leanings(), self.lever + step[LEVER] @ radial
+        up, lever = self.up + step[UP] @ self._tilt_directions(), self.lever + step[LEVER] @ radial
         tilt = Rotation.from_rotvec(step[AXIS] @ radial)
         self.axis, self.up, self.lever = tilt.apply(np.array([self.axis, unit(up), lever]))
 

@@ -81,7 +81,7 @@ class TurnEvidence:
         )
         before, after = (np.einsum("nij,nj->ni", R_b0, up) for up in (before, after))
         # The chord grows all the way to half a circle, where a cross product would be zero again.
-        miss = unit(np.cross(before, after)) * np.linalg.norm(after - before, axis=1)[:, None]
+        closure = unit(np.cross(before, after)) * np.linalg.norm(after - before, axis=1)[:, None]
 
         level = np.eye(3) - before[:, :, None] * before[:, None, :]
         between = np.minimum((block - a + 0.5) / (b - a), (d - block - 0.5) / (d - c)).clip(max=1)
@@ -93,7 +93,7 @@ class TurnEvidence:
                 kind="turn",
                 triad="gyro",
                 span=0.0,
-                values=miss / seconds[:, None],
+                values=closure / seconds[:, None],
                 operator=on_triad("gyro", turn, block, by_gyro * per_second, n, len(grid))
                 + on_triad("accel", turn, block, by_accel * per_second, n, len(grid)),
                 first=first,
