@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 import undrift
+from undrift.calibrate.compass import with_magnetometer
 from undrift.calibrate.evidence.field import fit_magnetometer, segments
+from undrift.calibrate.evidence.survey import survey
 from undrift.io.output import write_recording
 
 ATTACHED = {"start": 30, "length": 25, "field": (30, -20, 10), "attached": True}
@@ -73,3 +75,22 @@ def test_a_still_or_dead_magnetometer_gives_nothing():
     for noise in (0, 0.4):
         dead = np.random.default_rng(0).normal([10, 20, 30], noise, log.mag.shape)
         assert fitted(replace(log, mag=dead)) is None
+
+
+def test_a_fit_by_hand_needs_no_reference():
+    scenario = undrift.load_scenario("by-hand").but(rate=25.0, temperature=(), magnetometer={})
+    run = undrift.simulate_scenario(scenario.but(motion=scenario.motion.but(poses=16, dwell=4.0)))
+    found = undrift.fit([replace(run.recording, reference=None)], network=False).model
+    true = run.calibration.model.magnetometer
+    # With no reference the axes are the accelerometer's, which are half a degree from the true.
+    assert_close(found.magnetometer, true, 0.5, 0.02)
+
+
+def test_iron_that_differs_between_recordings_is_left_out(calibration):
+    surveys = [
+        survey(simulated(seconds=80, hard_iron=(x, 0, 0), soft_iron=0, mounting=0)[0], 0.1)
+        for x in (4, -4)
+    ]
+    found = with_magnetometer(calibration, surveys, lambda _, log: log)
+    assert found.model.magnetometer is None
+    assert found.trials[-1].verdict == "loses"

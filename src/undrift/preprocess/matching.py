@@ -29,7 +29,7 @@ CLOSE = 0.3
 """A misfit so small that no other run gives it, not even a machine's repeat of this one."""
 DETAIL = 0.2  # s: the time scale of the detail that differs between repeats of a run
 COHERENT = 1 / 3
-"""The least mean cosine between the two records' changes of rate. Unrelated ones give 0, equal ones 1."""
+"""The least mean cosine between their changes of rate: 0 if they are unrelated, 1 if equal."""
 WANDER = 0.2  # s by which a clock may stray from its usual offset, for a few seconds
 WANDER_PIECE = 4.0  # s
 COHERENT_IN_PIECES = 0.55

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from undrift.calibrate.advice import advise
+from undrift.calibrate.compass import with_magnetometer
 from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import Survey, survey
 from undrift.calibrate.folds import Split, make_splits
@@ -124,6 +125,7 @@ def fit(
         rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
         network=trained,
     )
+    calibration = with_magnetometer(calibration, surveys, solution.corrected)
     calibration = _with_measured_noise(calibration, surveys, progress)
     if not bias_predictor:
         return calibration

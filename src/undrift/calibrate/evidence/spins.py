@@ -130,7 +130,7 @@ def find_spins(rates: Floats, known: Floats, signed: bool, free: Mask) -> list[S
         rate = known if signed else np.copysign(known, along)
         deviation = np.linalg.norm(rates - np.outer(along, axis), axis=1)
         deviation = np.fmax(deviation, np.abs(along - rate) - np.abs(np.gradient(along)))
-        on = free & (astray < _OFF_AXIS + TOLERANCE * np.abs(along))
+        on = free & (deviation < _OFF_AXIS + TOLERANCE * np.abs(along))
         for first, end in runs(_bridged(on) & free):
             if min(end, stop) - max(first, start) >= WINDOW and end - first > 4 * WINDOW:
                 free[first:end] = False
