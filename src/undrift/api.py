@@ -11,6 +11,7 @@ from undrift.core.recording.camera import Camera, Tracks
 from undrift.core.recording.labels import Encoder, Segment
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
+from undrift.export.track import write_trajectory
 from undrift.io.aids.camera_file import load_camera
 from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.line import load_limits
@@ -52,7 +53,7 @@ from undrift.workflows.export import write_export
 from undrift.workflows.fit import fit
 from undrift.workflows.fuse import fit_latency, fuse
 from undrift.workflows.inspect import inspect
-from undrift.workflows.navigate import dead_reckon
+from undrift.workflows.navigate import choose_estimator, dead_reckon
 from undrift.workflows.predictors import fit_predictors
 from undrift.workflows.simulate import simulate_scenario, simulate_tracks
 from undrift.workflows.vio import track_images, vio
@@ -90,6 +91,7 @@ __all__ = [
     "allan",
     "apply",
     "batch",
+    "choose_estimator",
     "compare",
     "dead_reckon",
     "drift_budget",
@@ -127,4 +129,5 @@ __all__ = [
     "write_navigation_report",
     "write_noise_report",
     "write_report",
+    "write_trajectory",
 ]

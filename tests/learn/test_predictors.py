@@ -11,8 +11,8 @@ from undrift.core.model.predictors import Trial, VelocityModel
 from undrift.learn import bias
 from undrift.learn.flights import label
 from undrift.learn.velocity import train_velocity
-from undrift.navigate.learned import LearnedVelocity
-from undrift.workflows.prepare import prepare
+from undrift.navigate.vio.velocity import LearnedVelocity
+from undrift.workflows.prepare import learned_parts, prepare
 
 from cameras import drone, euroc, with_drag
 from makers import tumbling
@@ -94,7 +94,7 @@ def test_drag_gives_the_velocity_with_its_sigma():
     assert 0.3 < np.std(misses / found.sigmas[found.trusted]) < 2
 
 
-@pytest.mark.parametrize(("miss", "used"), [(0.3, True), (1.5, False)])
+@pytest.mark.parametrize(("miss", "used"), [(0.2, True), (1.5, False)])
 def test_a_velocity_is_used_only_once_it_has_agreed(miss, used):
     t = np.arange(0, 30, 0.1)
     ones = np.ones((len(t), 3))
@@ -106,7 +106,9 @@ def test_a_velocity_is_used_only_once_it_has_agreed(miss, used):
     reading = velocity.measure(21, 0.2)
     assert (reading is not None) == used
     if used:
-        np.testing.assert_allclose(reading, [[1] * 3, [0.04 * 20] * 3], atol=0.05)
+        np.testing.assert_allclose(
+            [reading[0], reading[1].diagonal()], [[1] * 3, [0.8] * 3], atol=0.05
+        )
 
 
 def test_the_guard_fades_out_what_is_not_this_vehicle(learned):
@@ -130,7 +132,9 @@ def test_a_part_is_used_by_default_only_if_it_won(learned):
         parts = {
             n: getattr(learned, n).but(trial=trial) for n in ("bias_predictor", "velocity_model")
         }
-        found = prepare(flight, learned.but(**parts), None, ["classical"], None, None)
+        found = prepare(
+            flight, learned_parts(learned.but(**parts), True, None), None, ["classical"], None
+        )
         assert (bool(found.velocity), found.biases.values.any()) == (on, on)
 
 

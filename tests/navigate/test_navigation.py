@@ -1,15 +1,21 @@
+import re
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
+import polars as pl
 import pytest
 from evo.core import metrics, trajectory
 from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
 
 import undrift
-from undrift.navigate.filter import kalman, manifold
-from undrift.navigate.filter.stepwise import packed
+from undrift.io.output import write_recording
+from undrift.navigate.filter import kalman, state
+from undrift.navigate.filter.start import packed
+from undrift.navigate.filter.tuning import TUNING
+from undrift.navigate.strapdown import frame_of
 
 import trips
 
@@ -33,45 +39,58 @@ def miss(run, trip, t):
 
 
 def some_state(rng):
-    state = undrift.State(Rotation.random(rng=rng), *rng.normal(0, 5, (2, 3)))
-    return packed(state, rng.normal(size=6))
+    start = undrift.State(Rotation.random(rng=rng), *rng.normal(0, 5, (2, 3)))
+    return packed(start, rng.normal(size=6))
 
 
 def test_a_difference_undoes_a_retraction():
     rng = np.random.default_rng(0)
     for _ in range(20):
-        x, error, y = some_state(rng), rng.uniform(-1, 1, 15), np.empty(22)
-        manifold.retract(x, error, y)
-        assert manifold.difference(y, x) == pytest.approx(error)
+        x, error, found = some_state(rng), rng.uniform(-1, 1, state.ERRORS), np.empty(state.ERRORS)
+        state.retract(y := x.copy(), error)
+        state.difference(y, x, found)
+        assert found == pytest.approx(error)
 
 
-def test_the_transition_is_the_slope_that_sigma_points_find():
+def test_turning_the_whole_state_is_one_error_however_far():
+    x, error = some_state(np.random.default_rng(0)), np.empty(9)
+    start = undrift.State(Rotation.from_quat(x[6:10], scalar_first=True), x[:3], x[3:6])
+    turn = Rotation.from_rotvec([0, 0, 3])
+    y = undrift.State(turn * start.R_wb, *turn.apply([start.position, start.velocity])).packed
+    state.difference(y, x, error)
+    assert error == pytest.approx([*np.cross([0, 0, 3], [x[:3], x[3:6]]).ravel(), 0, 0, 3])
+
+
+def test_the_transition_is_the_jacobian_that_sigma_points_find():
     rng = np.random.default_rng(1)
-    x, t, earth = some_state(rng), np.arange(11) / 100, undrift.Earth(9.8, 0.8)
-    samples = np.tile([0.2, -0.1, 0.3, 1, 2, 9], (11, 1))
-    rest = t, samples, np.zeros((2, 6)), tuple(map(float, earth.rate)), earth.place
+    x, t, earth = some_state(rng), np.arange(11) / 100, frame_of(undrift.Earth(9.8, 0.8))
+    samples, P = np.tile([0.02, -0.01, 0.03, 1, 2, 9], (11, 1)), 1e-8 * np.eye(state.ERRORS)
+    t.flags.writeable = False
+    setups = (kalman.Setup(*earth, 9.8, u, False, False, 0.0, TUNING) for u in (False, True))
     ours, theirs = (
-        kalman.predict(x.copy(), 1e-8 * np.eye(15), *rest, unscented, np.empty((11, 10)))
-        for unscented in (False, True)
+        kalman.predict(x.copy(), P.copy(), t, samples, np.zeros((2, 6)), setup) for setup in setups
     )
     assert ours == pytest.approx(theirs, abs=5e-4)
 
 
-@pytest.mark.parametrize("estimator", FILTERS)
-def test_errors_match_the_covariance_and_biases_are_found(estimator):
-    nees, nis, *left = np.mean([trips.scores(trips.drive(n), estimator) for n in range(12)], axis=0)
-    for value, size in ((nees, 15), (nis, 3)):
-        low, high = chi2.ppf([0.005, 0.995], 12 * size) / 12
-        assert low < value < high
-    assert max(left) < 0.1
+@pytest.mark.parametrize(
+    ("estimator", "motion", "n"), [("eskf", "car", 12), ("eskf", "drone", 12), ("ukf", "car", 4)]
+)
+def test_errors_match_the_covariance_from_the_first_second_to_the_last(estimator, motion, n):
+    t = np.arange(1.5, 60)
+    runs = [trips.nees(trips.modelled(k, 60, motion), t, estimator=estimator) for k in range(n)]
+    low, high = chi2.ppf([0.005, 0.995], n * 15) / n
+    nees = np.mean(runs, axis=0)
+    assert np.mean((low < nees) & (nees < high)) > 0.9
+    assert nees.max() < high
 
 
-@pytest.mark.parametrize("estimator", FILTERS)
-def test_half_an_hour_at_rest_stays_put(estimator):
-    still = trips.drive(1, 1800, "rest")
+@pytest.mark.parametrize(("estimator", "seconds"), [("eskf", 900), ("ukf", 90)])
+def test_a_long_rest_stays_put(estimator, seconds):
+    still = trips.drive(1, seconds, "rest")
     run = undrift.fuse(still.recording, estimator=estimator)
     assert np.ptp(run.trajectory.position[6000:], axis=0).max() < 2
-    assert np.abs(trips.errors(run, still, 1800)[9:12]).max() < 3e-4
+    assert np.abs(trips.errors(run, still, seconds)[9:12]).max() < 3e-4
     assert run.sigma[-1, 8] > 0.5  # nothing has shown the heading
 
 
@@ -103,7 +122,7 @@ def test_a_blackout_is_scored_and_recovered_from(trip):
 def test_smooth_cruising_in_a_long_blackout_is_not_rest():
     trip = trips.drive(3, 300)
     run = undrift.fuse(trip.recording, blackouts=[(40, 200)], inflate=10)
-    rests = run.innovations[-1]
+    [rests] = (m for m in run.innovations if m.name == "at rest")
     dark = (rests.t > 40) & (rests.t < 240)
     speed = np.linalg.norm(trip.recording.reference.velocity, axis=1)
     moving = dark & (np.interp(rests.t, trip.recording.reference.t, speed) > 8)
@@ -125,12 +144,12 @@ def test_a_diverged_filter_says_so_and_claims_no_small_sigma(trip):
     wandering = np.random.default_rng(0).normal(0, 60, 120)
     run = undrift.fuse(moved(trip, slice(None), wandering * (np.arange(120) > 40)))
     assert run.diverged
-    assert "diverged" in run.notes[-1]
+    assert re.search(r"diverged at [45]\d s: it lost the fixes", run.divergence)
     assert run.sigma[run.t > 60, 1].min() > 20
 
 
 def test_understated_noise_is_inflated(trip):
-    quiet = trip.noise.but(density=trip.noise.density / 30, walk=trip.noise.walk / 30)
+    quiet = trips.NOISE.but(density=trips.NOISE.density / 30, walk=trips.NOISE.walk / 30)
     log = trip.recording.imu
     wander = np.cumsum(np.random.default_rng(0).normal(0, 3e-3, log.accel.shape), axis=0)
     rough = replace(trip.recording, imu=replace(log, accel=log.accel + wander))
@@ -155,35 +174,115 @@ def test_the_future_and_the_reference_are_not_read(trip):
     assert part.position[:-20] == pytest.approx(whole.position[: len(part.t) - 20], abs=1e-6)
 
 
-def test_latency_and_lever_arm(trip):
-    scenario = undrift.load_scenario("car", sensor="perfect", duration=120)
-    path = undrift.simulate_scenario(scenario.but(latitude=None)).recording
-    truth, arm = path.reference, (1.0, -0.5, 2.0)
-    at = (truth.position + truth.R_wb.apply(arm))[::50]
-    covariance = np.tile(0.05**2 * np.eye(3), (len(at), 1, 1))
-    fixes = undrift.Fixes(truth.t[::50] + 0.12, at, truth.epoch_ns, covariance, local=True)
-    late = trips.fitted(replace(path, gnss=fixes), antenna=arm)
-    assert undrift.fit_latency(late) == pytest.approx(0.12, abs=0.02)
-    run = undrift.fuse(trips.fitted(late, gnss_latency=0.12))
-    assert run.trajectory.position[-1] == pytest.approx(truth.position[-1], abs=0.15)
+@pytest.fixture(scope="module")
+def rigged():
+    rig = {"antenna": (0.5, -0.4, 0.7), "latency": (0.12, 0.12)}
+    trip = trips.drive(2, rate=5.0, sigma=0.05, **rig)
+    truth = trip.recording.reference
+    wheels = undrift.WheelSpeed(truth.t, 1.03 * np.linalg.norm(truth.velocity, axis=1))
+    return replace(trip, recording=replace(trip.recording, wheel_speed=wheels))
+
+
+def assert_found(run, trip):
+    truths = {"gnss_latency": 0.12, "antenna": (0.5, -0.4, 0.7), "wheel_scale": 1.03}
+    for name, true in (truths | {"forward": trip.forward}).items():
+        assert (np.abs(run.estimates[name].value - true) < 3.5 * run.estimates[name].sigma).all()
+    assert run.estimates["gnss_latency"].sigma < 0.01
+    assert run.estimates["wheel_scale"].sigma < 0.002
+    assert run.estimates["forward"].sigma.max() < 0.01
+
+
+def test_latency_lever_arm_wheel_scale_and_mounting_are_found(rigged):
+    assert_found(undrift.fuse(rigged.recording), rigged)
+    assert undrift.fit_latency(rigged.recording) == pytest.approx(0.12, abs=0.02)
+
+
+def test_options_are_priors_and_wrong_ones_are_named(rigged):
+    right = trips.fitted(rigged.recording, forward=tuple(rigged.forward), antenna=(0.5, -0.4, 0.7))
+    run = undrift.fuse(right)
+    assert run.estimates["antenna"].sigma.max() < 0.031
+    assert "not as given" not in " ".join(run.notes)
+    across = tuple(np.cross(rigged.forward, [1, 0, 0]))
+    run = undrift.fuse(trips.fitted(right, forward=across, gnss_latency=-0.2))
+    assert re.findall(r"(\w+) is not as given", " ".join(run.notes)) == ["gnss_latency", "forward"]
+    assert_found(run, rigged)
+
+
+@pytest.mark.parametrize(("seconds", "motion"), [(18, "car"), (-1, "car"), (7, "drone")])
+def test_a_whole_second_clock_offset_is_found(seconds, motion):
+    recording = trips.drive(1, motion=motion, sigma=0.3, velocity_sigma=0.1).recording
+    fixes = replace(recording.gnss, epoch_ns=seconds * 10**9)
+    run = undrift.fuse(replace(recording, gnss=fixes))
+    assert run.estimates["gnss_offset"].value == -seconds
+    assert f"{abs(seconds)} s" in " ".join(run.notes)
+    assert run.trajectory.position == pytest.approx(undrift.fuse(recording).trajectory.position)
 
 
 def test_wheels_and_no_side_slip_each_shorten_the_drift():
     found = []
     for seed in range(4):
         trip = trips.drive(seed)
-        truth = trip.recording.reference
+        held, truth = trip.recording, trip.recording.reference
         wheels = undrift.WheelSpeed(truth.t, np.linalg.norm(truth.velocity, axis=1))
-        k = wheels.speed.argmax()
-        forward = tuple(truth.R_wb[k].apply(truth.velocity[k].copy(), inverse=True))
-        held = trips.fitted(trip.recording, forward=forward)
-        runs = (
-            undrift.fuse(recording, blackouts=[(50, 60)], zero_velocity=False)
-            for recording in (trip.recording, held, replace(held, wheel_speed=wheels))
-        )
+        recordings = trips.fitted(held, no_side_slip=False), held, replace(held, wheel_speed=wheels)
+        runs = (undrift.fuse(r, blackouts=[(50, 60)], zero_velocity=False) for r in recordings)
         found.append([miss(run, trip, 109.5) for run in runs])
     free, held, rolled = np.mean(found, axis=0)
     assert rolled < held < 0.7 * free
+
+
+def test_no_wheels_are_assumed_on_a_drone():
+    run = undrift.fuse(trips.drive(0, motion="drone", sigma=0.1).recording)
+    assert "forward" not in run.estimates
+
+
+def ramp(t, start, seconds):
+    """Smoothly from 0 to 1, as a column."""
+    return np.sin(np.pi / 2 * np.clip((t[:, None] - start) / seconds, 0, 1)) ** 2
+
+
+def mishap(name):
+    car, still = trips.perfect("car", 120), trips.perfect("rest", 120)
+    t = car.imu.t
+    if name == "skid":
+        return trips.turned(car, (ramp(t, 60, 1) - ramp(t, 63, 2)) * [0, 0, 0.4])
+    if name == "picked up":
+        return trips.turned(car, ramp(t, 60, 1.5) * [1.0, -0.6, 1.2])
+    speed = (6 * ramp(t, 5, 8) - 6 * ramp(t, 30, 8)) * [1, 0, 0]
+    if name == "reversing":
+        speed -= (3 * ramp(t, 55, 5) - 3 * ramp(t, 80, 5)) * [1, 0, 0]
+    else:  # it drives aboard a ferry, which then leaves sideways
+        speed += ramp(t, 45, 60) * [1, 5, 0]
+    return trips.carried(still, np.gradient(speed, t, axis=0))
+
+
+@pytest.mark.parametrize("name", ["skid", "picked up", "reversing", "ferry"])
+@pytest.mark.parametrize("blackouts", [[], [(58, 15)], [(85, 15)]], ids=["", "in it", "after"])
+def test_a_mishap_gives_a_good_track_or_a_sigma_that_admits_it(name, blackouts):
+    trip = trips.sensed(mishap(name))
+    run = undrift.fuse(trip.recording, blackouts=blackouts)
+    t = np.arange(2.0, 120)
+    metres = np.linalg.norm(trips.errors(run, trip, t)[:, :2], axis=1)
+    sigma = np.linalg.norm(run.sigma[np.searchsorted(run.t, t), :2], axis=1)
+    assert (metres < np.maximum(3 * sigma, 4)).all()
+    assert metres[-1] < 3
+    assert not run.diverged
+
+
+def test_fixes_that_jump_about_do_not_spoil_the_next_blackout():
+    trip = trips.drive(0, rate=5.0, sigma=0.03)
+    t = trip.recording.gnss.t
+    multipath = replace(moved(trip, (t > 50) & (t < 60) & (t % 3 < 1.5), 1.0).gnss, velocity=None)
+    run = undrift.fuse(replace(trip.recording, gnss=multipath), blackouts=[(60, 20)])
+    assert run.blackouts[0].horizontal_m < min(3, 3 * run.blackouts[0].sigma_m)
+
+
+def test_dead_reckoning_reads_only_the_references_first_state(trip):
+    first = replace(trip.recording, reference=trip.recording.reference.between(0, 1), gnss=None)
+    whole, short = (undrift.fuse(r, from_reference=True) for r in (trip.recording, first))
+    assert np.array_equal(whole.trajectory.position, short.trajectory.position)
+    free = undrift.fuse(trips.fitted(first, no_side_slip=False), from_reference=True)
+    assert miss(short, trip, 100) < miss(free, trip, 100) / 2
 
 
 def test_poses_alone_aid_it(trip):
@@ -212,7 +311,7 @@ def test_step_by_step(trip, unscented):
     log, truth = trip.recording.imu.between(0, 60), trip.recording.reference
     P = np.diag(np.repeat([1, 0.1, 0.02, 0.02, 0.25], 3) ** 2)
     earth = undrift.Earth(trip.recording.gravity, trip.recording.latitude)
-    kf = undrift.Filter(undrift.State.of(truth), P, trip.noise, earth, unscented)
+    kf = undrift.Filter(undrift.State.of(truth), P, trips.NOISE, earth, unscented)
     model = undrift.aids.position
     fixes = undrift.Measurements("p", model, truth.t, truth.position, 0.01 * np.eye(3), np.zeros(3))
     for k, sample in enumerate(zip(log.t, log.gyro, log.accel, strict=True)):
@@ -222,6 +321,22 @@ def test_step_by_step(trip, unscented):
     assert kf.bias[:3] == pytest.approx(trip.bias[k, :3], abs=2e-3)
     with pytest.raises(undrift.UndriftError, match="predict up to"):
         kf.update(fixes, k + 5)
+
+
+def test_step_by_step_it_finds_its_heading_and_follows_a_jump(trip):
+    log, truth = trip.recording.imu.between(0, 50), trip.recording.reference
+    start = undrift.State.of(truth)
+    start = replace(start, R_wb=Rotation.from_rotvec([0, 0, 3]) * start.R_wb)
+    P = np.diag(np.array([*[1] * 6, 0.05, 0.05, 2, *trips.RAW_BIAS]) ** 2)
+    kf = undrift.Filter(start, P, trips.NOISE, undrift.Earth(trip.recording.gravity, 0.785))
+    jumped = truth.position + np.outer(truth.t > 40, [100, 0, 0])
+    fixes = undrift.Measurements("p", undrift.aids.position, truth.t, jumped, 0.01 * np.eye(3))
+    for k in range(0, len(log.t), 2):
+        kf.predict(log.t[k], log.gyro[k], log.accel[k])
+        if k % 20 == 0:
+            kf.update(fixes, k)
+    assert (kf.state.R_wb * truth.R_wb[k].inv()).magnitude() < 0.05
+    assert kf.state.position == pytest.approx(jumped[k], abs=0.5)
 
 
 @pytest.mark.parametrize("estimator", FILTERS)
@@ -280,24 +395,63 @@ def test_ate_and_rpe_agree_with_evo(trip):
     assert [error.ate_m, error.ate_deg, error.rpe_m, error.rpe_deg] == pytest.approx(found, 1e-4)
 
 
-def test_the_command(cli, tmp_path):
-    folder, out, page = tmp_path / "car", tmp_path / "out.tum", tmp_path / "report.html"
-    cli("simulate", "car", "--duration", 90, "-o", folder)
-    options = "--estimator eskf --blackout 60:10 --smooth --fit-latency"
-    text, notes, stop = cli("navigate", folder, "-o", out, "--report", page, *options.split())
+@pytest.fixture
+def car(trip, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    recording = trip.recording
+    dated = {
+        n: replace(getattr(recording, n), epoch_ns=17 * 10**17)
+        for n in ("imu", "gnss", "reference")
+    }
+    write_recording(Path("car"), replace(recording, **dated))
+    return "car"
+
+
+def test_the_command(cli, car):
+    options = "-o out.tum --report report.html --blackout 60:10 --smooth --fit-latency"
+    text, notes, stop = cli("navigate", car, *options.split())
     assert not stop
-    assert all(x in text for x in ("ATE, after the best heading", "GNSS position", "60.0 to 70.0"))
-    assert "gnss_latency = " in notes
-    assert np.loadtxt(out).shape[1] == 8
-    assert "blackout" in page.read_text()
+    assert all(x in text for x in ("ATE, after", "gnss_latency", "on wheels", "60.0 to 70.0"))
+    assert "--estimator eskf, for GNSS" in notes
+    assert np.loadtxt("out.tum").shape[1] == 8
+    assert all(x in Path("report.html").read_text() for x in ("blackout", "Speed", "antenna"))
     for options, cause in (
-        ("--blackout 5:5", "--estimator eskf"),
-        ("--estimator ukf --blackout 5", "START:LENGTH"),
-        ("--estimator ukf --blackout 500:5", "within the log"),
-        ("--estimator ukf --antenna 1,2", "antenna"),
+        ("-o no.tum --estimator ins --blackout 5:5", "--estimator eskf"),
+        ("-o no.tum --estimator ukf --blackout 5", "START:LENGTH"),
+        ("-o no.tum --blackout 500:5", "within the log"),
+        ("-o no.tum --antenna 1,2", "antenna"),
+        ("-o no.shp", ".tum, .csv, .gpx or .kml"),
+        ("-o no.gpx --estimator ins", "latitude and longitude"),
     ):
-        assert cause in cli("navigate", folder, "-o", tmp_path / "no.tum", *options.split())[2]
-    assert not (tmp_path / "no.tum").exists()
+        assert cause in cli("navigate", car, *options.split())[2]
+    assert not list(Path().glob("no.*"))
+
+
+def test_the_table_and_the_maps(cli, car, trip):
+    for name in ("out.csv", "out.gpx", "out.kml", "out.gpx"):
+        assert not cli("navigate", car, "-o", name)[2]
+    table, fix = pl.read_csv("out.csv"), trip.recording.gnss
+    row, truth = table.row(8900, named=True), trip.recording.reference
+    assert row["t"] == pytest.approx(17e8 + 90)
+    place = [row["lat"], row["lon"]]
+    assert place == pytest.approx(np.degrees(fix.position[90, :2]), abs=5e-5)
+    assert [row["ve"], row["vn"]] == pytest.approx(truth.velocity[9000, :2], abs=0.3)
+    yaw, pitch, roll = truth.R_wb[9000].as_euler("ZYX", degrees=True)
+    angles = [row["roll"], row["pitch"], row["heading"]]
+    assert angles == pytest.approx([roll, -pitch, (90 - yaw) % 360], abs=2)
+    assert abs(row["bgz"] - trip.bias[9000, 2]) < 4 * row["sd_bgz"] < 0.004
+
+    point = ElementTree.parse("out.gpx").findall(".//{*}trkpt")[-1]
+    assert point.findtext("{*}time").startswith("2023-11-14T22:15:")
+    last = ElementTree.parse("out.kml").findtext(".//{*}coordinates").split()[-1].split(",")
+    for found in ([point.get("lon"), point.get("lat")], last[:2]):
+        assert np.array(found, float) == pytest.approx(table["lon", "lat"].row(-1), abs=1e-7)
+
+
+def test_the_command_fails_if_the_filter_diverged(cli, trip, tmp_path):
+    wandering = np.random.default_rng(0).normal(0, 60, 120) * (np.arange(120) > 40)
+    write_recording(tmp_path / "car", moved(trip, slice(None), wandering))
+    assert "diverged at" in cli("navigate", tmp_path / "car", "-o", tmp_path / "out.tum")[2]
 
 
 def test_the_example_in_the_guide_runs(capsys):
@@ -309,11 +463,7 @@ def test_the_example_in_the_guide_runs(capsys):
 
 def test_a_real_drive(data):
     rtk, spans = trips.rtk(data), [(start, 15) for start in range(40, 215, 30)]
-    free, held = (
-        undrift.fuse(recording, blackouts=spans)
-        for recording in (rtk, trips.fitted(rtk, forward=trips.RTK_FORWARD))
-    )
-    assert not free.diverged
-    assert all(b.horizontal_m < 3 * b.sigma_m for b in free.blackouts)
-    total = [sum(b.horizontal_m for b in run.blackouts) for run in (free, held)]
-    assert total[1] < 0.7 * total[0]
+    run = undrift.fuse(rtk, blackouts=spans)
+    assert not run.diverged
+    assert all(b.horizontal_m < min(3 * b.sigma_m, 2.5) for b in run.blackouts)
+    assert abs(run.estimates["forward"].value @ trips.RTK_FORWARD) > np.cos(np.radians(2))

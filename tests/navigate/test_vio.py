@@ -88,7 +88,7 @@ def test_the_cameras_slopes_are_numerical_ones():
 
 def test_the_velocity_factors_slope_is_the_numerical_one():
     state = gtsam.NavState(gtsam.Rot3.Ypr(1, 0.2, -0.4), np.ones(3), np.array([1.0, -2, 0.5]))
-    factor = factors.body_velocity(0, np.zeros(3), np.ones(3))
+    factor = factors.body_velocity(0, np.zeros(3), np.eye(3))
 
     def at(error):
         (values := gtsam.Values()).insert(factors.state_key(0), state.retract(error))

@@ -1,81 +1,124 @@
 """Recordings to navigate through, simulated and real, for the tests and the benchmarks."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pymap3d
+from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 import undrift
-from undrift.core.series import interpolate, nearest
-from undrift.workflows.prepare import RAW_BIAS
+from undrift.core.series import integral, interpolate, nearest
+from undrift.navigate.filter import start, state
+from undrift.navigate.filter.measurements import PERIOD
+from undrift.navigate.inertial import RAW_BIAS
+from undrift.simulate.gnss import receive
 
 RTK_FORWARD = tuple(Rotation.from_euler("xyz", [180, -6.79, 185.35], degrees=True).apply([1, 0, 0]))
 """From the mounting that the data set states."""
-HIGHWAY_FORWARD = (1.0, 0.0, 0.0)
+NOISE = undrift.load_noise("consumer")[0]
 
 
 @dataclass(frozen=True)
 class Trip:
     recording: undrift.Recording
-    noise: undrift.Noise
     bias: np.ndarray
+    forward: np.ndarray
+    """The vehicle's x axis in the IMU's."""
 
 
-def drive(seed, seconds=120, motion="car"):
-    """An IMU with the errors that the filter models and no others, facing any way in its car."""
-    rng = np.random.default_rng([seed, 9])
+@cache
+def perfect(motion, seconds, seed=0):
     scenario = undrift.load_scenario(motion, sensor="perfect", duration=seconds)
-    gnss = undrift.load_scenario("car").gnss
-    scenario = scenario.but(rate=100.0, vibration=0.0, gnss=gnss)
-    recording = undrift.simulate_scenario(scenario, seed).recording
-    log, path, noise = recording.imu, recording.reference, undrift.load_noise("consumer")[0]
-    turn = Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)])
+    scenario = scenario.but(rate=100.0, vibration=0.0, gnss=None, camera=None)
+    return undrift.simulate_scenario(scenario, seed).recording
+
+
+def turned(recording, angles):
+    """With the IMU turned in its vehicle by a rotation vector at each sample."""
+    log, path = recording.imu, recording.reference
+    R_vb = Rotation.from_rotvec(np.broadcast_to(angles, log.gyro.shape).copy())
+    steps = (R_vb[:-2].inv() * R_vb[2:]).as_rotvec() / (2 * log.step)
+    gyro, accel = (R_vb.apply(np.array(x), inverse=True) for x in (log.gyro, log.accel))
+    log = replace(log, gyro=gyro + np.pad(steps, ((1, 1), (0, 0)), "edge"), accel=accel)
+    path = replace(path, q_wb=(path.R_wb * R_vb).as_quat(scalar_first=True))
+    return replace(recording, imu=log, reference=path)
+
+
+def carried(recording, acceleration):
+    """With an acceleration in the world added at each sample."""
+    log, path = recording.imu, recording.reference
+    velocity = integral(log.t, acceleration)
+    position = path.position + integral(log.t, velocity)
+    log = replace(log, accel=log.accel + path.R_wb.apply(acceleration, inverse=True))
+    path = replace(path, position=position, velocity=path.velocity + velocity)
+    return replace(recording, imu=log, reference=path)
+
+
+def sensed(recording, seed=0, antenna=(0, 0, 0), latency=(0, 0), scale=0.0, **receiver):
+    """A perfect recording through a consumer IMU that is mounted at any angle, with fixes. The
+    antenna is in the IMU's axes, and the latencies are of position and of velocity."""
+    rng = np.random.default_rng([seed, 9])
+    R_vb = Rotation.random(rng=rng)
+    recording = turned(recording, R_vb.as_rotvec())
+    log, path = recording.imu, recording.reference
     steps, white = rng.standard_normal((2, len(log.t), 6))
-    bias = rng.normal(0, RAW_BIAS) + np.cumsum(steps, axis=0) * noise.walk * np.sqrt(log.step)
-    errors = bias + white * noise.density / np.sqrt(log.step)
-    gyro, accel = (turn.apply(np.array(x), inverse=True) for x in (log.gyro, log.accel))
-    log = replace(log, gyro=gyro + errors[:, :3], accel=accel + errors[:, 3:])
-    path = replace(path, q_wb=(path.R_wb * turn).as_quat(scalar_first=True))
-    return Trip(replace(recording, imu=log, reference=path), noise, bias)
+    bias = rng.normal(0, RAW_BIAS) + np.cumsum(steps, axis=0) * NOISE.walk * np.sqrt(log.step)
+    samples = log.samples / (1 - scale) + bias + white * NOISE.density / np.sqrt(log.step)
+    arm = path.R_wb.apply(np.array(antenna, float))
+    motion = path.position + arm, path.velocity + np.gradient(arm, path.t, axis=0)
+    position, velocity = (
+        interpolate(path.t - late, path.t, x) for late, x in zip(latency, motion, strict=True)
+    )
+    earth = undrift.Earth(recording.gravity, recording.latitude)
+    receiver = undrift.load_scenario("car").gnss.but(**receiver)
+    fixes = receive(replace(path, position=position, velocity=velocity), receiver, earth, rng)
+    recording = replace(recording, imu=log.with_samples(samples), gnss=fixes)
+    return Trip(recording, bias, R_vb.inv().apply([1, 0, 0]))
+
+
+def drive(seed, seconds=120, motion="car", **settings):
+    return sensed(perfect(motion, seconds, seed), seed, **settings)
+
+
+def modelled(seed, seconds=120, motion="car", slips=True):
+    """With all the errors that the filter models, drawn from its priors, and no others."""
+    rng, recording = np.random.default_rng([seed, 10]), perfect(motion, seconds, seed)
+    if motion == "car" and slips:
+        # It sways on its suspension, by as much as the constraint allows for.
+        t, speed = recording.imu.t, np.linalg.norm(recording.reference.velocity, axis=1)
+        knots = np.arange(0, seconds + 1, 2 * PERIOD)
+        sigma = undrift.Vehicle().slip_sigma / np.sqrt(2)
+        slip = CubicSpline(knots, rng.normal(0, [0, sigma, sigma], (len(knots), 3)))(t)
+        recording = turned(recording, slip * (speed / (speed**2 + 1))[:, None])
+    latency = rng.normal(0, [start.PRIORS["gnss_latency"].unknown, start.VELOCITY_LATENCY]).cumsum()
+    antenna = rng.normal(0, start.PRIORS["antenna"].unknown, 3)
+    return sensed(recording, seed, antenna, latency, rng.normal(0, start.RAW_SCALE, 6))
 
 
 def errors(run, trip, t):
-    """Truth less estimate, as the filter's 15, at the epoch nearest to t."""
-    epoch, truth, path = np.abs(run.t - t).argmin(), trip.recording.reference, run.trajectory
-    [ours], [true] = (nearest(x.t, run.t[[epoch]]) for x in (path, truth))
-    # The filter's origin is the first fix, which has its own error.
-    fixes = trip.recording.gnss
-    origin = np.zeros(3)
-    if not fixes.local:
-        place = trip.recording.latitude, 0, 0
-        origin = np.array(pymap3d.geodetic2enu(*fixes.position[0], *place, deg=False))
-    return np.concatenate(
-        [
-            truth.position[true] - origin - path.position[ours],
-            truth.velocity[true] - path.velocity[ours],
-            (truth.R_wb[true] * path.R_wb[ours].inv()).as_rotvec(),
-            trip.bias[true] - run.bias[epoch],
-        ]
-    )
+    """Truth less estimate, as the filter's 15, at the epochs nearest to these times."""
+    epochs, truth, path = nearest(run.t, np.atleast_1d(t)), trip.recording.reference, run.trajectory
+    ours, true = (nearest(x.t, run.t[epochs]) for x in (path, truth))
+    origin = np.zeros(3)  # the filter's is the first fix, which has its own error
+    if run.origin is not None:
+        origin = pymap3d.geodetic2enu(*run.origin, trip.recording.latitude, 0, 0, deg=False)
+    found = np.zeros((len(epochs), state.CORE))
+    for error, k, j, bias in zip(found, true, ours, run.bias[epochs], strict=True):
+        y = [*truth.position[k] - origin, *truth.velocity[k], *truth.q_wb[k], *trip.bias[k]]
+        x = [*path.position[j], *path.velocity[j], *path.q_wb[j], *bias]
+        state.difference(np.array(y), np.array(x), error)
+    return found if np.ndim(t) else found[0]
 
 
-def scores(trip, estimator, t=100, **settings):
-    """At t: NEES, a position's NIS, and the share left of each triad's bias."""
-    run = undrift.fuse(
-        trip.recording,
-        estimator=estimator,
-        noise=trip.noise,
-        inflate=1,
-        covariance=True,
-        **settings,
-    )
-    error = errors(run, trip, t)
-    left = np.linalg.norm(error[9:].reshape(2, 3), axis=1) / (np.sqrt(3) * RAW_BIAS[::3])
-    P, fixes = run.covariance[np.abs(run.t - t).argmin()], run.innovations[0]
-    return error @ np.linalg.solve(P, error), fixes.squares[np.abs(fixes.t - t).argmin()], *left
+def nees(trip, t, **settings):
+    """At these times, with the true noise."""
+    run = undrift.fuse(trip.recording, noise=NOISE, inflate=1, covariance=True, **settings)
+    error, P = errors(run, trip, t), run.covariance[nearest(run.t, t)]
+    return np.sum(error * np.linalg.solve(P, error[:, :, None])[:, :, 0], axis=1)
 
 
 def fitted(recording, **settings):
@@ -90,8 +133,7 @@ def _real(folder, **files):
 
 
 def rtk(data):
-    recording = _real(data / "drives" / "rtk", imu="imu.csv", gnss="gnss.pos")
-    return fitted(recording, antenna=(0, -0.05, 0))
+    return _real(data / "drives" / "rtk", imu="imu.csv", gnss="gnss.pos")
 
 
 def highway(data):

@@ -30,13 +30,13 @@ def _for(estimators: str, text: str, *flags: str, **settings: Any) -> Any:
 def navigate(
     recording: RecordingPath,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.tum", help="The trajectory to write.")
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A .tum, .csv, .gpx or .kml.")
     ],
     options: "ReadOptions",
     estimator: Annotated[
-        Literal["ins", "eskf", "ukf", "vio"],
-        typer.Option(help="ins is the IMU alone; vio adds a camera."),
-    ] = "ins",
+        Literal["ins", "eskf", "ukf", "vio"] | None,
+        typer.Option(help="By default, the one that uses the aids at hand. ins is the IMU alone."),
+    ] = None,
     calibration: OptionalCalibration = None,
     heading: Annotated[
         float | None,
@@ -50,10 +50,10 @@ def navigate(
         bool, _for("ins", "Take the heading from the Earth's rate.", "--find-north")
     ] = False,
     align: Annotated[
-        float, _for("ins", "How long the log begins at rest.", min=0, metavar="SECONDS")
-    ] = 1,
+        float | None, _for("ins", "How long the log begins at rest (1).", min=0, metavar="SECONDS")
+    ] = None,
     from_reference: Annotated[
-        bool, _for("ins", "Start from the reference's first state.", "--from-reference")
+        bool, typer.Option("--from-reference", help="Dead-reckon from its first state.")
     ] = False,
     blackout: Annotated[
         list[str] | None,
@@ -74,20 +74,21 @@ def navigate(
     ] = None,
     forward: Annotated[
         str | None,
-        _for("a filter", "The way a wheeled vehicle rolls, in IMU axes.", metavar="X,Y,Z"),
+        _for("a filter", "A prior: the way a vehicle rolls, in IMU axes.", metavar="X,Y,Z"),
     ] = None,
     antenna: Annotated[
-        str | None, _for("a filter", "Metres from the IMU.", metavar="X,Y,Z")
+        str | None, _for("a filter", "A prior: metres from the IMU.", metavar="X,Y,Z")
     ] = None,
     gnss_latency: Annotated[
-        float | None, _for("a filter", "How late the fixes are.", metavar="SECONDS")
+        float | None, _for("a filter", "A prior: how late the fixes are.", metavar="SECONDS")
     ] = None,
     fit_latency: Annotated[
-        bool, _for("a filter", "Find that from the whole log first.", "--fit-latency")
+        bool, _for("a filter", "It is always estimated.", "--fit-latency", hidden=True)
     ] = False,
     gnss_cep: Annotated[
         float | None, _for("a filter", "In place of reported sigmas.", metavar="M")
     ] = None,
+    wheels: Annotated[bool, _for("a filter", "Assume no side slip while that holds.")] = True,
     zero_velocity: Annotated[bool, _for("a filter", "Take a quiet IMU to be at rest.")] = True,
     stages: Annotated[
         str, _for(_AIDED, "Of the calibration.", metavar="LIST")
@@ -111,14 +112,14 @@ def navigate(
     ] = None,
     report: ReportPath = None,
 ) -> None:
-    """Integrate a log into a trajectory, east-north-up: alone, or with GNSS or a camera."""
+    """Integrate a log into a trajectory, with whatever aids it has: GNSS, wheels or a camera."""
     from dataclasses import replace
 
     import undrift
     from undrift.cli import console
+    from undrift.export.track import check_track_format
     from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.io.output import write_tum
     from undrift.report import navigation
 
     rig = {
@@ -127,18 +128,18 @@ def navigate(
         "gnss_latency": gnss_latency,
         "gnss_cep": gnss_cep,
     }
-    own: dict[tuple[str, ...], list[object]] = {
-        ("ins",): [earth, find_north, from_reference],
-        ("eskf", "ukf"): [fit_latency, *rig.values()],
-        ("vio",): [camera, tracks, camera_offset, pixel_noise],
-        ("eskf", "ukf", "vio"): [blackout, smooth, noise, inflate, report],
-    }
-    for estimators, given in own.items():
-        if estimator not in estimators and any(given):
-            raise UndriftError(
-                f"some of those options are for --estimator {' or '.join(estimators)}"
-            )
+    allowed = _allowed(
+        estimator,
+        {
+            ("ins",): [earth, find_north, align],
+            ("ins", "eskf", "ukf"): [from_reference],
+            ("eskf", "ukf"): [fit_latency, *rig.values()],
+            ("vio",): [camera, tracks, camera_offset, pixel_noise],
+            ("eskf", "ukf", "vio"): [blackout, smooth, noise, inflate, report],
+        },
+    )
     named = filter(None, [calibration, noise, camera, tracks])
+    check_track_format(output, True)
     check_outputs([*input_files(recording), *named], trajectory=output, report=report)
     loaded = undrift.load_calibration(calibration) if calibration else None
     bearing = None if heading is None else math.radians(heading)
@@ -147,24 +148,44 @@ def navigate(
         recording,
         options,
         known=loaded.formats if loaded else [],
-        reference=from_reference or estimator != "ins",
+        reference=from_reference or allowed != ["ins"],
     )
-    if estimator == "ins":
+    vehicle = read.vehicle.overruled(**rig, no_side_slip=None if wheels else False)
+    read = replace(read, vehicle=vehicle)
+    if allowed == ["vio"] or ("vio" in allowed and not (read.gnss or read.pose)):
+        read = undrift.with_vision(
+            read, recording, camera=camera, tracks=tracks, camera_offset=camera_offset
+        )
+    chosen, aids = undrift.choose_estimator(
+        read, loaded, from_reference=from_reference, learned=parts
+    )
+    if chosen not in allowed:
+        chosen, aids = allowed[0], "the options given"
+    if estimator is None:
+        console.note(read.name, [f"--estimator {chosen}, for {aids}"])
+    if from_reference and (read.gnss or read.pose):
+        console.note(read.name, ["--from-reference dead-reckons, and leaves out GNSS and poses"])
+    fixed = chosen in ("eskf", "ukf") and read.gnss and not (read.gnss.local or from_reference)
+    check_track_format(output, bool(fixed))
+
+    if chosen == "ins":
         trajectory = undrift.dead_reckon(
             read,
             loaded,
             wgs84=None if earth is None else earth == "wgs84",
             heading=None if find_north else math.pi / 2 if bearing is None else bearing,
-            align_s=align,
+            align_s=1.0 if align is None else align,
             from_reference=from_reference,
             learned=parts,
+            aided=False,
         )
-        write_tum(output, trajectory)
+        undrift.write_trajectory(trajectory, output)
         return console.note(read.name, read.notes)
 
     with console.progress() as progress:
         settings: dict[str, Any] = {
             "blackouts": spans(blackout),
+            "smooth": smooth,
             "noise": undrift.load_noise(noise)[0] if noise else None,
             "inflate": inflate,
             "heading": bearing,
@@ -172,25 +193,35 @@ def navigate(
             "learned": parts,
             "progress": progress,
         }
-        if estimator == "vio":
-            read = undrift.with_vision(
-                read, recording, camera=camera, tracks=tracks, camera_offset=camera_offset
-            )
+        if chosen == "vio":
             sigma = 1.0 if pixel_noise is None else pixel_noise
-            run = undrift.vio(read, loaded, smooth=smooth, pixel_noise=sigma, **settings)
+            run = undrift.vio(read, loaded, pixel_noise=sigma, **settings)
         else:
-            settings |= {"estimator": estimator, "zero_velocity": zero_velocity}
-            read = replace(read, vehicle=read.vehicle.overruled(**rig))
-            if fit_latency:
-                latency = undrift.fit_latency(read, loaded, **settings)
-                read = replace(read, vehicle=read.vehicle.overruled(gnss_latency=latency))
-                console.note(read.name, [f"the fixes fit best with gnss_latency = {latency:.3f}"])
-            run = undrift.fuse(read, loaded, smooth=smooth, **settings)
-    error = None
+            settings |= {"zero_velocity": zero_velocity, "from_reference": from_reference}
+            run = undrift.fuse(read, loaded, estimator=chosen, **settings)
+    error, notes = None, [*read.notes, *run.notes]
     if read.reference:
-        error = undrift.trajectory_error(run.trajectory, read.reference, alignment)
-    write_tum(output, run.trajectory)
+        try:
+            error = undrift.trajectory_error(run.trajectory, read.reference, alignment)
+        except UndriftError as refusal:
+            notes.append(f"not scored: {refusal}")
+    undrift.write_trajectory(run, output)
     if report:
         undrift.write_navigation_report(run, error, report)
-    console.note(read.name, read.notes + run.notes)
+    console.note(read.name, notes)
     console.show(*navigation.verdict(run, error), *navigation.tables(run, error))
+    if run.divergence:
+        raise UndriftError(f"{read.name}: {run.divergence} {output} is only for finding the cause.")
+
+
+def _allowed(estimator: str | None, options: dict[tuple[str, ...], list[object]]) -> list[str]:
+    """The estimators that take all the options that were given."""
+    allowed = [estimator] if estimator else ["ins", "eskf", "ukf", "vio"]
+    for estimators, values in options.items():
+        if any(x is not None and x is not False and x != [] for x in values):
+            allowed = [name for name in allowed if name in estimators]
+            if not allowed:
+                raise UndriftError(
+                    f"some of those options are for --estimator {' or '.join(estimators)}"
+                )
+    return allowed

@@ -13,6 +13,7 @@ STANDARD_GRAVITY = 9.80665
 CEP_SIGMAS = 1.1774
 """The radius that holds half of all fixes, in one axis's sigmas."""
 USUAL_SPEED_SIGMA = 0.2  # m/s, of a receiver that reports none
+UNKNOWN_VARIANCE = 1e4  # m² or (m/s)², on an axis that a fix leaves out
 EARTH_RATE = 7.292115e-5  # rad/s
 
 # WGS-84

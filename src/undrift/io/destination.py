@@ -17,7 +17,8 @@ _BEGINNINGS = {
     "report": rb"<!doctype html>.*<title>undrift report</title>",
     "corrected_log": rb"t,gx,gy,gz,ax,ay,az,(temp,)?status\b|#timestamp[^\n]*corrected by undrift",
     "attitude_log": rb"t,qw,qx,qy,qz,roll,pitch,yaw\b",
-    "trajectory": rb"(-?\d+\.\d{9}[ \n]){8}",
+    "trajectory": rb"(-?\d+\.\d{9}[ \n]){8}|t,(lat,lon,height,)?east,north,up,ve,vn,vu,roll,"
+    rb'|<\?xml[^>]*>\n<(gpx creator="undrift"|kml[^>]*><Document><name>undrift<)',
     "track_file": rb"t \[ns\],id,(u,v|x,y)\n",
     "onnx_export": rb"\x08.\x12\x07undrift",
     "settings_export": rb"(%YAML:1.0\n---\n)?# Written by undrift",

@@ -24,7 +24,7 @@ _EUROC_HEADER = [
 ]
 
 
-def _seconds(epoch_ns: int, t: Floats) -> pl.Series:
+def seconds_column(epoch_ns: int, t: Floats) -> pl.Series:
     return _exact(epoch_ns + np.round(t * 1e9).astype(np.int64))
 
 
@@ -96,7 +96,7 @@ def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
 
 def write_tum(path: Path, trajectory: Trajectory) -> None:
     poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
-    poses.insert_column(0, _seconds(trajectory.epoch_ns, trajectory.t).rename("t"))
+    poses.insert_column(0, seconds_column(trajectory.epoch_ns, trajectory.t).rename("t"))
     with atomic(path) as temporary, temporary.open("wb") as file:
         poses.write_csv(file, separator=" ", include_header=False, float_precision=9)
 
@@ -107,7 +107,7 @@ def _fixes_table(fixes: Fixes) -> pl.DataFrame:
     if not fixes.local:
         names, position = ["lat", "lon", "height"], position * [180 / np.pi, 180 / np.pi, 1]
     columns = {
-        "t [s]": _seconds(fixes.epoch_ns, fixes.t),
+        "t [s]": seconds_column(fixes.epoch_ns, fixes.t),
         **dict(zip(names, position.T, strict=True)),
     }
     for prefix, x in (
@@ -141,7 +141,7 @@ def write_recording(folder: Path, recording: Recording) -> None:
         write_tum(folder / "reference.tum", recording.reference)
         manifest += 'reference = "reference.tum"\n'
     if (encoder := recording.encoder) is not None:
-        angles = pl.DataFrame({"t [s]": _seconds(0, encoder.t), "angle [rad]": encoder.angle})
+        angles = pl.DataFrame({"t [s]": seconds_column(0, encoder.t), "angle [rad]": encoder.angle})
         write_table(folder / "encoder.csv", angles)
         manifest += 'encoder = "encoder.csv"\n'
     if recording.gnss is not None:

@@ -1,4 +1,6 @@
-"""Static alignment: the first attitude, from a sensor at rest."""
+"""The first state: from a sensor at rest, or from a reference's first pose."""
+
+from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -6,10 +8,11 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog
-from undrift.core.rotations import unit
+from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.rotations import OpenLoop, unit
 from undrift.core.series import Grid, block_period
 from undrift.navigate.strapdown import State
+from undrift.preprocess.alignment import upright
 from undrift.preprocess.rests import is_quiet
 
 
@@ -38,6 +41,26 @@ def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: 
             )
     R_wb = levelled(force, 0.0, rate) if heading is None else levelled(force, heading)
     return State(R_wb, np.zeros(3), np.zeros(3))
+
+
+def reference_start(log: ImuLog, reference: Trajectory | None) -> tuple[float, State]:
+    """The time and the state of the reference's first pose within the log, in a world with z up."""
+    if reference is None:
+        raise UndriftError("--from-reference needs a recording with a reference")
+    t = reference.t + (reference.epoch_ns - log.epoch_ns) / 1e9
+    first = int(np.searchsorted(t, log.t[0] - log.step / 2))
+    if first > len(t) - 2 or t[first] > log.t[-2]:
+        raise UndriftError("the reference does not overlap the log. Give reference_offset.")
+    reference = replace(reference, t=t).between(t[first], max(t[first] + 1, t[first + 1] + 1e-6))
+    sample = min(int(np.searchsorted(log.t, t[first] - log.step / 2)), len(log.t) - 2)
+    opening = log.between(log.t[sample], log.t[sample] + max(1, 2.5 * log.step))
+    force = OpenLoop(opening.t, opening.gyro).at_samples.apply(np.array(opening.accel))
+    force = reference.R_wb[0].apply(force.mean(axis=0))
+    # The vehicle may be accelerating, so only the nearest axis says anything.
+    reference, _ = upright(reference, force * (np.abs(force) == np.abs(force).max()))
+    state = State.of(reference)
+    moved = state.position + state.velocity * (log.t[sample] - t[first])
+    return float(log.t[sample]), replace(state, position=moved)
 
 
 def levelled(force: Floats, heading: float, pointer: Floats | None = None) -> Rotation:

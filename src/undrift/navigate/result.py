@@ -1,6 +1,6 @@
 """What a navigation filter finds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Innovations:
     squares: Floats
     """In their own sigmas: each should average `size`."""
     used: Mask
+    suspended: Mask
+    """Those that were not rejected one by one, but left out because the aid did not hold."""
     fitted: bool = False
     """Whether they are what a fit leaves, and so smaller than that."""
 
@@ -39,29 +41,47 @@ class Blackout:
 
 
 @dataclass(frozen=True, eq=False)
+class Estimate:
+    """Something about the vehicle or its aids that was found on the way, as it stood at the end."""
+
+    value: Floats
+    sigma: Floats
+    unit: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class Navigation:
     estimator: str
     trajectory: Trajectory
-    """At every sample from the filter's start."""
+    """At every sample from the estimator's start."""
     t: Floats
     """The epochs at which the next four are given."""
     bias: Floats
-    """(epochs, 6) what the filter finds left in its samples."""
+    """(epochs, 6) what the estimator finds left in its samples."""
     sigma: Floats
     """(epochs, 15) of position, velocity, attitude about the world's axes, and the biases."""
     inflation: Floats
     """(epochs,) what the noise was multiplied by."""
-    covariance: Floats | None
-    """(epochs, 15, 15), if it was asked for."""
     noise: Noise
     """As measured or stated, before inflation."""
     innovations: tuple[Innovations, ...]
     blackouts: tuple[Blackout, ...]
-    fix_errors: Floats
-    """(fixes, 4) each one's time, withheld or not, and the trajectory's distance from it."""
-    reopened: Floats
-    """The times at which rejected positions were believed after all."""
-    diverged: bool
-    likelihood: float
-    """The log of the measurements', up to a constant."""
     notes: tuple[str, ...]
+    divergence: str | None
+    """When and why it diverged, if it did."""
+    covariance: Floats | None = None
+    """(epochs, 15, 15), if it was asked for."""
+    origin: Floats | None = None
+    """The latitude and longitude in radians, and the height, of the world's origin."""
+    estimates: dict[str, Estimate] = field(default_factory=dict)
+    """By the name of the option that would give each."""
+    fix_errors: Floats = field(default_factory=lambda: np.zeros((0, 4)))
+    """(fixes, 4) each one's time, withheld or not, and the antenna's distance from it."""
+    reopened: Floats = field(default_factory=lambda: np.zeros(0))
+    """The times at which rejected positions were accepted after all."""
+    likelihood: float = np.nan
+    """The log of the outside measurements', up to a constant."""
+
+    @property
+    def diverged(self) -> bool:
+        return self.divergence is not None

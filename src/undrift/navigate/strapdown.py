@@ -8,11 +8,22 @@ transport rate and no trouble at the poles; on a round Earth, gravity tilts inst
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy.spatial.transform import Rotation
 
-from undrift.core.algebra import Quaternion, Vector, add, cross, exp, product, rotate, scaled
+from undrift.core.algebra import (
+    Quaternion,
+    Vector,
+    add,
+    cross,
+    exp,
+    product,
+    quaternion,
+    rotate,
+    scaled,
+    vector,
+)
 from undrift.core.arrays import Floats
+from undrift.core.compiled import compiled, kernel
 from undrift.core.earth import Earth, gravity_at
 from undrift.core.recording.logs import ImuLog, Trajectory
 
@@ -35,60 +46,98 @@ class State:
         R_wb = Rotation.from_quat(np.array(trajectory.q_wb[k]), scalar_first=True)
         return cls(R_wb, trajectory.position[k], velocity)
 
+    @property
+    def packed(self) -> Floats:
+        """(10,) position, velocity and the quaternion q_wb."""
+        q_wb = self.R_wb.as_quat(scalar_first=True)
+        return np.array([*self.position, *self.velocity, *q_wb], float)
 
-@njit(cache=True)
+
+Motion = tuple[Quaternion, Vector, Vector]
+"""q_wb, position and velocity."""
+
+GRAVITY_PERIOD = (
+    0.1  # s: gravity changes so slowly that it is worked out this often, with its trend
+)
+
+
+@kernel
+def step(
+    motion: Motion,
+    rates: tuple[Vector, Vector],
+    forces: tuple[Vector, Vector],
+    dt: float,
+    gravity: Vector,
+    earth_rate: Vector,
+) -> Motion:
+    """From one sample to the next."""
+    (q, p, v), (w0, w1), (f0, f1) = motion, rates, forces
+    delta_theta, delta_v = scaled(dt / 2, add(w0, 1.0, w1)), scaled(dt / 2, add(f0, 1.0, f1))
+    second_order = dt * dt * (1 / 12)
+
+    # The velocity increment in the body axes at the step's start, and then in the world's.
+    rotation_compensation = cross(delta_theta, delta_v)
+    delta_v = add(delta_v, 0.5, rotation_compensation)
+    delta_v = add(delta_v, 1 / 6, cross(delta_theta, rotation_compensation))
+    sculling = add(cross(w0, f1), 1.0, cross(f0, w1))
+    delta_v = rotate(q, add(delta_v, second_order, sculling))
+    delta_v = add(add(delta_v, -dt / 2, cross(earth_rate, delta_v)), dt, gravity)
+    delta_v = add(delta_v, -2 * dt, cross(earth_rate, add(v, 0.5, delta_v)))
+
+    q = product(q, exp(add(delta_theta, second_order, cross(w0, w1))))
+    q = product(exp(scaled(-dt, earth_rate)), q)
+    return q, add(p, dt, add(v, 0.5, delta_v)), add(v, 1.0, delta_v)
+
+
+@compiled(error_model="numpy")
 def integrate(
     t: Floats,
     gyro: Floats,
     accel: Floats,
-    q: Quaternion,
-    p: Vector,
-    v: Vector,
-    earth: Vector,
+    motion: Motion,
+    earth_rate: Vector,
     place: Quaternion,
 ) -> tuple[Floats, Floats, Floats]:
-    attitude, position, velocity = (
-        np.empty((len(t), 4)),
-        np.empty((len(t), 3)),
-        np.empty((len(t), 3)),
-    )
+    """q_wb, position and velocity at every sample."""
+    n = len(t)
+    attitude, position, velocity = np.empty((n, 4)), np.empty((n, 3)), np.empty((n, 3))
     w1, f1 = (gyro[0, 0], gyro[0, 1], gyro[0, 2]), (accel[0, 0], accel[0, 1], accel[0, 2])
     g = g_rate = (0.0, 0.0, 0.0)
-    anchor = -np.inf
-    for k in range(len(t)):
+    evaluated = -np.inf
+    for k in range(n):
         dt = t[k] - t[max(k - 1, 0)]
         w0, w1 = w1, (gyro[k, 0], gyro[k, 1], gyro[k, 2])
         f0, f1 = f1, (accel[k, 0], accel[k, 1], accel[k, 2])
-        turn, push = scaled(dt / 2, add(w0, 1, w1)), scaled(dt / 2, add(f0, 1, f1))
-
-        # The velocity increment in the body axes at the step's start: rotation, then sculling.
-        swing = cross(turn, push)
-        push = add(add(push, 1 / 2, swing), 1 / 6, cross(turn, swing))
-        push = add(push, dt * dt / 12, add(cross(w0, f1), 1, cross(f0, w1)))
-        push = rotate(q, push)
-        push = add(push, -dt / 2, cross(earth, push))
-
-        # Gravity changes so slowly that it is worked out ten times a second, with its trend.
-        if t[k] - anchor > 0.1:
-            anchor, ahead = t[k] - dt, add(p, 0.1, v)
-            g = gravity_at(p[0], p[1], p[2], place)
-            g_rate = scaled(10, add(gravity_at(ahead[0], ahead[1], ahead[2], place), -1, g))
-        since = t[k] - dt / 2 - anchor
-        change = add(push, dt, add(g, since, g_rate))
-        change = add(change, -2 * dt, cross(earth, add(v, 0.5, change)))
-        p, v = add(p, dt, add(v, 0.5, change)), add(v, 1, change)
-
-        coned = add(turn, dt * dt / 12, cross(w0, w1))
-        q = product(exp(scaled(-dt, earth)), product(q, exp(coned)))
+        if t[k] - evaluated > GRAVITY_PERIOD:
+            evaluated, here = t[k] - dt, motion[1]
+            ahead = add(here, GRAVITY_PERIOD, motion[2])
+            g = gravity_at(here[0], here[1], here[2], place)
+            change = add(gravity_at(ahead[0], ahead[1], ahead[2], place), -1.0, g)
+            g_rate = scaled(1 / GRAVITY_PERIOD, change)
+        gravity = add(g, t[k] - dt / 2 - evaluated, g_rate)
+        q, p, v = motion = step(motion, (w0, w1), (f0, f1), dt, gravity, earth_rate)
         for j in range(3):
             attitude[k, j], position[k, j], velocity[k, j] = q[j], p[j], v[j]
         attitude[k, 3] = q[3]
     return attitude, position, velocity
 
 
+def frame_of(earth: Earth) -> tuple[Vector, Quaternion]:
+    """The Earth's rate and place, as compiled loops take them."""
+    east, north, up = map(float, earth.rate)
+    return (east, north, up), earth.place
+
+
+def trajectory_of(log: ImuLog, q_wb: Floats, position: Floats, velocity: Floats) -> Trajectory:
+    """At the last of a log's samples. It takes the arrays over, without a copy."""
+    for array in (q_wb, position, velocity):
+        array.flags.writeable = False
+    t = log.t if len(q_wb) == len(log.t) else log.t[-len(q_wb) :]
+    return Trajectory(t, position, q_wb, velocity, log.epoch_ns)
+
+
 def strapdown(log: ImuLog, start: State, earth: Earth) -> Trajectory:
     """The pose and velocity at every sample, from the state at the first."""
-    q = start.R_wb.as_quat(scalar_first=True)
-    initial = (tuple(map(float, x)) for x in (q, start.position, start.velocity, earth.rate))
-    q_wb, position, velocity = integrate(log.t, log.gyro, log.accel, *initial, earth.place)  # type: ignore[arg-type, call-arg]
-    return Trajectory(log.t, position, q_wb, velocity, log.epoch_ns)
+    x = start.packed
+    motion = quaternion(x, 6), vector(x, 0), vector(x, 3)
+    return trajectory_of(log, *integrate(log.t, log.gyro, log.accel, motion, *frame_of(earth)))

@@ -43,7 +43,7 @@ def align_with_offset(recording: Recording) -> tuple[Recording, float | None]:
         some = reference.only(np.arange(0, len(reference.t), len(reference.t) // MOST_POSES + 1))
         force = some.R_wb.apply(log.accel[nearest(log.t, some.t)])
         _check_metres(some, force)
-        reference, up = _upright(reference, force.mean(axis=0))
+        reference, up = upright(reference, force.mean(axis=0))
     notes: list[str] = [
         "too little rotation to find the reference's clock offset; its stamps are used as they are"
         if offset is None
@@ -153,7 +153,7 @@ def _check_metres(reference: Trajectory, force: Floats) -> None:
         )
 
 
-def _upright(reference: Trajectory, force: Floats) -> tuple[Trajectory, str]:
+def upright(reference: Trajectory, force: Floats) -> tuple[Trajectory, str]:
     """Turn a world that has some other axis up, as the mean specific force there shows."""
     if not force.any():  # a log of the gyro alone
         return reference, "+z"

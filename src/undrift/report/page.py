@@ -19,7 +19,7 @@ from undrift.metrics.evaluation import Evaluation
 from undrift.metrics.line import Line
 from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.result import Navigation
-from undrift.report import bench, inspection, navigation, noise, plots, summary
+from undrift.report import bench, inspection, navigation, navigation_plots, noise, plots, summary
 from undrift.report import budget as budget_view
 from undrift.report import line as line_view
 
@@ -59,7 +59,7 @@ def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathL
 def write_navigation_report(
     run: Navigation, error: TrajectoryError | None, path: str | os.PathLike[str]
 ) -> None:
-    _write("navigation.html", path, run=run, error=error, view=navigation)
+    _write("navigation.html", path, run=run, error=error, view=navigation, plots=navigation_plots)
 
 
 def write_line_report(line: Line, path: str | os.PathLike[str]) -> None:

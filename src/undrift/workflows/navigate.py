@@ -1,4 +1,4 @@
-"""Navigate on the IMU alone."""
+"""Choose an estimator, and navigate with no aid from outside."""
 
 import math
 from collections.abc import Iterable
@@ -8,11 +8,34 @@ from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import STAGES, WITHOUT_REST, Calibration
 from undrift.core.recording.logs import Recording, Trajectory
-from undrift.navigate.alignment import static_alignment
-from undrift.navigate.strapdown import State, strapdown
-from undrift.preprocess.alignment import align
+from undrift.navigate.alignment import reference_start, static_alignment
+from undrift.navigate.strapdown import strapdown
 from undrift.workflows.apply import apply
-from undrift.workflows.prepare import chosen_parts, predicted_biases
+from undrift.workflows.fuse import fuse
+from undrift.workflows.prepare import learned_parts, on_true_time, prepare
+
+
+def choose_estimator(
+    recording: Recording,
+    calibration: Calibration | None = None,
+    *,
+    from_reference: bool = False,
+    learned: Iterable[str] | None = None,
+) -> tuple[str, str]:
+    """The one that uses what the recording and the calibration offer, and what that is."""
+    outside = {} if from_reference else {"GNSS": recording.gnss, "poses": recording.pose}
+    chosen = learned_parts(calibration, any(outside.values()), learned)
+    own = {
+        "wheel speed": recording.wheel_speed,
+        "no side slip": recording.vehicle.forward,
+        "the learned velocity": chosen and chosen.velocity_model,
+    }
+    sighted = recording.camera and (recording.tracks or recording.images)
+    if sighted and not (from_reference or any(outside.values())):
+        return "vio", "the camera"
+    if aids := [name for name, aid in (outside | own).items() if aid]:
+        return "eskf", " and ".join(aids)
+    return "ins", "the IMU alone"
 
 
 def dead_reckon(
@@ -24,29 +47,35 @@ def dead_reckon(
     align_s: float = 1.0,
     from_reference: bool = False,
     learned: Iterable[str] | None = None,
+    aided: bool = True,
 ) -> Trajectory:
     """Strapdown integration, east-north-up, from the origin and a static alignment.
 
     `heading` is the x axis's, in radians clockwise from north; None finds north from the
     Earth's rate. `from_reference` starts from the reference's first pose and velocity instead.
     The Earth is WGS-84 by default where the latitude is known and no fit has removed its rate.
-    Of the `learned` parts, only the bias is used: nothing here could check the velocity.
+    From a reference, a calibration's learned velocity is used too, by the filter, if `aided`.
     """
-    reference = align(recording).reference if from_reference else None
+    learned = None if learned is None else list(learned)
+    chosen = learned_parts(calibration, False, learned)
+    if aided and from_reference and chosen and chosen.velocity_model:
+        return fuse(recording, calibration, from_reference=True, learned=learned).trajectory
+    if learned and "velocity" in learned:
+        raise UndriftError("the learned velocity is for a filter or the VIO")
+    if from_reference:
+        recording = on_true_time(recording, calibration)
     fitted = bool(calibration and calibration.sources and not calibration.sees_earth)
     if wgs84 is None:
         wgs84 = recording.latitude is not None and not fitted
     log = recording.imu
-    if learned and (calibration is None or "velocity" in (learned := list(learned))):
-        raise UndriftError("the IMU alone can use only a calibration's learned bias")
-    if calibration is not None:
-        if (chosen := chosen_parts(calibration, learned)).bias_predictor:
+    if chosen is not None:
+        if chosen.bias_predictor:
             # It goes first, so that the rest stage tracks only what the prediction leaves.
-            biases = predicted_biases(chosen, apply(chosen, recording, WITHOUT_REST))
+            biases = prepare(recording, chosen, None, WITHOUT_REST, None).biases
             log = log.with_samples(log.samples - biases.at(log.t) @ chosen.model.matrix.T)
         # The rest stage would take the Earth's rate for bias, too.
         stages = WITHOUT_REST if wgs84 else STAGES
-        log = apply(calibration, replace(recording, imu=log), stages).log
+        log = apply(chosen, replace(recording, imu=log), stages).log
     with about(recording.name):
         if wgs84 and recording.latitude is None:
             raise UndriftError("the WGS-84 Earth needs --latitude")
@@ -58,7 +87,5 @@ def dead_reckon(
         earth = Earth(recording.gravity, recording.latitude if wgs84 else None)
         if not from_reference:
             return strapdown(log, static_alignment(log, align_s, heading, earth), earth)
-        if reference is None:
-            raise UndriftError("--from-reference needs a recording with a reference")
-        log = log.between(reference.t[0] - log.step / 2, math.inf)
-        return strapdown(log, State.of(reference), earth)
+        moment, start = reference_start(log, recording.reference)
+        return strapdown(log.between(moment, math.inf), start, earth)

@@ -15,18 +15,21 @@ _Sigma = Annotated[float, Field(ge=1e-5, le=1e4)]
 
 
 class Vehicle(Checked):
-    """Vectors are in the IMU's axes, from the IMU."""
+    """Vectors are in the IMU's axes, from the IMU. The filter estimates the geometry and the
+    latency; one that is given here is its prior."""
 
-    antenna: _Vector = (0, 0, 0)
-    gnss_latency: float = Field(default=0.0, ge=-1, le=1)
+    antenna: _Vector | None = None
+    gnss_latency: float | None = Field(default=None, ge=-1, le=1)
     """Seconds by which the fixes' stamps are late."""
     gnss_cep: _Sigma | None = None
     """m, in place of the sigmas that the fixes report."""
     forward: _Vector | None = None
-    """The way that a wheeled vehicle rolls. Given this, it is taken not to slip sideways."""
-    axle: _Vector = (0, 0, 0)
+    """The way that a wheeled vehicle rolls."""
+    no_side_slip: bool = True
+    """Whether to use that constraint while the motion supports it."""
+    axle: _Vector | None = None
     """The middle of the axle that does not steer."""
-    slip_sigma: _Sigma = 0.2
+    slip_sigma: _Sigma = 0.1
     """m/s."""
     pose_sigma_m: _Sigma = 0.05
     pose_sigma_deg: _Sigma = 1.0

@@ -1,43 +1,96 @@
 """The steps of a Kalman filter on the manifold, in place on a state x and its covariance P.
 
-The two filters differ only in how they make a function linear. The error-state filter takes its
-slope at the state. The unscented one fits a line through sigma points, and adds what the line
-misses to the noise, which is the scaled unscented transform written another way.
+The two filters differ only in how they linearise a function. The error-state filter takes its
+Jacobian at the state. The unscented one regresses it on sigma points and adds the residual
+covariance to the noise, which is the scaled unscented transform written another way.
+
+P is held in plain errors of position and velocity, which a reader can use. It is moved as the
+right-invariant error's would be, by `_transport`.
 """
 
-import numpy as np
-from numba import njit
+import math
+from typing import NamedTuple
 
-from undrift.core.algebra import Quaternion, Vector, quaternion, rotate, vector
-from undrift.core.arrays import Floats
-from undrift.navigate.filter.manifold import (
+import numpy as np
+
+from undrift.core.algebra import Quaternion, Vector, add, cross, quaternion, rotate, vector
+from undrift.core.arrays import Floats, Mask
+from undrift.core.compiled import compiled, kernel
+from undrift.core.earth import gravity_at
+from undrift.navigate.filter import models
+from undrift.navigate.filter.state import (
+    ACCEL_BIAS,
     ATTITUDE,
-    BIAS,
-    BIAS_ERROR,
+    CORE,
     ERRORS,
+    GYRO_BIAS,
+    GYRO_SCALE,
     HEADING,
+    KINEMATIC,
+    LEARNED_OFFSET,
+    MATRIX_COLUMN,
+    MATRIX_ROW,
+    POSITION,
     SAMPLE,
     SIZE,
     VELOCITY,
+    copy,
     difference,
     retract,
     rewind,
+    value,
 )
-from undrift.navigate.strapdown import integrate
+from undrift.navigate.filter.tuning import Tuning
+from undrift.navigate.strapdown import step
 
-REACH = np.sqrt(3.0)  # sigmas from the state to each point
-_KURTOSIS = 2 - REACH**2 / ERRORS  # beta, less alpha squared
-_NUDGE = 1e-6
-_LASTING = 1.0  # s for which second-order errors are taken to hold
-_WIDEST_HEADING = 1.7  # rad: sigma points must not wrap
-
-
-@njit(cache=True)
-def _skew(v: Floats) -> Floats:
-    return np.array(((0.0, -v[2], v[1]), (v[2], 0.0, -v[0]), (-v[1], v[0], 0.0)))
+SIGMA_POINT = math.sqrt(3.0)  # sigmas from the state
+DIFFERENCE_STEP = 1e-6
+LARGEST_HEADING_SIGMA = 1.7  # rad: sigma points must not wrap
+_TILT_AND_BIAS = ATTITUDE, ATTITUDE + 1, ACCEL_BIAS, ACCEL_BIAS + 1, ACCEL_BIAS + 2
+_AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 
 
-@njit(cache=True)
+class Setup(NamedTuple):
+    """What stays the same through a run."""
+
+    earth_rate: Vector
+    place: Quaternion
+    gravity: float
+    unscented: bool
+    adaptive: bool
+    """Whether the noise follows the innovations."""
+    splits: bool
+    """Whether an unknown heading is split into hypotheses."""
+    fastest_rest: float
+    """m/s: at a higher speed, a quiet IMU is not taken to be at rest."""
+    tuning: Tuning
+
+
+@compiled(error_model="numpy", fastmath=True)
+def multiply(a: Floats, b: Floats) -> Floats:
+    """Quicker than BLAS where `a` is small and mostly zeros, as Jacobians are."""
+    out = np.zeros((a.shape[0], b.shape[1]))
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            factor = a[i, k]
+            if factor != 0.0:
+                for j in range(b.shape[1]):
+                    out[i, j] += factor * b[k, j]
+    return out
+
+
+@compiled(error_model="numpy", fastmath=True)
+def add_product(a: Floats, b: Floats, out: Floats) -> None:
+    """Adds `a @ b.T`, which must be symmetric, to the top left of `out`."""
+    for i in range(len(a)):
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[j, k]
+            out[j, i] = out[i, j] = out[i, j] + total
+
+
+@compiled(error_model="numpy")
 def cholesky(matrix: Floats) -> Floats:
     """It passes over a direction with no variance, where LAPACK's would raise."""
     n = len(matrix)
@@ -47,217 +100,340 @@ def cholesky(matrix: Floats) -> Floats:
             left = matrix[i, j]
             for k in range(j):
                 left -= lower[i, k] * lower[j, k]
-            lower[i, j] = (
-                left / lower[j, j] if i > j else np.sqrt(max(left, 1e-14 * matrix[j, j], 1e-30))
-            )
+            if i > j:
+                lower[i, j] = left / lower[j, j]
+            else:
+                lower[j, j] = math.sqrt(max(left, 1e-14 * matrix[j, j], 1e-30))
     return lower
 
 
-@njit(cache=True)
-def _inverse_of_lower(lower: Floats) -> Floats:
-    n = len(lower)
-    inverse = np.zeros((n, n))
-    for j in range(n):
-        for i in range(j, n):
-            left = 1.0 * (i == j)
-            for k in range(j, i):
-                left -= lower[i, k] * inverse[k, j]
-            inverse[i, j] = left / lower[i, i]
-    return inverse
+@compiled(error_model="numpy", fastmath=True)
+def solve_lower(lower: Floats, rows: Floats) -> None:
+    """In place."""
+    for i in range(len(lower)):
+        for k in range(i):
+            factor = lower[i, k]
+            for j in range(rows.shape[1]):
+                rows[i, j] -= factor * rows[k, j]
+        factor = 1 / lower[i, i]
+        for j in range(rows.shape[1]):
+            rows[i, j] *= factor
 
 
-@njit(cache=True)
-def probes(x: Floats, P: Floats, unscented: bool, lag: float, gravity: float) -> Floats:
-    """The states at which to try a function, `lag` seconds ago: x, and then those about it."""
-    states, error = np.empty((1 + ERRORS * (1 + unscented), SIZE)), np.zeros(ERRORS)
-    states[0] = x
-    if unscented:
-        steps = REACH * cholesky(P)
-        for j in range(2 * ERRORS):
-            retract(x, steps[:, j % ERRORS] * (1 if j < ERRORS else -1), states[1 + j])
-    else:
-        for j in range(ERRORS):
-            error[j] = _NUDGE
-            retract(x, error, states[1 + j])
-            error[j] = 0.0
-    if lag:
-        for state in states:
-            rewind(state, lag, gravity)
+@compiled(error_model="numpy")
+def _sigma_points(x: Floats, P: Floats) -> Floats:
+    """x, and then a pair for each column of P's root."""
+    n, lower = len(P), cholesky(P)
+    states, error = np.empty((1 + 2 * n, SIZE)), np.empty(n)
+    copy(x, states[0])
+    for k in range(2 * n):
+        for j in range(n):
+            error[j] = (1 - 2 * (k % 2)) * SIGMA_POINT * lower[j, k // 2]
+        copy(x, states[1 + k])
+        retract(states[1 + k], error)
     return states
 
 
-@njit(cache=True)
-def _line(found: Floats, P: Floats) -> tuple[Floats, Floats, Floats]:
-    """From a function's values at the `probes`: its mean, its slope, and the covariance of what
-    the slope misses."""
-    centre, ahead, width = found[0], found[1 : 1 + ERRORS], found.shape[1]
-    if len(found) == 1 + ERRORS:
-        slope = np.empty((width, ERRORS))
-        for i in range(width):
-            for j in range(ERRORS):
-                slope[i, j] = (ahead[j, i] - centre[i]) / _NUDGE
-        return centre.copy(), slope, np.zeros((width, width))
-    behind = found[1 + ERRORS :]
-    bend = (ahead + behind - 2 * centre) / (2 * REACH)
-    shift = bend.sum(axis=0) / REACH
-    slope = ((ahead - behind) / (2 * REACH)).T @ _inverse_of_lower(cholesky(P))
-    return centre + shift, slope, bend.T @ bend + _KURTOSIS * np.outer(shift, shift)
+@compiled(error_model="numpy")
+def _regress(values: Floats, P: Floats) -> tuple[Floats, Floats, Floats]:
+    """A function's mean, Jacobian and residual covariance, from its values at `_sigma_points`."""
+    n, size = len(P), values.shape[1]
+    mean, slopes, curvature = values[0].copy(), np.empty((size, n)), np.zeros((size, n + 1))
+    for i in range(size):
+        for j in range(n):
+            ahead, behind = values[1 + 2 * j, i] - values[0, i], values[2 + 2 * j, i] - values[0, i]
+            slopes[i, j] = (ahead - behind) / (2 * SIGMA_POINT)
+            curvature[i, j] = (ahead + behind) / (2 * SIGMA_POINT)
+            mean[i] += curvature[i, j] / SIGMA_POINT
+        # Beta, less alpha squared, weighs the shift of the mean.
+        curvature[i, n] = (mean[i] - values[0, i]) * math.sqrt(2 - SIGMA_POINT**2 / n)
+    inverse, residual = np.zeros((n, n)), np.zeros((size, size))
+    for j in range(n):
+        inverse[j, j] = 1.0
+    solve_lower(cholesky(P), inverse)
+    add_product(curvature, curvature, residual)
+    return mean, multiply(slopes, inverse), residual
 
 
-@njit(cache=True)
-def _move(
-    x: Floats, t: Floats, samples: Floats, earth: Vector, place: Quaternion, path: Floats
-) -> Floats:
-    """Through the samples, of which the first is the last one before. Fills each one's position,
-    velocity and attitude into `path`, and returns the mean over them of `[R_wb, R_wb f]`."""
-    n = len(t)
-    gyro, accel = np.empty((n, 3)), np.empty((n, 3))
-    for k in range(n):
-        for j in range(3):
-            gyro[k, j], accel[k, j] = (
-                samples[k, j] - x[BIAS + j],
-                samples[k, 3 + j] - x[BIAS + 3 + j],
-            )
-    q, p, v = integrate(
-        t, gyro, accel, quaternion(x, ATTITUDE), vector(x, 0), vector(x, VELOCITY), earth, place
-    )
-    mean = np.zeros((3, 4))
-    for k in range(n):
-        share = (t[min(k + 1, n - 1)] - t[max(k - 1, 0)]) / (2 * (t[-1] - t[0]))
-        turn = quaternion(q[k], 0)
-        for j, axis in enumerate(
-            ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0), vector(accel[k], 0))
-        ):
-            turned = rotate(turn, axis)
-            for i in range(3):
-                mean[i, j] += share * turned[i]
-        for j in range(3):
-            path[k, j], path[k, VELOCITY + j] = p[k, j], v[k, j]
-        for j in range(4):
-            path[k, ATTITUDE + j] = q[k, j]
-    x[:BIAS] = path[n - 1]
-    return mean
+@compiled(error_model="numpy")
+def probes(x: Floats, P: Floats, kind: int, lag: float, setup: Setup) -> Floats:
+    """The states at which to evaluate a model, `lag` seconds ago: x, and then those about it."""
+    if setup.unscented:
+        states = _sigma_points(x, P)
+    else:
+        states, error, count = np.empty((1 + len(P), SIZE)), np.zeros(KINEMATIC), 1
+        copy(x, states[0])
+        for j in range(len(P)):
+            if models.DEPENDS_ON[kind, j]:
+                copy(x, states[count])
+                if ATTITUDE <= j < KINEMATIC:
+                    error[j] = DIFFERENCE_STEP
+                    retract(states[count], error)
+                    error[j] = 0.0
+                else:
+                    states[count, j + (j >= KINEMATIC)] += DIFFERENCE_STEP
+                count += 1
+        states = states[:count]
+    for k in range(len(states)):
+        seconds = lag + models.latency(kind, states[k])
+        if seconds != 0.0:
+            rewind(states[k], seconds, setup.gravity)
+    return states
 
 
-@njit(cache=True)
-def _transition(mean: Floats, earth: Vector, dt: float) -> Floats:
-    """Of the errors, over an interval with this mean attitude and force."""
-    F, lean = np.eye(ERRORS), -_skew(mean[:, 3])
-    spin = _skew(np.array(earth))
-    for i in range(3):
-        F[i, 3 + i] = dt
-        for j in range(3):
-            R = mean[i, j]
-            leak = lean[i, 0] * mean[0, j] + lean[i, 1] * mean[1, j] + lean[i, 2] * mean[2, j]
-            F[i, 6 + j], F[3 + i, 6 + j] = lean[i, j] * dt**2 / 2, lean[i, j] * dt
-            F[i, 9 + j], F[3 + i, 9 + j] = -leak * dt**3 / 6, -leak * dt**2 / 2
-            F[i, 12 + j], F[3 + i, 12 + j], F[6 + i, 9 + j] = -R * dt**2 / 2, -R * dt, -R * dt
-            F[3 + i, 3 + j] -= 2 * spin[i, j] * dt
-            F[6 + i, 6 + j] -= spin[i, j] * dt
+@compiled(error_model="numpy")
+def linearise(values: Floats, P: Floats, kind: int, setup: Setup) -> tuple[Floats, Floats, Floats]:
+    """A model's mean, Jacobian and residual covariance, from its values at the `probes`."""
+    if setup.unscented:
+        return _regress(values, P)
+    size, count = values.shape[1], 1
+    H = np.zeros((size, len(P)))
+    for j in range(len(P)):
+        if models.DEPENDS_ON[kind, j]:
+            for i in range(size):
+                H[i, j] = (values[count, i] - values[0, i]) / DIFFERENCE_STEP
+            count += 1
+    return values[0], H, np.zeros((size, size))
+
+
+@kernel
+def corrected(x: Floats, samples: Floats, k: int, out: Floats) -> None:
+    """A sample, less the state's biases and its errors of scale and axes."""
+    for j in range(6):
+        out[j] = samples[k, j] - value(x, GYRO_BIAS + j)
+    unbiased = out[0], out[1], out[2], out[3], out[4], out[5]
+    for j in range(ERRORS - GYRO_SCALE):
+        out[MATRIX_ROW[j]] -= value(x, GYRO_SCALE + j) * unbiased[MATRIX_COLUMN[j]]
+
+
+@compiled(error_model="numpy")
+def _propagate(x: Floats, t: Floats, samples: Floats, setup: Setup) -> tuple[Floats, Floats]:
+    """The state through the samples, of which the first is the last one before. Returns the
+    means over them of `[R_wb, R_wb f]` and of the corrected sample."""
+    motion = quaternion(x, ATTITUDE), vector(x, POSITION), vector(x, VELOCITY)
+    duration, sample = t[-1] - t[0], np.empty(6)
+    middle = add(motion[1], duration / 2, motion[2])
+    gravity = gravity_at(middle[0], middle[1], middle[2], setup.place)
+    mean, mean_sample = np.zeros((3, 4)), np.zeros(6)
+    w1 = f1 = (0.0, 0.0, 0.0)
+    for k in range(len(t)):
+        corrected(x, samples, k, sample)
+        w0, w1, f0, f1 = w1, vector(sample, 0), f1, vector(sample, 3)
+        dt = t[k] - t[max(k - 1, 0)]
+        if k:
+            motion = step(motion, (w0, w1), (f0, f1), dt, gravity, setup.earth_rate)
+        weight = (dt + t[min(k + 1, len(t) - 1)] - t[k]) / (2 * duration)
+        x_axis, y_axis = rotate(motion[0], _AXES[0]), rotate(motion[0], _AXES[1])
+        z_axis, force = cross(x_axis, y_axis), rotate(motion[0], f1)
+        for i in range(3):
+            mean[i, 0] += weight * x_axis[i]
+            mean[i, 1] += weight * y_axis[i]
+            mean[i, 2] += weight * z_axis[i]
+            mean[i, 3] += weight * force[i]
+        smoothing = min(dt / setup.tuning.smoothing_s, 1.0)
+        for j in range(6):
+            mean_sample[j] += weight * sample[j]
+            x[SAMPLE + j] += smoothing * (samples[k, j] - x[SAMPLE + j])
+    for j in range(3):
+        x[POSITION + j], x[VELOCITY + j] = motion[1][j], motion[2][j]
+    for j in range(4):
+        x[ATTITUDE + j] = motion[0][j]
+    return mean, mean_sample
+
+
+@compiled(error_model="numpy")
+def _transition(mean: Floats, sample: Floats, earth_rate: Vector, dt: float, n: int) -> Floats:
+    """Its kinematic rows, over an interval with these means. The others are the identity's."""
+    F, force = np.zeros((KINEMATIC, n)), (mean[0, 3], mean[1, 3], mean[2, 3])
+    for j in range(3):
+        axis = mean[0, j], mean[1, j], mean[2, j]
+        by_attitude, by_gyro = cross(_AXES[j], force), cross(force, axis)
+        by_earth = cross(_AXES[j], earth_rate)
+        F[POSITION + j, POSITION + j], F[POSITION + j, VELOCITY + j] = 1.0, dt
+        for i in range(3):
+            F[POSITION + i, ATTITUDE + j] = by_attitude[i] * dt * dt / 2
+            F[POSITION + i, GYRO_BIAS + j] = by_gyro[i] * dt * dt * dt / 6
+            F[POSITION + i, ACCEL_BIAS + j] = -axis[i] * dt * dt / 2
+            F[VELOCITY + i, VELOCITY + j] = _AXES[j][i] + 2 * by_earth[i] * dt
+            F[VELOCITY + i, ATTITUDE + j] = by_attitude[i] * dt
+            F[VELOCITY + i, GYRO_BIAS + j] = by_gyro[i] * dt * dt / 2
+            F[VELOCITY + i, ACCEL_BIAS + j] = -axis[i] * dt
+            F[ATTITUDE + i, ATTITUDE + j] = _AXES[j][i] + by_earth[i] * dt
+            F[ATTITUDE + i, GYRO_BIAS + j] = -axis[i] * dt
+    for j in range(n - GYRO_SCALE):
+        for i in range(KINEMATIC):
+            F[i, GYRO_SCALE + j] = F[i, GYRO_BIAS + MATRIX_ROW[j]] * sample[MATRIX_COLUMN[j]]
     return F
 
 
-@njit(cache=True)
-def _second_order(P: Floats, force: Floats) -> float:
-    """A squared density for the force in products of attitude errors, which neither a slope nor
+@kernel
+def _second_order(P: Floats, F: Floats, mean: Floats, dt: float, tuning: Tuning) -> Vector:
+    """The squared density of the force in products of attitude errors, which neither a Jacobian nor
     points along axes can see. Without it, a filter that lacks its heading learns false biases."""
     tilt, heading = P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], P[HEADING, HEADING]
-    level, upright = force[0] ** 2 + force[1] ** 2, force[2] ** 2
-    return float(_LASTING * (upright * tilt * (heading + tilt) + level * heading**2) / 2)
+    level, vertical = mean[0, 3] ** 2 + mean[1, 3] ** 2, mean[2, 3] ** 2
+    force = 0.0  # the variance of the level force's error, from tilt and bias
+    for axis in range(VELOCITY, VELOCITY + 2):
+        for i in _TILT_AND_BIAS:
+            for j in _TILT_AND_BIAS:
+                force += F[axis, i] * P[i, j] * F[axis, j] / (dt * dt)
+    by_heading = tuning.heading_products_s * (force * heading + level * heading**2) / 2
+    by_tilt = tuning.tilt_products_s * vertical * tilt**2 / 2
+    return by_heading + by_tilt, by_heading + by_tilt, by_tilt
 
 
-@njit(cache=True)
+@kernel
+def scale_error(P: Floats, j: int, factor: float) -> None:
+    for i in range(len(P)):
+        P[i, j] *= factor
+        P[j, i] *= factor
+
+
+@compiled(error_model="numpy")
 def predict(
-    x: Floats,
-    P: Floats,
-    t: Floats,
-    samples: Floats,
-    noise: Floats,
-    earth: Vector,
-    place: Quaternion,
-    unscented: bool,
-    path: Floats,
+    x: Floats, P: Floats, t: Floats, samples: Floats, noise: Floats, setup: Setup
 ) -> Floats:
-    """Through a short run of samples, as `_move` takes them. `noise` is (2, 6) squared densities
-    and walks. Returns the errors' transition."""
-    dt = t[-1] - t[0]
-    if unscented:
-        states, errors = probes(x, P, True, 0.0, 0.0), np.zeros((1 + 2 * ERRORS, ERRORS))
-        for j in range(1, len(states)):
-            _move(states[j], t, samples, earth, place, path)
-        mean = _move(x, t, samples, earth, place, path)
-        for j in range(1, len(states)):
-            errors[j] = difference(states[j], x)
-        shift, F, missed = _line(errors, P)
-        retract(x, shift, x)
-        P[:] = F @ P @ F.T + missed
+    """Through a short run of samples, of which the first is the last one before. `noise` is
+    (2, 6) squared densities and walks. Returns the transition's kinematic rows."""
+    dt, n = t[-1] - t[0], len(P)
+    if setup.unscented:
+        states = _sigma_points(x, P)
+        errors = np.zeros((len(states), KINEMATIC))
+        mean, _ = _propagate(x, t, samples, setup)
+        for k in range(1, len(states)):
+            _propagate(states[k], t, samples, setup)
+            difference(states[k], x, errors[k])
+        shift, F, kinematic = _regress(errors, P)
+        retract(x, shift)
     else:
-        mean = _move(x, t, samples, earth, place, path)
-        F = _transition(mean, earth, dt)
-        P[:] = F @ P @ F.T
+        mean, sample = _propagate(x, t, samples, setup)
+        F, kinematic = (
+            _transition(mean, sample, setup.earth_rate, dt, n),
+            np.zeros((KINEMATIC, KINEMATIC)),
+        )
+    FP = multiply(F, P)
+    add_product(FP, F, kinematic)
+    for i in range(KINEMATIC):
+        for j in range(n):
+            P[i, j] = P[j, i] = kinematic[i, j] if j < KINEMATIC else FP[i, j]
+    _add_noise(x, P, F, mean, noise, dt, setup.tuning)
+    if P[HEADING, HEADING] > LARGEST_HEADING_SIGMA**2:
+        scale_error(P, HEADING, LARGEST_HEADING_SIGMA / math.sqrt(P[HEADING, HEADING]))
+    return F
 
-    unmodelled = _second_order(P, mean[:, 3]) * dt
+
+@kernel
+def _add_noise(
+    x: Floats, P: Floats, F: Floats, mean: Floats, noise: Floats, dt: float, tuning: Tuning
+) -> None:
+    unmodelled = _second_order(P, F, mean, dt, tuning)
     for i in range(3):
         for j in range(3):
-            gyro, accel = 0.0, unmodelled * (i == j)
+            gyro, accel = 0.0, unmodelled[i] * dt * (i == j)
             for k in range(3):
                 gyro += mean[i, k] * mean[j, k] * noise[0, k] * dt
                 accel += mean[i, k] * mean[j, k] * noise[0, 3 + k] * dt
             P[ATTITUDE + i, ATTITUDE + j] += gyro
             P[VELOCITY + i, VELOCITY + j] += accel
-            P[i, VELOCITY + j] += accel * dt / 2
-            P[VELOCITY + i, j] += accel * dt / 2
-            P[i, j] += accel * dt**2 / 3
+            P[POSITION + i, VELOCITY + j] += accel * dt / 2
+            P[VELOCITY + i, POSITION + j] += accel * dt / 2
+            P[POSITION + i, POSITION + j] += accel * dt * dt / 3
     for j in range(6):
-        P[BIAS_ERROR + j, BIAS_ERROR + j] += noise[1, j] * dt
-        # A twentieth of a second's smoothing keeps vibration out of lever arms and latency.
-        for k in range(1, len(t)):
-            x[SAMPLE + j] += (samples[k, j] - x[SAMPLE + j]) * min((t[k] - t[k - 1]) / 0.05, 1.0)
-    if P[HEADING, HEADING] > _WIDEST_HEADING**2:
-        shrink = _WIDEST_HEADING / np.sqrt(P[HEADING, HEADING])
-        P[HEADING] *= shrink
-        P[:, HEADING] *= shrink
-    return F
+        P[GYRO_BIAS + j, GYRO_BIAS + j] += noise[1, j] * dt
+    if len(P) > CORE:
+        decay = math.exp(-dt / tuning.learned_offset_s)
+        for j in range(LEARNED_OFFSET, LEARNED_OFFSET + 3):
+            x[j + 1] *= decay
+            scale_error(P, j, decay)
+            P[j, j] += tuning.learned_offset**2 * (1 - decay * decay)
+        for j in range(CORE, CORE + 2):
+            P[j, j] += tuning.mounting_walk**2 * dt
 
 
-@njit(cache=True)
-def innovate(
-    P: Floats, found: Floats, z: Floats, R: Floats
-) -> tuple[Floats, Floats, Floats, float]:
-    """A measurement, and its model's values at the `probes`, as an innovation of unit covariance:
-    that, its covariance with the errors, the innovation itself, and the log of its scale."""
-    expected, H, missed = _line(found, P)
-    shared = H @ P
-    lower = cholesky(shared @ H.T + missed + R)
-    white = _inverse_of_lower(lower)
-    return white @ (z - expected), white @ shared, z - expected, np.sum(np.log(np.diag(lower)))
+@compiled(error_model="numpy")
+def whiten(P: Floats, H: Floats, R: Floats, innovation: Floats) -> tuple[Floats, Floats, Floats]:
+    """The innovation in its own sigmas, as a row; its covariance with the errors; and the
+    Cholesky factor of its own."""
+    cross_covariance, S, white = multiply(H, P), R.copy(), innovation.copy().reshape(-1, 1)
+    add_product(cross_covariance, H, S)
+    lower = cholesky(S)
+    solve_lower(lower, cross_covariance)
+    solve_lower(lower, white)
+    return white.reshape(1, -1), cross_covariance, lower
 
 
-@njit(cache=True)
-def update(P: Floats, innovation: Floats, shared: Floats, learn_bias: bool) -> Floats:
-    """Shrinks P, and returns the error that the innovation shows. Biases that are not to be
-    learned keep their value and their variance."""
-    error = innovation @ shared
-    for i in range(ERRORS):
-        for j in range(i + 1):
-            left = (P[i, j] + P[j, i]) / 2
-            if learn_bias or j < BIAS_ERROR:
-                for k in range(len(shared)):
-                    left -= shared[k, i] * shared[k, j]
-            P[i, j] = P[j, i] = left
-    if not learn_bias:
-        error[BIAS_ERROR:] = 0.0
+@kernel
+def _transport(P: Floats, error: Floats) -> None:
+    """Carry P to the state that an error leads to, holding the invariant errors' covariance.
+
+    Those are `dv + v x dtheta` and `dp + p x dtheta`. So a correction cannot make the heading
+    seem observable where it is not.
+    """
+    for rows in range(2):
+        for j in range(len(P) if rows == 0 else KINEMATIC):
+            if rows == 0:
+                angle = P[ATTITUDE, j], P[ATTITUDE + 1, j], P[HEADING, j]
+            else:
+                angle = P[j, ATTITUDE], P[j, ATTITUDE + 1], P[j, HEADING]
+            for at in (POSITION, VELOCITY):
+                change = cross(angle, vector(error, at))
+                for i in range(3):
+                    if rows == 0:
+                        P[at + i, j] += change[i]
+                    if rows == 1 or j >= KINEMATIC:
+                        P[j, at + i] += change[i]
+
+
+@kernel
+def inject(x: Floats, P: Floats, error: Floats) -> None:
+    """Move the state by an error. The tilt's error turns with the heading."""
+    retract(x, error)
+    cos, sin = math.cos(error[HEADING]), math.sin(error[HEADING])
+    east, north = ATTITUDE, ATTITUDE + 1
+    for j in range(len(P)):
+        P[east, j], P[north, j] = (
+            cos * P[east, j] - sin * P[north, j],
+            sin * P[east, j] + cos * P[north, j],
+        )
+    for j in range(len(P)):
+        P[j, east], P[j, north] = (
+            cos * P[j, east] - sin * P[j, north],
+            sin * P[j, east] + cos * P[j, north],
+        )
+
+
+@compiled(error_model="numpy", fastmath=True)
+def update(
+    x: Floats,
+    P: Floats,
+    measurement: tuple[Floats, Floats, Floats],
+    whitened: tuple[Floats, Floats, Floats],
+    held: Mask,
+    in_world: bool,
+) -> Floats:
+    """With a measurement's Jacobian, noise and innovation, and what `whiten` made of them.
+    Returns the error that was injected. Errors that are `held` keep their value and variance.
+
+    A Jacobian in the world's frame is the same at the corrected state, so P is carried there first
+    and the gain found again. One in the body's frame is the same in the invariant errors.
+    """
+    white, cross_covariance, _ = whitened
+    error = multiply(white, cross_covariance)[0]
+    if in_world:
+        _transport(P, error)
+        white, cross_covariance, _ = whiten(P, *measurement)
+        error = multiply(white, cross_covariance)[0]
+    for i in range(len(P)):
+        for k in range(len(cross_covariance)):
+            factor = cross_covariance[k, i]
+            if held[i]:
+                error[i] = 0.0
+                for j in range(len(P)):
+                    P[i, j] -= 0.0 if held[j] else factor * cross_covariance[k, j]
+            else:
+                for j in range(len(P)):
+                    P[i, j] -= factor * cross_covariance[k, j]
+    if not in_world:
+        _transport(P, error)
+    inject(x, P, error)
     return error
-
-
-@njit(cache=True)
-def inject_and_reset(x: Floats, P: Floats, error: Floats) -> None:
-    """Moves the state by an error, and P to the state's new heading."""
-    retract(x, error, x)
-    cos, sin = np.cos(error[HEADING]), np.sin(error[HEADING])
-    for side in range(2):
-        rows = P.T if side else P
-        for j in range(ERRORS):
-            east, north = rows[ATTITUDE, j], rows[ATTITUDE + 1, j]
-            rows[ATTITUDE, j] = cos * east - sin * north
-            rows[ATTITUDE + 1, j] = sin * east + cos * north

@@ -1,25 +1,52 @@
 """Series of measurements, each made from what a recording holds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Self
+from copy import copy
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
-from undrift.core.arrays import Floats, Ints, Mask, frozen_array
+from undrift.chain.predictors import Velocities
+from undrift.core.arrays import Floats, Ints, Mask, frozen_array, usual_step
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import WINDOW
 from undrift.core.recording.logs import ImuLog
-from undrift.core.rotations import across, unit
-from undrift.core.series import Grid, block_period, paced
+from undrift.core.records import Record
+from undrift.core.series import paced
 from undrift.navigate.filter import models
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, USUAL_BIAS
+from undrift.navigate.inertial import Inertial
 
-WIDEST, MOST_SETTINGS = 6, 9
-PACE = 0.2  # s between uses of a constraint or a wheel, whose errors last at least that long
+MOST_NUMBERS, MOST_SETTINGS = 6, 12
+PERIOD = 0.2  # s between uses of a constraint or a wheel, whose errors last at least that long
+WHEEL_SIGMA, WHEEL_SLIP = 0.1, 0.005  # m/s, and a share of the speed
+SLOWEST_WHEEL = 0.5  # m/s: below it, a tooth passes too seldom
+STOPPED_SIGMA, REST_SIGMA = 0.1, 3e-4  # m/s: with the wheels stopped; with the IMU quiet
+
+
+class Event(Record):
+    """One reading, and what became of it."""
+
+    epoch: int
+    series: int
+    kind: int
+    size: int
+    t: float
+    lag: float
+    """Seconds before its epoch that it describes, besides any latency that the state holds."""
+    rough: bool
+    """Whether the IMU has just been shocked or has clipped."""
+    z: Annotated[Floats, MOST_NUMBERS]
+    R: Annotated[Floats, MOST_NUMBERS, MOST_NUMBERS]
+    oversampling: Annotated[Floats, MOST_NUMBERS]
+    """How many readings in a row share one error."""
+    settings: Annotated[Floats, MOST_SETTINGS]
+    outcome: int
+    white: Annotated[Floats, MOST_NUMBERS]
+    square: float
+    """The innovation in its sigmas, and its square."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +62,12 @@ class Measurements:
     covariance: Floats
     """(n, k, k) or (k, k)."""
     settings: Floats = field(default_factory=lambda: np.zeros(0))
-    """Up to nine numbers for the model: one row, or a row for each reading."""
+    """Up to twelve numbers for the model: one row, or a row for each reading."""
     latency: float = 0.0
     """Seconds before its arrival that each one describes."""
+    correlation_s: ArrayLike = 0.0
+    """How long its errors last, for all its numbers or for each. Readings that come closer
+    together than that count for less."""
 
     def __post_init__(self) -> None:
         try:
@@ -48,21 +78,23 @@ class Measurements:
             settings = frozen_array(np.broadcast_to(own, (n, own.shape[1])), n, None)
         except ValueError as error:
             raise UndriftError(f"{self.name}: times, readings and covariances: {error}") from None
-        if not 0 < k <= WIDEST or settings.shape[1] > MOST_SETTINGS:
-            raise UndriftError(f"{self.name}: a reading has 1 to 6 numbers, and up to 9 settings")
-        if n and np.linalg.eigvalsh(covariance).min() <= 0:
-            raise UndriftError(f"{self.name}: a covariance is not positive")
+        if not 0 < k <= MOST_NUMBERS or settings.shape[1] > MOST_SETTINGS:
+            raise UndriftError(f"{self.name}: a reading has 1 to 6 numbers, and up to 12 settings")
+        try:
+            np.linalg.cholesky(covariance)
+        except np.linalg.LinAlgError:
+            raise UndriftError(f"{self.name}: a covariance is not positive") from None
         for name, value in (("t", t), ("z", z), ("covariance", covariance), ("settings", settings)):
             object.__setattr__(self, name, value)
 
     @property
     def kind(self) -> int:
-        """Its place among the built-in models, or -1."""
-        return models.BUILT_IN.index(self.model) if self.model in models.BUILT_IN else -1
+        """Its place among the built-in models."""
+        return models.BUILT_IN.index(self.model) if self.model in models.BUILT_IN else models.OTHER
 
     @property
     def is_anchor(self) -> bool:
-        return 0 <= self.kind < models.ANCHORS
+        return self.kind <= models.POSE
 
     def expected(self, states: Floats, settings: Floats) -> Floats:
         """What each state should read, given one reading's settings."""
@@ -71,9 +103,22 @@ class Measurements:
             self.model(state, settings[: self.settings.shape[1]], out)
         return found
 
+    def events(self, series: int, rows: Ints | slice = slice(None)) -> Any:
+        """An `Event` for each of these readings."""
+        events, k = np.zeros(len(self.t[rows]), Event.dtype), self.z.shape[1]
+        events["series"], events["kind"], events["size"] = series, self.kind, k
+        events["t"], events["lag"] = self.t[rows], self.latency
+        events["z"][:, :k], events["R"][:, :k, :k] = self.z[rows], self.covariance[rows]
+        events["settings"][:, : self.settings.shape[1]] = self.settings[rows]
+        period = max(usual_step(self.t[:100]), 1e-6) if len(self.t) > 1 else np.inf
+        events["oversampling"][:, :k] = np.maximum(np.divide(self.correlation_s, period), 1)
+        return events
+
     def only(self, rows: Mask | Ints) -> Self:
-        kept = {name: getattr(self, name)[rows] for name in ("t", "z", "covariance", "settings")}
-        return replace(self, **kept)
+        kept = copy(self)  # not `replace`, which would check them all again
+        for name in ("t", "z", "covariance", "settings"):
+            object.__setattr__(kept, name, getattr(self, name)[rows])
+        return kept
 
 
 def poses(t: Floats, position: Floats, q_wb: Floats, metres: float, radians: float) -> Measurements:
@@ -83,41 +128,48 @@ def poses(t: Floats, position: Floats, q_wb: Floats, metres: float, radians: flo
     )
 
 
-def wheel_speed(t: Floats, speed: Floats, axle: ArrayLike) -> list[Measurements]:
-    """Its sigma allows for a scale error of a percent or so, which no state holds."""
-    rows = paced(t, PACE)
-    t, speed, arm = t[rows], np.abs(speed[rows]), np.asarray(axle, float)
-    sigma = (0.1 + 0.02 * speed)[:, None, None]
-    rolling = Measurements("wheel speed", models.speed, t, speed[:, None], sigma**2, arm)
-    stopped = Measurements(
-        "wheels stopped", models.velocity, t, np.zeros((len(t), 3)), 0.1**2 * np.eye(3), arm
-    )
-    return [rolling.only(speed > 0.5), stopped.only(speed == 0)]
+def wheel_speed(t: Floats, speed: Floats) -> list[Measurements]:
+    rows = paced(t, PERIOD)
+    t, speed = t[rows], np.abs(speed[rows])
+    sigma = (WHEEL_SIGMA + WHEEL_SLIP * speed)[:, None, None]
+    rolling = Measurements("wheel speed", models.wheel_speed, t, speed[:, None], sigma**2)
+    zero, covariance = np.zeros((len(t), 3)), STOPPED_SIGMA**2 * np.eye(3)
+    stopped = Measurements("wheels stopped", models.body_velocity, t, zero, covariance)
+    return [rolling.only(speed > SLOWEST_WHEEL), stopped.only(speed == 0)]
 
 
-def no_side_slip(log: ImuLog, forward: ArrayLike, axle: ArrayLike, sigma: float) -> Measurements:
-    t = log.t[paced(log.t, PACE)]
-    settings = np.concatenate([np.asarray(axle, float), *across(unit(np.asarray(forward, float)))])
+def no_side_slip(log: ImuLog, sigma: float) -> Measurements:
+    t = np.arange(log.t[0], log.t[-1], PERIOD) - 1e-7
+    t = np.unique(log.t[np.searchsorted(log.t, t)])
+    zero, covariance = np.zeros((len(t), 2)), sigma**2 * np.eye(2)
+    return Measurements("no side slip", models.side_slip, t, zero, covariance)
+
+
+def learned_velocity(found: Velocities, persistence: Floats) -> Measurements:
+    rows = paced(found.t, PERIOD)
+    rows = rows[found.trusted[rows]]
+    sigma = found.sigmas[rows]
     return Measurements(
-        "no side slip", models.slip, t, np.zeros((len(t), 2)), sigma**2 * np.eye(2), settings
+        "learned velocity",
+        models.learned_velocity,
+        found.t[rows],
+        found.values[rows],
+        sigma[:, :, None] ** 2 * np.eye(3),
+        np.hstack([sigma, np.tile(found.axes.ravel(), (len(rows), 1))]),
+        correlation_s=persistence,
     )
 
 
-def at_rest(log: ImuLog, density: Floats, earth: Earth) -> list[Measurements]:
+def at_rest(imu: Inertial, earth: Earth) -> Measurements:
     """Zero velocity and zero rate, at the end of each second in which the IMU is quiet.
 
     Smooth cruising is quiet too. The filter tells it from rest by its own speed.
     """
-    grid = Grid(log.t, block_period(log.step))
-    if len(grid) <= WINDOW:
-        return []
-    windows = sliding_window_view(grid.mean(log.samples)[:-1], WINDOW, axis=0)[::WINDOW]
-    mean, spread = windows.mean(axis=2), windows.std(axis=2, ddof=1)
-    sizes = np.linalg.norm(spread.reshape(-1, 2, 3), axis=2)
-    quiet = (sizes < np.array([GYRO_LIMIT, ACCEL_LIMIT]) / 4).all(axis=1)
-    quiet &= np.linalg.norm(mean[:, :3], axis=1) < 2 * USUAL_BIAS
-    t = grid.edges[WINDOW::WINDOW][: len(mean)]
-    variance = np.maximum(spread[:, :3] ** 2, density[:3] ** 2 / grid.period) / WINDOW
-    z = np.hstack([np.zeros_like(variance), mean[:, :3]])
-    covariance = np.hstack([np.full_like(variance, 0.02**2), variance])[:, :, None] * np.eye(6)
-    return [Measurements("at rest", models.resting, t, z, covariance, earth.rate).only(quiet)]
+    t, mean, spread, period = imu.quiet_windows
+    rate = np.maximum(spread[:, :3] ** 2, imu.noise.density[:3] ** 2 / period) / WINDOW
+    # An idling vehicle rocks by about what its force's spread gives in a block.
+    rocking = np.maximum(spread[:, 3:] ** 2 - imu.noise.density[3:] ** 2 / period, 0)
+    velocity = rocking.sum(axis=1, keepdims=True) * period**2 + REST_SIGMA**2
+    covariance = np.hstack([np.repeat(velocity, 3, axis=1), rate])[:, :, None] * np.eye(6)
+    z = np.hstack([np.zeros_like(rate), mean[:, :3]])
+    return Measurements("at rest", models.resting, t, z, covariance, earth.rate)

@@ -1,16 +1,20 @@
 """What each kind of measurement should read in a state. Both filters work from these alone, so a
 new kind needs no Jacobian.
 
-Each takes a state, as `manifold` lays it out, and a row of its own settings, and fills `out`.
+Each takes a state, as `state` lays it out, and a row of its own settings, and fills `out`.
 """
 
+import math
+
 import numpy as np
-from numba import njit
 
 from undrift.core.algebra import (
+    Quaternion,
     Vector,
     add,
     cross,
+    dot,
+    exp,
     inverse,
     log,
     product,
@@ -19,87 +23,188 @@ from undrift.core.algebra import (
     vector,
 )
 from undrift.core.arrays import Floats
-from undrift.navigate.filter.manifold import ATTITUDE, BIAS, POSITION, VELOCITY, rate
+from undrift.core.compiled import kernel
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.state import angular_rate, specific_force, triple, value
 
 
-@njit(cache=True)
+@kernel
+def _position_at(x: Floats, arm: Vector) -> Vector:
+    return add(vector(x, s.POSITION), 1.0, rotate(quaternion(x, s.ATTITUDE), arm))
+
+
+@kernel
 def _velocity_at(x: Floats, arm: Vector) -> Vector:
-    return add(vector(x, VELOCITY), 1, rotate(quaternion(x, ATTITUDE), cross(rate(x), arm)))
+    relative = rotate(quaternion(x, s.ATTITUDE), cross(angular_rate(x), arm))
+    return add(vector(x, s.VELOCITY), 1.0, relative)
 
 
-@njit(cache=True)
+@kernel
+def to_body(x: Floats, v: Vector) -> Vector:
+    return rotate(inverse(quaternion(x, s.ATTITUDE)), v)
+
+
+@kernel
+def length(v: Vector) -> float:
+    return math.sqrt(dot(v, v))
+
+
+@kernel
+def vehicle_frame(x: Floats) -> Quaternion:
+    """q_bv."""
+    correction = exp((0.0, value(x, s.MOUNTING), value(x, s.MOUNTING + 1)))
+    return product(quaternion(x, s.VEHICLE_FRAME), correction)
+
+
+@kernel
 def position(x: Floats, arm: Floats, out: Floats) -> None:
     """Of a point on the body."""
-    out[0], out[1], out[2] = add(
-        vector(x, POSITION), 1, rotate(quaternion(x, ATTITUDE), vector(arm, 0))
-    )
+    out[0], out[1], out[2] = _position_at(x, vector(arm, 0))
 
 
-@njit(cache=True)
+@kernel
 def velocity(x: Floats, arm: Floats, out: Floats) -> None:
     out[0], out[1], out[2] = _velocity_at(x, vector(arm, 0))
 
 
-@njit(cache=True)
+@kernel
 def speed(x: Floats, arm: Floats, out: Floats) -> None:
-    v = _velocity_at(x, vector(arm, 0))
-    out[0] = np.sqrt(v[0] ** 2 + v[1] ** 2 + v[2] ** 2)
+    out[0] = length(_velocity_at(x, vector(arm, 0)))
 
 
-@njit(cache=True)
+@kernel
 def slip(x: Floats, arm_and_axes: Floats, out: Floats) -> None:
     """A point's velocity along two directions in the body."""
-    v = rotate(inverse(quaternion(x, ATTITUDE)), _velocity_at(x, vector(arm_and_axes, 0)))
+    v = to_body(x, _velocity_at(x, vector(arm_and_axes, 0)))
     for j in range(2):
-        axis = vector(arm_and_axes, 3 + 3 * j)
-        out[j] = axis[0] * v[0] + axis[1] * v[1] + axis[2] * v[2]
+        out[j] = dot(vector(arm_and_axes, 3 + 3 * j), v)
 
 
-@njit(cache=True)
+@kernel
 def body_velocity(x: Floats, _: Floats, out: Floats) -> None:
-    out[0], out[1], out[2] = rotate(inverse(quaternion(x, ATTITUDE)), vector(x, VELOCITY))
+    out[0], out[1], out[2] = to_body(x, vector(x, s.VELOCITY))
 
 
-@njit(cache=True)
+@kernel
 def resting_rate(x: Floats, earth_rate: Floats, out: Floats) -> None:
     """What a gyro at rest reads."""
-    felt = rotate(inverse(quaternion(x, ATTITUDE)), vector(earth_rate, 0))
-    out[0], out[1], out[2] = add(vector(x, BIAS), 1, felt)
+    out[0], out[1], out[2] = add(triple(x, s.GYRO_BIAS), 1.0, to_body(x, vector(earth_rate, 0)))
 
 
-@njit(cache=True)
+@kernel
 def resting(x: Floats, earth_rate: Floats, out: Floats) -> None:
     """Both at once, so that a smooth, slow turn on the move is not taken for the gyro's bias."""
-    out[0], out[1], out[2] = vector(x, VELOCITY)
+    out[0], out[1], out[2] = vector(x, s.VELOCITY)
     resting_rate(x, earth_rate, out[3:])
 
 
-@njit(cache=True)
+@kernel
 def pose(x: Floats, q_wb: Floats, out: Floats) -> None:
     """Position, and the rotation from a measured attitude, which should be zero."""
-    out[0], out[1], out[2] = vector(x, POSITION)
-    out[3], out[4], out[5] = log(product(quaternion(x, ATTITUDE), inverse(quaternion(q_wb, 0))))
+    out[0], out[1], out[2] = vector(x, s.POSITION)
+    out[3], out[4], out[5] = log(product(quaternion(x, s.ATTITUDE), inverse(quaternion(q_wb, 0))))
 
 
-BUILT_IN = (position, pose, velocity, speed, slip, body_velocity, resting)
-RESTING = BUILT_IN.index(resting)
-ANCHORS = 2
-"""The first so many say where the body is, and are believed in the end if they keep saying so."""
+# These take the vehicle's geometry from the state, in which it is estimated.
 
 
-@njit(cache=True)
+@kernel
+def gnss_position(x: Floats, _: Floats, out: Floats) -> None:
+    out[0], out[1], out[2] = _position_at(x, triple(x, s.ANTENNA))
+
+
+@kernel
+def gnss_velocity(x: Floats, _: Floats, out: Floats) -> None:
+    out[0], out[1], out[2] = _velocity_at(x, triple(x, s.ANTENNA))
+
+
+@kernel
+def wheel_speed(x: Floats, _: Floats, out: Floats) -> None:
+    out[0] = (1 + value(x, s.WHEEL_SCALE)) * length(_velocity_at(x, triple(x, s.AXLE)))
+
+
+@kernel
+def side_slip(x: Floats, _: Floats, out: Floats) -> None:
+    """The axle's velocity to the left and upwards, less what tyres and suspension explain."""
+    q_vb = inverse(vehicle_frame(x))
+    forward, left, up = rotate(q_vb, to_body(x, _velocity_at(x, triple(x, s.AXLE))))
+    force = rotate(q_vb, specific_force(x))
+    out[0] = left + value(x, s.COMPLIANCE) * force[1] * forward
+    out[1] = up + value(x, s.COMPLIANCE + 1) * force[0] * forward
+
+
+@kernel
+def learned_velocity(x: Floats, sigmas_and_axes: Floats, out: Floats) -> None:
+    v = to_body(x, vector(x, s.VELOCITY))
+    for j in range(3):
+        offset = sigmas_and_axes[j] * value(x, s.LEARNED_OFFSET + j)
+        out[j] = dot(vector(sigmas_and_axes, 3 + 3 * j), v) + offset
+
+
+def error_mask(*spans: tuple[int, int]) -> list[bool]:
+    return [any(first <= j < first + count for first, count in spans) for j in range(s.ERRORS)]
+
+
+_MOTION = s.VELOCITY, s.GYRO_BIAS + 3 - s.VELOCITY
+_BUILT_IN = {
+    gnss_position: error_mask((s.POSITION, s.KINEMATIC), (s.LATENCY, 1), (s.ANTENNA, 3)),
+    position: error_mask((s.POSITION, s.CORE)),
+    pose: error_mask((s.POSITION, s.CORE)),
+    gnss_velocity: error_mask(_MOTION, (s.ACCEL_BIAS, 3), (s.LATENCY, 2), (s.ANTENNA, 3)),
+    resting: error_mask(_MOTION),
+    body_velocity: error_mask(_MOTION),
+    wheel_speed: error_mask(_MOTION, (s.AXLE, 3), (s.WHEEL_SCALE, 1)),
+    side_slip: error_mask(_MOTION, (s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
+    learned_velocity: error_mask(_MOTION, (s.LEARNED_OFFSET, 3)),
+}
+BUILT_IN = tuple(_BUILT_IN)
+"""Those that the compiled loop can call. A model's kind is its place here."""
+(
+    GNSS_POSITION,
+    POSITION,
+    POSE,
+    GNSS_VELOCITY,
+    RESTING,
+    BODY_VELOCITY,
+    WHEEL_SPEED,
+    SIDE_SLIP,
+    LEARNED_VELOCITY,
+    OTHER,
+) = range(len(BUILT_IN) + 1)
+DEPENDS_ON = np.array([*_BUILT_IN.values(), error_mask((s.POSITION, s.CORE))])
+"""By kind: the errors along which a model is differentiated."""
+
+
+@kernel
+def is_anchor(kind: int) -> bool:
+    """Whether it says where the body is. An anchor is believed in the end, if it keeps on."""
+    return kind <= POSE
+
+
+@kernel
+def latency(kind: int, x: Floats) -> float:
+    if kind == GNSS_POSITION:
+        return value(x, s.LATENCY)
+    return value(x, s.LATENCY) + value(x, s.VELOCITY_LATENCY) if kind == GNSS_VELOCITY else 0.0
+
+
+@kernel
 def built_in(kind: int, x: Floats, settings: Floats, out: Floats) -> None:
-    if kind == 0:
+    if kind == GNSS_POSITION:
+        gnss_position(x, settings, out)
+    elif kind == POSITION:
         position(x, settings, out)
-    elif kind == 1:
+    elif kind == POSE:
         pose(x, settings, out)
-    elif kind == 2:
-        velocity(x, settings, out)
-    elif kind == 3:
-        speed(x, settings, out)
-    elif kind == 4:
-        slip(x, settings, out)
-    elif kind == 5:
-        body_velocity(x, settings, out)
-    else:
+    elif kind == GNSS_VELOCITY:
+        gnss_velocity(x, settings, out)
+    elif kind == RESTING:
         resting(x, settings, out)
+    elif kind == BODY_VELOCITY:
+        body_velocity(x, settings, out)
+    elif kind == WHEEL_SPEED:
+        wheel_speed(x, settings, out)
+    elif kind == SIDE_SLIP:
+        side_slip(x, settings, out)
+    else:
+        learned_velocity(x, settings, out)

@@ -10,18 +10,13 @@ from undrift.core.arrays import Floats, frozen_array
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Noise
-from undrift.navigate.filter import kalman
-from undrift.navigate.filter.engine import GATES
-from undrift.navigate.filter.manifold import ATTITUDE, BIAS, ERRORS, SAMPLE, SIZE, VELOCITY
+from undrift.navigate.filter import bank, engine, kalman
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.correction import REOPENED, USED, AidMonitor
 from undrift.navigate.filter.measurements import Measurements
-from undrift.navigate.strapdown import State
-
-
-def packed(state: State, sample: Floats) -> Floats:
-    x = np.zeros(SIZE)
-    x[:BIAS] = [*state.position, *state.velocity, *state.R_wb.as_quat(scalar_first=True)]
-    x[SAMPLE:] = sample
-    return x
+from undrift.navigate.filter.start import packed
+from undrift.navigate.filter.tuning import TUNING
+from undrift.navigate.strapdown import State, frame_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +29,8 @@ class Innovation:
 class Filter:
     """`covariance` is of the errors in position, velocity, attitude, and the two biases.
 
-    It gates, but leaves it to the caller when to reopen the gate, and what noise to expect.
+    It is `fuse`'s engine: it gates, recovers when it has lost its positions, and searches for a
+    heading that it does not know. The noise is the caller's to choose.
     """
 
     def __init__(
@@ -45,28 +41,44 @@ class Filter:
         earth: Earth | None = None,
         unscented: bool = False,
     ) -> None:
-        try:
-            self.covariance = frozen_array(covariance, ERRORS, ERRORS).copy()
-        except ValueError as error:
-            raise UndriftError(f"the covariance {error}") from None
-        self._x, self._earth, self._unscented = (
-            packed(start, np.zeros(6)),
-            earth or Earth(),
-            unscented,
+        earth = earth or Earth()
+        self._bank = bank.new_bank(packed(start, np.zeros(6)), np.zeros((s.CORE, s.CORE)), 0)
+        self.covariance = covariance
+        self._setup = kalman.Setup(
+            *frame_of(earth),
+            gravity=float(earth.gravity),
+            unscented=unscented,
+            adaptive=False,
+            splits=True,
+            fastest_rest=np.inf,
+            tuning=TUNING,
         )
-        self._noise = np.array([noise.density, noise.walk]) ** 2
+        self._noise = np.square([[noise.density, noise.walk], np.zeros((2, 6))])
+        self._series: dict[str, int] = {}
         self._last: tuple[float, Floats] | None = None
 
     @property
     def state(self) -> State:
-        x = self._x.copy()
-        R_wb = Rotation.from_quat(x[ATTITUDE:BIAS], scalar_first=True)
-        return State(R_wb, x[:VELOCITY], x[VELOCITY:ATTITUDE])
+        x = self._bank.x[0].copy()
+        R_wb = Rotation.from_quat(x[s.ATTITUDE : s.ATTITUDE + 4], scalar_first=True)
+        return State(R_wb, x[: s.VELOCITY], x[s.VELOCITY : s.ATTITUDE])
 
     @property
     def bias(self) -> Floats:
         """(6,) what is left in the samples that it is given."""
-        return self._x[BIAS:SAMPLE].copy()
+        return self._bank.x[0, s.entries(s.GYRO_BIAS, 6)].copy()
+
+    @property
+    def covariance(self) -> Floats:
+        """While headings are being tried, a copy that includes the doubt between them."""
+        return self._bank.P[0] if self._bank.alive[0] == 1 else bank.covariance(self._bank)
+
+    @covariance.setter
+    def covariance(self, value: ArrayLike) -> None:
+        try:
+            self._bank.P[0], self._bank.alive[0] = frozen_array(value, s.CORE, s.CORE), 1
+        except ValueError as error:
+            raise UndriftError(f"the covariance {error}") from None
 
     def predict(self, t: float, gyro: ArrayLike, accel: ArrayLike, inflate: float = 1.0) -> None:
         """To the next sample. The first one only sets the time."""
@@ -74,27 +86,28 @@ class Filter:
         if sample.shape != (6,) or not np.isfinite([t, *sample]).all():
             raise UndriftError("a sample is a finite time, three rates and three specific forces")
         if self._last is None:
-            self._x[SAMPLE:] = sample
+            self._bank.x[0, s.SAMPLE : s.SAMPLE + 6] = sample
         elif t <= self._last[0]:
             raise UndriftError("time must increase at every sample")
         else:
             times, samples = np.array([self._last[0], t], float), np.array([self._last[1], sample])
-            east, north, up = map(float, self._earth.rate)
-            kalman.predict(
-                *(self._x, self.covariance, times, samples, self._noise * inflate**2),
-                *((east, north, up), self._earth.place, self._unscented, np.empty((2, BIAS))),
-            )
+            bank.predict(self._bank, times, samples, self._noise * inflate**2, self._setup)
         self._last = t, sample
 
     def update(self, measurements: Measurements, row: int = 0) -> Innovation:
-        """With one reading, which must not be from after the last sample."""
-        m, P = measurements, self.covariance
+        """With one reading, which must not be from after the last sample. Readings with one name
+        are one series."""
+        m = measurements
         if self._last is None or m.t[row] > self._last[0] + 1e-9:
             raise UndriftError("predict up to a measurement's time before updating with it")
-        lag = self._last[0] - m.t[row] + m.latency
-        states = kalman.probes(self._x, P, self._unscented, lag, float(self._earth.gravity))
-        found = m.expected(states, m.settings[row])
-        white, shared, _, _ = kalman.innovate(P, found, m.z[row], m.covariance[row])
-        if used := bool(white @ white < GATES[len(white)]):
-            kalman.inject_and_reset(self._x, P, kalman.update(P, white, shared, True))
-        return Innovation(white, used)
+        if m.name not in self._series:
+            self._series[m.name] = len(self._series)
+            new = np.zeros((len(self._bank.aids), 1), AidMonitor.dtype)
+            self._bank = self._bank._replace(
+                aids=np.hstack([self._bank.aids, new], dtype=new.dtype)
+            )
+        [event] = m.events(self._series[m.name], np.array([row]))
+        event["lag"] += self._last[0] - m.t[row]
+        given = engine.evaluate(m, event, self._bank, self._setup)
+        bank.correct(self._bank, event, given, self._setup)
+        return Innovation(event["white"][: event["size"]], event["outcome"] in (USED, REOPENED))

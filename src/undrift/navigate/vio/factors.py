@@ -57,7 +57,7 @@ def bias_change(to: int, change: Floats, variance: Floats) -> gtsam.NonlinearFac
     return gtsam.BetweenFactorConstantBias(bias_key(to - 1), bias_key(to), mean, noise)
 
 
-def body_velocity(keyframe: int, velocity: Floats, variance: Floats) -> gtsam.NonlinearFactor:
+def body_velocity(keyframe: int, velocity: Floats, covariance: Floats) -> gtsam.NonlinearFactor:
     key = state_key(keyframe)
 
     def error(_: gtsam.CustomFactor, values: gtsam.Values, slopes: list[Floats] | None) -> Floats:
@@ -66,4 +66,4 @@ def body_velocity(keyframe: int, velocity: Floats, variance: Floats) -> gtsam.No
             slopes[0] = np.hstack([gtsam.SO3.Hat(found), np.zeros((3, 3)), np.eye(3)])
         return found - velocity
 
-    return gtsam.CustomFactor(gtsam.noiseModel.Diagonal.Variances(variance), [key], error)
+    return gtsam.CustomFactor(gtsam.noiseModel.Gaussian.Covariance(covariance), [key], error)

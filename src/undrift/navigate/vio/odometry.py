@@ -3,7 +3,6 @@ without a camera."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import gtsam
@@ -11,17 +10,16 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
-from undrift.chain.predictors import Biases
 from undrift.core.arrays import Floats
 from undrift.core.recording.camera import Camera, Frame
-from undrift.core.recording.logs import GAP_STEPS, ImuLog
+from undrift.core.recording.logs import GAP_STEPS
 from undrift.navigate.alignment import levelled
-from undrift.navigate.filter.engine import CRUISING
-from undrift.navigate.learned import LearnedVelocity
-from undrift.navigate.process_noise import ROUGH
+from undrift.navigate.filter.correction import CRUISING
+from undrift.navigate.inertial import Inertial, VehicleNoise
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
+from undrift.navigate.vio.velocity import LearnedVelocity
 from undrift.navigate.vio.views import FEWEST, is_unmoved, shared
 from undrift.navigate.vio.window import Keyframe, Solution, Window
 
@@ -35,26 +33,12 @@ WILD = 3.0  # sigmas: with a larger median miss, a solve has failed
 STILL_FOR = 4  # keyframes
 STILL_SIGMA, RESTING_SIGMA = 0.02, 0.001  # m/s: if the camera or the IMU says so; if both do
 
+VEHICLE = VehicleNoise(aliased=np.full(6, 0.35), walk=np.repeat([5e-5, 3e-3], 3))
+RAW_BIAS = np.repeat([0.1, 0.25], 3)
+"""A camera soon finds the gyro's bias, so it can be allowed a larger one than a filter can."""
+
 _UNOBSERVED = [0, 1, 2, 8]  # position and heading
 _NOTHING = np.zeros(0, np.int64), np.zeros((0, 2))
-
-
-@dataclass(frozen=True, eq=False)
-class Inertial:
-    """The corrected log, and how far to trust it."""
-
-    log: ImuLog
-    gravity: float
-    densities: Floats
-    """(samples, 6) squared."""
-    walks: Floats
-    """(samples, 6) squared."""
-    unseen: Floats
-    bias_spread: Floats
-    biases: Biases
-    """As predicted. Only their changes count."""
-    quiet: Floats
-    """The ends of the seconds in which it looks at rest."""
 
 
 class Estimate(NamedTuple):
@@ -77,13 +61,15 @@ class Odometry:
     def __init__(
         self,
         imu: Inertial,
+        gravity: float,
         camera: Camera,
         pixel_noise: float,
-        velocity: LearnedVelocity | None,
         heading: float | None,
     ) -> None:
-        self._imu, self._samples, self._camera = imu, imu.log.samples, camera
-        self._sigma, self._velocity = pixel_noise * camera.pixel, velocity
+        self.imu, self.gravity, self.camera = imu, gravity, camera
+        self.velocity = LearnedVelocity(*imu.velocity) if imu.velocity else None
+        self._samples, self._sigma = imu.log.samples, pixel_noise * camera.pixel
+        self._bias_spread = imu.bias_spread if imu.calibration else RAW_BIAS
         self._heading = np.pi / 2 if heading is None else heading
         self._hindsight: dict[int, tuple[Floats, Floats]] = {}
         self._views: deque[Frame] = deque(maxlen=STILL_FOR + 1)
@@ -118,7 +104,7 @@ class Odometry:
 
     def _keyframes(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Where no frame comes, an empty one stands in, so that the window moves on."""
-        t = self._imu.log.t
+        t = self.imu.log.t
 
         def blind(until: float) -> Iterator[Frame]:
             while self._row >= 0 and (due := t[self._row] + 1.5 * SPACING) < min(until, t[-1]):
@@ -132,7 +118,7 @@ class Odometry:
             yield from blind(frame.t + self.window.offset - SOONEST)
             if (now := frame.t + self.window.offset) > t[-1]:
                 break
-            if t[np.searchsorted(t, now)] - now > GAP_STEPS * self._imu.log.step:
+            if t[np.searchsorted(t, now)] - now > GAP_STEPS * self.imu.log.step:
                 continue  # in a gap of the log
             since, last = now - t[self._row], self._views[-1]
             if since > 0.9 * SPACING or (
@@ -142,25 +128,25 @@ class Odometry:
         yield from blind(np.inf)
 
     def _keyframe(self, frame: Frame, number: int, offset: float, bias: Floats) -> Keyframe:
-        t = self._imu.log.t
+        t = self.imu.log.t
         self._row = min(int(np.searchsorted(t, frame.t + offset - 1e-6)), len(t) - 1)
         self._views.append(frame)
         rate = self._samples[self._row, :3] - bias
         return Keyframe(number, self._row, frame.t - t[self._row], rate, frame.ids, frame.xy)
 
     def _begin(self, frame: Frame) -> None:
-        first, log = self._keyframe(frame, 0, 0.0, np.zeros(3)), self._imu.log
+        first, log = self._keyframe(frame, 0, 0.0, np.zeros(3)), self.imu.log
         since = np.searchsorted(log.t, log.t[self._row] - SPACING)
         R_wb = levelled(log.accel[since : self._row + 1].mean(axis=0), self._heading)
         state = gtsam.NavState(gtsam.Rot3(R_wb.as_matrix()), np.zeros(3), np.zeros(3))
-        self.window = Window(first, state, self._camera, self._sigma)
+        self.window = Window(first, state, self.camera, self._sigma)
 
     def _step(self, frame: Frame) -> Estimate:
-        window, start = self.window, self._imu.log.t[self._row]
+        window, start = self.window, self.imu.log.t[self._row]
         sighted = shared(self._views[-1], frame) >= FEWEST
         sighted = sighted and not (self._settled and self._failures)
         self._extend(frame)
-        now, newest = self._imu.log.t[self._row], window.keyframes[-1]
+        now, newest = self.imu.log.t[self._row], window.keyframes[-1]
         if known := self._known_velocity(start, now, sighted):
             newest.factors.append(factors.body_velocity(newest.number, *known))
         misses, failed = self._solve(sighted)
@@ -171,8 +157,8 @@ class Odometry:
         while self._settled and self._solvable and len(window.keyframes) >= KEYFRAMES:
             self._hindsight[window.keyframes[0].row] = self._numbers(0)
             window.marginalise()
-        if self._velocity and self._settled and sighted and not failed:
-            self._velocity.observe(now, state.bodyVelocity())
+        if self.velocity and self._settled and sighted and not failed:
+            self.velocity.observe(now, state.bodyVelocity())
         inliers = misses[(misses < GATE) | failed]
         square = float(np.mean(inliers**2)) if len(inliers) else np.nan
         return Estimate(self._row, *self._numbers(-1), sigma, square, failed or not self._settled)
@@ -180,23 +166,27 @@ class Odometry:
     def _known_velocity(
         self, start: float, now: float, sighted: bool
     ) -> tuple[Floats, Floats] | None:
-        """In the body's axes, with its variances: zero at rest, and the learned one when blind."""
-        views, quiet = self._views, np.ptp(np.searchsorted(self._imu.quiet, [start, now], "right"))
+        """In the body's axes, with its covariance: zero at rest, and otherwise the learned one."""
+        views, quiet = (
+            self._views,
+            np.ptp(np.searchsorted(self.imu.quiet_windows.t, [start, now], "right")),
+        )
         unmoved = len(views) > STILL_FOR and is_unmoved(views[0], views[-1], self._sigma)
         # A far scene also seems not to move, and a smooth flight is quiet.
         doubt = np.sqrt(np.trace(self._covariance[6:9, 6:9]))
         slow = np.linalg.norm(self.window.state().velocity()) < min(0.2 + 3 * doubt, CRUISING)
         if (unmoved if sighted else quiet) and (slow or not self._settled):
-            return np.zeros(3), np.full(3, RESTING_SIGMA if quiet and sighted else STILL_SIGMA) ** 2
-        return None if sighted or not self._velocity else self._velocity.measure(now, now - start)
+            sigma = RESTING_SIGMA if quiet and sighted else STILL_SIGMA
+            return np.zeros(3), sigma**2 * np.eye(3)
+        return self.velocity.measure(now, now - start) if self.velocity else None
 
     def _start_afresh(self, sighted: bool) -> None:
         """Until it has initialised, nothing is put in the prior, and no estimate is built on."""
-        imu, window = self._imu, self.window
+        imu, window = self.imu, self.window
         if len(window.keyframes) > STILL_FOR and sighted:
             t = imu.log.t[[k.row for k in window.keyframes]]
-            bootstrap(window, t, imu.gravity, imu.bias_spread)
-        window.forget(FIRST_TILT, FIRST_SPEED, imu.bias_spread)
+            bootstrap(window, t, self.gravity, self._bias_spread)
+        window.forget(FIRST_TILT, FIRST_SPEED, self._bias_spread)
 
     def _sigmas(self) -> Floats:
         R_wb = self.window.state().attitude().matrix()
@@ -213,25 +203,24 @@ class Odometry:
 
     def _extend(self, frame: Frame) -> None:
         """Add a keyframe where the IMU puts it."""
-        imu, window, start, t = self._imu, self.window, self._row, self._imu.log.t
+        imu, window, start, t = self.imu, self.window, self._row, self.imu.log.t
         last, bias = window.keyframes[-1], window.bias()
         keyframe = self._keyframe(frame, last.number + 1, window.offset, bias.gyroscope())
         rows, seconds = slice(start, self._row + 1), t[self._row] - t[start]
-        rough = (imu.unseen[self._row] - imu.unseen[start]) * ROUGH / seconds
-        noise = imu.densities[self._row] + rough
+        noise, walks = imu.process_noise(np.array([start, self._row]), VEHICLE)[1].sum(axis=0)
         keyframe.motion = motion = factors.preintegrate(
-            t[rows], self._samples[rows], bias, noise, imu.gravity
+            t[rows], self._samples[rows], bias, noise, self.gravity
         )
         change = self._bias_change(t[start], t[self._row])
         last.factors += [
             factors.inertial(keyframe.number, motion),
-            factors.bias_change(keyframe.number, change, imu.walks[self._row] * seconds),
+            factors.bias_change(keyframe.number, change, walks * seconds),
         ]
         moved = bias.retract(factors.swapped(change))
         window.add(keyframe, motion.predict(window.state(), bias), moved)
 
     def _bias_change(self, start: float, stop: float) -> Floats:
-        return np.diff(self._imu.biases.at(np.array([start, stop])), axis=0)[0]
+        return np.diff(self.imu.biases.at(np.array([start, stop])), axis=0)[0]
 
     def _solve(self, sighted: bool) -> tuple[Floats, bool]:
         """A solve that fails is undone, and the newest frame left out. After a window's worth of

@@ -9,9 +9,9 @@ its own axes, and a shift in the world's.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from undrift.core.arrays import Floats
+from undrift.core.compiled import compiled
 
 CAUCHY = 2.5  # sigmas
 GATE = 4.0  # sigmas
@@ -42,7 +42,7 @@ class Reprojection(NamedTuple):
     """(landmarks, 2) each one's inverse depth, and the sigma that its parallax alone gives."""
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _residual(
     R: Floats, base: Floats, point: Floats, sight: Floats, sigma: float, out: Floats
 ) -> float:
@@ -63,18 +63,18 @@ def _residual(
     return float(out[0, 0] ** 2 + out[1, 0] ** 2)
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _loss(square: float) -> float:
     """Cauchy's, level beyond the gate."""
     return float(CAUCHY**2 / 2 * np.log1p(min(square, GATE**2) / CAUCHY**2))
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _weight(square: float, gated: bool) -> float:
     return 0.0 if gated and square > GATE**2 else 1 / (1 + square / CAUCHY**2)
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _normal(
     R: Floats,
     base: Floats,
@@ -102,7 +102,7 @@ def _normal(
     return float(cost)
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _whiten(normal: Floats, rows: Floats) -> tuple[float, float, float]:
     """Solves `L x = rows` in place, for the Cholesky factor L of a landmark's equations, and
     returns the step that solves those."""
@@ -121,7 +121,7 @@ def _whiten(normal: Floats, rows: Floats) -> tuple[float, float, float]:
     return (rows[0, -1] - b * y - c * z) / a, y, z
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _paired(R: Floats, base: Floats, first: Floats, second: Floats) -> tuple[float, float]:
     """Two sights give an inverse depth as the second of these over the first."""
     slope = pull = 0.0
@@ -133,7 +133,7 @@ def _paired(R: Floats, base: Floats, first: Floats, second: Floats) -> tuple[flo
     return slope, pull
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _triangulate(
     R: Floats, base: Floats, sights: Floats, sigma: float, scene: Scene
 ) -> tuple[int, Floats, Scene, float]:
@@ -165,7 +165,7 @@ def _triangulate(
     return anchor, best, prior, doubt
 
 
-@njit(cache=True)
+@compiled(error_model="numpy")
 def _eliminate(
     R_wc: Floats, R: Floats, base: Floats, sights: Floats, sigma: float, scene: Scene
 ) -> Reprojection:

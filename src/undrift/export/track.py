@@ -1,0 +1,116 @@
+"""A navigation result as a file, in the format that its extension names."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pymap3d
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats
+from undrift.core.earth import east_north_up
+from undrift.core.errors import UndriftError
+from undrift.core.recording.logs import Trajectory
+from undrift.core.rotations import roll_pitch_heading
+from undrift.core.series import paced
+from undrift.io.destination import write_bytes
+from undrift.io.files import atomic
+from undrift.io.output import seconds_column, write_tum
+from undrift.navigate.result import Navigation
+
+MAP_PERIOD = 0.2  # s between the points of a GPX or KML track
+_YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800  # s: a clock between them tells the date
+_TUM, _MAPS = (".tum", ".txt", ""), (".gpx", ".kml")
+_BIASES = [f"b{triad}{axis}" for triad in "ga" for axis in "xyz"]
+_SIGMAS = ["sde", "sdn", "sdu", "sdve", "sdvn", "sdvu", "sd_tilt_e", "sd_tilt_n", "sd_heading"]
+_GPX = """<?xml version="1.0" encoding="UTF-8"?>
+<gpx creator="undrift" version="1.1" xmlns="http://www.topografix.com/GPX/1/1">
+<trk><trkseg>
+{}
+</trkseg></trk>
+</gpx>
+"""
+_KML = """<?xml version="1.0" encoding="UTF-8"?>
+<kml xmlns="http://www.opengis.net/kml/2.2"><Document><name>undrift</name>
+<Placemark><name>track</name><LineString><tessellate>1</tessellate><coordinates>
+{}
+</coordinates></LineString></Placemark>
+</Document></kml>
+"""
+
+
+def check_track_format(path: Path, on_earth: bool) -> None:
+    """`on_earth` is whether fixes will give the track a latitude and a longitude."""
+    if (suffix := path.suffix.lower()) not in (*_TUM, ".csv", *_MAPS):
+        raise UndriftError(f"{path}: a trajectory is written as .tum, .csv, .gpx or .kml")
+    if suffix in _MAPS and not on_earth:
+        raise UndriftError(
+            f"{path}: a map needs a filter's run on fixes of latitude and longitude. Write .csv "
+            "or .tum."
+        )
+
+
+def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[str]) -> None:
+    path, run = Path(path), result if isinstance(result, Navigation) else None
+    trajectory = result.trajectory if isinstance(result, Navigation) else result
+    origin = run.origin if run else None
+    check_track_format(path, origin is not None)
+    if (suffix := path.suffix.lower()) in _TUM:
+        write_tum(path, trajectory)
+    elif origin is not None and suffix in _MAPS:
+        write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
+    else:
+        table = _table(trajectory, origin)
+        with atomic(path) as temporary:
+            table.hstack(_estimated(run) if run else []).write_csv(temporary, float_precision=9)
+
+
+def _geodetic(position: Floats, origin: Floats) -> Floats:
+    """(3, n) latitude and longitude in degrees, and height."""
+    return np.array(pymap3d.enu2geodetic(*position.T, *np.degrees(origin[:2]), origin[2]))
+
+
+def _table(trajectory: Trajectory, origin: Floats | None) -> pl.DataFrame:
+    """On the Earth, velocity and attitude are in the level frame of each point."""
+    R_wb, velocity = trajectory.R_wb, trajectory.velocity
+    groups = []
+    if origin is not None:
+        place = _geodetic(trajectory.position, origin)
+        groups.append(("lat lon height", place))
+        R_lw = east_north_up(*np.radians(place[:2])) @ east_north_up(*origin[:2]).T
+        R_wb = Rotation.from_matrix(R_lw, assume_valid=True) * R_wb
+        velocity = None if velocity is None else np.einsum("nij,nj->ni", R_lw, velocity)
+    groups.append(("east north up", trajectory.position.T))
+    if velocity is not None:
+        groups.append(("ve vn vu", velocity.T))
+    groups.append(("roll pitch heading", np.degrees(roll_pitch_heading(R_wb)).T))
+    groups.append(("qw qx qy qz", R_wb.as_quat(scalar_first=True).T))
+    columns = {name: x for names, xs in groups for name, x in zip(names.split(), xs, strict=True)}
+    return pl.DataFrame({"t": seconds_column(trajectory.epoch_ns, trajectory.t), **columns})
+
+
+def _estimated(run: Navigation) -> pl.DataFrame:
+    """At each sample, the last epoch's biases and sigmas."""
+    values = np.hstack(
+        [run.bias, run.sigma[:, :6], np.degrees(run.sigma[:, 6:9]), run.sigma[:, 9:]]
+    )
+    table = pl.DataFrame(values, [*_BIASES, *_SIGMAS, *(f"sd_{b}" for b in _BIASES)], orient="row")
+    return table[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
+
+
+def _map(trajectory: Trajectory, origin: Floats, gpx: bool) -> str:
+    rows = np.union1d(paced(trajectory.t, MAP_PERIOD), [len(trajectory.t) - 1])
+    places = _geodetic(trajectory.position[rows], origin).T
+    if not gpx:
+        return _KML.format("\n".join(f"{lon:.8f},{lat:.8f},{up:.3f}" for lat, lon, up in places))
+    stamps = trajectory.epoch_ns + np.round(trajectory.t[rows] * 1e9).astype(np.int64)
+    times = [""] * len(rows)
+    if _YEAR_1990 < stamps[0] / 1e9 < _YEAR_2100:
+        dates = np.datetime_as_string(stamps.astype("datetime64[ns]"), "ms", "UTC")
+        times = [f"<time>{date}</time>" for date in dates]
+    points = (
+        f'<trkpt lat="{lat:.8f}" lon="{lon:.8f}"><ele>{up:.3f}</ele>{time}</trkpt>'
+        for (lat, lon, up), time in zip(places, times, strict=True)
+    )
+    return _GPX.format("\n".join(points))

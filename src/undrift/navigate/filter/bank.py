@@ -1,0 +1,166 @@
+"""A Gaussian sum: filters with different headings, side by side until the anchors have chosen.
+
+No single Gaussian describes a heading that could be anything. So whenever it is that uncertain, at
+the start or after being lost, the filter is split. The likeliest is always the first.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from undrift.core.arrays import Floats, Ints
+from undrift.core.compiled import compiled
+from undrift.navigate.filter import correction, kalman, models
+from undrift.navigate.filter.kalman import Setup
+from undrift.navigate.filter.measurements import Event
+from undrift.navigate.filter.state import CORE, HEADING, SIZE, VARYING, copy, difference
+
+HYPOTHESES = 8
+SPLIT_AT = 0.6  # rad: the heading's sigma
+UNLIKELY = 15.0  # in the log of the weight: how far behind a hypothesis is dropped
+
+
+class Bank(NamedTuple):
+    x: Floats
+    P: Floats
+    monitors: Any
+    """Of `correction.Monitor`."""
+    aids: Any
+    """(hypotheses, series) of `correction.AidMonitor`."""
+    alive: Ints
+    """(1,) how many."""
+
+
+def new_bank(x: Floats, P: Floats, series: int) -> Bank:
+    slots = HYPOTHESES + 1  # the last is for swapping two
+    monitors = np.zeros(slots, correction.Monitor.dtype)
+    for name in ("anchored_at", "reopened_at", "lost_at"):
+        monitors[name] = -np.inf
+    monitors["first_turn"] = np.nan
+    aids = np.zeros((slots, series), correction.AidMonitor.dtype)
+    each = np.tile(x, (slots, 1)), np.tile(P, (slots, 1, 1))
+    return Bank(*each, monitors, aids, np.ones(1, np.int64))
+
+
+@compiled(error_model="numpy")
+def _assign(bank: Bank, source: int, target: int) -> None:
+    copy(bank.x[source], bank.x[target])
+    for j in range(bank.P.shape[1]):
+        copy(bank.P[source, j], bank.P[target, j])
+    bank.monitors[target] = bank.monitors[source]
+    for j in range(bank.aids.shape[1]):
+        bank.aids[target, j] = bank.aids[source, j]
+
+
+@compiled(error_model="numpy")
+def _split(bank: Bank, setup: Setup) -> None:
+    """Before an anchor: if the likeliest has lost its heading, spread it evenly round."""
+    P, spacing = bank.P[0], 2 * math.pi / HYPOTHESES
+    if not setup.splits or P[HEADING, HEADING] < SPLIT_AT**2:
+        return
+    # A heading that could be anything says nothing of the other errors.
+    kalman.scale_error(P, HEADING, 0.0)
+    P[HEADING, HEADING], error = (spacing / 2) ** 2, np.zeros(CORE)
+    bank.alive[0] = HYPOTHESES
+    for k in range(HYPOTHESES - 1, -1, -1):
+        _assign(bank, 0, k)
+        error[HEADING] = turn = spacing * k
+        kalman.inject(bank.x[k], bank.P[k], error)
+        if math.isnan(bank.monitors[k].first_turn):
+            bank.monitors[k].first_turn = turn
+
+
+@compiled(error_model="numpy")
+def predict(bank: Bank, t: Floats, samples: Floats, noise: Floats, setup: Setup) -> Floats:
+    """`noise` is (2, 2, 6): the squared densities and walks that the innovations may inflate, and
+    those that they may not. Returns the likeliest's transition."""
+    total = np.empty((2, 6))
+    for k in range(bank.alive[0] - 1, -1, -1):
+        scale = math.exp(bank.monitors[k].process_scale)
+        for i in range(2):
+            for j in range(6):
+                total[i, j] = scale * noise[0, i, j] + noise[1, i, j]
+        for j in range(VARYING):
+            bank.monitors[k].inflated[j] = 0.0
+        F = kalman.predict(bank.x[k], bank.P[k], t, samples, total, setup)
+    return F
+
+
+@compiled(error_model="numpy")
+def correct(bank: Bank, event: Event, given: Floats, setup: Setup) -> Floats:
+    """`given` is (hypotheses, probes, size), the values of a model that is not built in. The event
+    is left with its outcome in the likeliest, whose injected error is returned."""
+    if models.is_anchor(event.kind):
+        _split(bank, setup)
+    for k in range(bank.alive[0] - 1, -1, -1):
+        x, P, monitor, aid = bank.x[k], bank.P[k], bank.monitors[k], bank.aids[k, event.series]
+        if not correction.applies(x, P, monitor, aid, event, setup):
+            event.outcome, event.square, error = correction.SUSPENDED, np.nan, np.zeros(len(P))
+            continue
+        if event.kind == models.OTHER:
+            values = given[k]
+        else:
+            states = kalman.probes(x, P, event.kind, event.lag, setup)
+            values = np.empty((len(states), event.size))
+            settings = np.empty(len(event.settings))
+            copy(event.settings, settings)
+            for j in range(len(states)):
+                models.built_in(event.kind, states[j], settings, values[j])
+        error = correction.correct(x, P, monitor, aid, event, values, setup)
+    if bank.alive[0] > 1 and event.kind <= models.GNSS_VELOCITY:
+        _prune(bank)
+    return error
+
+
+@compiled(error_model="numpy")
+def _prune(bank: Bank) -> None:
+    """Drop the unlikely, merge those that have met, and put the likeliest first."""
+    monitors, error, best = bank.monitors, np.empty(CORE), -np.inf
+    for k in range(bank.alive[0]):
+        best = max(best, monitors[k].weight)
+    for k in range(bank.alive[0] - 1, -1, -1):
+        dropped = not monitors[k].weight > best - UNLIKELY
+        for other in range(bank.alive[0]):
+            if not dropped and other != k and monitors[other].weight >= monitors[k].weight:
+                difference(bank.x[k], bank.x[other], error)
+                dropped = error[HEADING] ** 2 < bank.P[other, HEADING, HEADING] / 4
+                if dropped:
+                    share = math.exp(monitors[k].weight - monitors[other].weight)
+                    monitors[other].weight += math.log1p(share)
+        if dropped and bank.alive[0] > 1:
+            bank.alive[0] -= 1
+            _assign(bank, bank.alive[0], k)
+    first = 0
+    for k in range(1, bank.alive[0]):
+        # A clear lead, so that the output does not flit between equals.
+        if monitors[k].weight > monitors[first].weight + 0.5 * (first == 0):
+            first = k
+    if first:
+        _assign(bank, 0, HYPOTHESES)
+        _assign(bank, first, 0)
+        _assign(bank, HYPOTHESES, first)
+
+
+@compiled(error_model="numpy")
+def covariance(bank: Bank) -> Floats:
+    """(15, 15) about the likeliest's state, with the doubt between hypotheses."""
+    out, error, total = np.zeros((CORE, CORE)), np.zeros(CORE), 0.0
+    for k in range(bank.alive[0]):
+        total += math.exp(bank.monitors[k].weight - bank.monitors[0].weight)
+    for k in range(bank.alive[0]):
+        weight = math.exp(bank.monitors[k].weight - bank.monitors[0].weight) / total
+        P = bank.P[k]
+        if k:
+            # Its tilt's error is turned back to the likeliest's heading.
+            x, P, turn = np.empty(SIZE), P.copy(), np.zeros(CORE)
+            copy(bank.x[k], x)
+            difference(x, bank.x[0], error)
+            turn[HEADING] = -error[HEADING]
+            kalman.inject(x, P, turn)
+        for i in range(CORE):
+            for j in range(CORE):
+                out[i, j] += weight * (P[i, j] + error[i] * error[j])
+    for j in range(3):
+        out[j, j] += bank.monitors[0].unexplained ** 2
+    return out

@@ -1,0 +1,317 @@
+"""What one filter does with one measurement: gate it, weigh it, and recover if it was lost."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+
+from undrift.core.algebra import Vector, add, exp, inverse, product, rotate, store, vector
+from undrift.core.arrays import Floats
+from undrift.core.compiled import compiled, kernel
+from undrift.core.records import Record
+from undrift.navigate.filter import kalman, models
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.kalman import Setup
+from undrift.navigate.filter.measurements import Event
+from undrift.navigate.filter.models import length
+
+GATES = np.array([0.0, 15.137, 18.421, 21.108, 23.513, 25.745, 27.856])
+"""By a measurement's size: chi-square at 99.99%, the largest squared innovation that is used."""
+REJECTED, USED, REOPENED, SUSPENDED = 0, 1, 2, 3
+"""What became of a measurement. A suspended one was only compared with the state."""
+
+MOST_PROCESS_SCALE, MOST_MEASUREMENT_SCALE = 2 * math.log(100.0), 2 * math.log(10.0)
+PATIENCE, PATIENCE_S = 3, 1.0
+"""An anchor that has been rejected this often in a row, and for this long, is used after all."""
+LOST_M = 5.0  # a smaller miss is a step in the fixes, as when RTK changes its ambiguities
+RECENT_S = 30.0  # a filter that is lost again this soon doubts its heading too
+ANCHORED_S = 2.0  # since the last anchor, within which other aids can be checked
+CRUISING = 3.0  # m/s: a quiet IMU this fast is not at rest, even deep in a blackout
+SLOWEST_ROLLING, ROLLING_SPEED = 0.7, 5.0  # m/s
+UNKNOWN_MOUNTING = 0.5  # rad, about the direction of travel
+
+ABANDONED = 3.0  # the log of the odds against an aid's ceasing to be true
+
+
+class Monitor(Record):
+    """What a filter keeps beside its state."""
+
+    weight: float
+    """The log of this hypothesis's."""
+    likelihood: float
+    """The log of the outside measurements', up to a constant."""
+    process_scale: float
+    """The log of what the process noise's variance is multiplied by."""
+    unexplained: float
+    """m from anchors that are being rejected."""
+    anchored_at: float
+    reopened_at: float
+    lost_at: float
+    first_turn: float
+    """rad: what the first split added to its heading."""
+    inflated: Annotated[Floats, s.VARYING]
+    """The variances that recovery has added since the last prediction."""
+
+
+class AidMonitor(Record):
+    """What it keeps of each series of measurements."""
+
+    rejections: int
+    """In a row; and the time and the innovation of the first of them."""
+    rejected_at: float
+    first_miss: Annotated[Floats, 3]
+    last_white: Annotated[Floats, 3]
+    noise_scale: float
+    """The log of what its variance is multiplied by."""
+    last_residual: Annotated[Floats, 3]
+    usual_jump: float
+    """m²: the running mean square of the change in an anchor's residual."""
+    jump_variance: float
+    """m²: added to its noise after a jump."""
+    misfit: float
+    """The running mean square of its innovations, in sigmas. Infinite for an unknown mounting."""
+    suspended: bool
+    suspensions: int
+    proof: float
+    """Seconds of motion that looked wheeled."""
+    last_at: float
+
+
+def _held(*free: tuple[int, int]) -> list[bool]:
+    return [not held for held in models.error_mask(*free)]
+
+
+_ALL_FREE, _BIASES_HELD, _VEHICLE_FREE, _ALL_HELD = range(4)
+_HELD = np.array(
+    [
+        _held((0, s.ERRORS)),
+        _held((0, s.KINEMATIC)),
+        _held((s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
+    ]
+)
+
+
+@kernel
+def applies(
+    x: Floats, P: Floats, monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup
+) -> bool:
+    """Whether a measurement has any meaning in this state."""
+    speed = length(vector(x, s.VELOCITY))
+    if event.kind in (models.RESTING, models.BODY_VELOCITY):
+        # A vehicle that stands on a ferry seems at rest, until the fixes are lost.
+        return speed < setup.fastest_rest and event.t - monitor.reopened_at > RECENT_S
+    if event.kind != models.SIDE_SLIP or not aid.suspended:
+        return True
+    variance = 0.0
+    for j in range(s.VELOCITY, s.VELOCITY + 3):
+        variance += P[j, j]
+    if speed < max(SLOWEST_ROLLING, 4 * math.sqrt(variance)):
+        return False
+    if aid.misfit == np.inf:
+        _restart_mounting(x, P)
+        monitor.inflated[s.MOUNTING] = monitor.inflated[s.MOUNTING + 1] = UNKNOWN_MOUNTING**2
+        aid.misfit = aid.proof = 0.0
+    return True
+
+
+@kernel
+def aim_vehicle(x: Floats, forward: Vector) -> None:
+    """Point the vehicle's frame along a direction in the body, with its z as near up as can be."""
+    yaw, pitch = math.atan2(forward[1], forward[0]), math.asin(-forward[2] / length(forward))
+    q = product(exp((0.0, 0.0, yaw)), exp((0.0, pitch, 0.0)))
+    up = rotate(inverse(q), models.to_body(x, (0.0, 0.0, 1.0)))
+    q = product(q, exp((math.atan2(-up[1], up[2]), 0.0, 0.0)))
+    store(x, s.VEHICLE_FRAME, q)
+    x[s.MOUNTING + 1] = x[s.MOUNTING + 2] = 0.0
+
+
+@kernel
+def _restart_mounting(x: Floats, P: Floats) -> None:
+    aim_vehicle(x, models.to_body(x, vector(x, s.VELOCITY)))
+    for j in range(s.MOUNTING, s.MOUNTING + 2):
+        kalman.scale_error(P, j, 0.0)
+        P[j, j] = UNKNOWN_MOUNTING**2
+
+
+@compiled(error_model="numpy")
+def correct(
+    x: Floats,
+    P: Floats,
+    monitor: Monitor,
+    aid: AidMonitor,
+    event: Event,
+    values: Floats,
+    setup: Setup,
+) -> Floats:
+    """`values` are the model's at the `probes`. It fills in the event's outcome, and returns the
+    error that was injected."""
+    kind, size, tuning = event.kind, event.size, setup.tuning
+    expected, H, R = kalman.linearise(values, P, kind, setup)
+    innovation, scale = np.empty(size), math.exp(aid.noise_scale)
+    for i in range(size):
+        innovation[i] = event.z[i] - expected[i]
+        for j in range(size):
+            R[i, j] += scale * event.R[i, j] * (event.oversampling[i] if i == j else 1.0)
+    if setup.adaptive and models.is_anchor(kind):
+        _watch_jumps(monitor, aid, event, innovation, setup)
+        for i in range(3):
+            R[i, i] += aid.jump_variance
+    white, _, lower = whitened = kalman.whiten(P, H, R, innovation)
+    square = log_determinant = 0.0
+    for i in range(size):
+        event.white[i] = white[0, i]
+        square += white[0, i] ** 2
+        log_determinant += 2 * math.log(lower[i, i])
+    event.square, event.outcome = square, USED if square < GATES[size] else REJECTED
+
+    in_world = kind <= models.GNSS_VELOCITY or kind == models.OTHER
+    if in_world:
+        # Past the gate the cost grows slowly: one outlier must not decide between hypotheses.
+        cost = min(square, GATES[size] * (1 + math.log1p(square / GATES[size]) / 4))
+        monitor.weight -= (cost + log_determinant) / 2
+        monitor.likelihood -= (cost + log_determinant) / 2
+    held = _BIASES_HELD if event.rough else _ALL_FREE
+    if models.is_anchor(kind):
+        if setup.adaptive:
+            _adapt(monitor, aid, event, setup)
+        _watch_anchor(P, monitor, aid, event, innovation)
+    elif models.WHEEL_SPEED <= kind <= models.LEARNED_VELOCITY:
+        if aid.suspended:
+            held = _VEHICLE_FREE if kind == models.SIDE_SLIP else _ALL_HELD
+        _watch_assumption(x, monitor, aid, event, innovation, lower, setup)
+
+    if event.outcome == REJECTED or held == _ALL_HELD:
+        return np.zeros(len(P))
+    excess = square / size / tuning.outlier
+    if event.outcome == REOPENED:
+        whitened = kalman.whiten(P, H, R, innovation)
+    elif setup.adaptive and excess > 1:
+        for i in range(size):
+            for j in range(size):
+                R[i, j] *= excess
+        whitened = kalman.whiten(P, H, R, innovation)
+    error = kalman.update(x, P, (H, R, innovation), whitened, _HELD[held], in_world)
+    for i in range(3 * models.is_anchor(kind)):
+        for j in range(len(error)):
+            aid.last_residual[i] -= H[i, j] * error[j]
+    return error
+
+
+@kernel
+def _watch_jumps(
+    monitor: Monitor, aid: AidMonitor, event: Event, innovation: Floats, setup: Setup
+) -> None:
+    """Multipath and lost ambiguities move the fixes abruptly, for a second or two, while their
+    stated sigma stays the same. No IMU drifts like that, so the fixes are doubted for a while."""
+    tuning, elapsed = setup.tuning, event.t - aid.last_at
+    jump = length(add(vector(innovation, 0), -1.0, vector(aid.last_residual, 0))) ** 2
+    store(aid.last_residual, 0, vector(innovation, 0))
+    aid.last_at = event.t
+    aid.jump_variance *= math.exp(-abs(elapsed) / tuning.jump_s)
+    if elapsed > ANCHORED_S or monitor.anchored_at == -np.inf:
+        return
+    stated = event.R[0, 0] + event.R[1, 1] + event.R[2, 2]
+    usual = aid.usual_jump if aid.usual_jump else 2 * stated
+    if jump > tuning.jump_ratio * usual:
+        aid.jump_variance = max(
+            aid.jump_variance, tuning.jump_lasts_s * min(jump, LOST_M**2) / elapsed
+        )
+    aid.usual_jump = usual + tuning.misfit_gain / 2 * (min(jump, tuning.jump_ratio * usual) - usual)
+
+
+@kernel
+def _adapt(monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup) -> None:
+    """Too little process noise makes successive innovations alike. Too little measurement noise
+    makes them large, and leaves them independent."""
+    tuning, square, correlation = setup.tuning, 0.0, 0.0
+    limit = min(1.0, math.sqrt(GATES[event.size] / (event.square + 1e-30)))
+    for i in range(3):
+        white = limit * event.white[i]
+        square += white * white / 3
+        correlation += white * aid.last_white[i] / 3
+        aid.last_white[i] = white
+    change = tuning.process_gain * (correlation - tuning.tolerated_correlation)
+    monitor.process_scale = min(max(monitor.process_scale + change, 0.0), MOST_PROCESS_SCALE)
+    change = tuning.measurement_gain * (square - correlation - 1 - tuning.tolerated_correlation)
+    aid.noise_scale = min(max(aid.noise_scale + change, 0.0), MOST_MEASUREMENT_SCALE)
+
+
+@kernel
+def _watch_anchor(
+    P: Floats, monitor: Monitor, aid: AidMonitor, event: Event, innovation: Floats
+) -> None:
+    """After several rejections in a row, either the fixes have jumped or the filter has drifted.
+    Inflate the variance of whatever could be wrong, so that the anchor is accepted."""
+    miss = vector(innovation, 0)
+    if event.outcome == USED:
+        monitor.unexplained, monitor.anchored_at, aid.rejections = 0.0, event.t, 0
+        return
+    if aid.rejections == 0:
+        aid.rejected_at = event.t
+        store(aid.first_miss, 0, miss)
+    else:
+        monitor.unexplained = length(miss)
+    aid.rejections += 1
+    elapsed = event.t - aid.rejected_at
+    if aid.rejections < PATIENCE or elapsed < PATIENCE_S:
+        return
+
+    drift = length(add(miss, -1.0, vector(aid.first_miss, 0))) / elapsed
+    tilt = min(0.02 * drift, 0.1)  # rad: what gives that drift in five seconds
+    if event.kind == models.POSE:
+        tilt = max(tilt, length(vector(innovation, 3)))
+    heading = 3 * tilt
+    if length(miss) > LOST_M:
+        if event.t - monitor.lost_at < RECENT_S:
+            heading = kalman.LARGEST_HEADING_SIGMA
+        monitor.lost_at = event.t
+    for j in range(3):
+        sigmas = 3 * length(miss), drift, heading if j == 2 else tilt
+        for k, first in enumerate((s.POSITION, s.VELOCITY, s.ATTITUDE)):
+            P[first + j, first + j] += sigmas[k] ** 2
+            monitor.inflated[first + j] += sigmas[k] ** 2
+    event.outcome, monitor.reopened_at, aid.rejections = REOPENED, event.t, 0
+
+
+@kernel
+def _watch_assumption(
+    x: Floats,
+    monitor: Monitor,
+    aid: AidMonitor,
+    event: Event,
+    innovation: Floats,
+    lower: Floats,
+    setup: Setup,
+) -> None:
+    """Wheels skid, a phone is picked up, and a network meets another vehicle. Such an aid is
+    suspended while it disagrees with the filter, and resumed once it has agreed for a while."""
+    tuning, square, miss = setup.tuning, 0.0, 0.0
+    for i in range(event.size):
+        variance = (1 - event.oversampling[i]) * event.R[i, i]  # back to that of one reading
+        for j in range(i + 1):
+            variance += lower[i, j] ** 2
+        square += innovation[i] ** 2 / variance / event.size
+        miss += innovation[i] ** 2
+    event.square = square * event.size
+    aid.misfit += tuning.misfit_gain * (min(square, 3 * tuning.suspend_at) - aid.misfit)
+    lost = monitor.lost_at > aid.last_at
+    elapsed, aid.last_at = min(abs(event.t - aid.last_at), 1.0), event.t
+    wheeled = event.kind == models.SIDE_SLIP
+    if aid.suspended:
+        event.outcome = SUSPENDED
+    if aid.misfit > tuning.suspend_at or lost:
+        if not aid.suspended:
+            aid.suspensions += 1
+            monitor.weight -= ABANDONED
+        aid.suspended, aid.misfit = True, np.inf if wheeled else tuning.suspend_at
+        event.outcome = SUSPENDED if wheeled else event.outcome
+    elif aid.suspended:
+        proven = aid.misfit < tuning.resume_at
+        if wheeled:
+            speed = length(vector(x, s.VELOCITY))
+            straight = math.sqrt(miss) < tuning.slip_angle * (speed + SLOWEST_ROLLING)
+            aid.proof = aid.proof + elapsed * min(speed / ROLLING_SPEED, 1.0) if straight else 0.0
+            proven = aid.proof > tuning.rolling_proof_s * (1 + aid.suspensions)
+        # In a blackout the filter's sigma grows until anything agrees with it.
+        checked = not ANCHORED_S < event.t - monitor.anchored_at < np.inf
+        aid.suspended = not (proven and (checked or wheeled))

@@ -1,0 +1,183 @@
+"""From a recording to a filter's answer, with the clocks and the options checked on the way."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from undrift.core.arrays import Floats
+from undrift.core.earth import Earth
+from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress
+from undrift.core.recording.logs import Recording
+from undrift.core.rotations import angle_between
+from undrift.navigate.clocks import on_log_clock
+from undrift.navigate.filter import manoeuvres, measurements, models, results, start
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.correction import USED
+from undrift.navigate.filter.gnss import gnss_measurements
+from undrift.navigate.filter.measurements import Measurements
+from undrift.navigate.filter.problem import Problem, Solution
+from undrift.navigate.inertial import Inertial
+from undrift.navigate.result import Estimate, Navigation
+
+LEAP_SECONDS = 18  # GPS time is this far ahead of UTC
+TRIAL_S = 120.0  # of fixes, on which a clock offset is tried
+DECISIVE = 25.0  # the gain in log-likelihood that an offset must bring
+MOST_STEPS = 5  # of that search: to the likeliest suggestion, and then a second at a time
+LARGEST_LATENCY = 0.35  # s: a larger one may be part of a whole second
+CONTRADICTED = 4.0  # sigmas between an option and what the data show without it
+
+
+def aids_of(recording: Recording, imu: Inertial, zero_velocity: bool, blackouts: Floats) -> Problem:
+    """With every aid that the recording and the calibration offer."""
+    log, vehicle, fixes, times = imu.log, recording.vehicle, recording.gnss, {}
+    # The Earth is round and turning only where GNSS says which way north is.
+    place = map(float, fixes.position[0, ::2]) if fixes and not fixes.local else ()
+    earth = Earth(recording.gravity, *place)
+    for key in ("gnss", "pose", "wheel_speed"):
+        if aid := getattr(recording, key):
+            times[key] = on_log_clock(log, key, aid.t, aid.epoch_ns, f"{key}_offset")
+    outside, own = gnss_measurements(fixes, log, vehicle) if fixes else [], []
+    if pose := recording.pose:
+        sigmas = vehicle.pose_sigma_m, np.radians(vehicle.pose_sigma_deg)
+        outside.append(measurements.poses(times["pose"], pose.position, pose.q_wb, *sigmas))
+    if wheels := recording.wheel_speed:
+        own += measurements.wheel_speed(times["wheel_speed"], wheels.speed)
+    if vehicle.no_side_slip:
+        own.append(measurements.no_side_slip(log, vehicle.slip_sigma))
+    if imu.velocity:
+        own.append(measurements.learned_velocity(*imu.velocity))
+    if zero_velocity:
+        own.append(measurements.at_rest(imu, earth))
+    return Problem(imu, earth, tuple(outside), tuple(own), blackouts, vehicle)
+
+
+def navigate(
+    problem: Problem, origin: Floats | None, smooth: bool, covariance: bool, progress: Progress
+) -> Navigation:
+    """`origin` is the first fix, unless the fixes are local."""
+    aided = [m for m in problem.series if m.kind != models.SIDE_SLIP or problem.vehicle.forward]
+    if not (problem.series and (aided or problem.known_start)):
+        raise UndriftError(
+            "nothing aids the filter. Name gnss or pose in recording.toml, or use --estimator ins."
+        )
+    notes, offset = [], 0
+    options = [
+        name for name in (*start.PRIORS, "forward") if getattr(problem.vehicle, name) is not None
+    ]
+    if not any(m.is_anchor for m in problem.series):
+        options = []
+    free = replace(problem, vehicle=problem.vehicle.but(**dict.fromkeys(options)))
+    solution = (free if options else problem).filtered(progress, covariance)
+    if _gnss(problem):
+        if _is_troubled(solution) and (offset := _clock_offset(free, progress)):
+            problem, free = _shifted(problem, offset), _shifted(free, offset)
+            solution = free.filtered(progress, covariance)
+            notes.append(
+                f"the fixes' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
+                f"IMU's{', as GPS time and UTC differ' * (abs(offset) == LEAP_SECONDS)}. That has "
+                f"been corrected. Add {offset} to gnss_offset in recording.toml to skip the search."
+            )
+        if origin is not None:
+            manoeuvres.check_not_mirrored(problem.imu, _gnss(problem))
+    if options:
+        wrong = _contradicted(problem, options, results.estimates(solution))
+        notes += [
+            f"{name} is not as given, and was estimated: {why}" for name, why in wrong.items()
+        ]
+        problem = replace(problem, vehicle=problem.vehicle.but(**dict.fromkeys(wrong)))
+        if len(wrong) < len(options):
+            solution = problem.filtered(progress, covariance)
+    if smooth:
+        solution = solution.problem.smoothed(progress, covariance)
+    found = results.navigation(solution, smooth)
+    estimates = {"gnss_offset": Estimate(np.array([offset]), np.zeros(1), "s")} if offset else {}
+    return replace(
+        found, origin=origin, estimates=estimates | found.estimates, notes=(*notes, *found.notes)
+    )
+
+
+def _gnss(problem: Problem) -> tuple[Measurements, ...]:
+    return tuple(m for m in problem.outside if m.kind != models.POSE)
+
+
+def _shifted(problem: Problem, seconds: int) -> Problem:
+    moved = (m if m.kind == models.POSE else replace(m, t=m.t + seconds) for m in problem.outside)
+    return replace(problem, outside=tuple(moved))
+
+
+def _is_troubled(solution: Solution) -> bool:
+    """Whether the fixes fit badly enough for a search of other clocks to be worth its time."""
+    events = np.concatenate(
+        [solution.of_kind(kind) for kind in (models.GNSS_POSITION, models.GNSS_VELOCITY)]
+    )
+    return bool(
+        len(events)
+        and not (
+            np.mean(events["outcome"] == USED) > 0.97
+            and np.mean(events["square"]) < 1.5 * 3
+            and solution.history.monitors["process_scale"].max() < np.log(4)
+            and abs(s.value(solution.x, s.LATENCY)) < LARGEST_LATENCY
+        )
+    )
+
+
+def _clock_offset(problem: Problem, progress: Progress) -> int:
+    """The whole seconds to add to the fixes' stamps. Manoeuvres suggest them, and the filter's
+    likelihood decides, on the stretch that has the most."""
+    gnss, log = _gnss(problem), problem.imu.log
+    seen = manoeuvres.seen(gnss[0])
+    activity = np.minimum(seen.jerk, np.quantile(seen.jerk, 0.9))
+
+    def gain(offset: int, over: int) -> float:
+        """Per second, on fixes that lie within the log either way."""
+        first, last = log.t[0] - min(offset, over), log.t[-1] - max(offset, over)
+        seconds = seen.first + np.arange(len(activity))
+        totals = np.cumsum(activity * ((seconds > first) & (seconds < last)))
+        width = min(int(TRIAL_S), len(totals) - 1)
+        begin = max(seen.first + int(np.argmax(totals[width:] - totals[:-width])), first)
+        end = min(begin + TRIAL_S, last)
+        fixes = tuple(m.only((m.t > begin + 1) & (m.t < end)) for m in gnss)
+        if len(fixes[0].t) < 10 or np.ptp(fixes[0].t) < 10:
+            return 0.0
+        ours, theirs = (_likelihood(problem, fixes, shift) for shift in (offset, over))
+        return (ours - theirs - DECISIVE * (over == 0)) / (end - begin)
+
+    likely = manoeuvres.likely_offsets(manoeuvres.felt(problem.imu), seen)
+    best, offsets = 0, {*likely, LEAP_SECONDS, -LEAP_SECONDS, 1, -1} - {0}
+    for attempt in range(MOST_STEPS):
+        progress("Checking the clocks", attempt, MOST_STEPS)
+        gains = {offset: np.nan_to_num(gain(offset, best)) for offset in sorted(offsets)}
+        if max(gains.values()) <= 0:
+            break
+        best = max(gains, key=gains.__getitem__)
+        offsets = {best - 1, best + 1}
+    return best
+
+
+def _likelihood(problem: Problem, fixes: Sequence[Measurements], offset: int) -> float:
+    """Of these fixes alone."""
+    trial = replace(problem, outside=tuple(fixes), blackouts=np.zeros((0, 2)), unscented=False)
+    trial = replace(_shifted(trial, offset), until=fixes[0].t[-1] + offset)
+    return float(trial.filtered().history.monitors["likelihood"][-1])
+
+
+def _contradicted(
+    problem: Problem, options: list[str], estimates: dict[str, Estimate]
+) -> dict[str, str]:
+    """The options that lie far from what a filter found without them, and how far."""
+    wrong = {}
+    for name in options:
+        if (found := estimates.get(name)) is None:
+            continue
+        given = np.atleast_1d(getattr(problem.vehicle, name))
+        if name == "forward":
+            angle = min(angle_between(sign * given, found.value) for sign in (1, -1))
+            if angle > CONTRADICTED * np.hypot(start.GIVEN_FORWARD, found.sigma.max()):
+                wrong[name] = f"the vehicle rolls {np.degrees(angle):.0f}° from that direction"
+            continue
+        miss = np.abs(given - found.value)
+        if (miss > CONTRADICTED * np.hypot(start.PRIORS[name].given, found.sigma)).any():
+            wrong[name] = f"the data put it {np.linalg.norm(miss):.2f} {found.unit} away"
+    return wrong

@@ -1,0 +1,166 @@
+"""A log and its measurements, and the filter's or the smoother's answer to them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from undrift.core.arrays import Floats
+from undrift.core.earth import Earth
+from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.core.recording.vehicle import Vehicle
+from undrift.core.series import within
+from undrift.navigate.filter import engine, kalman, models, start
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.bank import HYPOTHESES, SPLIT_AT, new_bank
+from undrift.navigate.filter.correction import CRUISING
+from undrift.navigate.filter.measurements import Measurements
+from undrift.navigate.filter.smoother import smooth
+from undrift.navigate.filter.tuning import TUNING, Tuning
+from undrift.navigate.inertial import Inertial
+from undrift.navigate.strapdown import State, frame_of
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    problem: "Problem"
+    t: Floats
+    """The epochs."""
+    history: engine.History
+    events: Any
+    """Of `Event`, with their outcomes."""
+    x: Floats
+    P: Floats
+    """The last state and covariance, with all that was estimated."""
+
+    def of_kind(self, kind: int) -> Any:
+        return self.events[self.events["kind"] == kind]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    imu: Inertial
+    earth: Earth
+    outside: tuple[Measurements, ...]
+    """GNSS and poses, which `blackouts` withhold."""
+    own: tuple[Measurements, ...]
+    blackouts: Floats
+    """(n, 2) starts and stops."""
+    vehicle: Vehicle
+    heading: float | None = None
+    known_start: tuple[float, State] | None = None
+    """A time, and the state then."""
+    until: float = np.inf
+    unscented: bool = False
+    splits: bool = True
+    tuning: Tuning = TUNING
+
+    @cached_property
+    def _available(self) -> list[Measurements]:
+        return [*(m.only(~within(m.t, self.blackouts)) for m in self.outside), *self.own]
+
+    @cached_property
+    def first(self) -> int:
+        """The first sample that has enough before it to level on, and a position if any comes."""
+        log = self.imu.log
+        moment = log.t[0] + max(start.LEVELLING_S, 2 * log.step)
+        if self.known_start:
+            moment = self.known_start[0] - log.step / 2
+        elif anchors := [m for m in self._available if m.is_anchor]:
+            moment = min(m.t[m.t >= moment].min(initial=np.inf) for m in anchors)
+        if (first := int(np.searchsorted(log.t, moment - 1e-9))) > len(log.t) - 2:
+            raise UndriftError("too little data: the log ends before the filter can start")
+        return first
+
+    @property
+    def last(self) -> int:
+        return min(int(np.searchsorted(self.imu.log.t, self.until)), len(self.imu.log.t) - 1)
+
+    @cached_property
+    def series(self) -> list[Measurements]:
+        t = self.imu.log.t[: self.last + 1]
+        found = (
+            m.only((m.t > t[max(self.first - 1, 0)]) & (m.t <= t[-1])) for m in self._available
+        )
+        return [m for m in found if len(m.t)]
+
+    @cached_property
+    def schedule(self) -> engine.Schedule:
+        return engine.plan(self.imu, self.first, self.last, self.series)
+
+    def _prior(self) -> tuple[Floats, Floats]:
+        """The first state, and the sigmas of all its errors."""
+        imu, log, first = self.imu, self.imu.log, self.first
+        if self.known_start:
+            state, sigma = self.known_start[1], start.FROM_REFERENCE
+        else:
+            since = log.t[first] - 2 * start.LEVELLING_S - log.step
+            before = log.between(since, log.t[first] + 1e-9)
+            state, sigma = start.first_state(before, self.series, self.heading)
+        x = start.packed(state, imu.samples[max(first - 4, 0) : first + 1].mean(axis=0))
+        scale = start.CALIBRATED_SCALE if imu.calibration else start.RAW_SCALE
+        core = np.append(sigma, imu.bias_spread)
+        return x, start.with_vehicle(x, core, self.vehicle, scale, self.tuning.learned_offset)
+
+    def _run(
+        self, x: Floats, P: Floats, splits: bool, progress: Progress, **kept: bool
+    ) -> Solution:
+        imu, schedule = self.imu, self.schedule._replace(events=self.schedule.events.copy())
+        bank, anchored = new_bank(x, P, len(self.series)), any(m.is_anchor for m in self.series)
+        for k, m in enumerate(self.series):
+            aid = bank.aids[0, k]
+            if m.kind == models.SIDE_SLIP and not self.vehicle.forward:
+                aid["suspended"], aid["misfit"] = True, np.inf
+            elif m.kind == models.LEARNED_VELOCITY and anchored:
+                aid["suspended"], aid["misfit"] = True, self.tuning.suspend_at
+        setup = kalman.Setup(
+            *frame_of(self.earth),
+            gravity=float(self.earth.gravity),
+            unscented=self.unscented,
+            adaptive=imu.inflate is None,
+            splits=splits,
+            fastest_rest=CRUISING if anchored or self.known_start else np.inf,
+            tuning=self.tuning,
+        )
+        history = engine.run(schedule, self.series, bank, setup, progress, **kept)
+        t = imu.log.t[schedule.rows]
+        return Solution(self, t, history, schedule.events, bank.x[0], bank.P[0])
+
+    def filtered(self, progress: Progress = silent, covariances: bool = False) -> Solution:
+        x, sigma = self._prior()
+        P = np.diag(sigma[: s.USUAL] ** 2)
+        return self._run(x, P, self.splits, progress, covariances=covariances)
+
+    def smoothed(self, progress: Progress = silent, covariances: bool = False) -> Solution:
+        """A first pass finds the heading and every constant, the IMU's cross-axis errors too.
+
+        A smoother follows its IMU between fixes. With those errors left in, its output would hand
+        them on, and a calibration fitted to it would find the IMU almost perfect.
+        """
+        x, sigma = self._prior()
+        first = self._run(x, np.diag(sigma**2), self.splits, progress)
+        constants = s.entries(s.VARYING, s.ERRORS - s.VARYING)
+        x[constants], turn = first.x[constants], np.zeros(s.KINEMATIC)
+        if sigma[s.HEADING] > SPLIT_AT:
+            turn[s.HEADING] = np.nan_to_num(first.history.monitors["first_turn"][-1])
+            sigma[s.HEADING] = np.pi / HYPOTHESES
+            s.retract(x, turn)
+        P = np.diag(sigma[: s.VARYING] ** 2)
+        second = self._run(x, P, False, progress, covariances=covariances, for_smoother=True)
+        smooth(second.t, second.history, self.tuning.learned_offset_s)
+        second.history.variances[:, :3] += _doubt_of_constants(first, second.history.states)
+        return replace(second, x=first.x, P=first.P)
+
+
+def _doubt_of_constants(first: Solution, states: Floats) -> Floats:
+    """(epochs, 3) the variance in position that the antenna and the latency leave."""
+    if not len(first.of_kind(models.GNSS_POSITION)):
+        return np.zeros(3)
+    q_wb, velocity = states[:, s.ATTITUDE : s.ATTITUDE + 4], states[:, s.VELOCITY : s.ATTITUDE]
+    R_wb = Rotation.from_quat(q_wb, scalar_first=True).as_matrix()
+    H = np.concatenate([-velocity[:, :, None], R_wb], axis=2)
+    errors = [s.LATENCY, *range(s.ANTENNA, s.ANTENNA + 3)]
+    return np.sum(H @ first.P[np.ix_(errors, errors)] * H, axis=2)

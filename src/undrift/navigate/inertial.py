@@ -1,0 +1,151 @@
+"""What every aided estimator starts from: a corrected log, how far to trust it, and what the
+calibration's networks make of it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from undrift.chain.predictors import Biases, Velocities, predict_biases, predict_velocities
+from undrift.chain.status import Status
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.compiled import compiled
+from undrift.core.model.calibration import WINDOW, Calibration
+from undrift.core.model.sensor import Noise
+from undrift.core.recording.logs import GAP_STEPS, ImuLog
+from undrift.core.series import Grid, block_period
+from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
+
+RAW_BIAS = np.repeat([np.radians(2), 0.25], 3)
+"""One sigma of an uncalibrated sensor's biases."""
+UNSEEN = np.repeat([0.3, 3.0], 3) ** 2
+"""The squared densities of the motion that is lost in a gap, a shock or clipping."""
+UNSEEN_CORRELATION_S = 0.1
+VIBRATION_S = 0.5  # the time constant with which it is measured
+MOST_FASTER = 40.0  # times the bench's: the limit on a good IMU's walk in a vehicle
+FALLBACK_S = 10.0  # in which what a faded network had removed comes back, to an estimator
+IDLING = np.repeat([0.25, 0.7], 3)
+"""The share of the limits on a rest's spreads that an idling car stays within. A moving one can
+be within the whole of them."""
+
+
+class VehicleNoise(NamedTuple):
+    """What a vehicle adds to a bench's noise, as an estimator is tuned for it."""
+
+    aliased: Floats
+    """(6,) the share of vibration's amplitude that acts as white noise."""
+    walk: Floats
+    """(6,) how fast a cheap IMU's biases wander."""
+
+
+class QuietWindows(NamedTuple):
+    t: Floats
+    """Each one's end."""
+    mean: Floats
+    spread: Floats
+    """Of its blocks' means."""
+    block_s: float
+
+
+@dataclass(frozen=True, eq=False)
+class Inertial:
+    log: ImuLog
+    status: Ints
+    calibration: Calibration | None
+    """With only the learned parts that are to be used."""
+    noise: Noise
+    inflate: float | None
+    """Fixes the noise at this many times the bench's, with nothing added for the vehicle."""
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def biases(self) -> Biases:
+        """As predicted."""
+        if not (self.calibration and self.calibration.bias_predictor):
+            return Biases(np.array([-np.inf]), np.zeros((1, 6)))
+        return predict_biases(self.calibration.bias_predictor, self.log, self.status)
+
+    @cached_property
+    def velocity(self) -> tuple[Velocities, Floats] | None:
+        """The learned one in the body's axes, and the seconds for which its errors last."""
+        if not (self.calibration and (model := self.calibration.velocity_model)):
+            return None
+        found = predict_velocities(model, self.log, self.status, self.calibration.block_s)
+        return found, model.persistence
+
+    @cached_property
+    def samples(self) -> Floats:
+        """Less the predicted biases."""
+        samples = self.log.samples
+        if self.biases.values.any():
+            samples -= self.biases.at(self.log.t)
+        return samples
+
+    @cached_property
+    def rough(self) -> Mask:
+        return self.status & int(Status.CLIPPED | Status.SHOCK) > 0
+
+    @property
+    def bias_spread(self) -> Floats:
+        """One sigma of what is left in the samples at power-up."""
+        if self.calibration is None:
+            return RAW_BIAS
+        rest = self.calibration.rest
+        return np.append(rest.bias_spread, [(rest.gravity_limit or 0.2) / 4] * 3)
+
+    @cached_property
+    def quiet_windows(self) -> QuietWindows:
+        grid = Grid(self.log.t, block_period(self.log.step))
+        mean, spread = window_statistics(grid.mean(self.samples)[:-1])
+        quiet = is_quiet(mean, spread / IDLING)
+        quiet &= np.linalg.norm(mean[:, :3], axis=1) < 2 * USUAL_BIAS
+        t = grid.edges[WINDOW::WINDOW][: len(mean)]
+        return QuietWindows(t[quiet], mean[quiet], spread[quiet], grid.period)
+
+    def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:
+        """(rows, 2, 2, 6) on the way to each of these samples from the one before: the bench's
+        and what the vehicle adds, each as squared densities and squared walks."""
+        log, noise = self.log, np.zeros((len(rows), 2, 2, 6))
+        noise[:, 0] = bench = (
+            np.square([self.noise.density, self.noise.walk]) * (self.inflate or 1) ** 2
+        )
+        densities, walks = noise[:, 1, 0], noise[:, 1, 1]
+        vibration, unseen = _disturbances(log.t, self.samples, self.rough, rows, log.step)
+        densities += unseen[:, None] * UNSEEN
+        if self.inflate is None:
+            densities += np.maximum(vehicle.aliased**2 * vibration - bench[0], 0)
+            moving = np.minimum(vehicle.walk, MOST_FASTER * self.noise.walk)
+            walks += np.maximum(moving**2 - bench[1], 0)
+        if self.calibration and (network := self.calibration.network):
+            faded = self.status[rows] & Status.FALLBACK > 0
+            walks[faded] += (network.bound / 5) ** 2 / FALLBACK_S
+        if self.calibration and (predictor := self.calibration.bias_predictor):
+            walks += predictor.walk**2
+        return noise
+
+
+@compiled(error_model="numpy")
+def _disturbances(
+    t: Floats, samples: Floats, rough: Mask, rows: Ints, step: float
+) -> tuple[Floats, Floats]:
+    """At these samples: the squared density of the white noise that would give the samples' recent
+    second differences; and the share of the time since the row before that counts as `UNSEEN`."""
+    vibration, unseen, level = np.zeros((len(rows), 6)), np.zeros(len(rows)), np.zeros(6)
+    start = max(rows[0] - int(4 * VIBRATION_S / step), 0)
+    opening = start
+    for n, row in enumerate(rows):
+        for k in range(start + 1, row + 1):
+            dt = t[k] - t[k - 1]
+            if dt > GAP_STEPS * step:
+                unseen[n] += dt * max(dt, UNSEEN_CORRELATION_S) / (t[row] - t[start])
+            elif rough[k]:
+                unseen[n] += dt * UNSEEN_CORRELATION_S / (t[row] - t[start])
+            gain = min(max(step / VIBRATION_S, 1 / max(k - opening - 1, 1)), 1.0)
+            for j in range(6 * (k > opening + 1)):
+                second = samples[k, j] - 2 * samples[k - 1, j] + samples[k - 2, j]
+                level[j] += gain * (second * second * step / 6 - level[j])
+        for j in range(6):
+            vibration[n, j] = level[j]
+        start = row
+    return vibration, unseen

@@ -1,0 +1,45 @@
+"""The learned velocity as a measurement of the window, dropped while it disagrees with vision."""
+
+import numpy as np
+
+from undrift.chain.predictors import Velocities
+from undrift.core.arrays import Floats
+from undrift.navigate.filter.tuning import TUNING
+
+OFFSET_PRIOR_S = 2.0  # what an offset of zero counts for, beside the seconds that have shown one
+PARKED = 0.05  # m/s: on the ground, a slope passes for speed
+
+
+class LearnedVelocity:
+    def __init__(self, found: Velocities, persistence: Floats) -> None:
+        self._found, self._persistence, self._axes = found, persistence, found.axes
+        self._last, self._seconds, self._offset = -np.inf, 0.0, np.zeros(3)
+        self._misfit, self.suspended = TUNING.suspend_at, True
+
+    def _row(self, t: float) -> int | None:
+        row = int(np.searchsorted(self._found.t, t, "right")) - 1
+        return row if row >= 0 and self._found.trusted[row] else None
+
+    def observe(self, t: float, velocity: Floats) -> None:
+        """What vision gives, in the body's axes. Wind, a payload and the accelerometer's own bias
+        shift the network's by an amount that lasts, which is learned here."""
+        step, self._last = min(t - self._last, 0.5), t
+        if (row := self._row(t)) is None or np.linalg.norm(velocity) < PARKED:
+            return
+        residual = self._found.values[row] - self._axes @ velocity
+        square = min(np.mean((residual / self._found.sigmas[row]) ** 2), 3 * TUNING.suspend_at)
+        self._misfit += TUNING.misfit_gain * (square - self._misfit)
+        limit = 2 * TUNING.resume_at if self.suspended else TUNING.suspend_at
+        self.suspended = self._misfit > limit
+        if not self.suspended:
+            self._seconds += step
+            memory = min(self._seconds + OFFSET_PRIOR_S, TUNING.learned_offset_s)
+            self._offset += step / memory * (residual - self._offset)
+
+    def measure(self, t: float, seconds: float) -> tuple[Floats, Floats] | None:
+        """The velocity in the body's axes, and its covariance as one reading in so many seconds."""
+        if (row := self._row(t)) is None or self.suspended:
+            return None
+        variance = self._found.sigmas[row] ** 2 * np.maximum(self._persistence / seconds, 1)
+        axes = self._axes
+        return (self._found.values[row] - self._offset) @ axes, axes.T * variance @ axes
