@@ -5,10 +5,13 @@ from typing import Annotated
 import numpy as np
 
 from undrift.chain.scalars import advance_lead, clamp
+from undrift.core.algebra import add, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.model.sensor import DEGREE, SensorModel
 from undrift.core.records import Length, Record
+
+Six = tuple[float, float, float, float, float, float]
 
 LAGS, TERMS = Length("lag_count", 16), Length("term_count", 256)
 
@@ -53,7 +56,7 @@ class ClassicalState(Record):
 
 def configure(p: ClassicalParameters, model: SensorModel) -> None:
     p.bias, p.unmix = model.bias, model.inverse - np.eye(6)
-    p.truncates, p.dead_zone = model.dead_zone.any(), model.dead_zone
+    p.truncates, p.dead_zone = bool(model.dead_zone.any()), model.dead_zone
     if found := model.nonlinearity:
         p.nonlinear, p.reach, p.nonlinearity = True, found.reach, found.coefficients
     if thermal := model.thermal:
@@ -86,23 +89,20 @@ def update_terms(
 
 
 @kernel
-def weighted(s: ThermalState, p: ThermalParameters, weights: Floats, j: int) -> float:
-    total = 0.0
+def weighted(s: ThermalState, p: ThermalParameters, weights: Floats) -> Six:
+    gyro = accel = (0.0, 0.0, 0.0)
     for k in range(p.term_count):
-        total += weights[k, j] * s.terms[k]
-    return total
+        gyro = add(gyro, s.terms[k], vector(weights[k], 0))
+        accel = add(accel, s.terms[k], vector(weights[k], 3))
+    return gyro[0], gyro[1], gyro[2], accel[0], accel[1], accel[2]
 
 
 @kernel
-def straighten(s: ClassicalState, p: ClassicalParameters, reading: float, j: int) -> float:
+def straighten(p: ClassicalParameters, j: int, reading: float, bias: float, scale: float) -> float:
     """One axis, less its dead zone, bias, thermal scale error and nonlinearity."""
     if p.truncates and reading != 0:
         reading += p.dead_zone[j] if reading > 0 else -p.dead_zone[j]
-    bias, error = p.bias[j], 0.0
-    if p.thermal.on:
-        bias += weighted(s.thermal, p.thermal, p.thermal.bias, j)
-    if p.thermal.scales:
-        error += (reading - bias) * weighted(s.thermal, p.thermal, p.thermal.scale, j)
+    error = (reading - bias) * scale
     if p.nonlinear:
         x = clamp(reading - bias, -p.reach[j], p.reach[j])
         error += p.nonlinearity[j, 0] * abs(x)
@@ -120,10 +120,14 @@ def correct(
     first: bool,
     out: Floats,
 ) -> None:
+    bias = scale = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     if p.thermal.on:
         update_terms(s.thermal, p.thermal, temp, dt, first)
+        bias = weighted(s.thermal, p.thermal, p.thermal.bias)
+    if p.thermal.scales:
+        scale = weighted(s.thermal, p.thermal, p.thermal.scale)
     for j in range(6):
-        out[j] = straighten(s, p, raw[j], j)
+        out[j] = straighten(p, j, raw[j], p.bias[j] + bias[j], scale[j])
     v = out[0], out[1], out[2], out[3], out[4], out[5]
     for i in range(6):
         change = p.unmix[i, 3] * v[3] + p.unmix[i, 4] * v[4] + p.unmix[i, 5] * v[5]

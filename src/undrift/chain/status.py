@@ -30,6 +30,6 @@ class Status(IntFlag):
     """These are not the raw readings that the calibration is for."""
 
 
-Bits = namedtuple("Bits", [bit.name for bit in Status])  # type: ignore[misc,type-var]
+Bits = namedtuple("Bits", [bit.name for bit in Status])  # type: ignore[misc]
 BIT: Any = Bits(*map(int, Status))
 """`Status` as plain integers, for kernels."""

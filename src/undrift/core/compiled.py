@@ -72,7 +72,12 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
     return dispatcher
 
 
-KERNEL: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "fastmath": False}
+KERNEL: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": False,
+    "no_cfunc_wrapper": True, "forceinline": True,
+}
 """No allocation, no reference counts and no exceptions, as in C."""
 
 

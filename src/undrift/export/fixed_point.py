@@ -42,7 +42,7 @@ def storage(bits: int) -> dict[tuple[type[Record], str], str]:
 
 
 @kernel
-def saturate(x: int, most: int) -> Any:
+def saturate(x: Any, most: int) -> Any:
     return np.int32(most if x > most else -most if x < -most else x)
 
 

@@ -87,12 +87,13 @@ def annotated(annotation: Any) -> Type:
 
 
 def literal(x: Any) -> Value:
-    if isinstance(x, bool | np.bool_):
-        return Value(str(x).lower(), "bool", known=bool(x))
+    x = x.item() if isinstance(x, np.generic) else x
+    if isinstance(x, bool):
+        return Value(str(x).lower(), "bool", known=x)
     sign = "-" if x < 0 else ""
-    if isinstance(x, int | np.integer):
+    if isinstance(x, int):
         kind = "int" if abs(x) < 2**15 else "int32_t" if abs(x) < 2**31 else "int64_t"
-        return Value(str(x), kind, sign and "unary", int(x))
+        return Value(str(x), kind, sign and "unary", x)
     if not abs(x) < 3e38:
         return Value("NAN" if np.isnan(x) else f"{sign}INFINITY", "float", sign and "unary", x)
     # A guard against division by zero must stay above zero.

@@ -31,7 +31,7 @@ LIBM = {getattr(math, name): f"{name}f" for name in _LIBM.split()}
 _CASTS = {float: "float", bool: "bool", np.int32: "int32_t", np.int64: "int64_t"}
 BUILT_IN = (*_CASTS, int, abs, min, max, len, math.floor, math.isfinite, math.isnan)
 
-_SYMBOLS = {
+_SYMBOLS: dict[type, str] = {
     **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.LShift: "<<", ast.RShift: ">>"},
     **{ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^", ast.And: "&&", ast.Or: "||"},
     **{ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="},
@@ -226,9 +226,12 @@ class Expressions:
                 tail = _joined(owner, "+", self._whole(start), for_local(kind))
                 return tail._replace(root=owner.root)
             case ast.Slice(lower=start, upper=stop, step=None), Tuple(items=items):
-                ends = [x and self.value(x) for x in (start, stop)]
-                if all(x is None or x.known is not None for x in ends) and "(" not in owner.code:
-                    chosen = range(len(items))[slice(*(x and x.known for x in ends))]
+                ends = [
+                    self.value(start) if start else literal(0),
+                    self.value(stop) if stop else literal(len(items)),
+                ]
+                if all(x.known is not None for x in ends) and "(" not in owner.code:
+                    chosen = range(len(items))[ends[0].known : ends[1].known]
                     return self.tuple_of([self.item(owner, literal(n)) for n in chosen])
             case _, Tuple():
                 return self.item(owner, self.value(node))

@@ -3,7 +3,6 @@
 import re
 import textwrap
 from collections.abc import Callable, Hashable, Mapping
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -71,7 +70,10 @@ class Program:
         return name
 
     def record(self, path: tuple[str, ...]) -> Any:
-        return reduce(lambda record, name: getattr(record, name, None), path, self.parameters)
+        found: Any = self.parameters
+        for name in path:
+            found = getattr(found, name, None)
+        return found
 
     def _length(self, length: Length, path: tuple[str, ...]) -> int:
         records = (self.record(path[:n]) for n in range(len(path), -1, -1))
