@@ -6,7 +6,10 @@ import numpy as np
 import pytest
 
 from undrift import Calibration, Corrector, SensorModel, Status, UndriftError, apply
+from undrift.chain.network import NetworkRunner
 from undrift.core.model.calibration import RestModel
+from undrift.core.model.network import Signals
+from undrift.core.series import Grid
 from undrift.io.output import write_log
 
 from makers import noisy, still, tumbling
@@ -88,6 +91,15 @@ def test_the_classical_stage_is_the_model(calibration, runs):
     found = apply(calibration, runs[0], ["classical"]).log
     expected = calibration.model.correct(runs[0].imu).samples
     np.testing.assert_allclose(found.samples, expected, atol=1e-13, rtol=0)
+
+
+def test_the_network_is_fed_as_in_training(calibration, runs):
+    log, network = runs[0].imu, calibration.network
+    classical, grid = calibration.model.correct(log).samples, Grid(log.t, calibration.block_s)
+    means = grid.mean(Signals(network.inputs.lags)(log.t, classical, log.temp))
+    errors = np.vstack([np.zeros(6), NetworkRunner(network)(means)])[grid.index]
+    found = apply(calibration, log, ["classical", "network"], guard=False).log.samples
+    np.testing.assert_allclose(found, classical - errors, atol=1e-11, rtol=0)
 
 
 def test_turn_on_bias_is_measured_at_rest_and_held_in_motion():

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from undrift import ImuLog, SensorModel, Trajectory, UndriftError
 from undrift.core.earth import normal_gravity
 from undrift.core.rotations import OpenLoop
-from undrift.core.series import Blocks, Grid, Lags
+from undrift.core.series import Blocks, Grid, leads
 from undrift.simulate.rig import consumer_sensor
 from undrift.simulate.sensor import loop_state
 
@@ -51,7 +51,7 @@ def test_turns_compose_in_the_body_frame():
 
 def test_a_lag_trails_a_ramp_by_its_time_constant():
     t = np.arange(0, 100, 0.01)
-    lead = Lags(np.array([2.0, 10.0]))(t, 0.5 * t)
+    lead = leads(t, 0.5 * t, np.array([2.0, 10.0]))
     np.testing.assert_allclose(
         lead, 0.5 * np.array([2, 10]) * -np.expm1(-t[:, None] / [2, 10]), atol=3e-3
     )

@@ -12,7 +12,7 @@ from undrift.simulate.rig import consumer_sensor
 FAULTS = {
     "heat": (75, 100),
     "shock": (61, 62),
-    "another unit": (60, 100),
+    "another unit": (110, 150),
     "NaN burst": (64, 65),
     "vibration": (62, 100),
     "spin": (62, 100),

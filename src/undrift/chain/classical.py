@@ -120,14 +120,16 @@ def correct(
     first: bool,
     out: Floats,
 ) -> None:
-    bias = scale = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    bias = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     if p.thermal.on:
         update_terms(s.thermal, p.thermal, temp, dt, first)
         bias = weighted(s.thermal, p.thermal, p.thermal.bias)
     if p.thermal.scales:
         scale = weighted(s.thermal, p.thermal, p.thermal.scale)
     for j in range(6):
-        out[j] = straighten(p, j, raw[j], p.bias[j] + bias[j], scale[j])
+        out[j] = straighten(
+            p, j, raw[j], p.bias[j] + bias[j], scale[j] if p.thermal.scales else 0.0
+        )
     v = out[0], out[1], out[2], out[3], out[4], out[5]
     for i in range(6):
         change = p.unmix[i, 3] * v[3] + p.unmix[i, 4] * v[4] + p.unmix[i, 5] * v[5]

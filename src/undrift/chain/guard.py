@@ -38,7 +38,8 @@ class GuardParameters(Record):
 
 
 class GuardState(Record):
-    recovered_ns: Long
+    recovering_ns: int
+    """What is left of the recovery."""
     weight: Annotated[Floats, 2]
     """The network's share, as a Kahan sum."""
     last: Annotated[Floats, 6]
@@ -96,10 +97,12 @@ def judge(s: GuardState, p: GuardParameters, means: Floats, count: int, error: F
 def fade(s: GuardState, p: GuardParameters, age_ns: int, dt_ns: int, status: int) -> int:
     """Moves the network's share at a limited pace. It rises only after a time without faults."""
     if status & FAULTS or s.lost_sample or dt_ns > p.longest_gap_ns:
-        s.recovered_ns = age_ns + RECOVERY_NS
+        s.recovering_ns = RECOVERY_NS
+    else:
+        s.recovering_ns = max(s.recovering_ns - dt_ns, 0)
     s.lost_sample = False
     warming = age_ns < WARM_UP_NS
-    falling = warming or age_ns < s.recovered_ns
+    falling = warming or s.recovering_ns > 0
     if not falling and s.weight[0] == 1:
         return 0
     step = min(dt_ns, p.longest_gap_ns) * (1e-9 / FADE)

@@ -76,7 +76,8 @@ KERNEL: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
     "fastmath": False,
-    "no_cfunc_wrapper": True, "forceinline": True,
+    "no_cfunc_wrapper": True,
+    "forceinline": True,
 }
 """No allocation, no reference counts and no exceptions, as in C."""
 

@@ -1,8 +1,4 @@
-"""Operations on time series.
-
-The causal ones carry their state between calls and add in a fixed order, so that any
-split of a log into chunks gives the same bits.
-"""
+"""Operations on time series."""
 
 from collections.abc import Iterable
 
@@ -90,27 +86,13 @@ def transform(matrix: Floats, x: Floats) -> Floats:
 
 
 @compiled
-def _lead(t: Floats, x: Floats, lags: Floats, last: Floats, lagged: Floats) -> Floats:
-    out = np.empty((len(t), len(lags)))
-    for k in range(len(t)):
+def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
+    """(n, lags) how far a signal is ahead of first-order lags of itself, which start settled."""
+    out = np.zeros((len(t), len(lags)))
+    for k in range(1, len(t)):
         for j in range(len(lags)):
-            lagged[j] = x[k] + (lagged[j] - x[k]) * np.exp((last[0] - t[k]) / lags[j])
-            out[k, j] = x[k] - lagged[j]
-        last[0] = t[k]
+            out[k, j] = (out[k - 1, j] + x[k] - x[k - 1]) * np.exp((t[k - 1] - t[k]) / lags[j])
     return out
-
-
-class Lags:
-    """How far a signal is ahead of first-order lags of itself, which start settled."""
-
-    def __init__(self, seconds: Floats) -> None:
-        self._seconds = np.array(seconds, dtype=np.float64)
-        self._last = np.array([-np.inf])
-        self._lagged = np.zeros(len(seconds))
-        self.state = [self._last, self._lagged]
-
-    def __call__(self, t: Floats, x: Floats) -> Floats:
-        return _lead(t, x, self._seconds, self._last, self._lagged)
 
 
 @compiled
@@ -146,7 +128,6 @@ class Blocks:
         self._period = period
         self._state = np.zeros(3)
         self._total = np.zeros(width)
-        self.state = [self._state, self._total]
 
     def __call__(self, t: Floats, x: Floats) -> tuple[Floats, Floats, Floats, Ints]:
         """The blocks that these samples close: their means, their start times since the first

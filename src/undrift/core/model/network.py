@@ -7,14 +7,14 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from undrift.core.arrays import Checked, Floats, Matrix, Vector
 from undrift.core.model.sensor import require_temperature
-from undrift.core.series import Lags
+from undrift.core.series import leads
 
 VIBRATION, TEMPERATURE = 6, 7
 """Places among the signals."""
 
 
 class Signals:
-    """What the network takes block means of, sample by sample through one stream.
+    """What the network takes block means of, for each sample of a log.
 
     First come rate and specific force after the classical stage. Then vibration, as the
     squared step in specific force from the sample before. Then, if there are `lags`, the
@@ -22,20 +22,14 @@ class Signals:
     """
 
     def __init__(self, lags: Floats) -> None:
-        self._lags = Lags(lags) if len(lags) else None
-        self._force = np.full((1, 3), np.nan)
-        self.state = [self._force, *(self._lags.state if self._lags else [])]
+        self._lags = lags
 
     def __call__(self, t: Floats, corrected: Floats, temp: Floats | None) -> Floats:
-        force = corrected[:, 3:]
-        x, y, z = np.diff(
-            force, axis=0, prepend=force[:1] if np.isnan(self._force[0, 0]) else self._force
-        ).T
-        self._force[:] = force[-1]
+        x, y, z = np.diff(corrected[:, 3:], axis=0, prepend=corrected[:1, 3:]).T
         columns = [corrected, x * x + y * y + z * z]
-        if self._lags:
-            temp = np.array(require_temperature(temp))
-            columns += [temp, self._lags(t, temp)]
+        if len(self._lags):
+            temp = require_temperature(temp)
+            columns += [temp, leads(t, temp, self._lags)]
         return np.column_stack(columns)
 
 

@@ -19,7 +19,7 @@ from undrift.core.arrays import (
 )
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
-from undrift.core.series import Lags, transform
+from undrift.core.series import leads, transform
 
 DEGREE = 3
 """Of the polynomial in temperature."""
@@ -62,12 +62,12 @@ class Thermal(Checked):
             raise ValueError("knots must increase, between low and high")
         return self
 
-    def terms(self, t: Floats, temp: Floats | None, lags: Lags | None = None) -> Floats:
-        """(n, terms). Pass the same `lags` again to continue a stream."""
+    def terms(self, t: Floats, temp: Floats | None) -> Floats:
+        """(n, terms)."""
         clamped = np.clip(require_temperature(temp), self.low, self.high)
         d, corners = clamped - self.reference, [self.low, *self.knots, self.high]
         hats = [np.interp(clamped, corners[k : k + 3], [0, 1, 0]) for k in range(len(self.knots))]
-        return np.column_stack([d, d * d, d * d * d, (lags or Lags(self.lags))(t, clamped), *hats])
+        return np.column_stack([d, d * d, d * d * d, leads(t, clamped, self.lags), *hats])
 
 
 class Nonlinearity(Checked):
@@ -205,13 +205,11 @@ class SensorModel(Checked):
             nonlinearity=bends and bends.but(coefficients=bends.coefficients * others),
         )
 
-    def at_temperature(
-        self, t: Floats, temp: Floats | None, lags: Lags | None = None
-    ) -> tuple[Floats, Floats | None]:
+    def at_temperature(self, t: Floats, temp: Floats | None) -> tuple[Floats, Floats | None]:
         """The whole bias, and the thermal scale error if any, to broadcast over (n, 6) samples."""
         if (thermal := self.thermal) is None:
             return self.bias, None
-        terms = thermal.terms(t, temp, lags)
+        terms = thermal.terms(t, temp)
         scale = None if thermal.scale is None else transform(thermal.scale, terms)
         return self.bias + transform(thermal.coefficients, terms), scale
 
@@ -236,11 +234,8 @@ class SensorModel(Checked):
         """The truth, given what this sensor read."""
         return log.with_samples(self.corrected(log.t, log.samples, log.temp))
 
-    def corrected(
-        self, t: Floats, samples: Floats, temp: Floats | None, lags: Lags | None = None
-    ) -> Floats:
-        """Pass the same `lags` again to continue a stream."""
-        bias, scale = self.at_temperature(t, temp, lags)
+    def corrected(self, t: Floats, samples: Floats, temp: Floats | None) -> Floats:
+        bias, scale = self.at_temperature(t, temp)
         if self.dead_zone.any():
             samples = samples + self.dead_zone * np.sign(samples)
         return transform(self.inverse, self._straightened(samples - bias, scale))
