@@ -54,6 +54,20 @@ def test_the_deviation_is_its_definition():
         assert allan_deviation(x, [m])[0] == pytest.approx(expected, rel=1e-8)
 
 
+def test_a_long_drifting_log_keeps_its_precision_and_its_terms():
+    rng, n = np.random.default_rng(0), 1_100_000
+    x = rng.normal(0, 1e-3, n) + np.cumsum(rng.normal(0, 1e-6, n)) + 1e-8 * np.arange(n)
+    factors, phase = np.array([1, 100, 10_000, 250_000]), np.cumsum(np.append(0, x - x.mean()))
+    expected = [
+        np.sqrt(np.mean((phase[2 * m :] - 2 * phase[m:-m] + phase[: -2 * m]) ** 2) / 2) / m
+        for m in factors
+    ]
+    np.testing.assert_allclose(allan_deviation(x, factors), expected, rtol=1e-7)
+    _, density, _, walk, ramp = fit_terms(spectrum(x, 0.01))[1]
+    for interval, truth, width in ((density, 1e-4, 0.005), (walk, 1e-5, 0.25), (ramp, 1e-6, 0.5)):
+        assert interval.low < truth < interval.high < interval.low + width * truth
+
+
 def test_intervals_cover_the_truth_and_are_not_too_wide():
     rng, n, step = np.random.default_rng(0), 6000, 0.5
     truth = np.array([1e-4, 1e-4, 5e-5, 8e-6, 5e-7])

@@ -1,53 +1,70 @@
 """The overlapping Allan deviation, and its intervals."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+from numpy.typing import NDArray
 from scipy.special import chdtri
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.compiled import compiled
 
-_TILE = 2048  # samples
-_SHORT = 200_000  # samples: twice this still fits in the cache
+_TILE = 1 << 16  # samples, which every factor visits while they are in the cache
+_RUN = 1 << 12  # terms that are added in the phase's own precision
+_LONG = 1 << 20  # samples, from which single precision pays
+_ROUNDING = 1e-7  # of a variance: the most that single precision may add
 
 
-@njit(cache=True, fastmath=True)
-def _square_sum(phase: Floats, start: int, stop: int, m: int) -> float:
+@compiled(fastmath=True, _nrt=False)
+def _square_sum(phase: NDArray[Any], start: int, stop: int, m: int) -> float:
     a, b, c = phase[start:], phase[start + m :], phase[start + 2 * m :]
-    total = 0.0
+    total = phase.dtype.type(0)
     for k in range(stop - start):
-        total += (a[k] - 2 * b[k] + c[k]) ** 2
+        change = (a[k] - b[k]) + (c[k] - b[k])
+        total += change * change
     return total
 
 
-@njit(cache=True)
-def _deviation(x: Floats, factors: Ints, phase: Floats) -> Floats:
-    n = len(x) + 1
-    # Any constant may go, and removing one keeps the running sum's precision.
-    centre, running = x[:: len(x) // 1000 + 1].mean(), 0.0
-    for k in range(len(x)):
-        running += x[k] - centre
-        phase[k + 1] = running
-    totals = np.zeros(len(factors))
-    # Short factors all visit one tile of the log while it is in the cache.
-    for start in range(0, n, _TILE):
+@compiled(_nrt=False)
+def _add_squares(phase: NDArray[Any], factors: Ints, chosen: Mask, totals: Floats) -> None:
+    """Of the phase's second differences, for the chosen factors."""
+    for tile in range(0, len(phase), _TILE):
         for j, m in enumerate(factors):
-            if m <= _SHORT:
-                totals[j] += _square_sum(phase, start, min(start + _TILE, n - 2 * m), m)
-    # A long one walks through tiles that are m apart, so that each is fetched only once.
-    for j, m in enumerate(factors):
-        if m > _SHORT:
-            for offset in range(0, m, _TILE):
-                for start in range(offset, n - 2 * m, m):
-                    stop = min(start + min(_TILE, m - offset), n - 2 * m)
-                    totals[j] += _square_sum(phase, start, stop, m)
-    return np.sqrt(totals / (2 * (n - 2 * factors))) / factors
+            stop = min(tile + _TILE, len(phase) - 2 * m) if chosen[j] else 0
+            for start in range(tile, stop, _RUN):
+                totals[j] += _square_sum(phase, start, min(start + _RUN, stop), m)
+
+
+@compiled
+def _integrate(x: Floats, mean: float, phase: NDArray[Any]) -> None:
+    """Any constant may go, and removing the mean keeps the running sum's precision."""
+    running = 0.0
+    for k in range(len(x)):
+        running += x[k] - mean
+        phase[k + 1] = running
 
 
 def allan_deviation(x: Floats, factors: Ints) -> Floats:
-    """Of evenly spaced rates, at averaging times of `factors` samples: half of them at most."""
+    """Of evenly spaced rates, at averaging times of `factors` samples: half of them at most.
+
+    A long log is summed in single precision, twice as fast, for the factors that this suits.
+    """
+    x, factors = np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64)
+    counts, totals = len(x) + 1 - 2 * factors, np.zeros(len(factors))
+    single, mean = np.zeros(len(factors), dtype=bool), float(x.mean())
     # NumPy asks for huge pages and numba does not, which matters at this size.
-    phase = np.zeros(len(x) + 1)
-    return _deviation(np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64), phase)
+    if len(x) > _LONG:
+        _integrate(x, mean, phase := np.zeros(len(x) + 1, np.float32))
+        ulp = np.spacing(np.abs(phase[::_TILE]).max())
+        k = (np.linspace(0, 0.999, 200)[:, None] * counts).astype(np.int64)
+        changes = phase[k] - 2 * phase[k + factors] + phase[k + 2 * factors]
+        single = ulp**2 / 2 < _ROUNDING * np.mean(changes**2, axis=0)
+        _add_squares(phase, factors, single, totals)
+        del phase
+    if not single.all():
+        _integrate(x, mean, exact := np.zeros(len(x) + 1))
+        _add_squares(exact, factors, ~single, totals)
+    return np.sqrt(totals / (2 * counts)) / factors
 
 
 def averaging_factors(samples: int) -> Ints:

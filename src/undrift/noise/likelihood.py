@@ -21,6 +21,9 @@ from undrift.core.model.noise import Interval
 
 _SINGLE = 64  # coefficients that are kept apart, since the ramp lives in them
 _BIN_RATIO = 1.1  # above those, they are pooled in bins this wide
+_SEGMENT = 1 << 15  # samples
+_POOLED = 16  # samples in each mean
+_CROSSOVER = 128  # a segment's coefficient: a sixteenth of the means' Nyquist frequency
 _DROP = 1.9207  # of log-likelihood, at the ends of a 95% interval
 
 
@@ -55,14 +58,41 @@ class Spectrum:
 
 
 def spectrum(x: Floats, step: float) -> Spectrum:
+    """Of a long log in two parts, which is quicker and needs no second copy of it: the low
+    frequencies from means of its samples, and the high ones from its segments."""
+    if len(x) < 16 * _SEGMENT:
+        return _whole_spectrum(x, step)
+    means = x[: len(x) // _POOLED * _POOLED].reshape(-1, _POOLED) @ np.full(_POOLED, 1 / _POOLED)
+    low, hz = spectrum(means, _POOLED * step), 1 / (2 * _SEGMENT * step)
+    low = low.below(_CROSSOVER * hz)
+    squares, segments = np.zeros(_SEGMENT), len(x) // _SEGMENT
+    for segment in x[: segments * _SEGMENT].reshape(segments, -1):
+        squares += fft.dct(segment - segment[0], norm="ortho", overwrite_x=True) ** 2
+    high = _bins(squares / segments, step, round(low.hz[-1] / hz) + 1)
+    high = high[0], high[1] * segments, *high[2:]
+    own = low.hz, low.count, low.power, low.shapes
+    return Spectrum(*map(np.concatenate, zip(own, high, strict=True)), low.signed, low.ramp)
+
+
+def _whole_spectrum(x: Floats, step: float) -> Spectrum:
     n = fft.prev_fast_len(len(x), real=True) if len(x) > 10_000 else len(x)
     c = fft.dct(x[:n] - x[0], norm="ortho", overwrite_x=True)
     single = min(_SINGLE, n - 1)
     signed = c[1 : single + 1] * np.sqrt(step)
-    pooled = np.geomspace(single + 1, n, int(np.log(n / single) / np.log(_BIN_RATIO)) + 2)
-    edges = np.unique(np.r_[1 : single + 1, np.round(pooled)]).astype(np.int64)
+    k = np.arange(1, single + 1)
+    angle = np.pi * k / (2 * n)
+    ramp = -(k % 2) * np.cos(angle) / np.sin(angle) ** 2 * step**1.5 / np.sqrt(2 * n)
+    return Spectrum(*_bins(np.square(c, out=c), step, 1), signed, ramp)
+
+
+def _bins(squares: Floats, step: float, first: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """The first four fields of a `Spectrum`, from squared coefficients, the `first` and on."""
+    n = len(squares)
+    start = max(first, min(_SINGLE + 1, n))
+    pooled = np.geomspace(start, n, int(np.log(n / (start - 1)) / np.log(_BIN_RATIO)) + 2)
+    edges = np.unique(np.r_[first:start, np.round(pooled)]).astype(np.int64)
     count = np.diff(edges)
-    power = np.add.reduceat(np.square(c, out=c), edges[:-1]) * step / count
+    power = np.add.reduceat(squares, edges[:-1]) * step / count
 
     k = edges[:-1, None] - 0.5 + count[:, None] * (np.arange(8) + 0.5) / 8
     k[count == 1] = edges[:-1, None][count == 1]
@@ -76,12 +106,9 @@ def spectrum(x: Floats, step: float) -> Spectrum:
         step**2 / (4 * sin2),
     ]
 
-    odd = np.arange(1, single + 1)
-    angle = np.pi * odd / (2 * n)
-    ramp = -(odd % 2) * np.cos(angle) / np.sin(angle) ** 2 * step**1.5 / np.sqrt(2 * n)
     hz = (edges[1:] - 1) / (2 * n * step)
     tiny = 1e-30  # keeps a channel that never changes finite
-    return Spectrum(hz, 1.0 * count, power + tiny, np.mean(shapes, axis=2).T, signed, ramp)
+    return hz, 1.0 * count, power + tiny, np.mean(shapes, axis=2).T
 
 
 class Likelihood:
@@ -148,7 +175,7 @@ def split_tones(s: Spectrum) -> tuple[Spectrum, Floats]:
     return s.only(~tone), tones[tone]
 
 
-def honest_band(s: Spectrum) -> Spectrum:
+def well_modelled_band(s: Spectrum) -> Spectrum:
     """Without the high frequencies that a filter or vibration has bent away from the model.
 
     The top is halved until the three octaves under it fit, and once more to clear the knee.

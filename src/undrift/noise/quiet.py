@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import binary_dilation, median_filter
 
-from undrift.core.arrays import Floats, Mask
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog
+from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.series import runs
 from undrift.noise.likelihood import fit_terms, spectrum
 from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_TILT, is_quiet
@@ -15,6 +16,7 @@ from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_TILT, is_q
 FEWEST_SAMPLES = 50
 MOST_DISTURBED = 0.1  # of the log: more than this is motion, and not a few bumps
 STEADY = 3.0  # °C
+_DROPPED = 1.7  # usual steps: a longer one has lost a row
 _NEIGHBOURS = 30  # windows on each side by which a level is judged
 
 
@@ -26,6 +28,8 @@ class Quiet:
     """
 
     log: ImuLog
+    step: float
+    """The mean of those in which no row was dropped. A coarse clock spoils their median."""
     size: int
     kept: Mask
     shifts: Floats
@@ -37,14 +41,45 @@ class Quiet:
         return int(self.kept.sum()) * self.size
 
     def channel(self, k: int) -> Floats:
-        x = _windows(self.log, k, self.size)[self.kept]
-        x -= self.shifts[self.kept, k, None]
-        return x.ravel()
+        x, triad = np.empty(self.samples), self.log.gyro if k < 3 else self.log.accel
+        _gather(triad, k % 3, np.flatnonzero(self.kept), self.shifts[:, k].copy(), x)
+        return x
 
 
-def _windows(log: ImuLog, channel: int, size: int) -> Floats:
-    x = (log.gyro if channel < 3 else log.accel)[:, channel % 3]
-    return x[: len(x) // size * size].reshape(-1, size)
+@compiled
+def _gather(triad: Floats, axis: int, windows: Ints, shifts: Floats, out: Floats) -> None:
+    size = len(out) // len(windows)
+    for n, window in enumerate(windows):
+        for k in range(size):
+            out[n * size + k] = triad[window * size + k, axis] - shifts[window]
+
+
+@compiled
+def _block_means(triad: Floats, size: int) -> Floats:
+    means = np.zeros((len(triad) // size, 3))
+    for n in range(len(means)):
+        for axis in range(3):
+            total = 0.0
+            for k in range(n * size, (n + 1) * size):
+                total += triad[k, axis]
+            means[n, axis] = total / size
+    return means
+
+
+@compiled
+def _steps(t: Floats, usual: float, size: int) -> tuple[Mask, int, float]:
+    """The windows with a gap, how many shorter steps drop rows, and the mean of the others."""
+    holes = np.zeros(len(t) // size + 1, np.bool_)
+    dropped, total, count = 0, 0.0, 0
+    for k in range(len(t) - 1):
+        step = t[k + 1] - t[k]
+        if step > GAP_STEPS * usual:
+            holes[k // size] = True
+        elif step > _DROPPED * usual:
+            dropped += 1
+        else:
+            total, count = total + step, count + 1
+    return holes[:-1], dropped, total / count
 
 
 def _times(t: Floats, flags: Mask) -> str:
@@ -62,7 +97,7 @@ def find_quiet(log: ImuLog, measurable: list[bool]) -> Quiet:
     size = 10 * parts
     t = log.t[: len(log.t) // size * size + 1 : size] - log.t[0]
     t = np.append(t, log.duration)[: len(log.t) // size + 1]
-    blocks = np.stack([_windows(log, k, parts).mean(axis=1) for k in range(6)], axis=1)
+    blocks = np.hstack([_block_means(log.gyro, parts), _block_means(log.accel, parts)])
     windows = blocks[: 10 * (len(t) - 1)].reshape(-1, 10, 6)
     mean, spread = windows.mean(axis=1), windows.std(axis=1, ddof=1)
 
@@ -77,9 +112,10 @@ def find_quiet(log: ImuLog, measurable: list[bool]) -> Quiet:
     notes = []
     if (bumps := binary_dilation(disturbed | tilted)).any():
         notes.append(f"bumps left out, at {_times(t, bumps)}")
-    if (holes := np.diff(log.stretch[::size], append=log.stretch[-1])[: len(mean)] > 0).any():
+    holes, missing, step = _steps(log.t, log.step, size)
+    if holes.any():
         notes.append(f"holes closed up, at {_times(t, holes)}")
-    if missing := int(np.sum(np.diff(log.t) > 1.7 * log.step) - log.stretch[-1]):
+    if missing:
         notes.append(f"dropped rows closed up, in {missing} places")
 
     kept = ~(bumps | holes)
@@ -94,14 +130,16 @@ def find_quiet(log: ImuLog, measurable: list[bool]) -> Quiet:
         temp = log.temp[: len(kept) * size : size][kept]
         if (span := np.ptp(temp)) > STEADY:
             notes.append(f"temperature spans {span:.0f} °C, so B, K and R include thermal drift")
-    return Quiet(log, size, kept, shifts, notes)
+    return Quiet(log, step, size, kept, shifts, notes)
 
 
 def _disturbed(mean: Floats, spread: Floats, shortness: float) -> Mask:
     """Windows that no sensor at rest gives, or that stand out from this one's others."""
     limits = np.array([GYRO_LIMIT, ACCEL_LIMIT]) * np.sqrt(shortness)
     shaking = np.linalg.norm(spread.reshape(-1, 2, 3), axis=2)
-    departure = np.abs(mean - median_filter(mean, (2 * _NEIGHBOURS + 1, 1), mode="reflect"))
+    # SciPy's median filter is fast only in one dimension.
+    level = np.column_stack([median_filter(x, 2 * _NEIGHBOURS + 1, mode="reflect") for x in mean.T])
+    departure = np.abs(mean - level)
     # High quantiles stay above zero on a coarsely quantised channel, where medians do not.
     usual = np.quantile(departure, 0.85, axis=0)
     return (

@@ -22,7 +22,7 @@ from undrift.noise.allan import (
     interval_factors,
     tone_variance,
 )
-from undrift.noise.likelihood import fit_terms, honest_band, spectrum, split_tones
+from undrift.noise.likelihood import fit_terms, well_modelled_band, spectrum, split_tones
 from undrift.noise.quiet import find_quiet
 from undrift.noise.resolution import judge_resolution
 from undrift.workflows.apply import apply
@@ -72,7 +72,7 @@ def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> Nois
         quiet = find_quiet(log, measurable)
         if not any(measurable):
             raise UndriftError(" Also, ".join(faults))
-    step, factors = _mean_step(log), averaging_factors(quiet.samples)
+    step, factors = quiet.step, averaging_factors(quiet.samples)
     tau = factors.astype(np.float64) * step
     curves, intervals, bands, lengths, hums = list[list[Floats]](), [], [], [], set()
     for k in range(6):
@@ -84,18 +84,19 @@ def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> Nois
             continue
         x = quiet.channel(k)
         smooth, tones = split_tones(spectrum(x, step))
-        band = honest_band(smooth)
+        band = well_modelled_band(smooth)
         values, found = fit_terms(band)
         variances = allan_variances(values, tau)
         deviation = allan_deviation(x, factors)
-        ends = deviation * interval_factors(len(x), factors, variances[:, :4])
+        del x  # before the next one is made
+        ends = deviation * interval_factors(quiet.samples, factors, variances[:, :4])
         curves.append(
             [deviation, *ends, np.sqrt(variances.sum(axis=1) + tone_variance(tones, tau))]
         )
         hums |= {float(f"{hz:.2g}") for hz in tones[:, 0]}
         intervals.append(found)
         bands.append(band.hz[-1])
-        lengths.append(_length_needed(values, found[3], len(x) * step))
+        lengths.append(_length_needed(values, found[3], quiet.samples * step))
     progress(task, 7, 7)
 
     notes = faults + quiet.notes
@@ -123,12 +124,6 @@ def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> Nois
         unmeasured=None if all(measurable[: 3 + 3 * raw.imu.has_accel]) else " Also, ".join(faults),
         curve=AllanCurve(tau=tau, deviation=deviation, low=low, high=high, fitted=fitted),
     )
-
-
-def _mean_step(log: ImuLog) -> float:
-    """Of the steps in which no row was dropped. Their median is too coarse on a coarse clock."""
-    steps = np.diff(log.t)
-    return float(steps.mean(where=steps < 1.7 * log.step))
 
 
 def _length_needed(values: Floats, walk: Interval, seconds: float) -> float:

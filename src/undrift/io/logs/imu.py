@@ -105,7 +105,8 @@ def _read(
     if dead := log.dead_channel:
         notes.append(f"{dead} never changes: the channel is dead")
     if (longest := step_range(t)[1]) > GAP_STEPS * log.step:
-        notes.append(f"gaps in the log: {log.stretch[-1]}, the longest {longest:.3g} s")
+        gaps = np.count_nonzero(np.diff(t) > GAP_STEPS * log.step)
+        notes.append(f"gaps in the log: {gaps}, the longest {longest:.3g} s")
     log_format = plan.format.but(units=conversion.units, decided=conversion.decided)
     if ARRIVAL in (plan.gyro.table.header or ()):
         log_format = log_format.but(rate=float(f"{(len(t) - 1) / log.duration:.5g}"))

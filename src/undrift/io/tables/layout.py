@@ -17,6 +17,7 @@ _FLOAT = re.compile(r"-?\d{1,6}(\.\d*)?(e[-+]?0?[0-5]|e-\d+)?|", re.I)
 """Plain, and small enough for a float64 to hold to a nanosecond if it is a time."""
 _HEXADECIMAL = re.compile(r"\s*+(?:(?:0x)?[\da-f]{1,8}+(?:[\s,;|]++|$)){3,}", re.I)
 _TRIAD = 3
+_USUAL_LINES = 250  # show the layout, unless most of them lie above the data
 _LONG = re.compile(r"\d{7,19}(\.\d{1,9})?")
 
 
@@ -47,7 +48,11 @@ def find_layout(head: bytes, fewest: int) -> Layout:
         10 * sum(bool(re.search(r"(?i)[a-dfx]", line)) for line in lines[1:]) > len(lines) + 10
     ):
         raise UndriftError("its numbers are hexadecimal. Print them in decimal.")
-    separator, rows_at = _numeric_rows(lines, fewest)
+    separator, rows_at = _numeric_rows(lines[:_USUAL_LINES], fewest)
+    if 2 * len(rows_at) > _USUAL_LINES:
+        del lines[_USUAL_LINES:]
+    elif len(lines) > _USUAL_LINES:
+        separator, rows_at = _numeric_rows(lines, fewest)
     if len(rows_at) < 10 and len(re.findall("[\0-\x08]", text[:4000])) > min(len(text), 4000) / 100:
         raise UndriftError(
             "binary data: not UTF-8 text, nor a bag, ULog, DataFlash log, workbook, or Parquet, "
