@@ -22,7 +22,7 @@ from undrift.noise.allan import (
     interval_factors,
     tone_variance,
 )
-from undrift.noise.likelihood import fit_terms, well_modelled_band, spectrum, split_tones
+from undrift.noise.likelihood import fit_terms, spectrum, split_tones, well_modelled_band
 from undrift.noise.quiet import find_quiet
 from undrift.noise.resolution import judge_resolution
 from undrift.workflows.apply import apply
