@@ -105,7 +105,7 @@ def test_scale_allows_for_gravity_that_is_not_known():
     "other",
     [
         SensorModel(gyro_bias=[0.02, 0, 0], accel_bias=[0, 0.2, 0]),
-        SensorModel(gyro_bias=[0, 0.05, 0]),
+        SensorModel(gyro_matrix=np.diag([1.04, 1, 1])),
     ],
 )
 def test_a_log_of_another_unit_is_refused_by_name(other):

@@ -41,6 +41,8 @@ def check_one_unit(fit: ClassicalFit) -> None:
             np.where(difference > SIGMAS * sigma, difference / limits, 0), axis=1
         )
     excess[excess < 1] = 0
+    # Firmware that zeroes the gyro at power-up can leave it with any bias: that alone is no proof.
+    excess[:, 0] = np.sign(excess[:, 0])
     worst = int(np.argmax(excess.sum(axis=1)))
     if excess[worst].sum() > ENOUGH:
         groups = [group for group, x in zip(LIMITS, excess[worst], strict=True) if x]
