@@ -1,6 +1,6 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
-_CODE = 12_000  # bytes, with libm
+_CODE = 12_300  # bytes, with libm
 _NETWORK_CODE = 3_700
 _STATE = 1_400
 _NETWORK_STATE = 600

@@ -43,11 +43,11 @@ class LstmParameters(Record):
 
 
 class LstmState(Record):
-    rows_prepared: int
     c: Annotated[Floats, Length("cell_count", CELLS)]
     units: Annotated[Floats, UNITS]
     """The inputs, then each layer's h."""
     prepared: Annotated[Floats, GATES]
+    rows_prepared: Annotated[int, "int16_t"]
 
 
 def matrices(layers: Sequence[Layer], head: Floats) -> list[Floats]:

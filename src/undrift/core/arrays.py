@@ -4,7 +4,6 @@ import re
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import (
     BaseModel,
@@ -16,6 +15,7 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
+from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
 
 Floats = NDArray[np.float64]
@@ -58,7 +58,7 @@ def usual_step(t: NDArray[Any]) -> float:
     return float(np.median(t[1::every] - t[:-1:every]))
 
 
-@njit(cache=True)
+@compiled
 def step_range(t: NDArray[Any]) -> tuple[float, float]:
     """The shortest step and the longest."""
     least, most = np.inf, -np.inf

@@ -11,7 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
 import numpy as np
-from numba import njit
+from numba import njit  # noqa: TID251
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])

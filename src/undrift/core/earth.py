@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats
+from undrift.core.compiled import compiled
 
 STANDARD_GRAVITY = 9.80665
 CEP_SIGMAS = 1.1774
@@ -23,7 +23,7 @@ _EQUATOR_GRAVITY = 9.7803253359
 _SOMIGLIANA = 0.00193185265241
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _gravity(sin2: float, height: float) -> float:
     on_ellipsoid = _EQUATOR_GRAVITY * (1 + _SOMIGLIANA * sin2) / math.sqrt(1 - _E2 * sin2)
     up = height / _RADIUS
@@ -32,10 +32,10 @@ def _gravity(sin2: float, height: float) -> float:
 
 def normal_gravity(latitude: float, height: float = 0.0) -> float:
     """m/s², at a latitude in radians and a height in metres above the WGS-84 ellipsoid."""
-    return float(_gravity.py_func(math.sin(latitude) ** 2, height))
+    return float(_gravity.py_func(math.sin(latitude) ** 2, height))  # type: ignore[attr-defined]
 
 
-@njit(cache=True)
+@compiled
 def gravity_at(
     east: float, north: float, up: float, place: tuple[float, float, float, float]
 ) -> tuple[float, float, float]:
@@ -59,7 +59,7 @@ def gravity_at(
     return -g * c * east / p, -g * (s * cos - outward * sin), -g * (s * sin + outward * cos)
 
 
-@njit(cache=True)
+@compiled
 def _field(position: Floats, place: tuple[float, float, float, float]) -> Floats:
     out = np.empty_like(position)
     for k in range(len(position)):
