@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+LOWEST := .venv-lowest
 
-.PHONY: install demo test lint benchmark
+.PHONY: install demo test lowest lint benchmark
 
 install: $(INSTALLED)
 
@@ -15,7 +16,17 @@ demo: $(INSTALLED)
 	$(BIN)/undrift demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
+
+# The main job and the readers of other tools' formats, on the lowest versions that are declared.
+lowest: export NUMBA_CACHE_DIR = $(CURDIR)/$(LOWEST)/numba
+lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
+		--editable '.[vio,cluster,hdf5]' hypothesis pytest
+	.ci/main_job $(LOWEST)/bin/undrift
+	$(LOWEST)/bin/pytest --quiet $(patsubst %,tests/io/test_%.py,devices flight_logs gnss)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
