@@ -152,7 +152,8 @@ def _motion_evidence(
     track = None
     if fixes := recording.gnss:
         try:
-            guide = gnss = GnssEvidence(log, grid, fixes, earth, recording.vehicle.gnss_latency)
+            latency = recording.vehicle.gnss_latency or 0.0
+            guide = gnss = GnssEvidence(log, grid, fixes, earth, latency)
             track, notes = gnss.trajectory, [gnss.note]
         except UndriftError as reason:  # it may be there to navigate by
             notes = [Inference(f"GNSS is not used to calibrate: {reason}")]
