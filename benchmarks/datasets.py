@@ -21,6 +21,14 @@ TUMVI_TRAIN = _folders("tumvi", "room1 room3 room5")
 TUMVI_TEST = _folders("tumvi", "room2 room4")
 TUMVI_OFFICIAL_SCALES = [0.943611, 1.09413, 1.015883]  # the gyro correction's diagonal
 
+SHAFT_CORRECTIONS = [1.011, 1.016, 0.995]  # true over measured rate, at 50 and 150 °/s
+
+
+def recordings(dataset, part):
+    """Of broad, crazyflie, kitti, shaft or car: the `train` or the `test` ones."""
+    return sorted((DATA / dataset / part).iterdir())
+
+
 ADIS = DATA / "static" / "adis16405_100hz.csv.gz"
 
 SWEEP = DATA / "thermal" / "sweep.csv"

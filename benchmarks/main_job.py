@@ -1,11 +1,13 @@
 """Measure fit, apply and evaluate against their targets, with default settings.
 
-    python benchmarks/main_job.py [euroc] [tumvi] [thermal] [simulated] [speed]
+    python benchmarks/main_job.py [--no-network] [euroc] [tumvi] [broad] [crazyflie] [kitti]
+        [shaft] [car] [thermal] [simulated] [speed]
 
 Exits with 1 if a target is missed.
 """
 
 import os
+import sys
 import tempfile
 from dataclasses import replace
 
@@ -19,16 +21,23 @@ import baselines
 import datasets
 from harness import check, main, row, run
 
-SEEDS = (0, 1, 2)
+NETWORK = "--no-network" not in sys.argv
+SEEDS = (0, 1, 2) if NETWORK else (0,)
+
+
+def fit(recordings, seed=0):
+    return undrift.fit(recordings, network=NETWORK, seed=seed)
 
 
 def validation_gains(calibration):
     """The network's gain in percent for each triad, and whether it was kept."""
     scores = calibration.validation.scores.values()
-    return [(100 * (1 - s.network / s.rest), s.network_kept) for s in scores]
+    return [(100 * (1 - s.network / s.rest), s.network_kept) for s in scores if s.network]
 
 
 def show_verdicts(calibrations):
+    if not NETWORK:
+        return
     for triad, gains in zip(
         ("gyro", "accel"), zip(*map(validation_gains, calibrations), strict=True), strict=True
     ):
@@ -44,11 +53,68 @@ def measure(evaluations, name):
     return np.transpose(values, (0, 2, 1))
 
 
+def check_no_harm(attitude):
+    """From (stages, recordings): the chain against the raw log, and against classical alone."""
+    raw, classical, *_, chain = attitude
+    check("mean, over raw's", chain.mean() / raw.mean(), 1.05)
+    check("mean, over classical's", chain.mean() / classical.mean(), 1.05)
+    harmed = chain > 1.5 * np.minimum(raw, classical) + 0.2
+    check("recordings past 1.5 times the better of those, plus 0.2°", harmed.sum(), 0)
+    return harmed
+
+
+def on_set(name):
+    """Fit on a set's training recordings, and score the others. Gives the mean error too."""
+    training, test = (
+        undrift.read_recordings(datasets.recordings(name, part)) for part in ("train", "test")
+    )
+    calibration = fit(training)
+    print(f"       kept: {', '.join(t.name for t in calibration.trials if t.kept)}")
+    evaluation = undrift.evaluate(calibration, test)
+    if evaluation.held_out_attitude_rmse_deg:
+        print("       attitude RMSE (°): raw, classical, +rest, +network")
+        [attitude] = measure([evaluation], "attitude_rmse_deg")
+    else:
+        print("       the drift (°) that the mean gyro residual gives in 100 s, by stage")
+        [residuals] = measure([evaluation], "gyro")
+        attitude = np.vectorize(lambda r: 100 * np.degrees(np.linalg.norm(r.mean)))(residuals)
+    for recording, values in zip(test, attitude.T, strict=True):
+        row(recording.name, values)
+    row("mean", attitude.mean(axis=1))
+    for k in np.flatnonzero(check_no_harm(attitude)):
+        print(f"       harmed: {test[k].name}")
+    return training, attitude[-1].mean()
+
+
+def broad():
+    check("mean attitude RMSE", on_set("broad")[1], 3.5, "°")
+
+
+def crazyflie():
+    on_set("crazyflie")
+
+
+def kitti():
+    on_set("kitti")
+
+
+def shaft():
+    training, _ = on_set("shaft")
+    slow = undrift.fit([r for r in training if "slow" in r.name], network=False)
+    row("gyro corrections, from the slow runs", scales := np.diag(slow.model.inverse)[:3])
+    worst = np.abs(scales - datasets.SHAFT_CORRECTIONS).max()
+    check("against the known ones", 100 * worst, 0.3, " points")
+
+
+def car():
+    on_set("car")
+
+
 def in_motion(train_paths, test_paths, limit, least_share):
     training, test = (
         [undrift.read_recording(p) for p in paths] for paths in (train_paths, test_paths)
     )
-    calibrations = [undrift.fit(training, seed=seed) for seed in SEEDS]
+    calibrations = [fit(training, seed) for seed in SEEDS]
     evaluations = [undrift.evaluate(c, test) for c in calibrations]
     attitude = measure(evaluations, "attitude_rmse_deg")
     print(f"       attitude RMSE (°) on {', '.join(r.name for r in test)}, and their mean")
@@ -59,12 +125,6 @@ def in_motion(train_paths, test_paths, limit, least_share):
     first = calibrations[0]
     line = baselines.vibration_line(first, training)
     row("mean, +rest and a line in vibration", [baselines.attitude_rmse(first, test, line)])
-    if first.rest.levelling:
-        plain = [
-            undrift.evaluate(undrift.fit(training, levelling=False, seed=s), test) for s in SEEDS
-        ]
-        by_stage = measure(plain, "attitude_rmse_deg").mean(axis=2)
-        row("mean, no levelling: +rest; +network by seed", [by_stage[0, 2], *by_stage[:, 3]])
     for name, seconds in (("the first 10 s", 10), ("the whole run", np.inf)):
         helped = [[baselines.given_bias(c, r, seconds) for r in test] for c in calibrations]
         row(f"with help: the bias of {name}", [*np.mean(helped, axis=0), np.mean(helped)])
@@ -75,6 +135,7 @@ def in_motion(train_paths, test_paths, limit, least_share):
     show_verdicts(calibrations)
     final = attitude[:, 3].mean()
     share = 100 * (1 - final / attitude[:, 2].mean())
+    check_no_harm(attitude.mean(axis=0))
     check("the network's share", share, least_share, "%", True)
     check("mean attitude RMSE", final, limit, "°")
     return calibrations[0], attitude, short
@@ -106,7 +167,7 @@ def thermal():
     log = recording.imu
     early = log.t < datasets.SWEEP_HOTTEST
     training = replace(recording, imu=log.between(0, datasets.SWEEP_HOTTEST))
-    calibrations = [undrift.fit([training], seed=seed) for seed in SEEDS]
+    calibrations = [fit([training], seed) for seed in SEEDS]
 
     def late_error(calibration, stages):
         """The true force is gravity, in the direction that the training part gives."""
@@ -135,7 +196,7 @@ def simulated():
         calibrations, evaluations = [], []
         for seed in SEEDS:
             *training, test = simulated_runs(seed, hysteresis)
-            calibrations.append(undrift.fit(training, seed=seed))
+            calibrations.append(fit(training, seed))
             evaluations.append(undrift.evaluate(calibrations[-1], [test]))
         for seed, attitude in zip(SEEDS, measure(evaluations, "attitude_rmse_deg"), strict=True):
             row(f"attitude RMSE (°) by stage, sensor {seed}", attitude[:, 0])
@@ -166,4 +227,5 @@ def speed():
 
 
 if __name__ == "__main__":
-    main(__doc__, euroc, tumvi, thermal, simulated, speed)
+    sys.argv = [word for word in sys.argv if word != "--no-network"]
+    main(__doc__, euroc, tumvi, broad, crazyflie, kitti, shaft, car, thermal, simulated, speed)

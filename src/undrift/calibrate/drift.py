@@ -45,7 +45,7 @@ class DriftMeter:
         self._residuals = [
             _Linear(r, self._base)
             for r in survey.best_residuals(corrected)
-            if r.kind not in FIXTURE
+            if r.kind not in FIXTURE and (r.triad == "gyro" or log.has_accel)
         ]
         reference = survey.attitude
         self._attitude = reference and _AttitudeError(corrected, grid, reference)

@@ -74,18 +74,6 @@ def nearest(t: Floats, at: Floats) -> Ints:
 
 
 @compiled
-def transform(matrix: Floats, x: Floats) -> Floats:
-    """`x @ matrix.T`, rounded the same way however many rows x has, which BLAS is not."""
-    columns = np.ascontiguousarray(matrix.T)
-    out = np.zeros((len(x), len(matrix)))
-    for k in range(len(x)):
-        for j in range(len(columns)):
-            for i in range(len(matrix)):
-                out[k, i] += columns[j, i] * x[k, j]
-    return out
-
-
-@compiled
 def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
     """(n, lags) how far a signal is ahead of first-order lags of itself, which start settled."""
     out = np.zeros((len(t), len(lags)))
@@ -135,6 +123,19 @@ class Blocks:
         return _gather(t, x, self._period, self._state, self._total)
 
 
+@compiled
+def _block_means(first: Ints, x: Floats) -> Floats:
+    means = np.zeros((len(first), x.shape[1]))
+    for block in range(len(first)):
+        stop = first[block + 1] if block + 1 < len(first) else len(x)
+        for k in range(first[block], stop):
+            for j in range(x.shape[1]):
+                means[block, j] += x[k, j]
+        for j in range(x.shape[1]):
+            means[block, j] /= stop - first[block]
+    return means
+
+
 class Grid:
     """The blocks of a whole log, exactly as `Blocks` cuts them, the last open one included."""
 
@@ -157,7 +158,7 @@ class Grid:
 
     def mean(self, x: Floats) -> Floats:
         """(n, m) samples to (blocks, m) means."""
-        return np.add.reduceat(x, self.first) / np.bincount(self.index)[:, None]
+        return _block_means(self.first, read_only(x))
 
 
 def block_period(step: float) -> float:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +22,6 @@ from undrift.calibrate.trials import Trials
 from undrift.core.arrays import TRIADS
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import (
-    WITHOUT_REST,
     Calibration,
     Source,
 )
@@ -33,8 +31,7 @@ from undrift.core.series import block_period
 from undrift.learn.settings import Training
 from undrift.parallel.threads import one_thread
 from undrift.preprocess import fingerprint
-from undrift.workflows.allan import allan, with_noise
-from undrift.workflows.apply import apply
+from undrift.workflows.allan import corrected_noise, with_noise
 from undrift.workflows.predictors import fit_predictors, usable_flights
 
 LONG_REST = 300.0  # s
@@ -142,12 +139,14 @@ def _with_measured_noise(
         for rest in s.rests
         if (rest.stop - rest.first) * s.grid.period >= LONG_REST
     ]
+    advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, to measure its noise."
     for log in sorted(rests, key=lambda log: -log.duration):
         if log.temp is None or np.ptp(log.temp) < WIDEST_SPAN:
-            with suppress(UndriftError):
-                corrected = Recording("", apply(calibration, log, WITHOUT_REST).log)
-                return with_noise(calibration, allan(corrected, progress=progress))
-    advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, to measure its noise."
+            try:
+                noise = corrected_noise(Recording("Its noise", log), calibration, progress)
+                return with_noise(calibration, noise)
+            except UndriftError as error:
+                advice = str(error)
     return calibration.but(advice=(*calibration.advice, advice))
 
 
@@ -157,6 +156,11 @@ def _check_together(recordings: Sequence[Recording]) -> None:
         raise UndriftError(
             f"{without[0]} has no temperature, and other recordings have. Leave it out, or skip "
             "their temperature with --columns."
+        )
+    alone = [r.name for r in recordings if not r.imu.has_accel]
+    if 0 < len(alone) < len(recordings):
+        raise UndriftError(
+            f"{alone[0]} has no accelerometer, and other recordings have. Fit it on its own."
         )
     sizes = {r.name: r.format.units.but(time_unit=None) for r in recordings if r.format}
     sizes = {name: u for name, u in sizes.items() if "counts" in (u.gyro_unit, u.accel_unit)}
@@ -179,7 +183,8 @@ def _check_together(recordings: Sequence[Recording]) -> None:
 
 def _source(log: ImuLog, s: Survey, solution: Solution, k: int) -> Source:
     """Of the log as it was given, which is how it will be met again."""
-    recording, corrected = s.recording, solution.corrected(k, s.recording.imu)
+    recording = s.recording
+    corrected = solution.corrected(k, recording.imu) if s.rests or s.table_s else log
     return Source(
         name=recording.name,
         sha256=fingerprint.sha256(log),

@@ -9,7 +9,7 @@ from undrift.calibrate.evidence.residuals import EVENTS, Group, Residuals, block
 from undrift.calibrate.evidence.survey import SPANS, Survey
 from undrift.calibrate.solver.choice import PARTS
 from undrift.calibrate.solver.least_squares import Equations, NoiseGroup, Problem
-from undrift.calibrate.solver.parameters import BIAS, Layout
+from undrift.calibrate.solver.parameters import BENDS, BIAS, Layout
 from undrift.core.arrays import Floats, Mask, Triad
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import WINDOW
@@ -134,13 +134,16 @@ class _Jacobians:
         self._patterns = np.concatenate([layout.patterns[active], turn_on])
         self._terms = np.zeros((len(s.grid), 0))
         if layout.thermal:
-            self._terms = s.grid.mean(layout.thermal.terms(log.t, log.temp))
+            self._terms = layout.thermal.terms(
+                *s.grid.mean(np.column_stack([log.t, log.temp])).T.copy()
+            )
         self._shaking = None
         if layout.nonlinearity and self._patterns[:, :, layout.bends :].any():
             # A power's mean over a block exceeds that of the block's mean, by what it rectifies.
-            v, terms = log.samples - model.bias, layout.nonlinearity.terms
-            means = np.array([s.grid.mean(x) for x in terms(v)])
-            self._shaking = means - terms(s.grid.mean(v))
+            v, bends = log.samples - model.bias, layout.nonlinearity
+            powers = [bends.but(coefficients=np.tile(one, (6, 1))) for one in np.eye(len(BENDS))]
+            centres = s.grid.mean(v)
+            self._shaking = np.array([s.grid.mean(x.error(v)) - x.error(centres) for x in powers])
 
     def __call__(self, r: Residuals) -> Floats:
         """`corrected = inverse @ (measured - errors)`, and each error is a pattern times terms."""

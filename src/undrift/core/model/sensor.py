@@ -16,10 +16,12 @@ from undrift.core.arrays import (
     Vector,
     Vector3,
     Vector6,
+    read_only,
 )
+from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
-from undrift.core.series import leads, transform
+from undrift.core.series import leads
 
 DEGREE = 3
 """Of the polynomial in temperature."""
@@ -88,8 +90,18 @@ class Nonlinearity(Checked):
         return np.abs(v), v * v, v * v * v
 
     def error(self, v: Floats) -> Floats:
-        (a, b, c), (size, square, cube) = self.coefficients.T, self.terms(v)
-        return a * size + b * square + c * cube
+        """Of (n, 6) readings."""
+        return _nonlinear_error(read_only(v), self.reach, self.coefficients)
+
+
+@compiled
+def _nonlinear_error(v: Floats, reach: Floats, c: Floats) -> Floats:
+    error = np.empty(v.shape)
+    for k in range(len(v)):
+        for j in range(6):
+            x = min(max(v[k, j], -reach[j]), reach[j])
+            error[k, j] = c[j, 0] * abs(x) + (c[j, 1] + c[j, 2] * x) * x * x
+    return error
 
 
 def require_temperature(temp: Floats | None) -> Floats:
@@ -210,8 +222,8 @@ class SensorModel(Checked):
         if (thermal := self.thermal) is None:
             return self.bias, None
         terms = thermal.terms(t, temp)
-        scale = None if thermal.scale is None else transform(thermal.scale, terms)
-        return self.bias + transform(thermal.coefficients, terms), scale
+        scale = None if thermal.scale is None else terms @ thermal.scale.T
+        return self.bias + terms @ thermal.coefficients.T, scale
 
     def _straightened(self, v: Floats, scale: Floats | None) -> Floats:
         straight = v if scale is None else v - scale * v
@@ -223,7 +235,7 @@ class SensorModel(Checked):
 
     def distorted(self, t: Floats, samples: Floats, temp: Floats | None) -> Floats:
         bias, scale = self.at_temperature(t, temp)
-        v = straight = transform(self.matrix, samples)
+        v = straight = samples @ self.matrix.T
         if scale is not None or self.nonlinearity:
             for _ in range(12):  # each gains as many digits as the errors are small
                 v = v + straight - self._straightened(v, scale)
@@ -238,4 +250,4 @@ class SensorModel(Checked):
         bias, scale = self.at_temperature(t, temp)
         if self.dead_zone.any():
             samples = samples + self.dead_zone * np.sign(samples)
-        return transform(self.inverse, self._straightened(samples - bias, scale))
+        return self._straightened(samples - bias, scale) @ self.inverse.T
