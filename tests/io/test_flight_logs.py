@@ -96,3 +96,14 @@ def test_a_thinned_log_gives_no_noise_density(tmp_path):
         }
         write_ulog_topics(tmp_path / "b.ulg", LOG.t, {"sensor_combined": fields})
         assert bool(read_recording(tmp_path / "b.ulg").format.autopilot.thinned) == thinned
+
+
+def test_a_fit_takes_no_noise_from_a_thinned_log(tmp_path):
+    write_dataflash(
+        tmp_path / "a.bin",
+        noisy(still(320, 10, temp=lambda t: 30 + 0 * t)),
+        {"INS_GYRO_FILTER": 20},
+    )
+    calibration = undrift.fit([read_recording(tmp_path / "a.bin")], network=False)
+    assert calibration.model.noise is None
+    assert any("thinned" in line for line in calibration.advice)

@@ -44,6 +44,8 @@ def losses(calibration: Calibration, held: Floats, thermal_bias: bool) -> list[s
             lost.append(f"thermal lag: {sizes(lag * _RAMP)} on a long ramp of 1 °C a minute")
         if scale is not None:
             lost.append(f"thermal scale: up to {100 * np.abs(scale).max():.2g}%")
+    if model.dead_zone.any():
+        lost.append(f"the truncation of counts: {sizes(model.dead_zone)}")
     if bends := model.nonlinearity:
         errors = bends.error(np.outer(np.linspace(-1, 1, 41), bends.reach))
         lost.append(f"nonlinearity: up to {sizes(errors)}")

@@ -39,11 +39,6 @@ def allan(
     The rest stage is left out of that. It subtracts the very bias whose wandering is being
     measured, which would flatter the curve and say nothing about motion.
     """
-    if recording.format and (pilot := recording.format.autopilot) and pilot.thinned:
-        raise UndriftError(
-            f"{recording.name}: the sensor's noise density cannot be known from a thinned log, "
-            f"which aliases it. {pilot.thinned}."
-        )
     raw = _analyse(recording, recording.imu, progress, "Noise")
     return raw.but(corrected=calibration and corrected_noise(recording, calibration, progress))
 
@@ -66,6 +61,11 @@ def with_noise(calibration: Calibration, analysis: NoiseAnalysis) -> Calibration
 
 def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> NoiseAnalysis:
     """Of a log, which is the raw one or made from it. Only the raw one shows its rounding."""
+    if raw.format and (pilot := raw.format.autopilot) and pilot.thinned:
+        raise UndriftError(
+            f"{raw.name}: the sensor's noise density cannot be known from a thinned log, "
+            f"which aliases it. {pilot.thinned}."
+        )
     progress(task, 0, 7)
     with about(raw.name):
         measurable, faults = judge_resolution(raw.imu)

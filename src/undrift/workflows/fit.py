@@ -134,16 +134,17 @@ def _with_measured_noise(
 ) -> Calibration:
     """From the longest rest at a steady temperature, if there is a long one."""
     rests = [
-        s.recording.imu.between(s.grid.edges[rest.first], s.grid.edges[rest.stop])
+        (s.recording.imu.between(*s.grid.edges[[rest.first, rest.stop]]), s.recording.format)
         for s in surveys
         for rest in s.rests
         if (rest.stop - rest.first) * s.grid.period >= LONG_REST
     ]
     advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, to measure its noise."
-    for log in sorted(rests, key=lambda log: -log.duration):
+    for log, read_as in sorted(rests, key=lambda rest: -rest[0].duration):
         if log.temp is None or np.ptp(log.temp) < WIDEST_SPAN:
             try:
-                noise = corrected_noise(Recording("Its noise", log), calibration, progress)
+                still = Recording("Its noise", log, format=read_as)
+                noise = corrected_noise(still, calibration, progress)
                 return with_noise(calibration, noise)
             except UndriftError as error:
                 advice = str(error)
