@@ -8,6 +8,7 @@ from scipy.ndimage import correlate1d, median_filter
 
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import WINDOW
+from undrift.core.model.sensor import DEGREE
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import Grid, runs
 from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
@@ -22,6 +23,9 @@ STEP_SIGMAS = 7.0
 SHARPER = 25.0
 """The chi-square by which a step must fit better than a kink, such as a ramp's end gives."""
 LARGEST_STEP = (USUAL_BIAS, 0.3)  # rad/s and m/s²: a larger one is a turn or another pose
+OVER_MISFIT = 2.0
+"""Of a step to what a cubic in temperature leaves. Smaller ones are the slips that make up a
+package's hysteresis, and come back."""
 MOST_STEPS = 20
 
 
@@ -80,14 +84,8 @@ def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
     quiet &= log.stretch[first[: len(mean)]] == log.stretch[first[1 : len(mean) + 1] - 1]
     samples, notes = log.samples, []
     for a, b in runs(quiet):
-        x, levels = mean[a:b].copy(), [np.zeros(6)]
-        found = []
-        while len(found) < MOST_STEPS and (step := _largest_step(x, temp[a:b])):
-            k, size = step
-            x[k + 1 :] -= size
-            x[k] = (x[k - 1] + x[k + 1]) / 2
-            found.append(step)
-        for k, size in sorted(found, key=lambda step: step[0]):
+        found, levels = _steps(mean[a:b], temp[a:b]), [np.zeros(6)]
+        for k, size in found:
             near = samples[first[a + k - 1] : first[a + k + 2]] / (spread[a:b].mean(axis=0) + 1e-12)
             along = near @ (size / (spread[a:b].mean(axis=0) + 1e-12))
             start = first[a + k - 1] + np.argmin(np.cumsum(along - along.mean())) + 1
@@ -99,13 +97,28 @@ def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
                 f"{np.linalg.norm(size[3:]):.2g} m/s², was taken out before fitting"
             )
         if found:
-            rate = x[:, :3].mean(axis=0)
+            rate = samples[first[a] : first[b], :3].mean(axis=0)
             samples[first[a] : first[b]] += min(levels, key=lambda v: np.sum((rate + v[:3]) ** 2))
     return log.with_samples(samples) if notes else log, notes
 
 
+def _steps(means: Floats, temp: Floats) -> list[tuple[int, Floats]]:
+    """In (n, 6) window means, in order: the window that holds each, and its size."""
+    x, found = means.copy(), list[tuple[int, Floats]]()
+    while len(found) < MOST_STEPS and (step := _largest_step(x, temp)):
+        k, size = step
+        x[k + 1 :] -= size
+        x[k] = (x[k - 1] + x[k + 1]) / 2
+        found.append(step)
+    if not found:
+        return found
+    cubic = orth(np.vander(temp - temp.mean(), DEGREE + 1))
+    misfit = np.std(x - cubic @ (cubic.T @ x), axis=0)
+    found = [(k, size) for k, size in found if (np.abs(size) > OVER_MISFIT * misfit).any()]
+    return sorted(found, key=lambda step: step[0])
+
+
 def _largest_step(x: Floats, temp: Floats) -> tuple[int, Floats] | None:
-    """In (n, 6) window means: the window that holds it, and its size."""
     for half in (n for n in HALF_WIDTHS if len(x) > 6 * n):
         t = np.arange(-half, half + 1.0)
         kernel = np.linalg.pinv(np.column_stack([np.sign(t) / 2, t]))[0]

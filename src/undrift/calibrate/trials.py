@@ -15,7 +15,7 @@ from undrift.metrics.open_loop import rms
 MARGIN = 1.02
 """A smaller ratio of mean drifts is a tie, however consistent it is."""
 
-ROUT = 1.1
+ROUT = 1.05
 """A candidate that raises the mean drift by this ratio loses, however few pieces it harms."""
 
 NEGLIGIBLE = {"attitude": np.radians(0.005), "velocity": 0.002}
