@@ -187,7 +187,9 @@ def thermal():
     show_verdicts(calibrations)
     cubic, classical, *final = (rms(error[:, 3:]) for error in errors.values())
     print(f"       the network's share on the test part: {1 - np.mean(final) / classical:.0%}")
-    check("accelerometer RMS below the cubic's", 100 * (1 - np.mean(final) / cubic), 50, "%", True)
+    check(
+        "accelerometer RMS below the cubic's", 100 * (1 - np.mean(final) / cubic), 69.6, "%", True
+    )
 
 
 def simulated():
