@@ -1,5 +1,6 @@
 """`apply` hands back a bag that differs from the user's in the IMU alone."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,7 +85,8 @@ def test_a_topic_for_each_triad_stays_so(cli, released, calibration, log):
     np.testing.assert_allclose(undrift.read_recording("b.bag").imu.samples, expected.samples)
 
 
-def test_a_message_of_the_users_own_is_copied(cli, released, log):
+@pytest.mark.parametrize("out", ["b", "b.mcap"])
+def test_a_message_of_the_users_own_is_copied_from_a_bag_with_no_hashes(cli, released, log, out):
     write_topics(Path("first"), topics_of(log))
     with rosbag2.Reader("first") as bag, rosbag2.Writer("a", version=8) as new:
         own = new.add_connection("/own", "lab/msg/Own", msgdef="uint8 x", rihs01="RIHS01_1")
@@ -95,8 +97,10 @@ def test_a_message_of_the_users_own_is_copied(cli, released, log):
         }
         for c, arrival, data in bag.messages():
             new.write(copies[c.id], arrival, data)
-    assert not cli("apply", released, "a", "-o", "b.mcap")[2]
-    assert contents("b.mcap")["/own"][0][2].x == 7
+    metadata = Path("a/metadata.yaml")
+    metadata.write_text(re.sub(r"RIHS01_\w+", "''", metadata.read_text()))
+    assert not cli("apply", released, "a", "-o", out)[2]
+    assert contents(out)["/own"][0][2].x == 7
 
 
 @pytest.mark.parametrize(

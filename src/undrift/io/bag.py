@@ -23,13 +23,20 @@ from undrift.io.logs.source import parsing
 from undrift.io.tables.headers import CORRECTED_MARK
 
 _STRING = "std_msgs/msg/String"
-_NO_HASH = "RIHS01_" + "0" * 64  # bags from before ROS 2 Iron hold none
 _ABSENT = np.array([-1.0, *[0.0] * 8])
 """The covariance by which sensor_msgs/Imu says that it lacks a quantity."""
 
 _Writer = rosbag1.Writer | rosbag2.Writer
 _Message = tuple[int, Connection, bytes | memoryview]
 """With its time of arrival first."""
+
+
+class _NoHash(str):
+    """Bags from before ROS 2 Iron hold no type hashes. The library refuses an empty one when it
+    writes, and a made-up one when it reads, so this is empty and passes for given."""
+
+    def __bool__(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,14 +199,16 @@ def _copy(writer: _Writer, c: Connection) -> Connection:
     assert isinstance(writer, rosbag2.Writer)
     store = ros.standard_types(False)
     definition = c.msgdef.data or (None if c.msgtype in store.types else "")
-    return writer.add_connection(
+    copy = writer.add_connection(
         c.topic,
         c.msgtype,
         typestore=store,
         msgdef=definition,
-        rihs01=c.digest or _NO_HASH,
+        rihs01=c.digest or _NoHash(),
         **c.ext._asdict(),
     )
+    writer.connections[-1] = copy._replace(digest=copy.digest[:])  # plain text, for its YAML
+    return copy
 
 
 def is_corrected_bag(path: Path) -> bool:

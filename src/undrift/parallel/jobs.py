@@ -1,6 +1,7 @@
 """Run many jobs on the standard library's pool, or on Dask. One that fails loses no other."""
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import signal
@@ -114,9 +115,10 @@ def _on_cluster(
     """The scheduler itself gives a dead worker's jobs to another."""
     with needs_extra("cluster"):
         from distributed import KilledWorker
+        from distributed.utils import silence_logging_cmgr
     if not calls:
         return
-    with _connect(scheduler) as client:
+    with silence_logging_cmgr(logging.CRITICAL), _connect(scheduler) as client:
         executor = client.get_executor(pure=False)
         futures = {executor.submit(call): k for k, call in calls.items()}
         while futures:

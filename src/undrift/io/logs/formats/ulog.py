@@ -165,9 +165,9 @@ def _poses(first: dict[str, _Fields], name: str) -> Trajectory:
         return trajectory(stamps, np.hstack([position, _vector(fields, "q", 4)]))
     attitude = first[name.replace("local_position", "attitude")]
     times, rows = np.unique(_stamps(attitude), return_index=True)
-    turns = Rotation.from_quat(_vector(attitude, "q", 4)[rows], scalar_first=True)
+    rotations = Rotation.from_quat(_vector(attitude, "q", 4)[rows], scalar_first=True)
     within = (stamps >= times[0]) & (stamps <= times[-1])
-    q = Slerp(times - times[0], turns)(stamps[within] - times[0]).as_quat(scalar_first=True)
+    q = Slerp(times - times[0], rotations)(stamps[within] - times[0]).as_quat(scalar_first=True)
     return trajectory(stamps[within], np.hstack([position[within], q]))
 
 
