@@ -174,6 +174,13 @@ def test_the_manual_lists_these_devices():
     assert re.findall(r"^\| \*\*(.+?)\*\*", manual, re.M) == list(DEVICES)
 
 
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\n \n"])
+@pytest.mark.parametrize("text", [DEVICES["GnssLogger"], LABELLED["JSON"]], ids=["tags", "JSON"])
+def test_line_ends_do_not_matter(tmp_path, text, end):
+    options = ReadOptions(rate=50, gyro_unit="deg/s" if "{" in text else None)
+    assert_same(read_recording(saved(tmp_path, text.replace("\n", end)), options).imu)
+
+
 @pytest.mark.parametrize("style", LABELLED)
 def test_labelled_lines_in_files_and_streams(tmp_path, style):
     options = ReadOptions(rate=50, gyro_unit="deg/s")

@@ -1,11 +1,11 @@
 """Which rows and columns of a log's tables hold each sensor."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import polars as pl
 
 from undrift.core.arrays import Mask
 from undrift.core.errors import MissingOption, UndriftError
@@ -22,7 +22,6 @@ from undrift.io.tables.headers import (
     candidates,
     find_columns,
     parse_name,
-    sensor_named,
 )
 
 _MOST_TAGS = 100
@@ -32,7 +31,7 @@ _ASK = "Name them with --columns t,gx,gy,gz,ax,ay,az,temp (in the file's order; 
 def by_tag(source: Source) -> Source:
     """A table for each sensor, if a column of the one table says whose each row is."""
     table = source.tables[0]
-    if len(source.tables) > 1 or "gx" in find_columns(table.header or ()):
+    if len(source.tables) > 1 or {"gx", "ax"} <= set(find_columns(table.header or ())):
         return source
     cells = first_cells(table, range(table.width))
     for k in range(table.width):
@@ -40,8 +39,11 @@ def by_tag(source: Source) -> Source:
             continue
         if np.isfinite(column_values(cells, k)).any():
             continue
-        tags = pl.concat(part.text(k).unique().head(_MOST_TAGS) for part in table.chunks([k]))
-        named = best_named(tag for tag in tags.drop_nulls().unique() if sensor_named(tag))
+        tags = Counter[str]()
+        for part in table.chunks([k]):
+            tags.update(dict(part.text(k).drop_nulls().value_counts().head(_MOST_TAGS).rows()))
+        spellings = {tag.lower(): tag for tag, n in tags.items() if n > 2}  # fewer are damage
+        named = best_named(spellings.values())
         if "gyro" in named:
             tables = {s: Subset(table, (k,), partial(_has_tag, k, tag)) for s, tag in named.items()}
             return replace(from_sensors(tables), notes=source.notes, topic=source.topic)
@@ -49,7 +51,7 @@ def by_tag(source: Source) -> Source:
 
 
 def _has_tag(column: int, tag: str, cells: Cells) -> Mask:
-    return (cells.text(column) == tag).fill_null(False).to_numpy()
+    return (cells.text(column).str.to_lowercase() == tag.lower()).fill_null(False).to_numpy()
 
 
 def by_filled_cells(table: Table, columns: Columns) -> list[tuple[Table, Columns]]:

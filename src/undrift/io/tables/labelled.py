@@ -58,10 +58,16 @@ def _names(labels: tuple[str, ...]) -> list[str]:
     return names
 
 
+def _plain(lines: bytes) -> bytes:
+    """Without a terminal's colour codes, a byte-order mark or non-breaking spaces."""
+    lines = re.sub(rb"\x1b\[[\d;]*[mK]", b"", lines) if b"\x1b" in lines else lines
+    return lines.removeprefix(b"\xef\xbb\xbf").replace(b"\xc2\xa0", b" ")
+
+
 def _pattern(labels: tuple[str, ...]) -> re.Pattern[bytes]:
     space = r"\s*+"
     texts = [space + "".join(re.escape(word) + space for word in text.split()) for text in labels]
-    return re.compile(f"((?>{_CLOCK}|{_NUMBER}|-?nan|-?inf))".join(texts).encode())
+    return re.compile(f"((?>{_CLOCK}|{_NUMBER}|-?nan|-?inf))".join(texts).encode(), re.I)
 
 
 class Template:
@@ -74,11 +80,11 @@ class Template:
         self._blank = [b"\t" * (len(labels) - 2) for labels in kinds]
         self._row = list(self._blank)
         labels = {word for kind in kinds for word in re.findall(r"\w\w+\W", " ".join(kind))}
-        self._damaged = re.compile("|".join(map(re.escape, sorted(labels))).encode() or rb"\d")
+        self._damaged = re.compile("|".join(map(re.escape, sorted(labels))).encode() or rb"\d", re.I)
 
     def __call__(self, lines: bytes) -> bytes:
         rows = []
-        for line in lines.splitlines():
+        for line in _plain(lines).splitlines():
             for k, pattern in enumerate(self._patterns):
                 if match := pattern.fullmatch(line):
                     if self._row[k] is not self._blank[k]:
@@ -107,7 +113,7 @@ def looks_labelled(line: str) -> bool:
 
 def find_template(head: bytes) -> Template | None:
     """None unless most of these lines repeat a few patterns that label their values."""
-    lines = head.decode("utf-8-sig", errors="replace").splitlines()[:300]
+    lines = _plain(head).decode(errors="replace").splitlines()[:300]
     if not re.search(r"[^\W\de].*\d", "\n".join(lines[len(lines) // 2 :][:20])):
         return None
     order = [_labels(line) for line in lines]

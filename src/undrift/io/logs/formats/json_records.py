@@ -42,11 +42,11 @@ def read(path: Path, request: Request) -> Source:
     if re.match(rb'\s*\{\s*"format":\s*"undrift', content):
         raise UndriftError("it is a calibration, not a log")
     depth, notes = _depth(np.frombuffer(content, np.uint8)), []
-    if re.match(rb"\s*\{[^\n]*\n\{", content):
+    if re.match(rb"\s*\{[^\r\n]*\}\s*[\r\n]\s*\{", content):
         with suppress(pl.exceptions.PolarsError, UndriftError):
             check_depth(depth)
             return Source([flattened(pl.read_ndjson(content, infer_schema_length=_SAMPLE))])
-        lines = content.strip().splitlines()
+        lines = [line for line in content.splitlines() if line.strip()]
         whole = [line for line in lines if _is_record(line)]
         notes = [f"lines dropped as damaged: {len(lines) - len(whole)}"] * (len(whole) < len(lines))
         content = b"[" + b",".join(whole) + b"]"
@@ -54,6 +54,8 @@ def read(path: Path, request: Request) -> Source:
     check_depth(depth)
     with parsing("JSON file"):
         if re.match(rb"\s*\[\s*\{", content):
+            if b"NaN" in content or b"Infinity" in content:  # as Python writes them
+                content = re.sub(rb'(?<=[:,\[ ])(NaN|-?Infinity)(?=[,}\]\s])', b"null", content)
             frame = pl.read_json(content, infer_schema_length=None)
             return Source([flattened(frame)], notes=notes)
         return _document(json.loads(content), request)

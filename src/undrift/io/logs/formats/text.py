@@ -16,7 +16,9 @@ def read(path: Path, request: Request) -> Source:
     head = read_head(path)
 
     def rewritten(header: str, rewrite: Callable[[bytes], bytes], skip: int = 0) -> TextTable:
-        parts = map(rewrite, whole_lines(path, request.progress, skip))
+        end = "\n" if b"\n" in head else "\r"
+        chunks = whole_lines(path, request.progress, skip, end)
+        parts = (rewrite(chunk.replace(end.encode(), b"\n")) for chunk in chunks)
         return open_text(b"".join([header.encode(), b"\n", *parts]), min(request.fewest, 3))
 
     if template := find_template(head):
@@ -27,7 +29,7 @@ def read(path: Path, request: Request) -> Source:
     # As Android's GnssLogger has it: a header for each tag, in a comment.
     lines = head.decode("utf-8-sig", errors="replace").splitlines()[:200]
     headers = {m[2]: m[1] for line in lines if (m := re.fullmatch(r"#\s*((\w+),.*)", line))}
-    tags = best_named(tag for tag in headers if f"\n{tag},".encode() in head)
+    tags = best_named(tag for tag in headers if re.search(f"[\r\n]{tag},".encode(), head))
     if "gyro" in tags:
         return from_sensors({s: rewritten(headers[tag], _tagged(tag)) for s, tag in tags.items()})
 
