@@ -112,6 +112,12 @@ LABELLED = {
     "stamped by the terminal": lines(
         "", "10:00:{:06.3f} -> accel (x,y,z): (#, #, #) gyro (x,y,z): (#, #, #)", T, A, DPS
     ),
+    "under headings": lines(
+        "", "\nAccelerometer:\n X = #\n Y = #\n Z = #\n\nGyroscope:\n X = #\n Y = #\n Z = #", G, DPS
+    ),
+    "a table, stamped by the terminal": lines(
+        "09:59:59.000 -> ax,ay,az,gx,gy,gz\n", "10:00:{:06.3f} -> #,#,#,#,#,#", T, A, DPS
+    ),
     "JSON": lines("", '{{"ms": 1, "acc": [#, #, #], "gyro": {{"x": #, "y": #, "z": #}}}}', A, DPS),
 }
 
@@ -209,6 +215,25 @@ def test_a_damaged_labelled_line_is_counted_and_keeps_its_time(tmp_path):
 def test_layouts(tmp_path, layout):
     options = ReadOptions(gyro_unit="rad/s")
     assert_same(read_recording(saved(tmp_path, LAYOUTS[layout]), options).imu)
+
+
+def test_imus_that_take_turns_are_never_mixed(tmp_path):
+    text = lines(
+        "t,instance,gx,gy,gz,ax,ay,az\n",
+        "#,0,#,#,#,#,#,#\n#,1,#,#,#,#,#,#",
+        T,
+        W + 0.01,
+        A,
+        T,
+        W,
+        A,
+    )
+    options = ReadOptions(gyro_unit="rad/s")
+    with pytest.raises(UndriftError, match="several IMUs: 0, 1"):
+        read_recording(saved(tmp_path, text), options)
+    assert_same(read_recording(saved(tmp_path, text), options.but(topic="1")).imu)
+    with pytest.raises(UndriftError, match="in turn from 2 sensors"):
+        read_recording(saved(tmp_path, text.replace("instance", "which")), options)
 
 
 def write_hdf5(path, arrays):

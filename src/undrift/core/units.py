@@ -6,7 +6,7 @@ from pydantic import Field, PositiveFloat
 
 from undrift.core.arrays import Checked
 
-GyroUnit = Literal["rad/s", "deg/s", "rad", "deg", "counts"]
+GyroUnit = Literal["rad/s", "deg/s", "mdps", "rad", "deg", "counts"]
 AccelUnit = Literal["m/s2", "g", "mg", "m/s", "counts"]
 """Radians, degrees and m/s are those of increments."""
 TimeUnit = Literal["s", "ms", "us", "ns"]

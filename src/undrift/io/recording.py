@@ -178,10 +178,6 @@ def _open(folder: Path, manifest: Manifest, request: Request) -> Source:
     for name in filter(None, (manifest.imu, manifest.gyro, manifest.accel)):
         with about(folder / name):
             sources.append(open_log(folder / name, request))
-            if manifest.topic and not sources[-1].topic:
-                raise UndriftError(
-                    "--topic is for a bag, a flight log, a workbook or a file of arrays"
-                )
     source = sources[0]
     if manifest.gyro or "gyro" in best_named([manifest.imu or ""]):
         source = replace(source, gyro_only=True)

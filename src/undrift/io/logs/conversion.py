@@ -15,6 +15,7 @@ from undrift.io.logs import counts, physics
 
 _DEGREE = np.radians(1)
 _SIZES = {"g": STANDARD_GRAVITY, "mg": STANDARD_GRAVITY / 1000, "deg/s": _DEGREE, "deg": _DEGREE}
+_SIZES["mdps"] = _DEGREE / 1000
 
 
 @dataclass
@@ -121,7 +122,9 @@ class Conversion:
         units, unit = self.units, str(self.units.gyro_unit)
         size = _SIZES.get(unit, 1.0)
         if unit == "counts":
-            if not (per_degree := units.gyro_counts or (gain and float(f"{gain * _DEGREE:.3g}"))):
+            if not (
+                per_degree := units.gyro_counts or (gain and counts.nominal_gyro(gain * _DEGREE))
+            ):
                 raise MissingOption(
                     "the gyro is in counts, and the motion does not show their size. Give "
                     "--gyro-counts, the datasheet's counts per °/s.",

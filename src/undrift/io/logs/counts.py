@@ -13,11 +13,20 @@ from undrift.core.recording.labels import Segment
 from undrift.core.series import Grid, block_period, integral
 from undrift.io.logs.physics import ENOUGH, is_whole, thinned
 
+_GYRO_COUNTS = (262.4, 131.0, 65.5, 32.8, 16.4, 114.3, 57.14, 28.57, 14.29, 1000.0)
+"""InvenSense's and Bosch's ranges, ST's, and millidegrees."""
+
 
 def nominal(value: float, tolerance: float) -> float:
     """A power of two if one is near, so that logs of one sensor agree; otherwise four digits."""
     power = 2.0 ** np.round(np.log2(max(value, 1e-9)))
     return float(power if abs(power - value) < tolerance else f"{value:.4g}")
+
+
+def nominal_gyro(per_degree: float) -> float:
+    """Counts per °/s: a common range's if one is near, and otherwise three digits."""
+    usual = min(_GYRO_COUNTS, key=lambda size: abs(np.log(size / per_degree)))
+    return usual if abs(usual / per_degree - 1) < 0.06 else float(f"{per_degree:.3g}")
 
 
 def resting(gyro: Floats) -> Floats:
@@ -74,6 +83,8 @@ def accel_range(
     size = float(np.median(np.linalg.norm(thinned(accel) - zero, axis=1)))
     if not per_g and size == 0:
         raise UndriftError("the accelerometer reads zero. Check --columns.")
+    if not per_g and 950 < size < 1012:  # milligravities, rather than 1024 counts
+        per_g = 1000.0
     return zero, per_g or nominal(size, size / 12)
 
 

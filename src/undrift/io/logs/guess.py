@@ -76,7 +76,10 @@ class Unnamed:
         header = self._table.header
         names = [header[k].lower() for k in triad] if header else []
         differ = ["".join(x) for x in zip(*names, strict=False) if len(set(x)) > 1]
-        return len(set(map(len, names))) == 1 and differ in (["xyz"], ["012"], ["123"])
+        if differ in (["012"], ["123"]):  # unless they only number the columns
+            stems = [re.sub(r"\d", "", name.lower()) for name in header or ()]
+            return stems.count(stems[triad[0]]) == 3
+        return len(set(map(len, names))) == 1 and differ == ["xyz"]
 
     def _in_quaternion(self, triad: Triad) -> bool:
         """Gravity in g beside a small fourth number has a norm near one too, but no steadier."""

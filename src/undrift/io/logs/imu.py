@@ -11,12 +11,12 @@ from undrift.core.progress import Progress, silent
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Inference, Recording
 from undrift.core.units import LogFormat
-from undrift.io.logs.locate import by_tag
+from undrift.io.logs.locate import by_instance, by_tag
 from undrift.io.logs.magnetometer import usable
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import ARRIVAL, Plan, make_plan
 from undrift.io.logs.samples import Samples, read_samples
-from undrift.io.logs.source import Source
+from undrift.io.logs.source import Request, Source
 
 
 def read_imu(
@@ -32,6 +32,7 @@ def read_imu(
     A unit comes from the header or the options; failing those, from a `known` format with the
     same columns, or from the format's convention; failing those, from physics.
     """
+    source = by_instance(source, Request(options.topic, {f.topic for f in known if f.topic}))
     source = source if options.columns else by_tag(source)
     try:
         return _read(source, options, known, segments, progress)

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import polars as pl
 
 from undrift.core.arrays import Mask
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.io.logs.guess import Unnamed, column_values, names_time, rising
-from undrift.io.logs.source import Source, best_named, from_sensors
+from undrift.io.logs.source import Request, Source, best_named, from_sensors
 from undrift.io.tables.cells import Cells, Subset, Table, first_cells
 from undrift.io.tables.clock import NANOSECONDS
 from undrift.io.tables.headers import (
@@ -25,6 +26,7 @@ from undrift.io.tables.headers import (
 )
 
 _MOST_TAGS = 100
+_MOST_IMUS = 16
 _ASK = "Name them with --columns t,gx,gy,gz,ax,ay,az,temp (in the file's order; _ skips one)."
 
 
@@ -41,7 +43,7 @@ def by_tag(source: Source) -> Source:
             continue
         tags = Counter[str]()
         for part in table.chunks([k]):
-            tags.update(dict(part.text(k).drop_nulls().value_counts().head(_MOST_TAGS).rows()))
+            tags.update(dict(_tags(part, k).drop_nulls().value_counts().head(_MOST_TAGS).rows()))
         spellings = {tag.lower(): tag for tag, n in tags.items() if n > 2}  # fewer are damage
         named = best_named(spellings.values())
         if "gyro" in named:
@@ -50,8 +52,27 @@ def by_tag(source: Source) -> Source:
     return source
 
 
+def by_instance(source: Source, request: Request) -> Source:
+    """The rows of one IMU, if a column such as `instance` shows that several take turns."""
+    table, notes = source.tables[0], list(source.notes)
+    if column := len(source.tables) == 1 and find_columns(table.header or ()).get("instance"):
+        tags = _tags(first_cells(table, [k := column.position]), k).drop_nulls()
+        names = sorted(tags.unique())
+        if 1 < len(names) <= min(_MOST_IMUS, (tags != tags.shift()).sum() / 10):
+            topic = request.imu(names, False, notes)
+            rows = Subset(table, (k,), partial(_has_tag, k, topic))
+            return replace(source, tables=[rows], topic=topic, notes=notes)
+    if request.topic and not source.topic:
+        raise UndriftError("--topic is for a log that holds several IMUs, sheets or arrays")
+    return source
+
+
+def _tags(cells: Cells, column: int) -> pl.Series:
+    return cells.text(column).str.strip_suffix(".0")
+
+
 def _has_tag(column: int, tag: str, cells: Cells) -> Mask:
-    return (cells.text(column).str.to_lowercase() == tag.lower()).fill_null(False).to_numpy()
+    return (_tags(cells, column).str.to_lowercase() == tag.lower()).fill_null(False).to_numpy()
 
 
 def by_filled_cells(table: Table, columns: Columns) -> list[tuple[Table, Columns]]:
@@ -88,7 +109,11 @@ def by_filled_cells(table: Table, columns: Columns) -> list[tuple[Table, Columns
 
 def _unambiguous(table: Table, found: dict[str, list[Column]], timed: bool) -> Columns:
     """The roles that one column has the best name for. The best clock shows in the data."""
-    columns = {r: best[0] for r, best in found.items() if len(best) == 1 or r in ("label", *MAG)}
+    columns = {
+        r: best[0]
+        for r, best in found.items()
+        if len(best) == 1 or r in ("label", "instance", *MAG)
+    }
     header = table.header or ()
     clocks = found.get("t", [])
     if not clocks and timed:

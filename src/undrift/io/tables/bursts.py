@@ -7,6 +7,7 @@ gives several of them one stamp.
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints
+from undrift.core.errors import UndriftError
 
 _SHORT_STEP = 0.25  # of the mean step: a shorter one lies within a burst
 _LATENCY = 0.3e9  # ns between bursts: slower ones could be a sensor that is sampled in spells
@@ -38,6 +39,14 @@ def spread_bursts(stamps: Ints, values: Floats) -> Ints | None:
         return None
     if repeats[short].mean() > 0.9 and repeats[~short].mean() < 0.5:
         return None  # the rows themselves were written twice
+    own = np.median(np.abs(np.diff(values[:_JUDGED], axis=0)), axis=0)
+    size = round(len(short) / np.sum(~short))
+    alike = np.median(np.abs(values[size:_JUDGED] - values[:_JUDGED][:-size]), axis=0)
+    if size > 1 and (alike > 0).all() and (alike < 0.4 * own).any():
+        raise UndriftError(
+            f"its rows come in turn from {size} sensors. Name the column that tells them apart "
+            "`instance`, and give --topic."
+        )
     period = float(np.median(steps[~short]))
     if period > (_SLOWEST if np.median(steps[short]) < _FASTEST_STEP else _LATENCY):
         return None

@@ -1,5 +1,6 @@
 """Rows of a table, as numbers and text."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -12,6 +13,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
 
 MINUS = "\N{MINUS SIGN}"
+HEXADECIMAL = re.compile(r"\b(0x[\da-f]++|(?=\d*+[a-df])(?:[\da-f]{4}){1,2})\b", re.I)
 CHUNK_ROWS = 1 << 18
 HEAD_ROWS = 50_000
 
@@ -70,9 +72,12 @@ class Cells:
         rows, places = np.nonzero(~np.isfinite(values) & self.whole[:, None])
         if (bad := len(np.unique(rows))) > max(3, len(values) / 10):
             row, column = int(rows[len(rows) // 2]), columns[places[len(rows) // 2]]
+            text = self.text(column)[row] or ""
             raise UndriftError(
                 f"{bad} of {len(values)} rows hold something other than plain numbers, such as "
-                f"{self.text(column)[row] or ''!r} in {self._name(column)}"
+                f"{text!r} in {self._name(column)}"
+                + ": hexadecimal. Print them in decimal."
+                * bool(HEXADECIMAL.fullmatch(text))
             )
 
     def _name(self, column: int) -> str:

@@ -134,19 +134,22 @@ def _with_axes(header: Sequence[str]) -> list[str]:
 
 
 def _second_reading(name: str, position: int) -> Column:
-    """Of a name that is not known as it stands: without a prefix, as in `bmi088_gyro_x`; or by its
-    axis and its unit, as in `Rotation X (rad/s)`. But `bias_gyro_x` is no reading."""
-    stem, unit = [*re.split(r"[\[(（]", name[:_LONGEST_NAME], maxsplit=1), ""][:2]
+    """Of a name that is not known as it stands: without a prefix, as in `bmi088_gx`; or by an axis
+    and a sensor's word or unit, as in `Rotation X (rad/s)`. But `gyro_bias_x` is no reading."""
+    name = re.sub(r"\[([012])\]", lambda index: " " + "xyz"[int(index[1])], name[:_LONGEST_NAME])
+    stem, unit = [*re.split(r"[\[(（]", name, maxsplit=1), ""][:2]
     words = words_in(stem)
     if set(words) & set(VOCABULARY["sensors"]["derived"].split()):
         return Column(None)
     for mark in re.finditer(r"[_./: ]+", stem):
         if (column := parse_name(name[mark.end() :], None, position)).role in GYRO + ACCEL + MAG:
             return column
-    for axis in {*words} & {*"xyz"}:
-        for kind, units in (("g", ("rad/s", "deg/s")), ("a", ("m/s2", "g")), ("m", ("uT", "nT"))):
-            if (found := _unit(kind + axis, unit)) in units:
-                return Column(kind + axis, found, 0, position)
+    if len(axes := {*words} & {*"xyz"}) != 1:
+        return Column(None)
+    axis, sensor = axes.pop(), sensor_named(stem)
+    for kind, units in (("g", ("rad/s", "deg/s")), ("a", ("m/s2", "g")), ("m", ("uT", "nT"))):
+        if sensor[0][0] == kind if sensor else _unit(kind + axis, unit) in units:
+            return parse_name(name, kind + axis, position)
     return Column(None)
 
 

@@ -5,8 +5,9 @@ A sample may be one line, `ax=0.1 | ay=0.2 | ...`, or several, `Accel X: 0.1, Y:
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from undrift.io.tables.headers import GYRO, element_names, find_columns
 from undrift.io.tables.layout import MOST_COLUMNS
@@ -17,6 +18,9 @@ _VALUE = re.compile(rf"(?<![\w^.])(?!(?<=\w\[)\d\])({_CLOCK}|{_NUMBER})")
 _LABELLED = re.compile(r"""[^\W_][\])"']?\s*[:=\[(][\s:=\[("']*$""")
 _UNITS = r"m/s(?:\^?2|²|/s)|(?:rad\w*|deg\w*|°)/s\w*|dps|m?g|[uµμ]T|[uµm]?s|(?:[°*]|deg\w* ?)?[CF]"
 _TRAILING_UNIT = re.compile(rf"[\s\])]*({_UNITS})(?![\w/]|[\"']?\s*[:=\[(])", re.I)
+_BARE_AXIS = re.compile(rb"\s*[xyz]\s*[:=]", re.I)
+_HOST_TIME = "terminal time"
+"""A name that ranks below any clock of the device's own."""
 _FEWEST_REPEATS = 3
 _MOST_KINDS = 24  # of line in one sample
 _LONGEST_LINE = 4000
@@ -58,10 +62,20 @@ def _names(labels: tuple[str, ...]) -> list[str]:
     return names
 
 
-def _plain(lines: bytes) -> bytes:
-    """Without a terminal's colour codes, a byte-order mark or non-breaking spaces."""
-    lines = re.sub(rb"\x1b\[[\d;]*[mK]", b"", lines) if b"\x1b" in lines else lines
-    return lines.removeprefix(b"\xef\xbb\xbf").replace(b"\xc2\xa0", b" ")
+class _Lines:
+    """Without colour codes or odd spaces. A line that begins `X =` gets its heading."""
+
+    def __init__(self) -> None:
+        self._heading = b""
+
+    def __call__(self, text: bytes) -> Iterator[bytes]:
+        text = re.sub(rb"\x1b\[[\d;]*[mK]", b"", text) if b"\x1b" in text else text
+        for line in text.removeprefix(b"\xef\xbb\xbf").replace(b"\xc2\xa0", b" ").splitlines():
+            if line.endswith(b":"):
+                self._heading = line
+            elif self._heading and _BARE_AXIS.match(line):
+                line = self._heading + line
+            yield line
 
 
 def _pattern(labels: tuple[str, ...]) -> re.Pattern[bytes]:
@@ -78,13 +92,15 @@ class Template:
         self.header = [name for labels in kinds for name in _names(labels)]
         self._patterns, self._last = [_pattern(labels) for labels in kinds], last
         self._blank = [b"\t" * (len(labels) - 2) for labels in kinds]
-        self._row = list(self._blank)
+        self._row, self._lines, self._begun = list(self._blank), _Lines(), False
         labels = {word for kind in kinds for word in re.findall(r"\w\w+\W", " ".join(kind))}
-        self._damaged = re.compile("|".join(map(re.escape, sorted(labels))).encode() or rb"\d", re.I)
+        self._damaged = re.compile(
+            "|".join(map(re.escape, sorted(labels))).encode() or rb"\d", re.I
+        )
 
     def __call__(self, lines: bytes) -> bytes:
         rows = []
-        for line in _plain(lines).splitlines():
+        for line in self._lines(lines):
             for k, pattern in enumerate(self._patterns):
                 if match := pattern.fullmatch(line):
                     if self._row[k] is not self._blank[k]:
@@ -94,12 +110,12 @@ class Template:
                         rows.append(self._finish())
                     break
             else:
-                if len(self._patterns) == 1 and self._damaged.search(line):
+                if self._begun and len(self._patterns) == 1 and self._damaged.search(line):
                     rows.append(b"?\n")  # so that it is counted, and takes up its time
         return b"".join(rows)
 
     def _finish(self) -> bytes:
-        row, self._row = self._row, list(self._blank)
+        row, self._row, self._begun = self._row, list(self._blank), True
         return b"\t".join(row) + b"\n"
 
 
@@ -108,13 +124,27 @@ def _labels(line: str) -> tuple[str, ...]:
 
 
 def looks_labelled(line: str) -> bool:
-    return sum(bool(_LABELLED.search(text)) for text in _labels(line)[:-1]) >= 2
+    labels = _labels(line)[:-1]
+    return sum(bool(_LABELLED.search(text)) for text in labels) >= 2 or any(
+        text.endswith(("->", "(", "[")) and '"' not in line for text in labels
+    )
+
+
+def _unlabelled_header(lines: list[str], first: int) -> list[str]:
+    """From a line above the `first` row, if one has a word for each value."""
+    values = _VALUE.findall(lines[first])
+    clock = [_HOST_TIME] * bool(re.fullmatch(_CLOCK, values[0]))
+    for line in reversed(lines[:first]):
+        names = re.split(r"\s*[,;\t]\s*", line.rpartition("->")[2].strip())
+        if len(clock + names) == len(values) and all(re.match(r"[^\W\d]", x) for x in names):
+            return clock + names
+    return clock + [f"value #{k + 1}" for k in range(len(values) - len(clock))]
 
 
 def find_template(head: bytes) -> Template | None:
-    """None unless most of these lines repeat a few patterns that label their values."""
-    lines = _plain(head).decode(errors="replace").splitlines()[:300]
-    if not re.search(r"[^\W\de].*\d", "\n".join(lines[len(lines) // 2 :][:20])):
+    """None unless most of these lines repeat a few patterns that label or bracket their values."""
+    lines = [line.decode(errors="replace") for line in islice(_Lines()(head), 300)]
+    if not re.search(r"([^\W\de]|[\[(>]).*\d", "\n".join(lines[len(lines) // 2 :][:20])):
         return None
     order = [_labels(line) for line in lines]
     counts = Counter(labels for labels in order if len(labels) > 1)
@@ -122,14 +152,24 @@ def find_template(head: bytes) -> Template | None:
     kinds = [labels for labels, n in counts.items() if n >= max(2, most / 20)]
     if most < _FEWEST_REPEATS or len(kinds) > _MOST_KINDS:
         return None
-    if 2 * sum(counts[labels] for labels in kinds) < counts.total():
+    width = sum(len(labels) - 1 for labels in kinds)
+    if (
+        2 * sum(counts[labels] for labels in kinds) < counts.total()
+        or not 3 <= width <= MOST_COLUMNS
+    ):
         return None
     # A capture can begin in the middle of a sample, and an empty line shows where one ends.
     regular = [labels for labels in kinds if counts[labels] > 0.6 * most]
-    ends = (a for a, b in pairwise(order) if a in regular and len(b) == 1)
+    ends = (a for a, b in pairwise(order) if a in regular and b == ("",))
     template = Template(kinds, kinds.index(next(ends, regular[-1])))
-    if not 3 <= len(template.header) <= MOST_COLUMNS:
-        return None
-    marked = sum(bool(_LABELLED.search(text)) for labels in kinds for text in labels[:-1])
-    named = len(kinds) == 1 and set(GYRO) <= set(find_columns(template.header))
-    return template if marked >= 2 or (marked and len(template.header) >= 6) or named else None
+    first, text = order.index(kinds[0]), "".join(x for labels in kinds for x in labels)
+    if len(kinds) == 1 and re.fullmatch(r"[-\[\](),;>]*[\[(>][-\[\](),;>]*", text.replace(" ", "")):
+        template.header = _unlabelled_header(lines, first)
+        return template
+    if re.fullmatch(_CLOCK, _VALUE.findall(lines[first])[0]) and not kinds[0][0].strip("[( "):
+        template.header[0] = _HOST_TIME
+    marked = sum(bool(_LABELLED.search(x)) for labels in kinds for x in labels[:-1])
+    # Several kinds of line with bare labels and no units are a table with a column of tags.
+    plain = len(kinds) == 1 or any(name.endswith("/s]") for name in template.header)
+    named = plain and set(GYRO) <= set(find_columns(template.header))
+    return template if marked >= 2 or (marked and width >= 6) or named else None

@@ -9,13 +9,12 @@ from itertools import zip_longest
 import polars as pl
 
 from undrift.core.errors import UndriftError
-from undrift.io.tables.cells import MINUS
+from undrift.io.tables.cells import HEXADECIMAL, MINUS
 
 MOST_COLUMNS = 500
 _NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
 _FLOAT = re.compile(r"-?\d{1,6}(\.\d*)?(e[-+]?0?[0-5]|e-\d+)?|", re.I)
 """Plain, and small enough for a float64 to hold to a nanosecond if it is a time."""
-_HEXADECIMAL = re.compile(r"\s*+(?:(?:0x)?[\da-f]{1,8}+(?:[\s,;|]++|$)){3,}", re.I)
 _TRIAD = 3
 _USUAL_LINES = 250  # show the layout, unless most of them lie above the data
 _LONG = re.compile(r"\d{7,19}(\.\d{1,9})?")
@@ -42,12 +41,10 @@ def find_layout(head: bytes, fewest: int) -> Layout:
     lines = [line.strip("\r") for line in text.split(line_end)[:1000]]
     if not text.strip():
         raise UndriftError("the file is empty")
-    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or head[1:40:2] == bytes(20):
-        raise UndriftError("it is UTF-16 text, not UTF-8. Save it as CSV in UTF-8.")
-    if 2 * sum(bool(_HEXADECIMAL.fullmatch(line[:2000])) for line in lines) > len(lines) and (
-        10 * sum(bool(re.search(r"(?i)[a-dfx]", line)) for line in lines[1:]) > len(lines) + 10
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or (
+        bytes(20) in (head[:40:2], head[1:40:2]) and any(head[:4])
     ):
-        raise UndriftError("its numbers are hexadecimal. Print them in decimal.")
+        raise UndriftError("it is UTF-16 or UTF-32 text, not UTF-8. Save it as CSV in UTF-8.")
     separator, rows_at = _numeric_rows(lines[:_USUAL_LINES], fewest)
     if 2 * len(rows_at) > _USUAL_LINES:
         del lines[_USUAL_LINES:]
@@ -58,6 +55,9 @@ def find_layout(head: bytes, fewest: int) -> Layout:
             "binary data: not UTF-8 text, nor a bag, ULog, DataFlash log, workbook, or Parquet, "
             "MATLAB, HDF5 or NumPy file. Have the device's own software export it as CSV."
         )
+    decimal = sum(_numbers_in(row) >= fewest for row in rows_at.values())
+    if 2 * decimal < len(lines) < 2 * len(HEXADECIMAL.findall("\n".join(lines))) - 10:
+        raise UndriftError("its numbers are hexadecimal. Print them in decimal.")
     if not rows_at:
         raise UndriftError(
             f"no rows of {min(fewest, _TRIAD)} or more numbers in its first 1,000 lines. undrift "

@@ -17,7 +17,7 @@ _BEGINNINGS = {
     "workbook": rb"PK\x03\x04",
     "parquet": rb"PAR1",
     "hdf5": rb"\x89HDF|MATLAB 7\.3",
-    "matlab": rb"MATLAB 5",
+    "matlab": rb"MATLAB 5|[\0\x0a]\0{3}.{8}\0{4}[\2-\x40]\0{3}[A-Za-z]",  # or version 4
     "json_records": rb'(\xef\xbb\xbf)?\s*(\[\s*)*(\{\s*"|\[\s*\[)',
 }
 _UNSUPPORTED = {

@@ -33,10 +33,14 @@ def check_size(size: int) -> None:
 
 
 def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """The arrays in nested dictionaries and structured arrays."""
+    """The arrays in nested dictionaries, lists of them, and structured arrays."""
     check_depth(depth)
+    if isinstance(value, dict) and len(value) > _FEWEST_ROWS and all(map(str.isdigit, value)):
+        value = list(value.values())  # as pandas writes a column
     if isinstance(value, dict):
         fields = value
+    elif isinstance(value, list) and value and all(isinstance(x, dict) for x in value):
+        fields = {name: [record.get(name, np.nan) for record in value] for name in value[0]}
     elif (array := np.asanyarray(value)).dtype.names:
         fields = {name: array[name] for name in array.dtype.names}
     else:

@@ -16,6 +16,7 @@ from undrift.io.logs.source import Request, Source, parsing
 from undrift.io.tables.frames import check_depth, flattened
 
 LARGEST = 1 << 30
+_FEWEST_RECORDS = 20
 _SAMPLE = 2000  # records from which the fields' types are first taken
 
 
@@ -55,7 +56,7 @@ def read(path: Path, request: Request) -> Source:
     with parsing("JSON file"):
         if re.match(rb"\s*\[\s*\{", content):
             if b"NaN" in content or b"Infinity" in content:  # as Python writes them
-                content = re.sub(rb'(?<=[:,\[ ])(NaN|-?Infinity)(?=[,}\]\s])', b"null", content)
+                content = re.sub(rb"(?<=[:,\[ ])(NaN|-?Infinity)(?=[,}\]\s])", b"null", content)
             frame = pl.read_json(content, infer_schema_length=None)
             return Source([flattened(frame)], notes=notes)
         return _document(json.loads(content), request)
@@ -72,10 +73,9 @@ def _is_record(line: bytes) -> bool:
 
 
 def _document(document: object, request: Request) -> Source:
-    """Arrays by name; or the longest list of records in it."""
-    arrays = dict(leaves(document))
-    records = [x for x in arrays.values() if x.dtype == object and isinstance(x.flat[0], dict)]
-    if records:
-        frame = pl.DataFrame(list(max(records, key=len)), infer_schema_length=None)
-        return Source([flattened(frame)])
-    return from_arrays(arrays, request)
+    """Its one list of records, or else its arrays by name."""
+    members = document.values() if isinstance(document, dict) else ()
+    lists = [x for x in members if isinstance(x, list) and len(x) > _FEWEST_RECORDS]
+    if len(lists) == 1 and isinstance(lists[0][0], dict):
+        return Source([flattened(pl.DataFrame(lists[0], infer_schema_length=None))])
+    return from_arrays(dict(leaves(document)), request)

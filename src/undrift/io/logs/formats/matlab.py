@@ -19,7 +19,9 @@ def _unpacked_size(path: Path) -> int:
     """From each variable's tag, without unpacking it."""
     total = 0
     with path.open("rb") as file:
-        tag = struct.Struct("<II" if file.read(_HEADER_BYTES).endswith(b"IM") else ">II")
+        if not (header := file.read(_HEADER_BYTES)).startswith(b"MATLAB"):
+            return path.stat().st_size
+        tag = struct.Struct("<II" if header.endswith(b"IM") else ">II")
         while len(start := file.read(tag.size)) == tag.size:
             kind, size = tag.unpack(start)
             end = file.tell() + size
