@@ -160,8 +160,10 @@ def find_template(head: bytes) -> Template | None:
         return None
     # A capture can begin in the middle of a sample, and an empty line shows where one ends.
     regular = [labels for labels in kinds if counts[labels] > 0.6 * most]
-    ends = (a for a, b in pairwise(order) if a in regular and b == ("",))
-    template = Template(kinds, kinds.index(next(ends, regular[-1])))
+    ends = {a for a, b in pairwise(order) if a in regular and b == ("",)}
+    template = Template(
+        kinds, kinds.index(ends.pop() if len(ends) == 1 and len(regular) < 6 else regular[-1])
+    )
     first, text = order.index(kinds[0]), "".join(x for labels in kinds for x in labels)
     if len(kinds) == 1 and re.fullmatch(r"[-\[\](),;>]*[\[(>][-\[\](),;>]*", text.replace(" ", "")):
         template.header = _unlabelled_header(lines, first)
