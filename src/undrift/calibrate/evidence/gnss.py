@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
 from undrift.calibrate.evidence.residuals import Residuals, cover, excited, no_nuisance, on_triad
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes, ImuLog, Inference, Trajectory
@@ -31,6 +31,9 @@ SLOWEST = 2.0  # m/s: below this, the course is mostly noise
 SHORTEST = 20.0  # s of driving
 CHECK = 8.0  # s: the span over which the course must follow the gyro
 LARGEST_SLIP = np.radians(3)  # the median error of heading over that span, bias apart
+JUMP = 4.0  # sigmas
+LEAST_SWAY = 0.1  # m/s² RMS: a force that varies by less shows no direction
+LEAST_MISFIT = 0.02  # m/s²: no track gives the specific force better
 
 # Priors on what is not the sensor's
 MOUNTING = 0.05  # rad: the accelerometer's own errors turn the attitude
@@ -48,11 +51,23 @@ def _frame(first: Floats, second: Floats) -> Floats:
     return np.stack([unit(first), across, np.cross(unit(first), across)], axis=-1)
 
 
+def _without_jumps(fixes: Fixes) -> Floats:
+    """Multipath and a change of satellites make a fix jump, and only the track's shape matters.
+    So a step that is far from its neighbours' median is replaced by it."""
+    steps = np.diff(fixes.t)[:, None]
+    size = 2 * max(2, round(SMOOTHING / usual_step(fixes.t))) + 1
+    velocity = np.diff(fixes.metres, axis=0) / steps
+    usual = median_filter(velocity, (size, 1), mode="nearest")
+    deviation = np.abs(velocity - usual)
+    jumps = deviation > JUMP * np.quantile(deviation, 0.68, axis=0)
+    return np.cumsum(np.vstack([fixes.metres[0], np.where(jumps, usual, velocity) * steps]), axis=0)
+
+
 class _Track:
     """The fixes, smoothed, at times on the log's clock."""
 
     def __init__(self, t: Floats, stamps: Floats, fixes: Fixes, gravity: float) -> None:
-        self.position = _smoothed(interpolate(t, stamps, fixes.metres))
+        self.position = _smoothed(interpolate(t, stamps, _without_jumps(fixes)))
         self.velocity = np.gradient(self.position, STEP, axis=0)
         acceleration = np.gradient(self.velocity, STEP, axis=0)
         self.force = acceleration + gravity * UP
@@ -75,19 +90,23 @@ def _offset_and_forward(track: _Track, force: Floats) -> tuple[float, Floats]:
     k = np.flatnonzero(track.known[reach:-reach]) + reach
     axes = _frame(track.velocity[k], UP)
     expected = np.einsum("nij,ni->nj", axes, track.force[k])
-    shifts = np.arange(-reach, reach + 1)
-    turns = [best_rotation(force[k + shift], expected).as_matrix() for shift in shifts]
-    costs = [
-        np.var(force[k + shift] - expected @ R.T, axis=0).sum()
-        for shift, R in zip(shifts, turns, strict=True)
-    ]
-    best = int(np.argmin(costs))
-    # A steady drive shows no delay, and needs none.
-    if costs[best] >= 0.95 * min(costs[0], costs[-1]):
-        return 0.0, turns[reach][:, 0]
-    before, at, after = costs[best - 1 : best + 2]
-    shift = shifts[best] + (before - after) / (before - 2 * at + after) / 2
-    return STEP * float(shift), turns[best][:, 0]
+    R_bt = best_rotation(force[k], expected).as_matrix()
+    level, expected = force @ R_bt[:, :2], expected[:, :2] - expected[:, :2].mean(axis=0)
+
+    def regression(shift: int) -> tuple[float, Floats]:
+        """Its misfit, and how the force along the track follows the two level axes."""
+        x = level[k + shift] - level[k + shift].mean(axis=0)
+        ridge = len(x) * LEAST_SWAY**2 * np.eye(2)  # towards the axes that fit as a whole
+        gain = np.linalg.solve(x.T @ x + ridge, x.T @ expected + ridge)
+        return float(np.prod((expected - x @ gain).std(axis=0) + LEAST_MISFIT)), gain[:, 0]
+
+    costs, gains = zip(*map(regression, range(-reach, reach + 1)), strict=True)
+    best, shift = int(np.argmin(costs)), 0.0
+    if costs[best] < 0.9 * min(costs[0], costs[-1]):  # a steady drive shows no delay
+        before, at, after = costs[best - 1 : best + 2]
+        shift = best - reach + (before - after) / (before - 2 * at + after) / 2
+    # The road's camber disturbs the force across the track, so that along it decides.
+    return STEP * shift, R_bt[:, :2] @ unit(gains[reach + round(shift)])
 
 
 class GnssEvidence:
@@ -98,6 +117,8 @@ class GnssEvidence:
         self._t = t = np.arange(log.t[0], log.t[-1], STEP)
         self._unbroken = Angles(log.t, log.gyro)
         stamps = fixes.t + (fixes.epoch_ns - log.epoch_ns) / 1e9 - latency
+        if not log.has_accel:
+            raise UndriftError("the log has no accelerometer")
         too_short = UndriftError(f"it shows less than {SHORTEST:g} s of driving during the log")
         if log.duration < SHORTEST:
             raise too_short
@@ -126,9 +147,10 @@ class GnssEvidence:
             log.epoch_ns,
         )
         """While it drives. The attitude is good to a degree or two, and does not drift."""
+        clock = f"{offset * 1e3:+.0f} ms added to its stamps" if offset else "no delay shows"
         self.note = Inference(
-            f"GNSS: {offset * 1e3:+.0f} ms added to its stamps; forward is "
-            f"{np.round(self._forward, 2).tolist()} in the IMU's axes"
+            f"GNSS: {clock}; forward is about "
+            f"{np.round(self._forward, 1).tolist()} in the IMU's axes"
         )
 
     def _to_world(self, log: ImuLog, R_0b: Floats) -> tuple[Floats, Floats]:
