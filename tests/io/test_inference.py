@@ -56,6 +56,7 @@ def test_at_rest_a_suggestion_is_right_or_blank(values, columns):
 def test_what_the_data_do_not_bear_out_is_left_blank():
     t, w, a = MOVING.t, MOVING.gyro, MOVING.accel
     assert cure(np.c_[np.arange(len(t)), a, w]) == {"columns": "_,ax,ay,az,gx,gy,gz", "rate": None}
+    assert cure(np.c_[t, w, a], ["Zeit", *NAMES[1:]]) == {"columns": ",".join(NAMES)}
     assert cure(np.c_[t, a, w[::-1]]) == {"columns": None}
     assert cure(np.c_[t, a - a.mean(axis=0), w] * [1, 0.3, 0.3, 0.3, 1, 1, 1]) == {"columns": None}
     counts = np.c_[STILL.t, np.round(STILL.samples * np.repeat([7500, 1670], 3))]

@@ -1,13 +1,17 @@
 """An inspection in words, and a log as a picture."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.figure import Figure
 
 from undrift.calibrate.inspection import Inspection
 from undrift.core.arrays import Floats
 from undrift.core.recording.logs import ImuLog
 from undrift.report.summary import evidence
 from undrift.report.text import DEGREES, Table, figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _POINTS = 1500
 
@@ -50,8 +54,10 @@ def sections(found: Inspection) -> dict[str, list[str]]:
     return {heading: lines for heading, lines in lists.items() if lines}
 
 
-def traces(log: ImuLog) -> Figure:
+def traces(log: ImuLog) -> "Figure":
     """Each channel's envelope, so that no spike is lost in thinning."""
+    from matplotlib.figure import Figure
+
     signals = {
         "Rate (°/s)": DEGREES * log.gyro,
         "Specific force (m/s²)": log.accel,

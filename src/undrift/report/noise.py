@@ -1,13 +1,16 @@
 """An Allan analysis in tables and a figure."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from matplotlib.figure import Figure
 
 from undrift.core.arrays import TRIADS, Triad
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.noise import TERMS, Interval, NoiseAnalysis
-from undrift.report.plots import panels
 from undrift.report.text import DEGREES, SHOWN, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _NAMES = ("Quantisation Q", "Noise density N", "Bias instability B", "Random walk K", "Ramp R")
 _MICRO_G = 1e6 / STANDARD_GRAVITY
@@ -91,8 +94,10 @@ def verdict(analysis: NoiseAnalysis) -> list[str]:
     return [first, length, f"{legend}. Intervals are 95%, and < marks a term that is only bounded."]
 
 
-def curves(analysis: NoiseAnalysis, triad: Triad) -> Figure:
+def curves(analysis: NoiseAnalysis, triad: Triad) -> "Figure":
     """One panel for each axis."""
+    from undrift.report.plots import panels
+
     figure, axes = panels(3)
     name, factor, unit = SHOWN[triad]
     stages = [("measured", analysis, "#0072b2")]

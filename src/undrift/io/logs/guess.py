@@ -13,7 +13,7 @@ from undrift.core.errors import UndriftError
 from undrift.io.logs import physics
 from undrift.io.tables.cells import HEAD_ROWS, Cells, Table, first_cells
 from undrift.io.tables.clock import read_stamps
-from undrift.io.tables.headers import ACCEL, GYRO, Columns
+from undrift.io.tables.headers import ACCEL, GYRO, ROLES, Columns
 
 _FEWEST_ROWS = 20
 _MOST_TRIADS = 24
@@ -123,8 +123,14 @@ class Unnamed:
             k: role for k, role in roles.items() if role[0] == "m" or role in ("temp", "label")
         }
         roles |= dict(zip(pair[0] + pair[1], GYRO + ACCEL, strict=True))
-        roles |= {} if time is None else {time: "t"}
-        return [",".join(roles.get(k, "_") for k in range(max(roles) + 1))]
+        return [_listed(roles | ({} if time is None else {time: "t"}))]
+
+    def with_clock(self) -> list[str]:
+        """For --columns, where only time has no name: one suggestion, or none."""
+        roles = {column.position: role for role, column in self._named.items() if role in ROLES}
+        if len(self._values) < _FEWEST_ROWS:
+            return []
+        return [_listed(roles | {k: "t"}) for k in self.clocks[:1]]
 
     def _best(
         self, pairs: list[tuple[Triad, Triad]], time: int | None
@@ -169,6 +175,10 @@ class Unnamed:
         held = np.mean(~np.diff(x, axis=0).any(axis=1)) > 0.4
         small = np.abs(np.median(x, axis=0)) < _LARGEST_BIAS * spread
         return bool(not held and small.all() and (noise > 0.1 * spread).all())
+
+
+def _listed(roles: dict[int, str]) -> str:
+    return ",".join(roles.get(k, "_") for k in range(max(roles) + 1))
 
 
 def names_time(name: str) -> bool:

@@ -119,7 +119,9 @@ def _unambiguous(table: Table, found: dict[str, list[Column]], timed: bool) -> C
     if not clocks and timed:
         taken = {column.position for best in found.values() for column in best}
         clocks = [
-            parse_name(x, "t", k) for k, x in enumerate(header) if names_time(x) and k not in taken
+            parse_name(x, "t", k)
+            for k, x in enumerate(header)
+            if (names_time(x) or "\ufffd" in x) and k not in taken
         ]
     elif len(clocks) < 2:
         return columns

@@ -10,6 +10,7 @@ from undrift.core.recording.logs import Inference
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
 from undrift.io.logs.conversion import Conversion
 from undrift.io.logs.devices import Device, recognise
+from undrift.io.logs.guess import Unnamed
 from undrift.io.logs.locate import by_filled_cells, locate, locate_triad
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import Source
@@ -30,6 +31,7 @@ _UNIT_OF = {
     "accel_unit": (ACCEL, get_args(AccelUnit)),
     "time_unit": (("t",), get_args(TimeUnit)),
 }
+_NO_CLOCK = "no time column was recognised. Give --rate in Hz, or name the column with --columns."
 _REMEMBERED = "as in another log with these columns"
 
 
@@ -78,6 +80,9 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
     if "t" not in columns and rate and not options.rate:
         reason = "as the log states" if device.rate else _REMEMBERED
         notes.append(Inference(f"rate read as {rate:g} Hz, {reason}"))
+    untimed = "t" not in columns and not rate and not roles
+    if untimed and (guesses := Unnamed(table, columns).with_clock()):
+        raise MissingOption(_NO_CLOCK, "columns", guesses)
     parts: dict[str, Part] = {}
     for rows, own in found:
         sensor = next(triad[0] for triad in (GYRO, ACCEL, MAG) if triad[0] in own)
@@ -147,10 +152,7 @@ def _clock(columns: Columns, unit: TimeUnit | None, rate: float | None, device: 
     if "t" in columns:
         return Clock(position["t"], unit, nanoseconds=position.get("nanoseconds"))
     if not rate:
-        raise MissingOption(
-            "no time column was recognised. Give --rate in Hz, or name the column with --columns.",
-            "rate",
-        )
+        raise MissingOption(_NO_CLOCK, "rate")
     return Clock(position.get("counter"), rate=rate)
 
 

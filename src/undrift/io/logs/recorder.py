@@ -42,11 +42,10 @@ class Recorder:
     def _planned(self, table: TextTable, options: ReadOptions) -> Plan:
         try:
             return make_plan(Source([table]), options, ())
-        except MissingOption as error:
-            if error.option != "rate":
-                raise
+        except MissingOption:
+            plan = make_plan(Source([table]), options.but(rate=1), ())
             self._stamped = True
-            return make_plan(Source([table]), options.but(rate=1), ())
+            return plan
 
     def _begin(self, table: TextTable) -> None:
         self._table, self._stamped = table, False
