@@ -1,4 +1,4 @@
-"""Measure what the rest stage needs: what stillness looks like, and how far bias strays."""
+"""Measure what the tracker needs of the gyro: what stillness looks like, and how far bias strays."""
 
 import numpy as np
 
@@ -7,9 +7,15 @@ from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, window_statistics
+from undrift.preprocess.rests import window_statistics
+
+# Spreads of block means, as norms over the axes, in rad/s and m/s².
+BENCH = np.array([0.003, 0.03])  # a knock on the table is allowed so much
+SMOOTH_RIDE = np.array([0.008, 0.1])  # a moving car seldom shakes less
+NOISE_MARGIN = 1.8  # over a noisy sensor's stillest windows, to take in nearly all of its rests
 
 LEAST_NOISE = 1e-5  # rad/s
+UNKNOWN_NOISE = 1e-3
 LEAST_WALK = 3e-5  # rad/s/√s
 ELSEWHERE = 0.05  # m/s²: how far gravity differs over the Earth
 LONGEST_READING = 10  # windows
@@ -20,12 +26,11 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         _measure(s, solution, turn_on) for s, turn_on in zip(surveys, solution.turn_on, strict=True)
     ]
     spreads = np.concatenate([spread for spread, _ in measured])
-    limits = np.array([GYRO_LIMIT, ACCEL_LIMIT])
-    noise = np.full(3, GYRO_LIMIT / 10)
+    limits, noise = SMOOTH_RIDE, np.full(3, UNKNOWN_NOISE)
     if len(spreads):
-        usual = np.quantile(np.linalg.norm(spreads.reshape(-1, 2, 3), axis=2), 0.95, axis=0)
-        # A vehicle at rest shakes more than a bench: allow for that, within reason.
-        limits = np.clip(3 * usual, limits / 5, limits)
+        least, usual = np.quantile(np.linalg.norm(spreads.reshape(-1, 2, 3), axis=2), [0.25, 0.9], 0)
+        # A vehicle at rest shakes more than a bench: allow for that, short of a smooth ride.
+        limits = np.maximum(np.clip(2 * usual, BENCH, SMOOTH_RIDE), NOISE_MARGIN * least)
         noise = np.maximum(np.quantile(spreads[:, :3], 0.25, axis=0), LEAST_NOISE)
 
     strays, wander, seconds = [np.zeros(3)], np.zeros(3), 1.0
@@ -49,8 +54,8 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         noise=noise,
         bias_spread=np.sqrt(turn_on + np.maximum(np.mean(strays, axis=0), 0)),
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
-        motion_shift=1.0,
-        motion_walk=3.0,
+        motion_shift=0.75,
+        motion_walk=2.0,
         gravity_limit=ELSEWHERE + REST_GATE * np.linalg.norm(force_spreads),
     )
 

@@ -1,0 +1,124 @@
+"""Tune the tracker to the sensor and its platform, by its inclination error on held-out data."""
+
+from collections.abc import Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from undrift.calibrate.drift import Drifts
+from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.folds import Fold
+from undrift.calibrate.trials import Change, Trials
+from undrift.chain.attitude import AttitudeFilter
+from undrift.chain.tracker.motion import SMOOTH_RATE
+from undrift.core.arrays import Floats
+from undrift.core.model.calibration import WINDOW, Calibration
+from undrift.core.model.tracker import MotionModel
+from undrift.core.rotations import unit
+from undrift.core.series import nearest, paced
+from undrift.metrics.attitude import attitude_errors
+from undrift.metrics.open_loop import reference_velocity, rms
+from undrift.preprocess.rests import window_statistics
+
+MEASURE = "inclination"
+AGILITY_NOISES = (0.0, 0.03, 0.1, 0.3, 1.0)  # √s
+SPEED_FACTORS = (0.4, 2.5, 6.0)  # on the motion model's sigmas, whose errors may last any time
+LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
+RIDGE = 0.01  # rad/s and m/s²: an input that varies less gets no gain
+POSE_PERIOD = 0.1  # s between the poses that are compared
+COVERAGE = 0.955  # of errors within two sigmas
+
+
+def tune_tracker(trials: Trials) -> None:
+    """It takes a reference to know the true tilt. Without one, the defaults stand."""
+    if not any(s.recording.reference for fold in trials.folds for s in fold.held_out):
+        return
+    examples = cache(_examples)
+
+    def learned_motion(fold: Fold) -> Calibration:
+        found = [examples(s) for s in fold.training if s.recording.reference]
+        return _tuned(fold, motion=fit_motion(found, fold.calibration) if found else MotionModel())
+
+    contests: list[dict[str, Change]] = [
+        {f"agility noise of {x:g} √s": partial(_tuned, agility_noise=x) for x in AGILITY_NOISES},
+        {"motion model of this platform": learned_motion},
+        {f"velocity sigma times {x:g}": partial(_with_speed, x) for x in SPEED_FACTORS},
+    ]
+    for candidates in contests:
+        trials.contest(candidates, MEASURE, inclination)
+    ratios = [r for fold in trials.folds for _, *r in _held_out_errors(fold)]
+    if ratios:
+        tilt, heading = (_covering_scale(list(x)) for x in zip(*ratios, strict=True))
+        trials.adopt(partial(_tuned, tilt_sigma_scale=tilt, heading_sigma_scale=heading))
+
+
+def inclination(fold: Fold) -> Drifts:
+    """A judge: the RMS error of the whole chain's tilt."""
+    return {MEASURE: np.array([rms(errors) for errors, _, _ in _held_out_errors(fold)])}
+
+
+def _held_out_errors(fold: Fold) -> Iterator[tuple[Floats, Floats, Floats]]:
+    """For each piece, the inclination error; and that and the heading's, in their sigmas."""
+    for meter, pieces in fold.split.held_out.items():
+        s, log = meter.survey, meter.survey.recording.imu
+        if (reference := s.recording.reference) is None:
+            continue
+        # The reference has been aligned to the samples, which makes up any delay.
+        attitude = AttitudeFilter(fold.calibration.but(delay_s=0.0))
+        found = attitude.run(log.t, log.gyro, log.accel, log.temp)
+        e = attitude_errors(log.t, found.q_wb, reference.only(paced(reference.t, POSE_PERIOD)))
+        tilt = e.inclination / found.tilt_sigma[e.sample]
+        heading = np.abs(e.heading_drift) / np.maximum(found.heading_sigma[e.sample], 1e-9)
+        for piece in pieces:
+            if (k := piece[s.grid.index[e.sample]]).any():
+                yield e.inclination[k], tilt[k], heading[k]
+
+
+def _covering_scale(ratios: list[Floats]) -> float:
+    """Each piece counts alike."""
+    weights = np.concatenate([np.full(len(r), 1 / len(r)) for r in ratios])
+    largest = np.quantile(np.concatenate(ratios), COVERAGE, weights=weights, method="inverted_cdf")
+    return float(np.clip(largest / 2, 0.05, 20))
+
+
+def _tuned(fold: Fold, **changes: Any) -> Calibration:
+    return fold.calibration.but(tracker=fold.calibration.tracker.but(**changes))
+
+
+def _with_speed(factor: float, fold: Fold) -> Calibration:
+    motion = fold.calibration.tracker.motion
+    return _tuned(fold, motion=motion.but(covariance=factor**2 * motion.covariance))
+
+
+def _examples(s: Survey) -> tuple[Floats, Floats, Floats]:
+    """Raw block means, the body's velocity as each block closes, and the variance of the rate
+    about the horizontal in each window of motion."""
+    reference, means = s.recording.reference, s.grid.mean(s.recording.imu.samples)
+    assert reference is not None
+    velocity, known = reference_velocity(reference)
+    pose = nearest(reference.t, s.grid.edges[1:])
+    k = known[pose] & s.usable & (np.abs(reference.t[pose] - s.grid.edges[1:]) < s.grid.period)
+    in_body = np.einsum("nji,nj->ni", reference.R_wb[pose].as_matrix(), velocity[pose])
+    mean, spread = window_statistics(means)
+    tilting = np.sum(spread[:, :3] ** 2 * (1 - unit(mean[:, 3:]) ** 2), axis=1)
+    moving = (k & (np.linalg.norm(in_body, axis=1) > LEAST_SPEED))[::WINDOW][: len(mean)]
+    return means[k], in_body[k], tilting[moving]
+
+
+def fit_motion(found: list[tuple[Floats, Floats, Floats]], calibration: Calibration) -> MotionModel:
+    """By ridge regression of the velocity on the corrected rate and force."""
+    raw, velocity, tilting = (np.concatenate(x) for x in zip(*found, strict=True))
+    if len(tilting) < WINDOW:
+        return MotionModel()
+    x = (raw - calibration.model.bias) @ calibration.model.inverse.T
+    moments = np.cov(x.T, velocity.T)
+    gain = np.linalg.solve(moments[:6, :6] + RIDGE**2 * np.eye(6), moments[:6, 6:]).T
+    offset = velocity.mean(axis=0) - gain @ x.mean(axis=0)
+    predicted = x @ gain.T + offset
+    return MotionModel(
+        gain=np.column_stack([gain, offset]),
+        covariance=np.cov((velocity - predicted).T) + LEAST_SPEED**2 * np.eye(3),
+        top_speed=1.5 * np.quantile(np.linalg.norm(predicted, axis=1), 0.999),
+        smooth=bool(np.median(tilting) < SMOOTH_RATE**2),
+    )

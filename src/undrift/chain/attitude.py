@@ -1,0 +1,116 @@
+"""The chain's attitude, for a chunk or one sample, with the same result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from undrift.chain import health
+from undrift.chain.corrector import Chain, Sample, as_status
+from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
+from undrift.core.arrays import Floats, Ints
+from undrift.core.model.calibration import STAGES, Calibration, RestModel
+from undrift.core.model.sensor import SensorModel
+from undrift.core.model.tracker import TrackerModel
+
+
+def uncalibrated(block_s: float = 0.1) -> Calibration:
+    """What a consumer-grade IMU is like, on a platform of which nothing is known."""
+    return Calibration(
+        model=SensorModel(),
+        block_s=block_s,
+        delay_s=0.003,  # of a usual low-pass filter
+        rest=RestModel(
+            gyro_limit=0.006,
+            accel_limit=0.1,
+            noise=np.full(3, 3e-4),
+            bias_spread=np.full(3, 0.02),
+            bias_walk=np.full(3, 5e-5),
+            levelling=True,
+            motion_shift=0.1,
+            motion_walk=2.0,
+            gravity_limit=2.0,
+        ),
+        tracker=TrackerModel(
+            gyro_noise=5e-4, scale_noise=4e-3, agility_noise=0.14, accel_bias_spread=0.08
+        ),
+    )
+
+
+def euler_angles(q_wb: Floats) -> Floats:
+    """(..., 3) roll, pitch and yaw in radians, with `R_wb = Rz(yaw) Ry(pitch) Rx(roll)`."""
+    w, x, y, z = np.moveaxis(q_wb, -1, 0)
+    # Half-angle sums stay exact at a pitch of 90°, where only one of the two is defined.
+    plus, minus = np.arctan2(z + x, w - y), np.arctan2(z - x, w + y)
+    pitch = 2 * np.arctan2(np.hypot(w + y, z - x), np.hypot(w - y, z + x)) - np.pi / 2
+    angles = np.stack([plus - minus, pitch, plus + minus], axis=-1)
+    return (angles + np.pi) % (2 * np.pi) - np.pi
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class AttitudeSample(Sample):
+    q_wb: Floats
+    tilt_sigma: float
+    heading_sigma: float
+
+    @property
+    def euler(self) -> Floats:
+        return euler_angles(self.q_wb)
+
+
+@dataclass(frozen=True, eq=False)
+class Attitude:
+    t: Floats
+    """(n,) the samples' own."""
+    q_wb: Floats
+    """(n, 4) wxyz."""
+    tilt_sigma: Floats
+    """(n,) rad: the expected RMS of the angle between the estimated and the true vertical."""
+    heading_sigma: Floats
+    """(n,) rad: from magnetic north; with no magnetometer, from the first heading."""
+    status: Ints
+
+    @classmethod
+    def of(cls, t: Floats, out: Floats, status: Ints) -> "Attitude":
+        """From rows of `pipeline.attitude`."""
+        return cls(t, out[:, :4], out[:, TILT_SIGMA], out[:, HEADING_SIGMA], status)
+
+    @property
+    def euler(self) -> Floats:
+        """(n, 3) roll, pitch and yaw in radians."""
+        return euler_angles(self.q_wb)
+
+
+class AttitudeFilter(Chain):
+    """Gives one stream's attitude, from power-up on. It needs no calibration."""
+
+    def __init__(
+        self, calibration: Calibration | None = None, *, check_s: float = health.PERIOD
+    ) -> None:
+        used = calibration.used_for("attitude") if calibration else uncalibrated()
+        super().__init__(used, STAGES, True, check_s, attitude=True)
+
+    def step(
+        self,
+        t: float,
+        gyro: ArrayLike,
+        accel: ArrayLike,
+        temp: float | None = None,
+        mag: ArrayLike | None = None,
+    ) -> AttitudeSample:
+        """One sample: seconds, rad/s, m/s², °C, and the magnetometer's reading if it is new."""
+        out, status = self._step(t, gyro, accel, temp, mag, 6 + ATTITUDE_WIDTH)
+        sigmas = out.item(6 + TILT_SIGMA), out.item(6 + HEADING_SIGMA)
+        return AttitudeSample(out[0, :3], out[0, 3:6], as_status(status), out[0, 6:10], *sigmas)
+
+    def run(
+        self,
+        t: ArrayLike,
+        gyro: ArrayLike,
+        accel: ArrayLike,
+        temp: ArrayLike | None = None,
+        mag: ArrayLike | None = None,
+    ) -> Attitude:
+        """The next n samples. `mag` is NaN where it has no new reading."""
+        out, status = self._run(t, gyro, accel, temp, mag, 6 + ATTITUDE_WIDTH)
+        return Attitude.of(np.asarray(t, float), out[:, 6:], status)

@@ -1,0 +1,114 @@
+"""The tracker's attitude with the whole log in view: a Rauch-Tung-Striebel pass over its blocks."""
+
+from typing import Any
+
+import numpy as np
+
+from undrift.chain import pipeline
+from undrift.chain.corrector import stamp
+from undrift.chain.status import BIT
+from undrift.chain.tracker import heading
+from undrift.chain.tracker.kalman import ATTITUDE, HEADING, SIZE
+from undrift.core.algebra import exp, product, quaternion, rotate, store, vector
+from undrift.core.arrays import Floats, Ints
+from undrift.core.compiled import compiled
+from undrift.core.recording.logs import ImuLog
+
+_EPOCH = np.dtype(
+    [
+        ("sample", "i8"),
+        ("gain", "f8", (SIZE, SIZE)),
+        ("P_given_next", "f8", (SIZE, SIZE)),
+        ("update", "f8", SIZE),
+        ("offset", "f8"),
+        ("aligned", "?"),
+        ("heading_gain", "f8"),
+        ("heading_given_next", "f8"),
+        ("heading_update", "f8"),
+    ],
+    align=True,
+)
+"""From one block's close to the next: the error then is `gain @ (the next one's + update)`."""
+
+
+@compiled
+def _smoother_gain(P_cross: Floats, P_prior: Floats) -> Floats:
+    """The errors differ in size by many orders, so it is solved on their correlations."""
+    scale = 1 / np.sqrt(np.maximum(np.diag(P_prior), 1e-30))
+    correlation = P_prior * np.outer(scale, scale) + 1e-12 * np.eye(SIZE)
+    return np.linalg.solve(correlation, (P_cross * scale).T).T * scale
+
+
+@compiled
+def _forward(
+    states: Any,
+    parameters: Any,
+    t: Floats,
+    samples: Floats,
+    temp: Floats,
+    mag: Floats,
+    out: Floats,
+    status: Ints,
+    epochs: Any,
+) -> int:
+    s, p, n = states[0], parameters[0], -1
+    f, field = s.tracker.filter, s.tracker.heading
+    for k in range(len(t)):
+        status[k] = pipeline.step(s, p, stamp(t[k]), samples[k], temp[k])
+        if len(mag):
+            pipeline.sense_field(s, p, mag[k])
+        status[k] |= pipeline.attitude(s, p, out[k])
+        closed = s.tracker.closed and not status[k] & BIT.INVALID and n + 1 < len(epochs)
+        if closed:
+            e = epochs[n]
+            if not s.tracker.restarted:
+                gain = np.ascontiguousarray(_smoother_gain(f.P_cross, f.P_prior))
+                e.gain[:], e.update[:] = gain, f.error
+                e.P_given_next[:] -= gain @ np.ascontiguousarray(f.P_cross.T)
+                e.heading_gain = min(e.heading_given_next / field.prior, 1.0)
+                e.heading_given_next *= 1 - e.heading_gain
+                e.heading_update = field.step
+        if closed or k == 0:
+            n += 1
+            e = epochs[n]
+            e.sample, e.offset, e.aligned = k, field.offset, field.aligned
+            e.P_given_next[:], e.heading_given_next = f.P, field.variance
+    return n + 1
+
+
+@compiled
+def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
+    p, magnetic = parameters[0].tracker, epochs[-1].aligned
+    error, P = np.zeros(SIZE), np.zeros((SIZE, SIZE))
+    heading_error, heading_variance, stop = 0.0, 0.0, len(out)
+    for n in range(len(epochs) - 1, -1, -1):
+        e = epochs[n]
+        gain, at_end = np.ascontiguousarray(e.gain), (error + e.update) * e.gain.any()
+        error, P = gain @ at_end, e.P_given_next + gain @ P @ gain.T
+        heading_at_end = heading_error + e.heading_update
+        heading_error = e.heading_gain * heading_at_end
+        heading_variance = e.heading_given_next + e.heading_gain**2 * heading_variance
+        first, last = error[:3].copy(), at_end[:3].copy()
+        if magnetic:
+            first[HEADING], last[HEADING] = heading_error, heading_at_end
+        tilt = max(P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], 0.0)
+        to_world = exp((0.0, 0.0, e.offset))
+        for k in range(e.sample, stop):
+            theta = first + (last - first) * ((k - e.sample) / (stop - e.sample))
+            correction = exp(rotate(to_world, vector(theta, 0)))
+            store(out[k], 0, product(correction, quaternion(out[k], 0)))
+            out[k, pipeline.TILT_SIGMA] = p.tilt_sigma_scale * np.sqrt(tilt)
+            if magnetic:
+                out[k, pipeline.HEADING_SIGMA] = np.sqrt(heading_variance + heading.DISTORTION**2)
+        stop = e.sample
+
+
+def smoothed(p: pipeline.Parameters, log: ImuLog, mag: Floats) -> tuple[Floats, Ints]:
+    """`pipeline.attitude`'s output and status for each sample."""
+    p.tracker.smoothing, s = True, pipeline.power_up(p)
+    n, temp = len(log.t), log.t if log.temp is None else log.temp
+    out, status = np.empty((n, pipeline.ATTITUDE_WIDTH)), np.empty(n, np.int64)
+    epochs = np.zeros(min(n, int(log.duration * 1e9 / p.block_ns) + 3), _EPOCH)
+    count = _forward(s.array, p.array, log.t, log.samples, temp, mag, out, status, epochs)
+    _backward(epochs[:count], p.array, out)
+    return out, status

@@ -1,0 +1,1 @@
+"""One Kalman filter for attitude and biases, and what it measures."""

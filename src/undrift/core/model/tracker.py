@@ -1,0 +1,50 @@
+"""How the tracker is tuned to a sensor and to the platform that carries it."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from undrift.core.arrays import Checked, Matrix, Matrix3
+
+
+class MotionModel(Checked):
+    """What the platform's velocity is, in the body's axes: `gain @ [rate, force, 1]`, give or take.
+
+    The gain holds a lever arm, a multirotor's drag and a car's usual speed. The covariance holds
+    that a car does not slip sideways. The default, zero give or take 0.7 m/s, suits a hand.
+    """
+
+    gain: Matrix = Field(default=np.zeros((3, 7)), validate_default=True)
+    covariance: Matrix3 = Field(default=0.5 * np.eye(3), validate_default=True)
+    """(m/s)², of errors that are taken to last half a second."""
+    top_speed: NonNegativeFloat = 0.0
+    """m/s. A faster prediction is of another platform, and the default stands in for it."""
+    smooth: bool = False
+    """Whether it moves without tilting to and fro, as a car does. If not, the model is distrusted
+    whenever the motion is smooth."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.gain.shape != (3, 7):
+            raise ValueError("gain must have shape (3, 7)")
+        if np.linalg.eigvalsh(self.covariance + self.covariance.T).min() <= 0:
+            raise ValueError("covariance must be positive definite")
+        return self
+
+
+class TrackerModel(Checked):
+    """The defaults suit a calibrated sensor on a platform of which nothing is known."""
+
+    gyro_noise: PositiveFloat = 2e-4
+    """rad/√s: the attitude's random walk."""
+    scale_noise: NonNegativeFloat = 5e-4
+    """√s: what each rad/s of rate adds to that."""
+    agility_noise: NonNegativeFloat = 0.01
+    """√s: and each rad/s by which the rate varies, for a gyro that is aliased or loses samples."""
+    accel_bias_spread: PositiveFloat = 0.05
+    """m/s²: one sigma of the accelerometer's bias at power-up."""
+    motion: MotionModel = MotionModel()
+    tilt_sigma_scale: PositiveFloat = 1.0
+    heading_sigma_scale: PositiveFloat = 1.0
+    """What makes the filter's sigmas cover the errors that were found on held-out data."""

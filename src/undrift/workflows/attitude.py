@@ -1,0 +1,47 @@
+"""The attitude through a whole log."""
+
+import numpy as np
+
+from undrift.chain import pipeline
+from undrift.chain.attitude import Attitude, AttitudeFilter, uncalibrated
+from undrift.core.errors import UndriftError, about
+from undrift.core.model.calibration import Calibration
+from undrift.core.progress import Progress, silent
+from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.series import block_period
+from undrift.workflows.apply import check_fit, raw_log
+
+
+def attitude(
+    recording: Recording | ImuLog,
+    calibration: Calibration | None = None,
+    *,
+    smooth: bool = False,
+    magnetometer: bool = True,
+    progress: Progress = silent,
+) -> Attitude:
+    """As an `AttitudeFilter` would give it sample by sample, unless it is to `smooth`.
+
+    With a magnetometer, the world is east-north-up by magnetic north. With none, yaw starts at 0.
+    """
+    if isinstance(recording, ImuLog):
+        recording = Recording("the log", recording)
+    with about(recording.name):
+        log = raw_log(calibration, recording) if calibration else recording.imu
+        if not log.accel.any():
+            raise UndriftError("it has no accelerometer, without which no way is up")
+        used = calibration or uncalibrated(block_period(log.step))
+        mag = log.mag if magnetometer else None
+        progress("Attitude", 0, 1 + smooth)
+        chain = AttitudeFilter(used)
+        found = chain.run(log.t, log.gyro, log.accel, log.temp, mag)
+        if calibration:
+            check_fit(chain)
+    if smooth:
+        from undrift.chain.smoother import smoothed  # which needs SciPy's LAPACK
+
+        progress("Attitude", 1, 2)
+        p = pipeline.configure(used.used_for("attitude"), attitude=True)
+        found = Attitude.of(log.t, *smoothed(p, log, np.zeros((0, 3)) if mag is None else mag))
+    progress("Attitude", 1 + smooth, 1 + smooth)
+    return found
