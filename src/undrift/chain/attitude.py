@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 from undrift.chain import health
 from undrift.chain.corrector import Chain, Sample, as_status
 from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
+from undrift.chain.euler import from_quaternion
 from undrift.core.arrays import Floats, Ints
+from undrift.core.compiled import compiled
 from undrift.core.model.calibration import STAGES, Calibration, RestModel
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.tracker import TrackerModel
@@ -37,14 +39,12 @@ def uncalibrated(block_s: float = 0.1) -> Calibration:
     )
 
 
-def euler_angles(q_wb: Floats) -> Floats:
-    """(..., 3) roll, pitch and yaw in radians, with `R_wb = Rz(yaw) Ry(pitch) Rx(roll)`."""
-    w, x, y, z = np.moveaxis(q_wb, -1, 0)
-    # Half-angle sums stay exact at a pitch of 90°, where only one of the two is defined.
-    plus, minus = np.arctan2(z + x, w - y), np.arctan2(z - x, w + y)
-    pitch = 2 * np.arctan2(np.hypot(w + y, z - x), np.hypot(w - y, z + x)) - np.pi / 2
-    angles = np.stack([plus - minus, pitch, plus + minus], axis=-1)
-    return (angles + np.pi) % (2 * np.pi) - np.pi
+@compiled
+def _euler_rows(q_wb: Floats) -> Floats:
+    angles = np.empty((len(q_wb), 3))
+    for k in range(len(q_wb)):
+        from_quaternion(q_wb[k], angles[k])
+    return angles
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -55,7 +55,7 @@ class AttitudeSample(Sample):
 
     @property
     def euler(self) -> Floats:
-        return euler_angles(self.q_wb)
+        return _euler_rows(self.q_wb[None])[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Attitude:
     @property
     def euler(self) -> Floats:
         """(n, 3) roll, pitch and yaw in radians."""
-        return euler_angles(self.q_wb)
+        return _euler_rows(self.q_wb)
 
 
 class AttitudeFilter(Chain):

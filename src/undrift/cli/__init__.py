@@ -9,6 +9,7 @@ import typer
 from undrift.cli import (
     allan,
     apply,
+    attitude,
     batch,
     compare,
     demo,
@@ -36,6 +37,7 @@ for command in (
     inspect.inspect,
     fit.fit,
     apply.apply,
+    attitude.attitude,
     evaluate.evaluate,
     export.export,
     batch.batch,

@@ -1,6 +1,4 @@
-import sys
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +7,6 @@ import typer
 
 from undrift.cli.arguments import Baud, CalibrationPath, names, with_reading_options
 from undrift.core.errors import UndriftError, about
-from undrift.io.files import atomic
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,11 +48,11 @@ def apply(
     import undrift
     from undrift.cli import console
     from undrift.io.destination import check_outputs
-    from undrift.io.logs.port import is_live, open_input
+    from undrift.io.logs.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
-    from undrift.io.output import corrected_format, corrected_table, write_table
+    from undrift.io.output import corrected_format, corrected_table, write_csv, write_table
     from undrift.workflows.bag import find_bag, write_corrected_bag
-    from undrift.workflows.stream import apply_to_stream
+    from undrift.workflows.stream import Live
 
     streaming, to_stdout = is_live(recording), str(output) == "-"
     original = None if streaming or to_stdout else find_bag(recording)
@@ -69,15 +66,14 @@ def apply(
     loaded, chosen = undrift.load_calibration(calibration), names(stages)
 
     def streamed() -> Iterator["pl.DataFrame"]:
-        name = "stdin" if str(recording) == "-" else str(recording)
-        tell = partial(console.note, name)
+        tell = partial(console.note, name := input_name(recording))
         with about(name), open_input(recording, baud, tell) as file:
             corrector = undrift.Corrector(loaded, chosen, guard=guard, check_s=check_every)
-            for rows, status in apply_to_stream(loaded, corrector, file, options, tell):
+            for rows, status in Live(file, options, loaded, tell).corrected(corrector):
                 yield corrected_table(rows.stamps, rows.samples, rows.temp, status, form == "euroc")
 
     if streaming:
-        return _write_csv(streamed(), output)
+        return write_csv(streamed(), output)
     with console.progress() as progress:
         read = undrift.read_recording(
             recording, options, known=loaded.formats, reference=False, progress=progress
@@ -93,17 +89,5 @@ def apply(
         if form == "parquet":
             write_table(output, table, parquet=True)
         else:
-            _write_csv(table.iter_slices(1 << 16), output)
+            write_csv(table.iter_slices(1 << 16), output)
     console.note(read.name, read.notes + done.notes)
-
-
-def _write_csv(tables: Iterable["pl.DataFrame"], output: Path) -> None:
-    """Each part as it comes. A file still appears whole or not at all."""
-    with ExitStack() as stack:
-        file = sys.stdout
-        if str(output) != "-":
-            temporary = stack.enter_context(atomic(output))
-            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
-        for n, table in enumerate(tables):
-            file.write(table.write_csv(include_header=n == 0))
-            file.flush()

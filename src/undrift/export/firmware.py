@@ -21,6 +21,10 @@ _README = """# undrift for one IMU
 static undrift_state state;
 undrift_reset(&state);
 unsigned status = undrift_step(&state, t_ns, raw, temp, corrected);  /* for every sample */
+
+undrift_orientation found;
+undrift_magnetometer(&state, mag);           /* if there is one, and it has a new reading */
+status |= undrift_attitude(&state, &found);  /* whenever you want it */
 ```
 
 `undrift.h` has the units and the status bits. Firmware needs every `.c` file but `example.c`.

@@ -34,6 +34,18 @@ class StageScore(Checked):
     """(n, 2) seconds and degrees."""
 
 
+class AttitudeScore(Checked):
+    """Of `attitude`, which is aided by gravity and any magnetometer."""
+
+    inclination_rmse_deg: float
+    heading_rmse_deg: float
+    """Since the first pose: the reference's world may face any way."""
+    within_two_sigma: float
+    """The share of inclination errors that the stated sigma covers."""
+    trace: Matrix = Field(exclude=True)
+    """(n, 5) seconds; then in degrees, the inclination error, its sigma, and the same for heading."""
+
+
 class RecordingScore(Checked):
     name: str
     used_in_training: bool
@@ -42,9 +54,12 @@ class RecordingScore(Checked):
     window_s: float
     notes: tuple[str, ...]
     stages: dict[str, StageScore]
+    attitude: AttitudeScore | None = None
 
 
 class Evaluation(Checked):
     recordings: tuple[RecordingScore, ...]
     held_out_attitude_rmse_deg: dict[str, float] | None
     """By stage: the mean over the recordings that have a reference and were not trained on."""
+    held_out_inclination_rmse_deg: float | None = None
+    held_out_heading_rmse_deg: float | None = None

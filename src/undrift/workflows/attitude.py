@@ -11,6 +11,8 @@ from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
 from undrift.workflows.apply import check_fit, raw_log
 
+NO_ACCELEROMETER = "it has no accelerometer, and a gyro alone cannot tell which way is up"
+
 
 def attitude(
     recording: Recording | ImuLog,
@@ -29,7 +31,7 @@ def attitude(
     with about(recording.name):
         log = raw_log(calibration, recording) if calibration else recording.imu
         if not log.accel.any():
-            raise UndriftError("it has no accelerometer, without which no way is up")
+            raise UndriftError(NO_ACCELEROMETER)
         used = calibration or uncalibrated(block_period(log.step))
         mag = log.mag if magnetometer else None
         progress("Attitude", 0, 1 + smooth)

@@ -12,6 +12,7 @@ from undrift.core.recording.logs import ImuLog, Recording
 from undrift.export.vio import ros_topic
 from undrift.io.manifest import locate
 from undrift.noise.per_sample import sample_noise
+from undrift.workflows.attitude import attitude
 
 
 class Original(NamedTuple):
@@ -45,5 +46,11 @@ def write_corrected_bag(
     own = raw.format.topic if original and raw.format else None
     noise = calibration.model.noise
     sigma = noise.density / np.sqrt(corrected.step) if noise else sample_noise(corrected)
-    imu = ImuTopic(own or ros_topic(calibration.formats), corrected, sigma)
+    q_wb = attitude_sigma = None
+    if corrected.accel.any():
+        found = attitude(raw, calibration)
+        about_one_axis = found.tilt_sigma / np.sqrt(2)
+        q_wb = found.q_wb
+        attitude_sigma = np.column_stack([about_one_axis, about_one_axis, found.heading_sigma])
+    imu = ImuTopic(own or ros_topic(calibration.formats), corrected, sigma, q_wb, attitude_sigma)
     write_bag(path, imu, ros1, original.path if original else None, progress)

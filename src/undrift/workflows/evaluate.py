@@ -1,20 +1,26 @@
 """Measure what each stage gains on recordings."""
 
 from collections.abc import Sequence
+from statistics import fmean
 
 import numpy as np
 
 from undrift.calibrate.evidence.residuals import Residuals
 from undrift.calibrate.evidence.survey import SPANS, Survey, survey
+from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, WINDOW, Calibration
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.logs import ImuLog, Recording, Trajectory
 from undrift.core.series import block_period
-from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, Residual, StageScore
+from undrift.metrics.attitude import attitude_errors
+from undrift.metrics.evaluation import LABELS, AttitudeScore, Evaluation, RecordingScore, Residual, StageScore
 from undrift.metrics.open_loop import after_one_second, attitude_error, rms
 from undrift.preprocess import fingerprint
 from undrift.workflows.apply import apply
+from undrift.workflows.attitude import attitude
+
+PLOTTED = 2000  # points in a curve, at most
 
 
 def evaluate(
@@ -33,7 +39,13 @@ def evaluate(
         if not score.used_in_training and score.stages["raw"].attitude_rmse_deg is not None
     ]
     mean = dict(zip(LABELS, np.array(held_out).mean(axis=0), strict=True)) if held_out else None
-    return Evaluation(recordings=tuple(scores), held_out_attitude_rmse_deg=mean)
+    aided = [s.attitude for s in scores if s.attitude and not s.used_in_training]
+    return Evaluation(
+        recordings=tuple(scores),
+        held_out_attitude_rmse_deg=mean,
+        held_out_inclination_rmse_deg=fmean(a.inclination_rmse_deg for a in aided) if aided else None,
+        held_out_heading_rmse_deg=fmean(a.heading_rmse_deg for a in aided) if aided else None,
+    )
 
 
 def _score_recording(calibration: Calibration, recording: Recording) -> RecordingScore:
@@ -45,6 +57,9 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         raise UndriftError(f"{recording.name}: too little data: no rest, and too few poses")
     stages = {"raw": _score_stage(s, log, windows)}
     for n, stage in enumerate(STAGES, 1):
+        if stage == "network" and not calibration.used_for("apply").network:
+            stages[stage] = stages["rest"]
+            continue
         corrected = apply(calibration, recording, STAGES[:n])
         stages[stage] = _score_stage(s, corrected.log, windows)
     sources = calibration.sources
@@ -56,7 +71,30 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         window_s=windows * WINDOW * s.grid.period,
         notes=s.recording.notes + corrected.notes,
         stages=stages,
+        attitude=_score_attitude(calibration, recording, s.recording.reference),
     )
+
+
+def _score_attitude(
+    calibration: Calibration, recording: Recording, aligned: Trajectory | None
+) -> AttitudeScore | None:
+    if aligned is None or not recording.imu.accel.any():
+        return None
+    # Aligning the reference to the samples has made up any delay.
+    found = attitude(recording, calibration.but(delay_s=0.0))
+    e = attitude_errors(found.t, found.q_wb, aligned)
+    tilt_sigma, heading_sigma = found.tilt_sigma[e.sample], found.heading_sigma[e.sample]
+    curves = np.degrees([e.inclination, tilt_sigma, np.abs(e.heading_drift), heading_sigma])
+    return AttitudeScore(
+        inclination_rmse_deg=rms(curves[0]),
+        heading_rmse_deg=rms(curves[2]),
+        within_two_sigma=np.mean(e.inclination <= 2 * tilt_sigma),
+        trace=_thinned(np.column_stack([e.t - found.t[0], *curves])),
+    )
+
+
+def _thinned(trace: Floats) -> Floats:
+    return trace[:: len(trace) // PLOTTED + 1]
 
 
 def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
@@ -72,13 +110,13 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
         gyro=_residual(s, [r for r in found if r.triad == "gyro"]),
         accel=_residual(s, [r for r in found if r.triad == "accel"]),
     )
-    if (reference := s.attitude) is None:
+    if s.attitude is None:
         return score
-    t, error = attitude_error(log, reference)
-    # The plot needs a few thousand points at most.
-    trace = np.column_stack([t - log.t[0], np.degrees(error)])[:: len(t) // 2000 + 1]
+    t, error = attitude_error(log, s.attitude)
+    trace = _thinned(np.column_stack([t - log.t[0], np.degrees(error)]))
     update = {"attitude_rmse_deg": float(np.degrees(rms(error))), "attitude_trace": trace}
-    if s.recording.reference and (short := after_one_second(log, reference, s.recording.gravity)):
+    reference = s.recording.reference
+    if short := reference and after_one_second(log, reference, s.recording.gravity):
         update |= {
             "attitude_1s_deg": float(np.degrees(short.attitude)),
             "velocity_1s_mps": short.velocity,

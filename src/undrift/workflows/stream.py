@@ -1,4 +1,4 @@
-"""Correct a log as it arrives."""
+"""Run the chain on a log as it arrives."""
 
 import io
 from collections import Counter
@@ -6,36 +6,60 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from undrift.chain.attitude import Attitude, AttitudeFilter
 from undrift.chain.corrector import Corrector
-from undrift.core.arrays import Ints
+from undrift.core.arrays import Floats, Ints
+from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.stream import Rows, Stream
 from undrift.workflows.apply import WARNINGS
+from undrift.workflows.attitude import NO_ACCELEROMETER
 
 
-def apply_to_stream(
-    calibration: Calibration,
-    corrector: Corrector,
-    file: io.BufferedIOBase,
-    options: ReadOptions,
-    tell: Callable[[Iterable[str]], None],
-) -> Iterator[tuple[Rows, Ints]]:
-    """Corrected rows with their status. It tells of each kind of fault when that first comes."""
-    # Loading the compiled loops now keeps that delay from the first sample.
-    corrector.run(np.arange(2.0), np.ones((2, 3)), np.ones((2, 3)), np.ones(2))
-    corrector.reset()
-    stream = Stream(file, options, calibration.formats, calibration.rate_hz)
-    epoch_ns, seen = None, Counter[str]()
-    for rows in stream:
-        if not len(rows.stamps):
-            continue
-        epoch_ns = int(rows.stamps[0]) if epoch_ns is None else epoch_ns
-        t = (rows.stamps - epoch_ns) / 1e9
-        samples, status = corrector.run(t, rows.samples[:, :3], rows.samples[:, 3:], rows.temp)
+class Live:
+    """A stream's rows. It tells of each kind of fault when that first comes, and counts them."""
+
+    def __init__(
+        self,
+        file: io.BufferedIOBase,
+        options: ReadOptions,
+        calibration: Calibration | None,
+        tell: Callable[[Iterable[str]], None],
+    ) -> None:
+        known = (calibration.formats, calibration.rate_hz) if calibration else ([], None)
+        self._stream, self._tell, self._seen = Stream(file, options, *known), tell, Counter[str]()
+
+    def corrected(self, corrector: Corrector) -> Iterator[tuple[Rows, Ints]]:
+        for t, rows in self._rows(corrector):
+            gyro, accel = np.hsplit(rows.samples, 2)
+            samples, status = corrector.run(t, gyro, accel, rows.temp)
+            self._note(t, status)
+            yield Rows(rows.stamps, samples, rows.temp), status
+
+    def attitudes(self, chain: AttitudeFilter, magnetometer: bool) -> Iterator[tuple[Ints, Attitude]]:
+        """With the rows' stamps."""
+        for t, rows in self._rows(chain):
+            gyro, accel = np.hsplit(rows.samples, 2)
+            if t[0] == 0 and not accel.any():
+                raise UndriftError(NO_ACCELEROMETER)
+            found = chain.run(t, gyro, accel, rows.temp, rows.mag if magnetometer else None)
+            self._note(t, found.status)
+            yield rows.stamps, found
+
+    def _rows(self, chain: Corrector | AttitudeFilter) -> Iterator[tuple[Floats, Rows]]:
+        # Loading the compiled loops now keeps that delay from the first sample.
+        chain.run(np.arange(2.0), np.ones((2, 3)), np.ones((2, 3)), np.ones(2))
+        chain.reset()
+        epoch_ns = None
+        for rows in self._stream:
+            if len(rows.stamps):
+                epoch_ns = int(rows.stamps[0]) if epoch_ns is None else epoch_ns
+                yield (rows.stamps - epoch_ns) / 1e9, rows
+        self._tell(f"{text}: {n}" for text, n in (self._stream.repairs + self._seen).items())
+
+    def _note(self, t: Floats, status: Ints) -> None:
         for bit, text in WARNINGS.items():
             if len(flagged := np.flatnonzero(status & bit)):
-                tell([f"{text}: from {t[flagged[0]]:.1f} s"] * (not seen[text]))
-                seen[text] += len(flagged)
-        yield Rows(rows.stamps, samples, rows.temp), status
-    tell(f"{text}: {count}" for text, count in (stream.repairs + seen).items())
+                self._tell([f"{text}: from {t[flagged[0]]:.1f} s"] * (not self._seen[text]))
+                self._seen[text] += len(flagged)

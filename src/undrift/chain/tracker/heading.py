@@ -9,6 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
+from undrift.chain.euler import wrapped
 from undrift.core.algebra import Quaternion, Vector, add, dot, exp, rotate, scaled, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
@@ -113,11 +114,6 @@ def absorb(s: Field, field: Vector, dt: float, rate: float) -> None:
     s.turned = min(s.turned + min(rate, TURN_RATE) * dt, STEADY_TURN)
     share = dt / max(min(s.seconds, FIELD_MEMORY), dt)
     store(s.mean, 0, add(vector(s.mean, 0), share, add(field, -1.0, vector(s.mean, 0))))
-
-
-@kernel
-def wrapped(angle: float) -> float:
-    return angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
 
 
 @kernel

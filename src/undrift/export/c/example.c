@@ -1,4 +1,5 @@
-/* Corrects t,gx,gy,gz,ax,ay,az[,temp] on stdin, in seconds and SI, as `undrift apply` would. */
+/* Corrects t,gx,gy,gz,ax,ay,az[,temp] on stdin, in seconds and SI, as `undrift apply` would.
+ * With the argument `attitude`, it does as `undrift attitude`, and rows may end in mx,my,mz. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,10 +22,10 @@ static int64_t nanoseconds(const char *text, double seconds)
 }
 
 /* Returns how many numbers the line begins with. */
-static int parse(const char *line, double values[8])
+static int parse(const char *line, double values[11])
 {
     int count = 0;
-    for (char *end; count < 8; line = end + 1) {
+    for (char *end; count < 11; line = end + 1) {
         values[count] = strtod(line, &end);
         if (end == line) break;
         count++;
@@ -33,28 +34,43 @@ static int parse(const char *line, double values[8])
     return count;
 }
 
-int main(void)
+static void print_attitude(undrift_state *state, unsigned status)
 {
+    undrift_orientation found;
+    float shown[5];
+    status |= undrift_attitude(state, &found);
+    undrift_euler(found.q_wb, shown);
+    shown[3] = found.tilt_sigma, shown[4] = found.heading_sigma;
+    for (int j = 0; j < 4; j++) printf(",%.9g", (double)found.q_wb[j]);
+    for (int j = 0; j < 5; j++) printf(",%.9g", (double)shown[j] * 57.29577951308232);
+    printf(",%u\n", status);
+}
+
+int main(int argc, char **argv)
+{
+    const int attitude = argc > 1 && !strcmp(argv[1], "attitude");
     undrift_state state;
     char line[512];
-    int columns = 0;
+    int columns = 0, has_temp = 0;
     long dropped = 0;
 
     undrift_reset(&state);
     while (fgets(line, sizeof line, stdin)) {
-        double values[8] = {0}, size = 0;
+        double values[11] = {0}, size = 0;
         float sample[6];
         const int count = parse(line, values);
         if (count == 0) continue; /* a header */
         if (count >= 7 && !columns) {
-            if ((columns = count) < 7 + UNDRIFT_NEEDS_TEMPERATURE) {
+            columns = count, has_temp = count != 7 && count != 10;
+            if (has_temp < UNDRIFT_NEEDS_TEMPERATURE) {
                 fputs("error: this calibration needs temperature, as an eighth column\n", stderr);
                 return 1;
             }
-            printf("t,gx,gy,gz,ax,ay,az%s,status\n", columns == 8 ? ",temp" : "");
+            if (attitude) puts("t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status");
+            else printf("t,gx,gy,gz,ax,ay,az%s,status\n", has_temp ? ",temp" : "");
         }
         for (int j = 0; j < 6; j++) size += fabs(values[1 + j]);
-        if (count < 7 || count < columns || !(fabs(values[0]) < 4e9 && size > 0 && size < 1e6)) {
+        if (count < 7 + has_temp || !(fabs(values[0]) < 4e9 && size > 0 && size < 1e6)) {
             dropped++;
             continue;
         }
@@ -69,8 +85,15 @@ int main(void)
         }
 
         printf("%.*s", (int)strcspn(line, ","), line);
+        if (attitude) {
+            const double *mag = values + 7 + has_temp;
+            for (int j = 0; j < 3; j++) sample[j] = count < columns ? NAN : (float)mag[j];
+            if (columns >= 10) undrift_magnetometer(&state, sample);
+            print_attitude(&state, status);
+            continue;
+        }
         for (int j = 0; j < 6; j++) printf(",%.9g", (double)sample[j]);
-        if (columns == 8) printf(",%.9g", values[7]);
+        if (has_temp) printf(",%.9g", values[7]);
         printf(",%u\n", status);
     }
     if (dropped) fprintf(stderr, "rows dropped as invalid or out of order: %ld\n", dropped);

@@ -18,6 +18,24 @@ unsigned undrift_step(undrift_state *state, int64_t t_ns, const float raw[6], fl
     return status;
 }
 
+void undrift_magnetometer(undrift_state *state, const float mag[3])
+{
+    pipeline_sense_field(state, mag);
+}
+
+unsigned undrift_attitude(undrift_state *state, undrift_orientation *orientation)
+{
+    float out[6];
+    const unsigned status = (unsigned)pipeline_attitude(state, out);
+    *orientation = (undrift_orientation){{out[0], out[1], out[2], out[3]}, out[4], out[5]};
+    return status;
+}
+
+void undrift_euler(const float q_wb[4], float angles[3])
+{
+    euler_from_quaternion(q_wb, angles);
+}
+
 void undrift_observe(undrift_state *state, const float *innovation, int count)
 {
     pipeline_observe(state, innovation, count);

@@ -1,4 +1,4 @@
-/* The correction chain for one IMU: classical stage, network, rest stage and guard.
+/* The correction chain for one IMU: classical stage, network, guard and tracker.
  *
  * C99 with no heap, no mutable globals, and nothing beyond libm. Do not build it with
  * -ffast-math: it relies on NaN tests and on compensated sums.
@@ -27,7 +27,9 @@ enum {
     UNDRIFT_INVALID = 128, /* not finite or not later than the last: the output is repeated */
     UNDRIFT_STALE = 256,   /* the calibration no longer fits: calibrate again */
     UNDRIFT_HEALTHY = 512, /* the last check found that it does */
-    UNDRIFT_MISMATCH = 1024 /* these are not the raw readings that the calibration is for */
+    UNDRIFT_MISMATCH = 1024,  /* these are not the raw readings that the calibration is for */
+    UNDRIFT_UNSETTLED = 2048, /* the attitude is converging, after the start or a fault */
+    UNDRIFT_COASTING = 4096   /* the field is disturbed or dead, and the gyro holds the heading */
 };
 
 /* As at power-up. A state holds no pointers, so a copy of it is a saved one. */
@@ -42,6 +44,21 @@ void undrift_reset(undrift_state *state);
  */
 unsigned undrift_step(undrift_state *state, int64_t t_ns, const float raw[6], float temp,
                       float corrected[6]);
+
+/* The magnetometer's reading, in the IMU's axes. Give each new one after undrift_step. */
+void undrift_magnetometer(undrift_state *state, const float mag[3]);
+
+typedef struct {
+    float q_wb[4];    /* wxyz: takes the body to east-north-up */
+    float tilt_sigma; /* rad */
+    float heading_sigma;
+} undrift_orientation;
+
+/* The attitude at the last sample's time. Returns UNDRIFT_UNSETTLED and UNDRIFT_COASTING. */
+unsigned undrift_attitude(undrift_state *state, undrift_orientation *orientation);
+
+/* Roll, pitch and yaw in radians, with R_wb = Rz(yaw) Ry(pitch) Rx(roll). */
+void undrift_euler(const float q_wb[4], float angles[3]);
 
 /* Gives the health monitor a filter's innovation: up to six numbers, each in its own sigmas. */
 void undrift_observe(undrift_state *state, const float *innovation, int count);

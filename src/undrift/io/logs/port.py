@@ -25,6 +25,10 @@ def is_live(name: Path) -> bool:
     return str(name) == "-" or bool(re.fullmatch(_PORT_NAME, str(name))) or name.is_char_device()
 
 
+def input_name(name: Path) -> str:
+    return "stdin" if str(name) == "-" else str(name)
+
+
 class Port(io.BufferedIOBase):
     """Whole lines from a serial port, until it is stopped or unplugged.
 

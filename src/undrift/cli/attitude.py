@@ -1,0 +1,74 @@
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from undrift.cli.arguments import Baud, with_reading_options
+from undrift.core.errors import UndriftError, about
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from undrift.io.logs.options import ReadOptions
+
+
+@with_reading_options
+def attitude(
+    recording: Annotated[
+        Path,
+        typer.Argument(metavar="RECORDING", help="As for `fit`; or a serial port, or - for stdin."),
+    ],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help=".csv; - for stdout.")
+    ],
+    options: "ReadOptions",
+    calibration: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="From `fit`. Without one, sound defaults.")
+    ] = None,
+    smooth: Annotated[
+        bool, typer.Option("--smooth", help="Use the whole log for every row, the future too.")
+    ] = False,
+    magnetometer: Annotated[bool, typer.Option(help="Take heading from it, if logged.")] = True,
+    baud: Baud = 115_200,
+) -> None:
+    """Give the orientation at every sample of a log or a stream."""
+    import undrift
+    from undrift.cli import console
+    from undrift.io.destination import check_outputs
+    from undrift.io.logs.port import input_name, is_live, open_input
+    from undrift.io.manifest import input_files
+    from undrift.io.output import attitude_table, write_csv
+    from undrift.workflows.apply import status_notes
+    from undrift.workflows.stream import Live
+
+    streaming = is_live(recording)
+    if streaming and smooth:
+        raise UndriftError("--smooth needs the whole log. Save the stream to a file first.")
+    if str(output) != "-":
+        if output.suffix.lower() not in (".csv", ".txt", ""):
+            raise UndriftError(f"{output}: the attitude is written as CSV. End the name in .csv.")
+        inputs = [Path("/dev/stdin")] if streaming else input_files(recording)
+        check_outputs([*inputs, *filter(None, [calibration])], attitude_log=output)
+    loaded = undrift.load_calibration(calibration) if calibration else None
+
+    def streamed() -> Iterator["pl.DataFrame"]:
+        tell = partial(console.note, name := input_name(recording))
+        with about(name), open_input(recording, baud, tell) as file:
+            live = Live(file, options, loaded, tell)
+            for stamps, found in live.attitudes(undrift.AttitudeFilter(loaded), magnetometer):
+                yield attitude_table(stamps, found)
+
+    if streaming:
+        return write_csv(streamed(), output)
+    with console.progress() as progress:
+        known = loaded.formats if loaded else []
+        read = undrift.read_recording(
+            recording, options, known=known, reference=False, progress=progress
+        )
+        found = undrift.attitude(
+            read, loaded, smooth=smooth, magnetometer=magnetometer, progress=progress
+        )
+    write_csv(attitude_table(read.imu.stamps, found).iter_slices(1 << 16), output)
+    console.note(read.name, read.notes + status_notes(found.status))
