@@ -28,7 +28,9 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
     spreads = np.concatenate([spread for spread, _ in measured])
     limits, noise = SMOOTH_RIDE, np.full(3, UNKNOWN_NOISE)
     if len(spreads):
-        least, usual = np.quantile(np.linalg.norm(spreads.reshape(-1, 2, 3), axis=2), [0.25, 0.9], 0)
+        least, usual = np.quantile(
+            np.linalg.norm(spreads.reshape(-1, 2, 3), axis=2), [0.25, 0.9], 0
+        )
         # A vehicle at rest shakes more than a bench: allow for that, short of a smooth ride.
         limits = np.maximum(np.clip(2 * usual, BENCH, SMOOTH_RIDE), NOISE_MARGIN * least)
         noise = np.maximum(np.quantile(spreads[:, :3], 0.25, axis=0), LEAST_NOISE)
@@ -54,7 +56,7 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         noise=noise,
         bias_spread=np.sqrt(turn_on + np.maximum(np.mean(strays, axis=0), 0)),
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
-        motion_shift=0.75,
+        motion_shift=1.0,
         motion_walk=2.0,
         gravity_limit=ELSEWHERE + REST_GATE * np.linalg.norm(force_spreads),
     )

@@ -9,6 +9,7 @@ import numpy as np
 from undrift.calibrate.drift import MEASURES, Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold, joined, score
+from undrift.calibrate.tracker_tuning import tune_tracker
 from undrift.calibrate.trials import Trials
 from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.calibration import STAGES, Calibration, Score, Validation
@@ -25,6 +26,7 @@ def try_stages(trials: Trials, levelling: bool) -> None:
         # On a bench, levelling would only be judged by the gravity that it feeds on.
         if resting and levelling and any(s.recording.reference for s in trials.whole.training):
             trials.contest({"levelling": partial(_with_rest, levelling=True)})
+    tune_tracker(trials)
     for triad, measure in MEASURES.items():
         trials.defend(f"{triad} correction as a whole", partial(_raw, triad), measure, Fold.drifts)
 

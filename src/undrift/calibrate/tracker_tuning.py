@@ -9,7 +9,7 @@ import numpy as np
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold
-from undrift.calibrate.trials import Change, Trials
+from undrift.calibrate.trials import Trials
 from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.tracker.motion import SMOOTH_RATE
 from undrift.core.arrays import Floats
@@ -21,12 +21,14 @@ from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.open_loop import reference_velocity, rms
 from undrift.preprocess.rests import window_statistics
 
-MEASURE = "inclination"
+MEASURE = "tilt"
 AGILITY_NOISES = (0.0, 0.03, 0.1, 0.3, 1.0)  # √s
-SPEED_FACTORS = (0.4, 2.5, 6.0)  # on the motion model's sigmas, whose errors may last any time
+# On a motion model's sigmas, since its errors may last for any time.
+ZERO_FACTORS, FITTED_FACTORS = (0.5, 1.7), (0.4, 1.0, 2.5, 6.0)
 LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
 RIDGE = 0.01  # rad/s and m/s²: an input that varies less gets no gain
 POSE_PERIOD = 0.1  # s between the poses that are compared
+_UNKNOWN = np.array([np.nan])
 COVERAGE = 0.955  # of errors within two sigmas
 
 
@@ -36,26 +38,35 @@ def tune_tracker(trials: Trials) -> None:
         return
     examples = cache(_examples)
 
-    def learned_motion(fold: Fold) -> Calibration:
+    def learned(factor: float, fold: Fold) -> Calibration:
         found = [examples(s) for s in fold.training if s.recording.reference]
-        return _tuned(fold, motion=fit_motion(found, fold.calibration) if found else MotionModel())
+        return _with_motion(fit_motion(found, fold.calibration), factor, fold)
 
-    contests: list[dict[str, Change]] = [
-        {f"agility noise of {x:g} √s": partial(_tuned, agility_noise=x) for x in AGILITY_NOISES},
-        {"motion model of this platform": learned_motion},
-        {f"velocity sigma times {x:g}": partial(_with_speed, x) for x in SPEED_FACTORS},
-    ]
-    for candidates in contests:
-        trials.contest(candidates, MEASURE, inclination)
-    ratios = [r for fold in trials.folds for _, *r in _held_out_errors(fold)]
+    noises = {
+        f"agility noise of {x:g} √s": partial(_tuned, agility_noise=x) for x in AGILITY_NOISES
+    }
+    trials.contest(noises, MEASURE, tilt_and_drift)
+    motions = {
+        **{
+            f"zero velocity, sigma times {x:g}": partial(_with_motion, MotionModel(), x)
+            for x in ZERO_FACTORS
+        },
+        **{f"fitted velocity, sigma times {x:g}": partial(learned, x) for x in FITTED_FACTORS},
+    }
+    trials.contest(motions, MEASURE, tilt_and_drift)
+    ratios = [r for fold in trials.folds for e, *r in _held_out_errors(fold) if e is not _UNKNOWN]
     if ratios:
         tilt, heading = (_covering_scale(list(x)) for x in zip(*ratios, strict=True))
         trials.adopt(partial(_tuned, tilt_sigma_scale=tilt, heading_sigma_scale=heading))
 
 
-def inclination(fold: Fold) -> Drifts:
-    """A judge: the RMS error of the whole chain's tilt."""
-    return {MEASURE: np.array([rms(errors) for errors, _, _ in _held_out_errors(fold)])}
+def tilt_and_drift(fold: Fold) -> Drifts:
+    """A judge: the RMS inclination error. With levelling, the tuning also moves the bias, so the
+    open-loop error takes a third of the weight in a geometric mean."""
+    tilt = np.array([rms(errors) for errors, _, _ in _held_out_errors(fold)])
+    if not fold.calibration.rest.levelling:
+        return {MEASURE: tilt}
+    return {MEASURE: np.cbrt(tilt**2 * fold.drifts()["attitude"])}
 
 
 def _held_out_errors(fold: Fold) -> Iterator[tuple[Floats, Floats, Floats]]:
@@ -63,6 +74,7 @@ def _held_out_errors(fold: Fold) -> Iterator[tuple[Floats, Floats, Floats]]:
     for meter, pieces in fold.split.held_out.items():
         s, log = meter.survey, meter.survey.recording.imu
         if (reference := s.recording.reference) is None:
+            yield from [(_UNKNOWN,) * 3] * len(pieces)
             continue
         # The reference has been aligned to the samples, which makes up any delay.
         attitude = AttitudeFilter(fold.calibration.but(delay_s=0.0))
@@ -71,8 +83,8 @@ def _held_out_errors(fold: Fold) -> Iterator[tuple[Floats, Floats, Floats]]:
         tilt = e.inclination / found.tilt_sigma[e.sample]
         heading = np.abs(e.heading_drift) / np.maximum(found.heading_sigma[e.sample], 1e-9)
         for piece in pieces:
-            if (k := piece[s.grid.index[e.sample]]).any():
-                yield e.inclination[k], tilt[k], heading[k]
+            k = piece[s.grid.index[e.sample]]
+            yield (e.inclination[k], tilt[k], heading[k]) if k.any() else (_UNKNOWN,) * 3
 
 
 def _covering_scale(ratios: list[Floats]) -> float:
@@ -86,8 +98,7 @@ def _tuned(fold: Fold, **changes: Any) -> Calibration:
     return fold.calibration.but(tracker=fold.calibration.tracker.but(**changes))
 
 
-def _with_speed(factor: float, fold: Fold) -> Calibration:
-    motion = fold.calibration.tracker.motion
+def _with_motion(motion: MotionModel, factor: float, fold: Fold) -> Calibration:
     return _tuned(fold, motion=motion.but(covariance=factor**2 * motion.covariance))
 
 
@@ -108,9 +119,9 @@ def _examples(s: Survey) -> tuple[Floats, Floats, Floats]:
 
 def fit_motion(found: list[tuple[Floats, Floats, Floats]], calibration: Calibration) -> MotionModel:
     """By ridge regression of the velocity on the corrected rate and force."""
-    raw, velocity, tilting = (np.concatenate(x) for x in zip(*found, strict=True))
-    if len(tilting) < WINDOW:
+    if sum(len(tilting) for _, _, tilting in found) < WINDOW:
         return MotionModel()
+    raw, velocity, tilting = (np.concatenate(x) for x in zip(*found, strict=True))
     x = (raw - calibration.model.bias) @ calibration.model.inverse.T
     moments = np.cov(x.T, velocity.T)
     gain = np.linalg.solve(moments[:6, :6] + RIDGE**2 * np.eye(6), moments[:6, 6:]).T

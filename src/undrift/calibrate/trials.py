@@ -116,6 +116,10 @@ class Trials:
             self._adopt(removal, folds)
         return trial.kept
 
+    def adopt(self, change: Change) -> None:
+        """A change that alters no correction, and so needs no trial."""
+        self._adopt(change, self._changed(change))
+
     def replayed(self, splits: list[Split]) -> list[Fold]:
         """Other folds, with all that has been adopted."""
         folds = [Fold.of(split, self._left_out) for split in splits]

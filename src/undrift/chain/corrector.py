@@ -22,7 +22,8 @@ from undrift.core.model.sensor import require_temperature
 
 _BAD_SHAPE = "each sample needs a time, three rates and three specific forces"
 _BAD_TIME = "time must be finite, and increase at every sample"
-_status = cache(Status)
+_NO_MAG = np.zeros((0, 3))
+as_status = cache(Status)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -33,7 +34,7 @@ class Sample:
 
 
 @kernel
-def _stamp(t: float) -> int:
+def stamp(t: float) -> int:
     """In nanoseconds; beyond what the clock takes for what is not a time."""
     return math.floor(t * 1e9 + 0.5) if abs(t) * 1e9 < clock.LARGEST_NS else clock.LARGEST_NS + 1
 
@@ -47,27 +48,41 @@ def _run(
     gyro: Floats,
     accel: Floats,
     temp: Floats,
+    mag: Floats,
     out: Floats,
     status: Ints,
 ) -> bool:
-    """If any stamp is refused, only a `trial` copy of the clock has changed."""
+    """If any stamp is refused, only a `trial` copy of the clock has changed.
+
+    Columns of `out` past the sixth get the attitude. `mag` may have no rows.
+    """
     s, p = states[0], parameters[0]
     trial[0] = s.clock
     for k in range(len(t)):
-        if not clock.advance(trial[0], p.clock, _stamp(t[k])):
+        if not clock.advance(trial[0], p.clock, stamp(t[k])):
             return False
     for k in range(len(t)):
         for j in range(3):
             out[k, j], out[k, 3 + j] = gyro[k, j], accel[k, j]
-        status[k] = pipeline.step(s, p, _stamp(t[k]), out[k], temp[k])
+        status[k] = pipeline.step(s, p, stamp(t[k]), out[k], temp[k])
         for j in range(6):
             out[k, j] = s.output[j]
+        if len(mag):
+            pipeline.sense_field(s, p, mag[k])
+        if out.shape[1] > 6:
+            status[k] |= pipeline.attitude(s, p, out[k, 6:])
     return True
 
 
 @kernel
 def _reset(states: Any, parameters: Any) -> None:
     pipeline.reset(states[0], parameters[0])
+
+
+def power_up(p: pipeline.Parameters) -> pipeline.State:
+    state = pipeline.State()
+    _reset(state.array, p.array)
+    return state
 
 
 @kernel
@@ -80,22 +95,22 @@ def _compiled_run() -> Any:
     """One compilation for arrays of any layout, which is called without checking their types."""
     records = [x.array_type() for x in (pipeline.State, pipeline.Parameters, clock.ClockState)]
     array: Any = types.Array
-    inputs = [array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2, 2, 1)]
+    inputs = [array(types.float64, ndim, "A", readonly=True) for ndim in (1, 2, 2, 1, 2)]
     outputs = array(types.float64, 2, "C"), array(types.int64, 1, "C")
     dispatcher: Any = _run
     return dispatcher.compile((*records, *inputs, *outputs))
 
 
-class Corrector:
-    """Corrects one stream, from power-up on."""
+class Chain:
+    """The state of one stream, from power-up on."""
 
     def __init__(
         self,
         calibration: Calibration,
-        stages: Iterable[str] = STAGES,
-        *,
-        guard: bool = True,
-        check_s: float = health.PERIOD,
+        stages: Iterable[str],
+        guard: bool,
+        check_s: float,
+        attitude: bool,
     ) -> None:
         stages = tuple(stages)
         if "classical" not in stages or not set(stages) <= set(STAGES):
@@ -107,23 +122,25 @@ class Corrector:
             raise UndriftError("the health check's period must be a second or more")
         if "network" not in stages:
             calibration = calibration.but(network=None)
-        self._calibration, self._settings = calibration, (sorted(stages), guard, float(check_s))
+        self._calibration = calibration
+        self._settings = sorted(stages), guard, float(check_s), attitude
         self._needs_temperature = calibration.temperatures is not None
         self._parameters = pipeline.configure(calibration, *self._settings)
-        self._state, self._trial = pipeline.State(), clock.ClockState()
+        self._state, self._trial = power_up(self._parameters), clock.ClockState()
         self._records = self._state.array, self._parameters.array, self._trial.array
         self._one = np.zeros(1), np.zeros((1, 3)), np.zeros((1, 3)), np.zeros(1)
+        self._one_mag = np.zeros((1, 3))
         self._one_status = np.zeros(1, np.int64)
-        _reset(self._state.array, self._parameters.array)
 
-    def step(
-        self, t: float, gyro: ArrayLike, accel: ArrayLike, temp: float | None = None
-    ) -> Sample:
-        """Correct one sample: seconds, rad/s, m/s² and °C.
-
-        One that is out of order is refused. If the next follows on from it, the clock was reset,
-        and the stream goes on.
-        """
+    def _step(
+        self,
+        t: float,
+        gyro: ArrayLike,
+        accel: ArrayLike,
+        temp: float | None,
+        mag: ArrayLike | None,
+        width: int,
+    ) -> tuple[Floats, int]:
         times, rates, forces, temps = self._one
         if self._needs_temperature:
             temps[0] = require_temperature(temp)  # type: ignore[arg-type]
@@ -131,21 +148,25 @@ class Corrector:
             if len(gyro) != 3 or len(accel) != 3:  # type: ignore[arg-type]
                 raise UndriftError(_BAD_SHAPE)
             times[0], rates[0], forces[0] = t, gyro, accel
+            if mag is not None:
+                self._one_mag[0] = mag
         except (TypeError, ValueError):
             raise UndriftError(_BAD_SHAPE) from None
-        out = np.empty((1, 6))
-        if not _compiled_run()(*self._records, *self._one, out, self._one_status):
+        out, field = np.empty((1, width)), _NO_MAG if mag is None else self._one_mag
+        if not _compiled_run()(*self._records, *self._one, field, out, self._one_status):
             self._state.array["clock"] = self._trial.array  # which remembers the refused stamp
             raise UndriftError(_BAD_TIME)
-        return Sample(out[0, :3], out[0, 3:], _status(self._one_status.item()))
+        return out, self._one_status.item()
 
-    def run(
-        self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None = None
+    def _run(
+        self,
+        t: ArrayLike,
+        gyro: ArrayLike,
+        accel: ArrayLike,
+        temp: ArrayLike | None,
+        mag: ArrayLike | None,
+        width: int,
     ) -> tuple[Floats, Ints]:
-        """Correct the next n samples. Returns (n, 6) samples and (n,) `Status` bits.
-
-        A refusal leaves the state as it was, so the stream can go on with the next sample.
-        """
         t, gyro, accel = np.asarray(t, float), np.asarray(gyro, float), np.asarray(accel, float)
         if self._needs_temperature:
             temp = require_temperature(None if temp is None else np.asarray(temp, float))
@@ -154,8 +175,11 @@ class Corrector:
         n = t.size
         if (t.shape, gyro.shape, accel.shape, temp.shape) != ((n,), (n, 3), (n, 3), (n,)):
             raise UndriftError(_BAD_SHAPE)
-        out, status = np.empty((n, 6)), np.empty(n, np.int64)
-        if not _compiled_run()(*self._records, t, gyro, accel, temp, out, status):
+        field = _NO_MAG if mag is None else np.asarray(mag, float)
+        if mag is not None and field.shape != (n, 3):
+            raise UndriftError("the magnetometer needs three numbers, or NaN, for each sample")
+        out, status = np.empty((n, width)), np.empty(n, np.int64)
+        if not _compiled_run()(*self._records, t, gyro, accel, temp, field, out, status):
             raise UndriftError(_BAD_TIME)
         return out, status
 
@@ -197,8 +221,8 @@ class Corrector:
         return self._calibration, *self._settings, self.save()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        calibration, stages, guard, check_s, saved = state
-        Corrector.__init__(self, calibration, stages, guard=guard, check_s=check_s)
+        *settings, saved = state
+        Chain.__init__(self, *settings)
         self.restore(saved)
 
     @cached_property
@@ -208,3 +232,37 @@ class Corrector:
 
     def _seal(self, state: bytes) -> bytes:
         return hashlib.sha256(self._identity + state).digest()
+
+
+class Corrector(Chain):
+    """Corrects one stream, from power-up on."""
+
+    def __init__(
+        self,
+        calibration: Calibration,
+        stages: Iterable[str] = STAGES,
+        *,
+        guard: bool = True,
+        check_s: float = health.PERIOD,
+    ) -> None:
+        super().__init__(calibration, stages, guard, check_s, attitude=False)
+
+    def step(
+        self, t: float, gyro: ArrayLike, accel: ArrayLike, temp: float | None = None
+    ) -> Sample:
+        """Correct one sample: seconds, rad/s, m/s² and °C.
+
+        One that is out of order is refused. If the next follows on from it, the clock was reset,
+        and the stream goes on.
+        """
+        out, status = self._step(t, gyro, accel, temp, None, 6)
+        return Sample(out[0, :3], out[0, 3:], as_status(status))
+
+    def run(
+        self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None = None
+    ) -> tuple[Floats, Ints]:
+        """Correct the next n samples. Returns (n, 6) samples and (n,) `Status` bits.
+
+        A refusal leaves the state as it was, so the stream can go on with the next sample.
+        """
+        return self._run(t, gyro, accel, temp, None, 6)

@@ -1,33 +1,27 @@
 """The chain, a sample at a time. numba compiles it for Python, and the firmware's C is made of it.
 
-The network and the rest stage advance when a block of samples closes, and their output holds
-through the next block. The guard blends the chain that has the network with the one that has not,
-so that falling back gives what the other stages alone would have given.
+The network and the tracker advance when a block of samples closes, and their output holds through
+the next block. The tracker sees what the network leaves, so that no error is removed twice.
 """
 
+import math
 from collections.abc import Collection
 from typing import Annotated
 
-from undrift.chain import (
-    classical,
-    clock,
-    guard,
-    health,
-    level,
-    lstm,
-    mismatch,
-    network,
-    rest,
-    screen,
-)
+from undrift.chain import classical, clock, guard, health, lstm, mismatch, network, screen
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
-from undrift.core.algebra import add, vector
+from undrift.chain.tracker import rest, tracker
+from undrift.core.algebra import add, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.records import Long, Record
 from undrift.core.series import EARLY
+
+TILT_SIGMA, HEADING_SIGMA, ATTITUDE_WIDTH = 4, 5, 6
+"""Places in an attitude's output, after its quaternion."""
+SLOW_ERROR_MEMORY = 100  # blocks
 
 
 class Parameters(Record):
@@ -35,7 +29,9 @@ class Parameters(Record):
     early_ns: Long
     check_ns: Long
     signal_count: int
-    resting: bool
+    tracking: bool
+    removes_bias: bool
+    sees_earth: bool
     learned: bool
     rows_per_sample: int
     """The network's work ahead of each block. With 0, all is done as it closes."""
@@ -43,8 +39,7 @@ class Parameters(Record):
     screen: screen.ScreenParameters
     health: health.HealthParameters
     mismatch: mismatch.MismatchParameters
-    rest: rest.RestParameters
-    level: level.LevelParameters
+    tracker: tracker.TrackerParameters
     guard: guard.GuardParameters
     classical: classical.ClassicalParameters
     network: network.NetworkParameters
@@ -58,24 +53,25 @@ class State(Record):
     """Of the last one."""
     block_ns: Long
     """The age at which the open block began."""
-    skipped: float
-    """How many blocks that was after the one before."""
     count: int
     totals: Annotated[Floats, network.SIGNALS, 2]
     means: Annotated[Floats, network.SIGNALS]
     error: Annotated[Floats, 6]
-    """The network's, and the bias that it leaves."""
-    fallback: Annotated[Floats, 6]
-    """The bias that there is without the network."""
+    """The network's."""
+    slow_error: Annotated[Floats, 3]
+    """Its recent mean on the gyro, which the tracker cannot tell from bias."""
+    slow_blocks: int
+    weight: float
+    """The network's share as the last block closed."""
+    residual: Annotated[Floats, 6]
+    """That block's means, less what the network removed."""
     output: Annotated[Floats, 6]
     block_status: int
     status: int
     screen: screen.ScreenState
     health: health.HealthState
     mismatch: mismatch.MismatchState
-    rest: rest.RestState
-    plain_rest: rest.RestState
-    level: level.LevelState
+    tracker: tracker.TrackerState
     guard: guard.GuardState
     classical: classical.ClassicalState
     network: network.NetworkState
@@ -86,7 +82,9 @@ def configure(
     stages: Collection[str] = STAGES,
     guarded: bool = True,
     check_s: float = health.PERIOD,
+    attitude: bool = False,
 ) -> Parameters:
+    """With `attitude`, the tracker runs even where its bias is not to be removed."""
     if "network" not in stages:
         calibration = calibration.but(network=None)
     p, period = Parameters(), calibration.block_s
@@ -97,11 +95,10 @@ def configure(
     health.configure(p.health, calibration)
     mismatch.configure(p.mismatch, calibration)
     p.check_ns = nanoseconds(check_s)
-    # The rest stage would take the Earth's rate for bias.
-    if "rest" in stages and calibration.rest.enabled and not calibration.sees_earth:
-        p.resting = True
-        rest.configure(p.rest, calibration.rest, period)
-        level.configure(p.level, calibration.rest)
+    p.sees_earth = calibration.sees_earth  # the tracker would take the Earth's rate for bias
+    p.tracking = attitude or ("rest" in stages and not calibration.sees_earth)
+    p.removes_bias = "rest" in stages and calibration.rest.enabled and not calibration.sees_earth
+    tracker.configure(p.tracker, calibration)
     if calibration.network:
         network.configure(p.network, calibration.network)
         p.learned, p.signal_count = True, p.network.signal_count
@@ -114,12 +111,18 @@ def configure(
 def reset(s: State, p: Parameters) -> None:
     """Makes a state of zeros that of power-up."""
     screen.reset(s.screen, p.screen)
-    if p.resting:
-        rest.reset(s.rest, p.rest)
-        if p.guard.on:
-            rest.reset(s.plain_rest, p.rest)
-    if p.level.on:
-        level.reset(s.level, p.level)
+
+
+@kernel
+def hand_over(s: State, p: Parameters, confident: bool) -> None:
+    """As the network fades, the slow part of its error passes to the tracker's bias, or back."""
+    change, s.weight = s.weight - s.guard.weight[0], s.guard.weight[0]
+    if confident and not s.status & guard.FAULTS:
+        s.slow_blocks = min(s.slow_blocks + 1, SLOW_ERROR_MEMORY)
+        for j in range(3):
+            s.slow_error[j] += (s.error[j] - s.slow_error[j]) / s.slow_blocks
+    for j in range(3):
+        tracker.shift_bias(s.tracker, p.tracker, j, change * s.slow_error[j])
 
 
 @kernel
@@ -128,28 +131,34 @@ def close_block(s: State, p: Parameters) -> None:
         s.means[j] = s.totals[j, 0] / s.count
         s.totals[j, 0] = s.totals[j, 1] = 0.0
     for j in range(6):
-        s.error[j] = 0.0
-    confident, stillness, age = True, rest.MOVING, s.block_ns * 1e-9
+        s.residual[j] = s.means[j]
+    s.block_status = 0
     if p.learned:
+        weight = (s.weight + s.guard.weight[0]) / 2 if p.guard.on else 1.0
+        for j in range(6):
+            s.residual[j] -= weight * s.error[j]
         network.predict(s.network, p.network, s.means, s.error)
     if p.guard.on:
         confident = guard.judge(s.guard, p.guard, s.means, s.count, s.error)
-        if p.resting:
-            s.fallback[0] = s.fallback[1] = s.fallback[2] = 0.0
-            rest.track(s.plain_rest, p.rest, s.means, s.fallback, age, s.skipped)
-    if p.resting:
-        stillness = rest.track(s.rest, p.rest, s.means, s.error, age, s.skipped)
-
-    trusted = s.fallback if p.guard.on and not confident else s.error
-    rate = add(vector(s.means, 0), -1.0, vector(trusted, 0))
-    force = add(vector(s.means, 3), -1.0, vector(trusted, 3))
-    status = health.watch(
-        s.health, p.health, p.check_ns, s.block_ns, rate, force, stillness != rest.MOVING
-    )
-    if stillness == rest.AT_REST:
-        status |= BIT.AT_REST
-    s.block_status = status if confident else status | BIT.OUTSIDE_TRAINING
+        s.block_status = 0 if confident else BIT.OUTSIDE_TRAINING
+        if p.tracking:
+            hand_over(s, p, confident)
     s.count = 0
+
+
+@kernel
+def track_block(s: State, p: Parameters, start_ns: int) -> None:
+    rate, quiet = vector(s.residual, 0), False
+    if p.tracking:
+        tracker.close_block(s.tracker, p.tracker, s.residual)
+        rate = add(rate, -1.0, tracker.ordinary_bias(s.tracker, p.tracker))
+        quiet = s.tracker.rest.found != rest.MOVING and not p.sees_earth
+        if s.tracker.rest.found == rest.AT_REST:
+            s.block_status |= BIT.AT_REST
+    force = vector(s.residual, 3)
+    s.block_status |= health.watch(s.health, p.health, p.check_ns, start_ns, rate, force, quiet)
+    if s.mismatch.found:
+        s.block_status = s.block_status & ~BIT.HEALTHY | BIT.MISMATCH
 
 
 @kernel
@@ -170,16 +179,13 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
     classical.correct(s.classical, p.classical, raw, s.screen.temp, dt, first, x)
 
     closes = s.age_ns + p.early_ns >= s.block_ns + p.block_ns
+    start_ns = s.block_ns
     if closes:
         close_block(s, p)
         offset = add(vector(raw, 0), -1.0, vector(x, 0))
         mismatch.watch(s.mismatch, p.mismatch, s.means, offset, s.screen.temp)
-        if s.mismatch.found:
-            s.block_status = s.block_status & ~BIT.HEALTHY | BIT.MISMATCH
-        s.skipped = 0.0
         while s.age_ns + p.early_ns >= s.block_ns + p.block_ns:  # a 64-bit division costs 1 KB
             s.block_ns += p.block_ns
-            s.skipped += 1
     for j in range(6):
         accumulate(s.totals[j], x[j])
     s.count += 1
@@ -188,22 +194,43 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
         if p.rows_per_sample > 0 and not closes:
             lstm.prepare(s.network.lstm, p.network.lstm, p.rows_per_sample)
 
-    status |= s.block_status
-    for j in range(6):
-        x[j] -= s.error[j]
-    if p.guard.on:
-        status |= guard.fade(s.guard, p.guard, s.age_ns, dt_ns, status)
+    if p.learned:
+        weight = 1.0
+        if p.guard.on:
+            faults = status | s.block_status | s.status & (BIT.STALE | BIT.MISMATCH)
+            status |= guard.fade(s.guard, p.guard, s.age_ns, dt_ns, faults)
+            weight = s.guard.weight[0]
         for j in range(6):
-            x[j] += (1 - s.guard.weight[0]) * (s.error[j] - s.fallback[j])
-    if p.level.on:
-        level.integrate(s.level, x, dt, first or dt_ns > level.LONGEST_STEP_NS)
-        if closes:
-            level.close_block(s.level, p.level, x, status & BIT.AT_REST != 0, s.rest.variance)
-        if not s.level.lost:
-            for j in range(3):
-                x[j] -= s.level.bias[j]
+            x[j] -= weight * s.error[j]
+    if p.tracking:
+        tracker.integrate(s.tracker, p.tracker, x, dt, status)
+    if closes:
+        track_block(s, p, start_ns)
+    if p.removes_bias:
+        for j in range(3):
+            x[j] -= s.tracker.filter.gyro_bias[j]
+    status |= s.block_status
     s.status = status
     return status
+
+
+@kernel
+def sense_field(s: State, p: Parameters, mag: Floats) -> None:
+    """The magnetometer's reading at the last sample; NaN if it has no new one."""
+    if s.tracker.started:
+        tracker.sense_field(s.tracker, p.tracker, vector(mag, 0))
+
+
+@kernel
+def attitude(s: State, p: Parameters, out: Floats) -> int:
+    """Writes `q_wb` and its sigmas as of the last sample, and returns their status bits."""
+    if not s.tracker.started:
+        store(out, 0, (1.0, 0.0, 0.0, 0.0))
+        out[TILT_SIGMA] = out[HEADING_SIGMA] = math.pi
+        return BIT.UNSETTLED
+    store(out, 0, tracker.attitude(s.tracker, p.tracker))
+    out[TILT_SIGMA], out[HEADING_SIGMA] = s.tracker.tilt_sigma, s.tracker.heading_sigma
+    return s.tracker.status
 
 
 @kernel

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from undrift.chain import pipeline
-from undrift.chain.corrector import stamp
+from undrift.chain.corrector import power_up, stamp
 from undrift.chain.status import BIT
 from undrift.chain.tracker import heading
 from undrift.chain.tracker.kalman import ATTITUDE, HEADING, SIZE
@@ -105,7 +105,7 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
 
 def smoothed(p: pipeline.Parameters, log: ImuLog, mag: Floats) -> tuple[Floats, Ints]:
     """`pipeline.attitude`'s output and status for each sample."""
-    p.tracker.smoothing, s = True, pipeline.power_up(p)
+    p.tracker.smoothing, s = True, power_up(p)
     n, temp = len(log.t), log.t if log.temp is None else log.temp
     out, status = np.empty((n, pipeline.ATTITUDE_WIDTH)), np.empty(n, np.int64)
     epochs = np.zeros(min(n, int(log.duration * 1e9 / p.block_ns) + 3), _EPOCH)

@@ -9,7 +9,7 @@ class Status(IntFlag):
     """Zero is nothing special, with health unverified."""
 
     AT_REST = 1
-    """The rest stage is measuring the gyro's bias."""
+    """The tracker is measuring the gyro's bias."""
     TEMPERATURE_CLAMPED = 2
     """The temperature is outside the fitted range, and the nearest end of it was used."""
     FALLBACK = 4
@@ -28,6 +28,10 @@ class Status(IntFlag):
     """The last check found that it does."""
     MISMATCH = 1024
     """These are not the raw readings that the calibration is for."""
+    UNSETTLED = 2048
+    """Only with an attitude: it is converging, after the start, a gap, clipping or free fall."""
+    COASTING = 4096
+    """Likewise: the field is disturbed or the magnetometer dead, and the gyro holds the heading."""
 
 
 Bits = namedtuple("Bits", [bit.name for bit in Status])  # type: ignore[misc]

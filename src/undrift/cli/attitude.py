@@ -11,6 +11,8 @@ from undrift.core.errors import UndriftError, about
 if TYPE_CHECKING:
     import polars as pl
 
+    from undrift.chain.attitude import Attitude
+    from undrift.core.arrays import Ints
     from undrift.io.logs.options import ReadOptions
 
 
@@ -34,6 +36,8 @@ def attitude(
     baud: Baud = 115_200,
 ) -> None:
     """Give the orientation at every sample of a log or a stream."""
+    import numpy as np
+
     import undrift
     from undrift.cli import console
     from undrift.io.destination import check_outputs
@@ -53,12 +57,16 @@ def attitude(
         check_outputs([*inputs, *filter(None, [calibration])], attitude_log=output)
     loaded = undrift.load_calibration(calibration) if calibration else None
 
+    def table(stamps: "Ints", found: "Attitude") -> "pl.DataFrame":
+        angles = np.column_stack([found.euler, found.tilt_sigma, found.heading_sigma])
+        return attitude_table(stamps, found.q_wb, angles, found.status)
+
     def streamed() -> Iterator["pl.DataFrame"]:
         tell = partial(console.note, name := input_name(recording))
         with about(name), open_input(recording, baud, tell) as file:
             live = Live(file, options, loaded, tell)
             for stamps, found in live.attitudes(undrift.AttitudeFilter(loaded), magnetometer):
-                yield attitude_table(stamps, found)
+                yield table(stamps, found)
 
     if streaming:
         return write_csv(streamed(), output)
@@ -70,5 +78,5 @@ def attitude(
         found = undrift.attitude(
             read, loaded, smooth=smooth, magnetometer=magnetometer, progress=progress
         )
-    write_csv(attitude_table(read.imu.stamps, found).iter_slices(1 << 16), output)
+    write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output)
     console.note(read.name, read.notes + status_notes(found.status))

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from undrift.chain import network as network_stage
-from undrift.chain import pipeline
+from undrift.chain import euler, pipeline
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import Calibration
 from undrift.export import fixed_point
@@ -28,6 +28,9 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
     floats = Array("float", (None,))
     translate(program, pipeline.reset, [state, parameters])
     translate(program, pipeline.step, [state, parameters, "int64_t", floats, "float"])
+    translate(program, pipeline.sense_field, [state, parameters, floats])
+    translate(program, pipeline.attitude, [state, parameters, floats])
+    translate(program, euler.from_quaternion, [floats, floats])
     translate(program, pipeline.observe, [state, floats, "int32_t"])
 
     constants = program.constants
@@ -52,7 +55,7 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
 
 
 def _program(calibration: Calibration, bits: int) -> Program:
-    p, network = pipeline.configure(calibration), calibration.network
+    p, network = pipeline.configure(calibration, attitude=True), calibration.network
     if network:
         between = max(int(calibration.block_s * network.inputs.rates[0]) - 2, 1)
         p.rows_per_sample = -(-p.network.lstm.gate_count // between)

@@ -23,6 +23,7 @@ _ADDED = {
     4: {
         "dead_zone",
         "delay_s",
+        "tracker",
         "enabled",
         "trials",
         "uses",

@@ -39,7 +39,12 @@ def attitude_errors(t: Floats, q_wb: Floats, reference: Trajectory) -> AttitudeE
     q, truth = unit(a + share * (sign * b - a)), unit(reference.q_wb[keep])
     # Two parts of the error's quaternion in the world, which is q times the truth's inverse.
     w = np.sum(q * truth, axis=1)
-    z = q[:, 3] * truth[:, 0] - q[:, 0] * truth[:, 3] + q[:, 2] * truth[:, 1] - q[:, 1] * truth[:, 2]
+    z = (
+        q[:, 3] * truth[:, 0]
+        - q[:, 0] * truth[:, 3]
+        + q[:, 2] * truth[:, 1]
+        - q[:, 1] * truth[:, 2]
+    )
     return AttitudeErrors(
         t=reference.t[keep],
         sample=nearest(t, reference.t[keep]),

@@ -1,11 +1,11 @@
 """Correct a whole log."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undrift.chain.corrector import Corrector
+from undrift.chain.corrector import Chain, Corrector
 from undrift.chain.health import PERIOD
 from undrift.chain.status import Status
 from undrift.core.arrays import Ints
@@ -20,6 +20,7 @@ WARNINGS = {
     Status.TEMPERATURE_CLAMPED: "samples outside the fitted temperatures, clamped and flagged",
     Status.OUTSIDE_TRAINING: "samples outside the network's training, so that it was faded out",
     Status.SHOCK: "shocks",
+    Status.COASTING: "samples whose heading is the gyro's, as the field was disturbed or dead",
     Status.CLIPPED: "clipped samples",
     Status.STALE: "the calibration is stale: at rest it leaves a large error. Unless this log "
     "turns slowly and steadily, calibrate again. Samples flagged",
@@ -37,8 +38,40 @@ class Corrected:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a user should know about the correction."""
-        counts = {text: np.count_nonzero(self.status & bit) for bit, text in WARNINGS.items()}
-        return tuple(f"{text}: {count}" for text, count in counts.items() if count)
+        return status_notes(self.status)
+
+
+def status_notes(status: Ints) -> tuple[str, ...]:
+    seen = int(np.bitwise_or.reduce(status))
+    return tuple(
+        f"{text}: {np.count_nonzero(status & bit)}" for bit, text in WARNINGS.items() if seen & bit
+    )
+
+
+def raw_log(
+    calibration: Calibration, recording: Recording, stages: Collection[str] = STAGES
+) -> ImuLog:
+    """The readings that the calibration is for, unless the file shows that they are not."""
+    log = recording.as_in(calibration.formats).imu
+    if recording.format and recording.format.corrected:
+        raise UndriftError(
+            "it bears the header or the mark of `undrift apply`, so it is corrected already. "
+            "Use the raw log. If a raw log has that header by chance, give --gyro-unit."
+        )
+    if "network" in stages and calibration.network:
+        slowest, fastest = calibration.network.inputs.rates
+        if not 0.8 * slowest < 1 / log.step < 1.25 * fastest:
+            raise UndriftError(
+                f"its rate is {1 / log.step:.4g} Hz, and the network was trained at "
+                f"{fastest:.4g} Hz. Log at that rate, give `apply` --stages classical,rest, "
+                "or fit again."
+            )
+    return log
+
+
+def check_fit(chain: Chain) -> None:
+    if cause := chain.mismatch:
+        raise UndriftError(f"this calibration does not fit it: {cause}.")
 
 
 def apply(
@@ -54,26 +87,13 @@ def apply(
     stages = tuple(stages)
     if isinstance(recording, ImuLog):
         recording = Recording("the log", recording)
-    log = recording.as_in(calibration.formats).imu
-    if not log.has_accel:
+    if not recording.imu.has_accel:
         network = None if calibration.has_accel else calibration.network
         model = calibration.model.without("accel")
         calibration = calibration.but(model=model, network=network, gravity=None)
     corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     with about(recording.name):
-        if recording.format and recording.format.corrected:
-            raise UndriftError(
-                "it bears the header or the mark of `undrift apply`, so it is corrected already. "
-                "Use the raw log. If a raw log has that header by chance, give --gyro-unit."
-            )
-        if "network" in stages and calibration.network:
-            slowest, fastest = calibration.network.inputs.rates
-            if not 0.8 * slowest < 1 / log.step < 1.25 * fastest:
-                raise UndriftError(
-                    f"its rate is {1 / log.step:.4g} Hz, and the network was trained at "
-                    f"{fastest:.4g} Hz. Log at that rate, give `apply` --stages classical,rest, "
-                    "or fit again."
-                )
+        log = raw_log(calibration, recording, stages)
         gyro, accel = np.empty_like(log.gyro), np.empty_like(log.accel)
         status = np.empty(len(log.t), dtype=np.int64)
         for start in range(0, len(log.t), _CHUNK):
@@ -82,7 +102,6 @@ def apply(
             temp = None if log.temp is None else log.temp[k]
             samples, status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
             gyro[k], accel[k] = samples[:, :3], samples[:, 3:] * log.has_accel
-        if cause := corrector.mismatch:
-            raise UndriftError(f"this calibration does not fit it: {cause}.")
+        check_fit(corrector)
     gyro.flags.writeable = accel.flags.writeable = False  # which spares them a copy
     return Corrected(replace(log, gyro=gyro, accel=accel), status)

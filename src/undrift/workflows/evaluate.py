@@ -14,7 +14,14 @@ from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording, Trajectory
 from undrift.core.series import block_period
 from undrift.metrics.attitude import attitude_errors
-from undrift.metrics.evaluation import LABELS, AttitudeScore, Evaluation, RecordingScore, Residual, StageScore
+from undrift.metrics.evaluation import (
+    LABELS,
+    AttitudeScore,
+    Evaluation,
+    RecordingScore,
+    Residual,
+    StageScore,
+)
 from undrift.metrics.open_loop import after_one_second, attitude_error, rms
 from undrift.preprocess import fingerprint
 from undrift.workflows.apply import apply
@@ -43,7 +50,9 @@ def evaluate(
     return Evaluation(
         recordings=tuple(scores),
         held_out_attitude_rmse_deg=mean,
-        held_out_inclination_rmse_deg=fmean(a.inclination_rmse_deg for a in aided) if aided else None,
+        held_out_inclination_rmse_deg=fmean(a.inclination_rmse_deg for a in aided)
+        if aided
+        else None,
         held_out_heading_rmse_deg=fmean(a.heading_rmse_deg for a in aided) if aided else None,
     )
 

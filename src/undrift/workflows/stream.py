@@ -37,7 +37,9 @@ class Live:
             self._note(t, status)
             yield Rows(rows.stamps, samples, rows.temp), status
 
-    def attitudes(self, chain: AttitudeFilter, magnetometer: bool) -> Iterator[tuple[Ints, Attitude]]:
+    def attitudes(
+        self, chain: AttitudeFilter, magnetometer: bool
+    ) -> Iterator[tuple[Ints, Attitude]]:
         """With the rows' stamps."""
         for t, rows in self._rows(chain):
             gyro, accel = np.hsplit(rows.samples, 2)

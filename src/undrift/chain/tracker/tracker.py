@@ -36,6 +36,7 @@ UNSEEN_ACCELERATION = 2.0  # m/s² in a gap
 CLIPPED_SHARE = 0.3  # of a clipped rate or force, that may be missing
 FORCE_MEMORY = 1.5  # s
 FREE_FALL = STANDARD_GRAVITY / 4  # of specific force
+ORDINARY_SPREADS = 6.0  # as on a warm day
 LOST_SPEED = 100.0  # m/s: only a wrong tilt integrates to more
 SETTLED = math.radians(10)  # of the tilt's sigma
 SETTLING = 1.0  # s for which the attitude is flagged after a fault, at least
@@ -172,6 +173,14 @@ def shift_bias(s: TrackerState, p: TrackerParameters, j: int, change: float) -> 
 
 
 @kernel
+def ordinary_bias(s: TrackerState, p: TrackerParameters) -> Vector:
+    """The gyro's bias, cut down to what a sensor in good health may have."""
+    bias = vector(s.filter.gyro_bias, 0)
+    spreads = math.sqrt(dot(bias, bias) / (p.rest.prior[0] + p.rest.prior[1] + p.rest.prior[2]))
+    return scaled(ORDINARY_SPREADS / max(spreads, ORDINARY_SPREADS), bias)
+
+
+@kernel
 def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float, agility: float) -> None:
     f, dt = s.filter, s.filter.elapsed
     acceleration = add(scaled(1 / dt, vector(f.delta_v, 0)), -STANDARD_GRAVITY, (0.0, 0.0, 1.0))
@@ -180,7 +189,9 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float, agilit
         s.unseen_angle += CLIPPED_SHARE * rate * dt
         s.unseen_speed += CLIPPED_SHARE * math.sqrt(squared) * dt
     gyro, unseen = dt * (p.gyro_noise + p.scale_noise * rate**2), min(s.unseen_angle, 1.0) ** 2
-    kalman.add_noise(f, ATTITUDE, gyro + dt * p.agility_noise * min(agility, AGILE_RATE**2) + unseen)
+    kalman.add_noise(
+        f, ATTITUDE, gyro + dt * p.agility_noise * min(agility, AGILE_RATE**2) + unseen
+    )
     accel = dt * (FORCE_NOISE**2 + FORCE_SCALE_NOISE**2 * squared)
     kalman.add_noise(f, VELOCITY, accel + min(s.unseen_speed, motion.VEHICLE_SPEED) ** 2)
     drift = 0.0

@@ -13,6 +13,7 @@ from undrift.core.model.network import TEMPERATURE, Network
 from undrift.core.model.noise import NoiseTerms
 from undrift.core.model.predictors import BiasPredictor, VelocityModel
 from undrift.core.model.sensor import SensorModel
+from undrift.core.model.tracker import TrackerModel
 from undrift.core.model.trial import Trial
 from undrift.core.units import LogFormat
 
@@ -167,6 +168,7 @@ class Calibration(Checked):
     block_s: PositiveFloat
     """The rest stage and the network advance once in this many seconds."""
     rest: RestModel
+    tracker: TrackerModel = TrackerModel()
     rate_hz: PositiveFloat | None = None
     gravity: PositiveFloat | None = None
     """Of the first recording that it was fitted to."""
