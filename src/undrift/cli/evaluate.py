@@ -46,4 +46,5 @@ def evaluate(
         + " This calibration has no network." * (loaded.network is None),
         *map(summary.recording_table, evaluation.recordings),
         summary.attitude_table(evaluation),
+        summary.aided_table(evaluation),
     )

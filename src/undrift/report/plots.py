@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from undrift.core.model.calibration import Validation
-from undrift.metrics.evaluation import LABELS, RecordingScore, Residual
+from undrift.metrics.evaluation import LABELS, AttitudeScore, RecordingScore, Residual
 from undrift.report.text import SHOWN
 
 _COLOURS = {"raw": "#8a8f98", "classical": "#e69f00", "rest": "#56b4e9", "network": "#00734f"}
@@ -50,6 +50,20 @@ def before_and_after(score: RecordingScore) -> Figure:
         panel.set_title(title, loc="left", fontsize=11)
         panel.set_xlabel("time (s)")
     figure.legend(handles=axes[0].get_lines(), loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def attitude_errors(score: AttitudeScore) -> Figure:
+    figure, axes = panels(2)
+    t, *curves = score.trace.T
+    for panel, name, error, sigma in zip(axes, ("Inclination", "Heading"), curves[::2], curves[1::2], strict=True):
+        panel.fill_between(t, 2 * sigma, color=_COLOURS["rest"], alpha=0.25, lw=0, label="two sigmas")
+        panel.plot(t, error, color=_COLOURS["network"], lw=1, label="error")
+        # The first seconds' sigma would flatten all that follows.
+        panel.set_ylim(0, 1.2 * max(np.quantile([error, 2 * sigma], 0.95, axis=1).max(), 0.01))
+        panel.set_title(f"{name} error of `attitude` (°)", loc="left", fontsize=11)
+        panel.set_xlabel("time (s)")
+    axes[0].legend(frameon=False)
     return figure
 
 

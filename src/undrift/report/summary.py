@@ -15,7 +15,7 @@ from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, Stage
 from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
 
 _HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
-_DRIFTS = {"attitude": (DEGREES, "°"), "velocity": (1.0, "m/s"), "heading": (DEGREES, "°")}
+_DRIFTS = {"attitude": (DEGREES, "°"), "velocity": (1.0, "m/s"), "heading": (DEGREES, "°"), "tilt": (DEGREES, "°")}
 _VERDICTS: dict[Verdict, str] = {
     "wins": "kept: it lowers drift",
     "no harm": "kept: does no harm",
@@ -233,6 +233,25 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
     if mean := evaluation.held_out_attitude_rmse_deg:
         rows.append(["Mean of the held out", *map(figure, mean.values())])
     return Table("Attitude RMSE, open loop (°)", ["", *LABELS.values()], rows)
+
+
+def aided_table(evaluation: Evaluation) -> Table | None:
+    rows = [
+        [
+            score.name + " (trained on)" * score.used_in_training,
+            figure(a.inclination_rmse_deg),
+            f"{a.within_two_sigma:.0%}",
+            figure(a.heading_rmse_deg),
+        ]
+        for score in evaluation.recordings
+        if (a := score.attitude)
+    ]
+    if len(rows) > 1 and (mean := evaluation.held_out_inclination_rmse_deg) is not None:
+        rows.append(
+            ["Mean of the held out", figure(mean), "", figure(evaluation.held_out_heading_rmse_deg)]
+        )
+    header = ["", "inclination", "within two sigmas", "heading"]
+    return Table("RMSE of `attitude`, with gravity and any magnetometer (°)", header, rows) if rows else None
 
 
 def _estimate(estimate: Estimate) -> tuple[str, str]:

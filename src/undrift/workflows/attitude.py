@@ -4,14 +4,12 @@ import numpy as np
 
 from undrift.chain import pipeline
 from undrift.chain.attitude import Attitude, AttitudeFilter, uncalibrated
-from undrift.core.errors import UndriftError, about
+from undrift.core.errors import about
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
 from undrift.workflows.apply import check_fit, raw_log
-
-NO_ACCELEROMETER = "it has no accelerometer, and a gyro alone cannot tell which way is up"
 
 
 def attitude(
@@ -30,8 +28,7 @@ def attitude(
         recording = Recording("the log", recording)
     with about(recording.name):
         log = raw_log(calibration, recording) if calibration else recording.imu
-        if not log.accel.any():
-            raise UndriftError(NO_ACCELEROMETER)
+        log.require_accel()
         used = calibration or uncalibrated(block_period(log.step))
         mag = log.mag if magnetometer else None
         progress("Attitude", 0, 1 + smooth)

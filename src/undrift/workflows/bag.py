@@ -47,7 +47,7 @@ def write_corrected_bag(
     noise = calibration.model.noise
     sigma = noise.density / np.sqrt(corrected.step) if noise else sample_noise(corrected)
     q_wb = attitude_sigma = None
-    if corrected.accel.any():
+    if corrected.has_accel:
         found = attitude(raw, calibration)
         about_one_axis = found.tilt_sigma / np.sqrt(2)
         q_wb = found.q_wb

@@ -87,7 +87,7 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
 def _score_attitude(
     calibration: Calibration, recording: Recording, aligned: Trajectory | None
 ) -> AttitudeScore | None:
-    if aligned is None or not recording.imu.accel.any():
+    if aligned is None or not recording.imu.has_accel:
         return None
     # Aligning the reference to the samples has made up any delay.
     found = attitude(recording, calibration.but(delay_s=0.0))

@@ -14,7 +14,6 @@ from undrift.core.model.calibration import Calibration
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.stream import Rows, Stream
 from undrift.workflows.apply import WARNINGS
-from undrift.workflows.attitude import NO_ACCELEROMETER
 
 
 class Live:
@@ -44,7 +43,7 @@ class Live:
         for t, rows in self._rows(chain):
             gyro, accel = np.hsplit(rows.samples, 2)
             if t[0] == 0 and not accel.any():
-                raise UndriftError(NO_ACCELEROMETER)
+                raise UndriftError("this needs an accelerometer, and the stream has only a gyro")
             found = chain.run(t, gyro, accel, rows.temp, rows.mag if magnetometer else None)
             self._note(t, found.status)
             yield rows.stamps, found

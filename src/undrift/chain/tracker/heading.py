@@ -84,7 +84,8 @@ def gather(s: HeadingState, p: HeadingParameters, mag: Vector, q_wb: Quaternion)
     """A reading that is repeated, zero or not finite is not a new one."""
     step = add(mag, -1.0, vector(s.reading, 0))
     s.present = True
-    if 0 < dot(mag, mag) < 1e30 and dot(step, step) > 0:
+    square = dot(mag, mag)
+    if 0 < square < 1e30 and dot(step, step) > 0:
         store(s.reading, 0, mag)
         x = add(mag, -1.0, vector(p.bias, 0))
         field = (

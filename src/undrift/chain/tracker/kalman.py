@@ -80,8 +80,9 @@ def integrate(s: Filter, rate: Vector, force: Vector, dt: float) -> None:
 
 
 @kernel
-def transition(s: Filter, P: Floats) -> None:
+def transition(s: Filter) -> None:
     """P = (F P)', for the transition F over the block."""
+    P = s.P
     east, north, up = (
         vector(s.R_integral[0], 0),
         vector(s.R_integral[1], 0),
@@ -112,14 +113,17 @@ def copy(source: Floats, target: Floats) -> None:
 
 
 @kernel
-def propagate(s: Filter, smoothing: bool) -> None:
-    """Over the block that has closed, but for the process noise."""
+def begin_propagation(s: Filter) -> None:
+    """Over the block that has closed. It leaves `P F'` in P, which a smoother needs."""
     store(s.velocity, 0, add(vector(s.velocity, 0), 1.0, vector(s.delta_v, 0)))
     s.velocity[2] -= STANDARD_GRAVITY * s.elapsed
-    transition(s, s.P)
-    if smoothing:
-        copy(s.P, s.P_cross)
-    transition(s, s.P)
+    transition(s)
+
+
+@kernel
+def finish_propagation(s: Filter) -> None:
+    """But for the process noise."""
+    transition(s)
     for i in range(SIZE):
         s.error[i] = 0.0
         for j in range(i):  # or rounding would make it ever less symmetric

@@ -216,7 +216,10 @@ def averaging_gain(steady: float, count: int) -> float:
 def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     """The half of a block's work that widens the covariance."""
     f, dt = s.filter, s.filter.elapsed
-    kalman.propagate(f, p.smoothing)
+    kalman.begin_propagation(f)
+    if p.smoothing:
+        kalman.copy(f.P, f.P_cross)
+    kalman.finish_propagation(f)
     window.append(s.window, means)
     s.blocks = min(s.blocks + 1, 1000)
     agility = window.tilting_variance(s.window, matrix(quaternion(f.q_wb, 0))[2])
