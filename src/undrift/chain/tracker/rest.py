@@ -72,6 +72,12 @@ def is_quiet(p: RestParameters, w: Window) -> bool:
 
 
 @kernel
+def is_shaken(p: RestParameters, w: Window) -> bool:
+    """Well past quiet, which the start of a slow turn is not."""
+    return triad_variance(w, GYRO) > 4 * p.gyro_limit or triad_variance(w, ACCEL) > 4 * p.accel_limit
+
+
+@kernel
 def rate_noise(p: RestParameters, w: Window, j: int) -> float:
     """A block's variance. Shaking about one axis makes the others suspect too."""
     return max(triad_variance(w, GYRO) / 3, p.noise[j])

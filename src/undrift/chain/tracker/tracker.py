@@ -3,6 +3,7 @@
 import math
 from typing import Annotated
 
+from undrift.chain.scalars import clamp
 from undrift.chain.status import BIT
 from undrift.chain.tracker import heading, kalman, motion, rest, window
 from undrift.chain.tracker.kalman import ACCEL_BIAS, ATTITUDE, GYRO_BIAS, HEADING, VELOCITY
@@ -36,7 +37,7 @@ UNSEEN_ACCELERATION = 2.0  # m/s² in a gap
 CLIPPED_SHARE = 0.3  # of a clipped rate or force, that may be missing
 FORCE_MEMORY = 1.5  # s
 FREE_FALL = STANDARD_GRAVITY / 4  # of specific force
-ORDINARY_SPREADS = 6.0  # as on a warm day
+ORDINARY_SPREADS = 5.0  # as on a warm day
 LOST_SPEED = 100.0  # m/s: only a wrong tilt integrates to more
 SETTLED = math.radians(10)  # of the tilt's sigma
 SETTLING = 1.0  # s for which the attitude is flagged after a fault, at least
@@ -58,6 +59,7 @@ class TrackerParameters(Record):
     rest_walk: Annotated[Floats, 3]
     motion_walk: Annotated[Floats, 3]
     motion_shift: float
+    ordinary_bias: Annotated[Floats, 3]
     tilt_sigma_scale: float
     heading_sigma_scale: float
     rest: rest.RestParameters
@@ -81,6 +83,8 @@ class TrackerState(Record):
     unseen_angle: float
     unseen_speed: float
     """By how much the attitude and the velocity may have changed in the open block's gaps."""
+    rested: bool
+    """Since it last moved."""
     restarted: bool
     closed: bool
     """Whether the last sample closed a block."""
@@ -103,7 +107,7 @@ def configure(p: TrackerParameters, calibration: Calibration) -> None:
     p.gyro_noise, p.scale_noise = tuning.gyro_noise**2, tuning.scale_noise**2
     p.agility_noise, p.accel_bias_spread = tuning.agility_noise**2, tuning.accel_bias_spread**2
     p.tilt_sigma_scale, p.heading_sigma_scale = tuning.tilt_sigma_scale, tuning.heading_sigma_scale
-    p.delay = calibration.delay_s
+    p.delay, p.ordinary_bias = calibration.delay_s, ORDINARY_SPREADS * bias.bias_spread
     rest.configure(p.rest, bias, calibration.block_s)
     if calibration.sees_earth:  # the filter has no Earth rate, and takes it for a wandering bias
         p.rest.prior, p.motion_walk = p.rest.prior + EARTH_RATE**2, p.motion_walk + EARTH_RATE**2
@@ -175,9 +179,12 @@ def shift_bias(s: TrackerState, p: TrackerParameters, j: int, change: float) -> 
 @kernel
 def ordinary_bias(s: TrackerState, p: TrackerParameters) -> Vector:
     """The gyro's bias, cut down to what a sensor in good health may have."""
-    bias = vector(s.filter.gyro_bias, 0)
-    spreads = math.sqrt(dot(bias, bias) / (p.rest.prior[0] + p.rest.prior[1] + p.rest.prior[2]))
-    return scaled(ORDINARY_SPREADS / max(spreads, ORDINARY_SPREADS), bias)
+    bias, most = s.filter.gyro_bias, p.ordinary_bias
+    return (
+        clamp(bias[0], -most[0], most[0]),
+        clamp(bias[1], -most[1], most[1]),
+        clamp(bias[2], -most[2], most[2]),
+    )
 
 
 @kernel
@@ -227,13 +234,14 @@ def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
     add_process_noise(s, p, math.sqrt(dot(rate, rate)), agility)
 
-    before = s.rest.found
     rest.detect(s.rest, p.rest, s.window, f, LONGEST_SETTLING * s.riding)
     if s.blocks >= WINDOW:
         riding = s.motion.smoothness if s.rest.found == rest.MOVING else 0.0
         s.riding += (riding - s.riding) * averaging_gain(dt / RIDE_MEMORY, s.blocks - WINDOW + 1)
-    if before == rest.AT_REST and s.rest.found == rest.MOVING:
-        for j in range(3):  # motors and handling shift a bias
+    s.rested |= s.rest.found == rest.AT_REST
+    if s.rested and rest.is_shaken(p.rest, s.window):  # motors and handling shift a bias
+        s.rested = False
+        for j in range(3):
             i = GYRO_BIAS + j
             f.P[i, i] = max(f.P[i, i], p.motion_shift * p.rest.prior[j])
 
