@@ -1,5 +1,6 @@
 """The public Python interface. Import these names from `undrift`."""
 
+from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.corrector import Corrector
 from undrift.chain.status import Status
 from undrift.core.earth import Earth
@@ -45,6 +46,7 @@ from undrift.report.page import (
 from undrift.simulate.scenario import Scenario, Tracking
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
+from undrift.workflows.attitude import attitude
 from undrift.workflows.batch import batch
 from undrift.workflows.compare import compare
 from undrift.workflows.drift import drift_budget
@@ -59,6 +61,7 @@ from undrift.workflows.simulate import simulate_scenario, simulate_tracks
 from undrift.workflows.vio import track_images, vio
 
 __all__ = [
+    "AttitudeFilter",
     "Budget",
     "Calibration",
     "Camera",
@@ -90,6 +93,7 @@ __all__ = [
     "align_to_pps",
     "allan",
     "apply",
+    "attitude",
     "batch",
     "choose_estimator",
     "compare",

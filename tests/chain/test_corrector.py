@@ -5,35 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from undrift import Calibration, Corrector, SensorModel, Status, UndriftError, apply
+from undrift import Corrector, Status, UndriftError, apply
 from undrift.chain.network import NetworkRunner
-from undrift.core.model.calibration import RestModel
 from undrift.core.model.network import Signals
 from undrift.core.series import Grid
 from undrift.io.output import write_log
 
-from makers import noisy, still, tumbling
+from makers import noisy, still
 
-BIAS = np.array([1.5e-3, -1e-3, 1.2e-3])
 SLOW = np.array([0, 0, np.radians(0.3)])
-
-
-def rest_only(levelling=False):
-    rest = RestModel(
-        gyro_limit=0.003,
-        accel_limit=0.03,
-        noise=[4e-4] * 3,
-        bias_spread=[1e-3] * 3,
-        bias_walk=[3e-5] * 3,
-        levelling=levelling,
-        motion_shift=1,
-        motion_walk=3,
-    )
-    return Calibration(model=SensorModel(), block_s=0.1, rest=rest)
-
-
-def removed(calibration, log):
-    return log.gyro - apply(calibration, log).log.gyro
 
 
 @pytest.fixture
@@ -102,28 +82,6 @@ def test_the_network_is_fed_as_in_training(calibration, runs):
     np.testing.assert_allclose(found, classical - errors, atol=1e-11, rtol=0)
 
 
-def test_turn_on_bias_is_measured_at_rest_and_held_in_motion():
-    log = noisy(tumbling(60).imu)
-    result = apply(rest_only(), replace(log, gyro=log.gyro + BIAS))
-    np.testing.assert_allclose((log.gyro + BIAS - result.log.gyro)[-1], BIAS, atol=1.5e-4)
-    resting = log.t[result.status & Status.AT_REST > 0]
-    assert (resting.min(), resting.max()) == pytest.approx((1, 6.2), abs=0.2)
-
-
-@pytest.mark.parametrize("levelling", [False, True])
-@pytest.mark.parametrize("start", [0, 10])
-def test_a_slow_turn_survives(start, levelling):
-    log = noisy(still(1000))
-    turning = replace(log, gyro=log.gyro + np.outer(log.t >= start, SLOW))
-    assert np.abs(removed(rest_only(levelling), turning)[log.t > 20]).max() < 0.05 * SLOW[2]
-
-
-def test_a_turn_within_the_prior_survives_once_the_bias_is_known():
-    log = noisy(still(60))
-    turning = replace(log, gyro=log.gyro + np.outer(log.t >= 30, SLOW / 2))
-    assert np.abs(removed(rest_only(), turning)[-1]).max() < 0.1 * SLOW[2] / 2
-
-
 def test_small_rotations_pass_the_whole_chain_at_unit_gain(calibration):
     truth = still(300, temp=lambda t: 25 + t / 30)
     turning = replace(truth, gyro=truth.gyro + np.outer(truth.t >= 20, SLOW))
@@ -136,26 +94,6 @@ def test_small_rotations_pass_the_whole_chain_at_unit_gain(calibration):
     assert abs(a.gyro[-10_000:, 2].mean()) < 0.05 * SLOW[2]
     gain = (network_only[1].gyro - network_only[0].gyro)[-10_000:, 2].mean() / SLOW[2]
     assert gain == pytest.approx(1, abs=0.005)
-
-
-def test_levelling_finds_bias_with_no_rest():
-    log = noisy(tumbling(86, seed=3).imu.between(7, 85))
-    biased = replace(log, gyro=log.gyro + BIAS)
-    assert not removed(rest_only(), biased).any()
-    assert np.linalg.norm(removed(rest_only(True), biased)[-1] - BIAS) < 0.4 * np.linalg.norm(BIAS)
-
-
-@pytest.mark.parametrize(("shift", "walk", "spreads", "until"), [(0.3, 1, 1, 25), (1, 3, 4, 30)])
-def test_levelling_gives_up_when_a_car_speeds_away(shift, walk, spreads, until):
-    log = still(120)
-    shaking = noisy(log, gyro=0, accel=0.5).accel - log.accel
-    driving = (
-        log.accel + (log.t > 5)[:, None] * shaking + np.outer((log.t > 5) & (log.t < 17), [2, 0, 0])
-    )
-    rest = rest_only(True).rest.but(motion_shift=shift, motion_walk=walk)
-    error = removed(rest_only().but(rest=rest), replace(log, accel=driving))
-    assert np.abs(error).max() < spreads * 1e-3
-    assert not error[log.t > until].any()
 
 
 def test_temperature_beyond_the_fit_is_flagged(calibration):

@@ -49,11 +49,10 @@ def test_in_health_the_guard_keeps_the_networks_gain(calibration):
 
 
 def test_it_warms_up_and_falls_back_to_exactly_the_chain_without_the_network(calibration):
-    calibration = calibration.but(rest=calibration.rest.but(levelling=False))
     log = resting(calibration)
     log = replace(log, temp=log.temp + 30 * (log.t >= 20))
-    found, status = run(calibration, log)
-    plain = run(calibration, log, stages=PLAIN)[0]
+    found, status = run(calibration, log, stages=["classical", "network"])
+    plain = run(calibration, log, stages=["classical"])[0]
     assert times(log, status, Status.WARMING_UP).max() == pytest.approx(WARM_UP, abs=0.03)
     off = (log.t < WARM_UP) | (log.t > 20.2 + FADE)
     np.testing.assert_allclose(found[off], plain[off], atol=1e-14)
@@ -61,6 +60,18 @@ def test_it_warms_up_and_falls_back_to_exactly_the_chain_without_the_network(cal
     on = (log.t > WARM_UP + FADE) & (log.t < 20)
     assert not (status[on] & Status.FALLBACK).any()
     assert np.abs(found - plain)[on].mean() > 1e-4
+
+
+def test_a_bias_found_at_rest_is_removed_once_as_the_network_fades_in_and_out(calibration):
+    network = calibration.network
+    constant = network.but(head_weights=0 * network.head_weights, head_bias=np.full(6, 0.5))
+    log = resting(calibration, 40)
+    samples = log.samples
+    samples[:, 5] += np.sin(7 * log.t) * (log.t > 2.9) + 60 * (log.t == 30)  # never at rest again
+    found = run(calibration.but(network=constant), log, samples)[0]
+    for start in (10, 31.2):
+        left = found[(log.t > start) & (log.t < start + 1.8), :3].mean(axis=0)
+        assert (np.abs(left) < 0.3 * np.tanh(0.5) * network.bound[:3]).all()
 
 
 def test_fading_has_no_step_and_no_chatter(calibration):

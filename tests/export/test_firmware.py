@@ -1,5 +1,7 @@
 """The exported C and ONNX, against the Python chain."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -7,13 +9,16 @@ import pytest
 
 import undrift
 from undrift import Corrector, UndriftError
-from undrift.chain.footprint import flash_bytes, state_bytes
+from undrift.chain.attitude import uncalibrated
+from undrift.chain.footprint import STACK, flash_bytes, state_bytes
 from undrift.chain.network import NetworkRunner
 from undrift.core.model.sensor import Nonlinearity
+from undrift.io.output import log_table
 from undrift.simulate.rig import consumer_sensor, record
 
 import faults
 import firmware
+from makers import noisy, tumbling
 
 needs_gcc = pytest.mark.skipif(bool(firmware.missing("gcc")), reason="gcc is not installed")
 needs_board = pytest.mark.skipif(
@@ -112,7 +117,10 @@ def test_c_has_no_globals_and_calls_only_libm(calibration, tmp_path):
     ]
     assert {kind for kind, _ in symbols} == set("TtrU")
     assert {name for kind, name in symbols if kind == "U"} <= {
+        "atan2f",
         "expf",
+        "floorf",
+        "hypotf",
         "sqrtf",
         "memset",
         "memmove",
@@ -134,11 +142,40 @@ def test_two_layers_of_64_on_a_cortex_m4(calibration, tmp_path, precision, toler
     bits = 16 if precision == "int16" else 32
     assert 0.95 < cost.flash / flash_bytes(13, 64, 2, bits) <= 1
     assert 0.9 < cost.state / state_bytes(64, 2, bits) <= 1
-    assert cost.stack <= 512
+    assert cost.stack <= STACK
     assert cost.longest < 0.6 * cost.per_second / 10
-    if precision == "int16":
-        assert cost.state + cost.stack <= 4096
-        assert cost.flash <= 128 * 1024
+
+
+@needs_board
+def test_with_no_network_it_fits_3_kb_of_ram(calibration, tmp_path):
+    truth, samples = faults.faulty("none", 0, 12)
+    plain = calibration.but(network=None)
+    cost = firmware.emulate(plain, tmp_path, "float32", truth.t, samples, truth.temp)[2]
+    assert cost.state + cost.stack <= 3 * 1024
+    assert 0.95 < cost.flash / flash_bytes(6, 0, 0, 32) <= 1
+    assert 0.9 < cost.state / state_bytes(0, 0, 32) <= 1
+
+
+@needs_gcc
+@pytest.mark.parametrize("magnetometer", [False, True])
+def test_c_gives_pythons_attitude(tmp_path, magnetometer):
+    recording = tumbling(60)
+    field = recording.reference.R_wb.inv().apply([0, 20, -40]) + np.outer(
+        recording.imu.t > 40, [30, 0, 0]
+    )
+    log = replace(noisy(recording.imu), mag=field if magnetometer else None)
+    calibration = uncalibrated().but(rate_hz=100)
+    firmware.build(calibration, tmp_path, flags=firmware.SANITIZERS)
+    text = firmware.call(
+        tmp_path, "./example", "attitude", input=log_table(log).write_csv().encode()
+    )
+    found = np.loadtxt(text.splitlines(), delimiter=",", skiprows=1)
+    expected = undrift.attitude(log, calibration)
+    np.testing.assert_allclose(found[:, 1:5], expected.q_wb, atol=2e-5)
+    np.testing.assert_allclose(np.radians(found[:, 6]), expected.euler[:, 1], atol=5e-5)
+    sigmas = np.column_stack([expected.tilt_sigma, expected.heading_sigma])
+    np.testing.assert_allclose(np.radians(found[:, 8:10]), sigmas, rtol=5e-3, atol=1e-6)
+    assert np.array_equal(found[:, 10], expected.status)
 
 
 @needs_board
@@ -167,11 +204,11 @@ def test_it_compiles_clean_for_an_8_bit_avr(calibration, tmp_path, precision, ca
 
 @needs_board
 def test_a_size_budget_is_kept(calibration, tmp_path):
-    hidden = undrift.Training().within(22).hidden
+    hidden = undrift.Training().within(32).hidden
     small = firmware.enlarged(calibration, hidden, 1)
     truth, samples = faults.faulty("none", 0, 8, 200)
     cost = firmware.emulate(small, tmp_path, "int16", truth.t, samples, truth.temp)[2]
-    assert 20 * 1024 < cost.flash <= 22 * 1024
+    assert 30 * 1024 < cost.flash <= 32 * 1024
     with pytest.raises(UndriftError, match="--no-network"):
         undrift.Training().within(8)
 

@@ -31,11 +31,12 @@ def test_later_released_files_open_whole(released, tmp_path, version):
 
 
 def test_a_released_file_corrects_as_it_did(released, calibration):
+    """By its model and its network. The tracker is today's."""
     t = np.arange(3000) / 50
     motion = np.sin(np.outer(t, [1, 2, 3, 4, 5, 6])) * (t > 10)[:, None]
     log = ImuLog(t, motion[:, :3], motion[:, 3:] + [0, 0, 9.8], 25 + t / 5)
-    levelling = calibration.but(rest=calibration.rest.but(levelling=True))
-    found = apply(levelling, calibration.model.distort(log), guard=False).log.samples[::500]
+    raw, stages = calibration.model.distort(log), ["classical", "network"]
+    found = apply(calibration, raw, stages, guard=False).log.samples[::500]
     np.testing.assert_allclose(found, np.loadtxt(released.with_suffix(".expected")), atol=1e-9)
 
 

@@ -58,7 +58,8 @@ def emulate(calibration, folder, precision, t, samples, temp, flags=()):
     undrift.write_export(calibration, "c", folder, precision=precision)
     call(folder, *M4, *STRICT, *flags, "-c", *sorted(folder.glob("undrift*.c")))
     objects = sorted(folder.glob("*.o"))
-    entries = ["-Wl,--gc-sections,-e,undrift_step,-u,undrift_reset,-u,undrift_observe"]
+    entries = ["-Wl,--gc-sections,-e,undrift_step"]
+    entries += [f"-Wl,-u,undrift_{x}" for x in ("reset", "observe", "magnetometer", "attitude")]
     call(
         folder, *M4, "--specs=nano.specs", "-nostartfiles", *entries, *objects, "-lm", "-o", "bare"
     )

@@ -1,4 +1,4 @@
-"""Measure what the tracker needs of the gyro: what stillness looks like, and how far bias strays."""
+"""Measure what the tracker needs: what stillness looks like, and how far bias strays."""
 
 import numpy as np
 

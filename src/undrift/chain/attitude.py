@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from undrift.chain import health
 from undrift.chain.corrector import Chain, Sample, as_status
-from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
 from undrift.chain.euler import from_quaternion
+from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
 from undrift.core.model.calibration import STAGES, Calibration, RestModel

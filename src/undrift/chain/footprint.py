@@ -1,8 +1,9 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
-_CODE = 12_300  # bytes, with libm
+STACK = 768  # bytes
+_CODE = 22_500  # bytes, with libm
 _NETWORK_CODE = 3_700
-_STATE = 1_400
+_STATE = 2_150
 _NETWORK_STATE = 600
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.chain.corrector import Corrector
-from undrift.chain.footprint import flash_bytes, state_bytes
+from undrift.chain.footprint import STACK, flash_bytes, state_bytes
 from undrift.core.arrays import Floats, Ints
 from undrift.core.model.calibration import Calibration
 from undrift.core.recording.logs import ImuLog
@@ -57,7 +57,7 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
     )
     notes = [
         f"Flash: about {flash_bytes(*shape, bits) / 1024:.0f} KB on a Cortex-M4, with libm.",
-        f"RAM: at most {state_bytes(*shape[1:], bits) / 1024:.1f} KB, and 0.5 KB of stack.",
+        f"RAM: at most {state_bytes(*shape[1:], bits) / 1024:.1f} KB, and {STACK} B of stack.",
     ]
     tolerance = 1e-5
     if network and bits < 32:

@@ -1,5 +1,8 @@
 """Logs, trajectories, tracks and whole recordings, as files."""
 
+import sys
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +35,8 @@ def _exact(stamps: Ints) -> pl.Series:
     """Nanoseconds as exact decimal seconds."""
     return pl.Series(stamps).cast(pl.Decimal(38, 9)) / 10**9
 
+
+_ATTITUDE_HEADER = "t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status".split(",")  # noqa: SIM905
 
 _FORMATS = {
     "csv": (".csv", ".txt", ""),
@@ -83,6 +88,24 @@ def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
     if log.mag is not None:
         table = table.hstack(pl.DataFrame(log.mag, MAG, orient="row").fill_nan(None))
     return table.rename(lambda name: f"{name} [{_UNITS[name]}]")
+
+
+def attitude_table(stamps: Ints, q_wb: Floats, angles: Floats, status: Ints) -> pl.DataFrame:
+    """What `attitude` writes, from (n, 5) roll, pitch, yaw and the two sigmas."""
+    columns = [_exact(stamps), *np.round(q_wb.T, 9), *np.degrees(angles.T).round(6), status]
+    return pl.DataFrame(dict(zip(_ATTITUDE_HEADER, columns, strict=True)))
+
+
+def write_csv(tables: Iterable[pl.DataFrame], path: Path) -> None:
+    """Each part as it comes, to stdout for `-`. A file still appears whole or not at all."""
+    with ExitStack() as stack:
+        file = sys.stdout
+        if str(path) != "-":
+            temporary = stack.enter_context(atomic(path))
+            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        for n, table in enumerate(tables):
+            file.write(table.write_csv(include_header=n == 0))
+            file.flush()
 
 
 def write_table(path: Path, table: pl.DataFrame, parquet: bool = False) -> None:

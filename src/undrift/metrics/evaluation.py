@@ -43,7 +43,7 @@ class AttitudeScore(Checked):
     within_two_sigma: float
     """The share of inclination errors that the stated sigma covers."""
     trace: Matrix = Field(exclude=True)
-    """(n, 5) seconds; then in degrees, the inclination error, its sigma, and the same for heading."""
+    """(n, 5) seconds; then in degrees, the error and sigma of inclination, and of heading."""
 
 
 class RecordingScore(Checked):

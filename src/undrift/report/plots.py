@@ -56,8 +56,12 @@ def before_and_after(score: RecordingScore) -> Figure:
 def attitude_errors(score: AttitudeScore) -> Figure:
     figure, axes = panels(2)
     t, *curves = score.trace.T
-    for panel, name, error, sigma in zip(axes, ("Inclination", "Heading"), curves[::2], curves[1::2], strict=True):
-        panel.fill_between(t, 2 * sigma, color=_COLOURS["rest"], alpha=0.25, lw=0, label="two sigmas")
+    for panel, name, error, sigma in zip(
+        axes, ("Inclination", "Heading"), curves[::2], curves[1::2], strict=True
+    ):
+        panel.fill_between(
+            t, 2 * sigma, color=_COLOURS["rest"], alpha=0.25, lw=0, label="two sigmas"
+        )
         panel.plot(t, error, color=_COLOURS["network"], lw=1, label="error")
         # The first seconds' sigma would flatten all that follows.
         panel.set_ylim(0, 1.2 * max(np.quantile([error, 2 * sigma], 0.95, axis=1).max(), 0.01))

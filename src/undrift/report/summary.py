@@ -15,7 +15,12 @@ from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, Stage
 from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
 
 _HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
-_DRIFTS = {"attitude": (DEGREES, "°"), "velocity": (1.0, "m/s"), "heading": (DEGREES, "°"), "tilt": (DEGREES, "°")}
+_DRIFTS = {
+    "attitude": (DEGREES, "°"),
+    "velocity": (1.0, "m/s"),
+    "heading": (DEGREES, "°"),
+    "tilt": (DEGREES, "°"),
+}
 _VERDICTS: dict[Verdict, str] = {
     "wins": "kept: it lowers drift",
     "no harm": "kept: does no harm",
@@ -251,7 +256,11 @@ def aided_table(evaluation: Evaluation) -> Table | None:
             ["Mean of the held out", figure(mean), "", figure(evaluation.held_out_heading_rmse_deg)]
         )
     header = ["", "inclination", "within two sigmas", "heading"]
-    return Table("RMSE of `attitude`, with gravity and any magnetometer (°)", header, rows) if rows else None
+    return (
+        Table("RMSE of `attitude`, with gravity and any magnetometer (°)", header, rows)
+        if rows
+        else None
+    )
 
 
 def _estimate(estimate: Estimate) -> tuple[str, str]:

@@ -74,7 +74,9 @@ def is_quiet(p: RestParameters, w: Window) -> bool:
 @kernel
 def is_shaken(p: RestParameters, w: Window) -> bool:
     """Well past quiet, which the start of a slow turn is not."""
-    return triad_variance(w, GYRO) > 4 * p.gyro_limit or triad_variance(w, ACCEL) > 4 * p.accel_limit
+    return (
+        triad_variance(w, GYRO) > 4 * p.gyro_limit or triad_variance(w, ACCEL) > 4 * p.accel_limit
+    )
 
 
 @kernel

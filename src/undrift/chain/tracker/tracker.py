@@ -38,6 +38,7 @@ CLIPPED_SHARE = 0.3  # of a clipped rate or force, that may be missing
 FORCE_MEMORY = 1.5  # s
 FREE_FALL = STANDARD_GRAVITY / 4  # of specific force
 ORDINARY_SPREADS = 5.0  # as on a warm day
+LANDING_SPEED = 3.0  # m/s that the end of a fall may hide between samples
 LOST_SPEED = 100.0  # m/s: only a wrong tilt integrates to more
 SETTLED = math.radians(10)  # of the tilt's sigma
 SETTLING = 1.0  # s for which the attitude is flagged after a fault, at least
@@ -192,6 +193,8 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float, agilit
     f, dt = s.filter, s.filter.elapsed
     acceleration = add(scaled(1 / dt, vector(f.delta_v, 0)), -STANDARD_GRAVITY, (0.0, 0.0, 1.0))
     squared = dot(acceleration, acceleration)
+    if dot(vector(f.delta_v, 0), vector(f.delta_v, 0)) < (FREE_FALL * dt) ** 2:
+        s.unseen_speed += LANDING_SPEED
     if s.faults & BIT.CLIPPED:
         s.unseen_angle += CLIPPED_SHARE * rate * dt
         s.unseen_speed += CLIPPED_SHARE * math.sqrt(squared) * dt
@@ -282,8 +285,7 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
     heading.measure(s.heading, p.heading, dt, math.sqrt(dot(rate, rate)), tilt / 2)
 
-    falling = dot(force, force) < FREE_FALL**2
-    unsettled = falling or tilt > SETTLED**2 or s.rest.tilted_s > rest.TILT_PATIENCE / 2
+    unsettled = tilt > SETTLED**2 or s.rest.tilted_s > rest.TILT_PATIENCE / 2
     unsettled |= s.restarted or s.unseen_speed > 0
     s.unsettled_s = SETTLING + dt / 2 if unsettled else max(s.unsettled_s - dt, 0.0)
     s.faults, s.unseen_angle, s.unseen_speed = 0, 0.0, 0.0
