@@ -153,7 +153,7 @@ def track_block(s: State, p: Parameters, start_ns: int) -> None:
         tracker.close_block(s.tracker, p.tracker, s.residual)
         rate = add(rate, -1.0, tracker.ordinary_bias(s.tracker, p.tracker))
         quiet = s.tracker.rest.found != rest.MOVING and not p.sees_earth
-        if s.tracker.rest.found == rest.AT_REST:
+        if quiet and s.tracker.rest.found == rest.AT_REST:
             s.block_status |= BIT.AT_REST
     force = vector(s.residual, 3)
     s.block_status |= health.watch(s.health, p.health, p.check_ns, start_ns, rate, force, quiet)

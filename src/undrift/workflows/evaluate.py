@@ -97,7 +97,7 @@ def _score_attitude(
     return AttitudeScore(
         inclination_rmse_deg=rms(curves[0]),
         heading_rmse_deg=rms(curves[2]),
-        within_two_sigma=np.mean(e.inclination <= 2 * tilt_sigma),
+        within_two_sigma=float(np.mean(e.inclination <= 2 * tilt_sigma)),
         trace=_thinned(np.column_stack([e.t - found.t[0], *curves])),
     )
 

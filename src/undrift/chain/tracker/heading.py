@@ -74,7 +74,7 @@ class HeadingState(Record):
 
 
 def configure(p: HeadingParameters, model: Magnetometer | None) -> None:
-    p.unmix = np.linalg.inv(model.matrix) if model else np.eye(3)
+    p.unmix = np.linalg.inv(model.matrix).astype(float) if model else np.eye(3)
     if model:
         p.bias, p.strength = model.bias, model.strength
 
