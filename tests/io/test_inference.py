@@ -77,7 +77,8 @@ def test_a_tremor_or_a_multirotors_tilting_is_not_taken_for_degrees():
     tremor = near(0 * STILL.gyro, 0.05)
     tilt = np.cross([0, 0, 9.8], np.cumsum(tremor, axis=0) * 0.02)
     swaying = STILL.gyro + np.sin(np.outer(t, [2, 3, 1]))
-    for w, a in ((tremor, STILL.accel + tilt), (swaying, STILL.accel)):
+    hover = near(0 * tremor, 0.2), near(STILL.accel, 0.07)
+    for w, a in ((tremor, STILL.accel + tilt), (swaying, STILL.accel), hover):
         assert cure(np.c_[t, w, a], NAMES) == {"gyro_unit": None}
 
 

@@ -20,6 +20,7 @@ _LAG = 5  # blocks over which tilts are compared
 # MEMS gyros have 0.001 to 0.02 °/s/√Hz of noise, so the number that a log shows tells its unit.
 _NOISE_IN_RADIANS = (1e-5, 4e-4)
 _NOISE_IN_DEGREES = (2e-3, 5e-2)
+_STEADY_FORCE = 0.004  # g between blocks: more than an accelerometer's noise, less than a hover
 _NOISE_BLOCKS = 30  # of 0.1 s, or 0.03 s in a short log, in each window that noise is judged on
 
 
@@ -141,11 +142,10 @@ def unit_by_noise(t: Floats, gyro: Floats, accel: Floats | None) -> GyroUnit | N
         return "deg/s"
     # A tremor in rad/s has this size too, but gravity would show the tilt that it adds up to.
     force = blocks(accel)[white]
-    seen = np.linalg.norm(force.std(axis=1), axis=1) / np.linalg.norm(force[:, 0], axis=1).clip(
-        1e-9
-    )
+    gravity = np.linalg.norm(force[:, 0], axis=1).clip(1e-9)
+    seen = float(np.median(np.linalg.norm(force.std(axis=1), axis=1) / gravity))
     predicted = np.linalg.norm(np.cumsum(rate[white], axis=1).std(axis=1), axis=1) * size * step
-    return "deg/s" if np.median(predicted) > 2 * np.median(seen) else None
+    return "deg/s" if seen < min(np.median(predicted) / 2, _STEADY_FORCE) else None
 
 
 def settle_gyro_unit(
