@@ -11,6 +11,7 @@ from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.repair import repaired
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.report import summary
+from undrift.report.thermal import bias_against_temperature
 
 from benches import FACES
 from makers import noisy, still, tumbling
@@ -128,3 +129,18 @@ def test_a_fold_that_fails_is_counted_and_said():
     calibration = undrift.fit(runs, network=False)
     assert calibration.validation.folds == 2
     assert any("1 of 3 validation folds failed" in line for line in summary.findings(calibration))
+
+
+def test_the_report_shows_bias_against_temperature_and_no_stage_that_is_absent(tmp_path):
+    recording = Recording("ramp", warm_up())
+    calibration = undrift.fit([recording], network=False)
+    evaluation = undrift.evaluate(calibration, [recording])
+    panels = bias_against_temperature(calibration.model, evaluation).axes
+    measured, model = (line.get_xydata() for line in panels[1].lines)
+    assert np.polyfit(*measured.T, 1)[0] == pytest.approx(np.degrees(SLOPES[1]), rel=0.01)
+    np.testing.assert_allclose(panels[4].lines[0].get_ydata(), (measured - model)[:, 1], atol=1e-9)
+    undrift.write_report(calibration, evaluation, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "Bias against temperature" in page
+    assert "attitude drift over" in page
+    assert "+network" not in page

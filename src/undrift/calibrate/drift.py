@@ -35,7 +35,7 @@ class DriftMeter:
 
     def __init__(self, survey: Survey, base: SensorModel) -> None:
         self.survey, grid, log = survey, survey.grid, survey.recording.imu
-        corrected = base.correct(log)
+        self.base_model, corrected = base, base.correct(log)
         self._base, self.raw = grid.mean(corrected.samples), grid.mean(log.samples)
         self._signs = grid.mean(np.sign(log.samples)) if base.dead_zone.any() else 0.0
         self._t = grid.mean(log.t[:, None])[:, 0]

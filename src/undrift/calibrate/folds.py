@@ -1,13 +1,13 @@
 """Leave recordings or stretches out, and fit the classical stage without them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from undrift.calibrate.drift import DriftMeter, Drifts
-from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.evidence.survey import Survey, survey
 from undrift.calibrate.rest_model import measure_rest_model
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Posterior, Solution
@@ -17,6 +17,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.model.network import Network
 from undrift.core.model.sensor import SensorModel
+from undrift.core.series import runs
 
 FOLDS = 3
 SCARCE = 18_000
@@ -29,6 +30,8 @@ GUARD = 0.09
 STRETCH = 200
 MOST_STRETCHES = 4
 """A fold of a lone recording holds out up to this many stretches, of at least so many blocks."""
+
+LONG, EXCERPT = 600.0, 150.0  # s: a recording that is abridged, and each excerpt of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +51,41 @@ class Split:
         """After the classical stage alone, or with the gyro `zeroed` at each rest too."""
         return self.drifts(lambda m: m.zeroed(m.corrected(model)) if zeroed else m.corrected(model))
 
+    @cached_property
+    def abridged(self) -> "Split":
+        """With excerpts in place of each long recording, for trials of many candidates."""
+        held_out: dict[DriftMeter, list[Mask]] = {}
+        for meter, pieces in self.held_out.items():
+            excerpts = []
+            if meter.survey.recording.imu.duration > LONG:
+                excerpts = [e for piece in pieces[::2] if (e := _excerpt(meter, piece))]
+            held_out |= {e: [e.survey.usable] for e in excerpts} or {meter: pieces}
+        return self if held_out.keys() == self.held_out.keys() else replace(self, held_out=held_out)
+
     def pieces(self) -> Iterator[Survey]:
         for meter, pieces in self.held_out.items():
             yield from map(meter.survey.only, pieces)
+
+
+def _excerpt(meter: DriftMeter, piece: Mask) -> DriftMeter | None:
+    """From the middle of a piece with a reference, as a recording of its own."""
+    s = meter.survey
+    stretches = runs(piece & s.covered)
+    if s.recording.reference is None or not len(stretches):
+        return None
+    start, stop = s.grid.edges[stretches[np.argmax(np.diff(stretches))]]
+    start = max(start, (start + stop - EXCERPT) / 2)
+    stop = min(stop, start + EXCERPT)
+    try:
+        cut = replace(
+            s.recording,
+            imu=s.recording.imu.between(start, stop),
+            reference=s.recording.reference.between(start, stop),
+            segments=(),
+        )
+        return DriftMeter(survey(cut, s.grid.period), meter.base_model)
+    except UndriftError:
+        return None
 
 
 def joined(drifts: list[Drifts]) -> Drifts:
@@ -92,12 +127,16 @@ class Fold:
     def but(self, calibration: Calibration) -> "Fold":
         return Fold(self.split, self.solution, calibration)
 
+    @property
+    def abridged(self) -> "Fold":
+        split = self.split.abridged
+        return self if split is self.split else Fold(split, self.solution, self.calibration)
+
     def corrected(self, meter: DriftMeter, stages: tuple[str, ...] = STAGES) -> Floats:
         """The block means of a recording after these stages, which run as they would in use."""
+        stages = tuple(stage for stage in stages if stage in self.calibration.stages)
         if stages in ((), ("classical",)):
             return meter.corrected(self.calibration.model) if stages else meter.raw
-        if not self.calibration.network:
-            stages = tuple(stage for stage in stages if stage != "network")
         if (meter, stages) not in self._runs:
             self._runs[meter, stages] = run_chain(self.calibration, meter.survey, stages)
         return self._runs[meter, stages]

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from undrift.calibrate.drift import MEASURES, Drifts
+from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold, joined, score
 from undrift.calibrate.tracker_tuning import tune_tracker
@@ -27,8 +27,13 @@ def try_stages(trials: Trials, levelling: bool) -> None:
         if resting and levelling and any(s.recording.reference for s in trials.whole.training):
             trials.contest({"levelling": partial(_with_rest, levelling=True)})
     tune_tracker(trials)
-    for triad, measure in MEASURES.items():
-        trials.defend(f"{triad} correction as a whole", partial(_raw, triad), measure, Fold.drifts)
+    trials.defend("gyro correction as a whole", partial(_raw, "gyro"), judge=Fold.drifts)
+    if trials.whole.training[0].recording.imu.has_accel:
+        trials.defend("accel correction as a whole", partial(_raw, "accel"), "velocity", _classical)
+
+
+def _classical(fold: Fold) -> Drifts:
+    return fold.drifts(("classical",))
 
 
 def _zeroed_at_rests(fold: Fold) -> Drifts:

@@ -54,7 +54,8 @@ def tune_tracker(trials: Trials) -> None:
         **{f"fitted velocity, sigma times {x:g}": partial(learned, x) for x in FITTED_FACTORS},
     }
     trials.contest(motions, MEASURE, tilt_and_drift)
-    ratios = [r for fold in trials.folds for e, *r in _held_out_errors(fold) if e is not _UNKNOWN]
+    folds = [fold.abridged for fold in trials.folds]
+    ratios = [r for fold in folds for e, *r in _held_out_errors(fold) if e is not _UNKNOWN]
     if ratios:
         tilt, heading = (_covering_scale(list(x)) for x in zip(*ratios, strict=True))
         trials.adopt(partial(_tuned, tilt_sigma_scale=tilt, heading_sigma_scale=heading))
@@ -63,6 +64,7 @@ def tune_tracker(trials: Trials) -> None:
 def tilt_and_drift(fold: Fold) -> Drifts:
     """A judge: the RMS inclination error. With levelling, the tuning also moves the bias, so the
     open-loop error takes a third of the weight in a geometric mean."""
+    fold = fold.abridged
     tilt = np.array([rms(errors) for errors, _, _ in _held_out_errors(fold)])
     if not fold.calibration.rest.levelling:
         return {MEASURE: tilt}

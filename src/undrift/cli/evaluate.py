@@ -42,8 +42,7 @@ def evaluate(
         print(evaluation.model_dump_json(indent=2))
         return
     console.show(
-        "Each column includes the stages before it."
-        + " This calibration has no network." * (loaded.network is None),
+        "Each column includes the stages before it.",
         *map(summary.recording_table, evaluation.recordings),
         summary.attitude_table(evaluation),
         summary.aided_table(evaluation),

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from undrift.core.arrays import Checked, Matrix, Vector, Vector3
+from undrift.core.model.calibration import STAGES
 
 LABELS = {"raw": "raw", "classical": "classical", "rest": "+rest", "network": "+network"}
 """The columns of an evaluation. Each includes the stages before it."""
@@ -55,6 +56,14 @@ class RecordingScore(Checked):
     notes: tuple[str, ...]
     stages: dict[str, StageScore]
     attitude: AttitudeScore | None = None
+    shipped: tuple[str, ...] = Field(default=STAGES, exclude=True)
+    """The stages that the calibration has. Each other one repeats the score before it."""
+    temperature: Matrix | None = Field(default=None, exclude=True)
+    """(n, 2) seconds and °C."""
+
+    @property
+    def shown(self) -> dict[str, StageScore]:
+        return {stage: self.stages[stage] for stage in ("raw", *self.shipped)}
 
 
 class Evaluation(Checked):

@@ -19,7 +19,16 @@ from undrift.metrics.evaluation import Evaluation
 from undrift.metrics.line import Line
 from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.result import Navigation
-from undrift.report import bench, inspection, navigation, navigation_plots, noise, plots, summary
+from undrift.report import (
+    bench,
+    inspection,
+    navigation,
+    navigation_plots,
+    noise,
+    plots,
+    summary,
+    thermal,
+)
 from undrift.report import budget as budget_view
 from undrift.report import line as line_view
 
@@ -43,7 +52,7 @@ def _write(template: str, path: str | os.PathLike[str], **values: object) -> Non
 def write_report(
     calibration: Calibration, evaluation: Evaluation, path: str | os.PathLike[str]
 ) -> None:
-    values = {"calibration": calibration, "evaluation": evaluation}
+    values = {"calibration": calibration, "evaluation": evaluation, "thermal": thermal}
     _write("calibration.html", path, summary=summary, plots=plots, bench=bench, **values)
 
 

@@ -33,7 +33,7 @@ def before_and_after(score: RecordingScore) -> Figure:
     """Attitude error, if there is a reference, and each triad's residual, stage by stage."""
     has_attitude = score.stages["raw"].attitude_trace is not None
     figure, axes = panels(2 + has_attitude)
-    for stage, result in score.stages.items():
+    for stage, result in score.shown.items():
         curves = [] if result.attitude_trace is None else [tuple(result.attitude_trace.T)]
         for triad, (_, factor, _) in SHOWN.items():
             t, size = _sizes(getattr(result, triad))

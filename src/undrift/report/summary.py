@@ -132,13 +132,15 @@ def findings(calibration: Calibration) -> list[str]:
 def validation_table(calibration: Calibration) -> Table | None:
     if (validation := calibration.validation) is None:
         return None
-    stages = shipped(calibration)
+    stages = ["raw", *calibration.used_for("apply").stages]
     rows: dict[str, tuple[float, Mapping[str, float | None]]] = {}
     for measure, drift in validation.drift.items():
         factor, unit = _DRIFTS[measure]
         rows[f"{measure.capitalize()} drift ({unit})"] = factor, drift
     for triad, score in validation.scores.items():
         name, factor, unit = SHOWN[triad]
+        if triad == "accel" and validation.drift and "velocity" not in validation.drift:
+            continue  # a gyro alone
         rows[f"{name} ({unit})"] = factor, dict(score) | {"network": score.final}
     for name, pair, factor in (
         ("Gravity's norm at rest (m/s²)", validation.gravity, 1),
@@ -155,12 +157,6 @@ def validation_table(calibration: Calibration) -> Table | None:
             for name, (factor, errors) in rows.items()
         ],
     )
-
-
-def shipped(calibration: Calibration) -> list[str]:
-    """The raw log, and the stages that do something."""
-    resting = calibration.rest.enabled and not calibration.sees_earth
-    return ["raw", "classical", *["rest"] * resting, *["network"] * bool(calibration.network)]
 
 
 def verdict_table(calibration: Calibration) -> Table | None:
@@ -216,11 +212,11 @@ _MEASURES: dict[str, Callable[[StageScore], float | None]] = {
 
 def recording_table(score: RecordingScore) -> Table:
     rows = [
-        [name, *(figure(measure(stage)) for stage in score.stages.values())]
+        [name, *(figure(measure(stage)) for stage in score.shown.values())]
         for name, measure in _MEASURES.items()
         if measure(score.stages["raw"]) is not None
     ]
-    return Table(title(score), ["", *LABELS.values()], rows)
+    return Table(title(score), ["", *map(LABELS.__getitem__, score.shown)], rows)
 
 
 def attitude_table(evaluation: Evaluation) -> Table | None:
@@ -228,16 +224,17 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
     rows = [
         [
             score.name + " (trained on)" * score.used_in_training,
-            *(figure(stage.attitude_rmse_deg) for stage in score.stages.values()),
+            *(figure(stage.attitude_rmse_deg) for stage in score.shown.values()),
         ]
         for score in evaluation.recordings
         if score.stages["raw"].attitude_rmse_deg is not None
     ]
     if len(rows) < 2:
         return None
+    stages = evaluation.recordings[0].shown
     if mean := evaluation.held_out_attitude_rmse_deg:
-        rows.append(["Mean of the held out", *map(figure, mean.values())])
-    return Table("Attitude RMSE, open loop (°)", ["", *LABELS.values()], rows)
+        rows.append(["Mean of the held out", *(figure(mean[stage]) for stage in stages)])
+    return Table("Attitude RMSE, open loop (°)", ["", *map(LABELS.__getitem__, stages)], rows)
 
 
 def aided_table(evaluation: Evaluation) -> Table | None:

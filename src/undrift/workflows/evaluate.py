@@ -80,6 +80,10 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         window_s=windows * WINDOW * s.grid.period,
         notes=s.recording.notes + corrected.notes,
         stages=stages,
+        shipped=calibration.used_for("apply").stages,
+        temperature=None
+        if log.temp is None
+        else s.grid.mean(np.column_stack([log.t - log.t[0], log.temp])),
         attitude=_score_attitude(calibration, recording, s.recording.reference),
     )
 

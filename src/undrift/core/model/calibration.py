@@ -232,6 +232,12 @@ class Calibration(Checked):
         )
 
     @property
+    def stages(self) -> tuple[str, ...]:
+        """Those that change the samples."""
+        resting = self.rest.enabled and not self.sees_earth
+        return ("classical", *["rest"] * resting, *["network"] * bool(self.network))
+
+    @property
     def temperatures(self) -> tuple[float, float] | None:
         """The range that it was fitted over, if it depends on temperature."""
         if thermal := self.model.thermal:

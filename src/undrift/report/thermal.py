@@ -1,0 +1,52 @@
+"""Bias against temperature: what was measured, the model, and what it leaves."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from undrift.core.arrays import TRIADS, Floats, Triad
+from undrift.core.model.sensor import SensorModel
+from undrift.core.series import interpolate
+from undrift.metrics.evaluation import Evaluation, RecordingScore
+from undrift.report.text import SHOWN
+
+LEAST_SPAN = 1.0  # °C
+POINTS = 400  # for each recording: runs of windows are averaged down to this many
+
+
+def bias_against_temperature(model: SensorModel, evaluation: Evaluation) -> Figure | None:
+    """None if temperature was not logged, or hardly changed."""
+    traces = [(s, s.temperature) for s in evaluation.recordings if s.temperature is not None]
+    if not traces or np.ptp(np.concatenate([trace[:, 1] for _, trace in traces])) < LEAST_SPAN:
+        return None
+    figure = Figure(figsize=(11, 7.5), layout="constrained")
+    grid = figure.subplots(4, 3, sharex=True, height_ratios=[2, 1, 2, 1])
+    for (triad, (name, factor, unit)), rows in zip(SHOWN.items(), np.split(grid, 2), strict=True):
+        for score, trace in traces:
+            temp, bias, residual = series(model, score, trace, triad)
+            for (above, below), fit, left in zip(rows.T, bias.T, residual.T, strict=True):
+                above.plot(temp, factor * (fit + left), ".", ms=3, color="#8a8f98")
+                above.plot(temp, factor * fit, lw=1.2, color="#e69f00")
+                below.plot(temp, factor * left, ".", ms=3, color="#00734f")
+        for panel, axis in zip(rows[0], "xyz", strict=True):
+            panel.set_title(f"{name} {axis} bias ({unit})", loc="left", fontsize=11)
+        rows[1, 0].set_ylabel("residual")
+    for panel in grid.flat:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(alpha=0.25)
+    grid[0, 0].legend(["measured", "model"], frameon=False)
+    figure.supxlabel("temperature (°C)", fontsize=11)
+    return figure
+
+
+def series(
+    model: SensorModel, score: RecordingScore, trace: Floats, triad: Triad
+) -> tuple[Floats, Floats, Floats]:
+    """Temperature, and there the model's (n, 3) bias and the residual of the classical stage."""
+    residual = getattr(score.stages["classical"], triad)
+    t, temp = trace.T.copy()
+    bias = np.broadcast_to(model.at_temperature(t, temp)[0], (len(t), 6))[:, TRIADS[triad]]
+    middles = residual.t + score.window_s / 2
+    table = np.hstack([interpolate(middles, t, np.column_stack([temp, bias])), residual.values])
+    run = len(table) // POINTS + 1
+    means = table[: len(table) // run * run].reshape(-1, run, 7).mean(axis=1)
+    return means[:, 0], means[:, 1:4], means[:, 4:]
