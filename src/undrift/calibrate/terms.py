@@ -13,6 +13,10 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.trial import Trial
 
+WORTHWHILE = 1.1
+"""By which a gyro's model must beat its raw readings. A smaller gain is one day's luck, and on a
+longer run of another day the same small terms do harm."""
+
 
 def try_terms(whole: Split, splits: list[Split]) -> tuple[Mask, list[Trial]]:
     """The parameters to leave out, and the trials. The most elaborate terms are tried first."""
@@ -48,4 +52,26 @@ def try_terms(whole: Split, splits: list[Split]) -> tuple[Mask, list[Trial]]:
         trials.append(compare(name, measure, before, after, supported))
         if not trials[-1].kept:
             left_out = without
+
+    # Only a reference, over several power-ups, shows all that a gyro's model does.
+    gyro = layout.named("gyro")
+    referenced = len(whole.training) > 1 and all(s.recording.reference for s in whole.training)
+    if referenced and splits and (gyro & testable & ~left_out).any():
+        for zeroed in sorted({tracked, False}):
+            raw = np.concatenate([s.drifts_with(SensorModel(), zeroed)["attitude"] for s in splits])
+            ours = drift(left_out, "attitude", zeroed)
+            trial = compare("those gyro terms together", "attitude", ours, raw, False, WORTHWHILE)
+            if trial.kept:
+                break
+        trials.append(trial)
+        if not trial.kept:
+            left_out = left_out | gyro & testable
+            kept = {
+                name
+                for name, _, x in layout.terms()
+                if (x & posterior.observable & ~left_out).any()
+            }
+            trials = [
+                t.but(verdict="no gain") if t.kept and t.name not in kept else t for t in trials
+            ]
     return left_out, trials

@@ -30,7 +30,14 @@ Judge = Callable[[Fold], Drifts]
 """The drift of a fold's calibration over its held-out pieces."""
 
 
-def compare(name: str, measure: str, with_it: Floats, without: Floats, supported: bool) -> Trial:
+def compare(
+    name: str,
+    measure: str,
+    with_it: Floats,
+    without: Floats,
+    supported: bool,
+    margin: float = MARGIN,
+) -> Trial:
     """The one rule, given the drift over each held-out piece.
 
     A candidate wins or loses if it moves the mean drift by the margin, and the pieces agree by a
@@ -46,7 +53,7 @@ def compare(name: str, measure: str, with_it: Floats, without: Floats, supported
     low, high = np.exp(logs.mean() + np.array([-1, 1]) * logs.std(ddof=1) / np.sqrt(len(logs)))
     verdict: Verdict = "no harm" if supported else "no gain"
     if abs(with_it.mean() - without.mean()) > NEGLIGIBLE.get(measure, NEGLIGIBLE["attitude"]):
-        if ratio < 1 / MARGIN and high < 1:
+        if ratio < 1 / margin and high < 1:
             verdict = "wins"
         elif ratio > ROUT or (ratio > MARGIN and low > 1):
             verdict = "loses"
