@@ -17,7 +17,7 @@ from undrift.core.model.sensor import Magnetometer
 from undrift.core.records import Record
 
 UNKNOWN = math.pi**2 / 3  # rad²: the variance of an angle that may be any
-SILENCE = 1.5  # s without a new reading, after which the magnetometer is dead
+SILENCE = 1.55  # s without a new reading, after which the magnetometer is dead
 NOISE = 0.02  # rad·√s: of the bearing of a still sensor in a clean field
 RATE_NOISE = 0.06  # s: what each rad/s adds to that, by lag and by what is left of hard iron
 LAG = 0.02  # s by which a magnetometer may trail the gyro
