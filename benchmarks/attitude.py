@@ -141,9 +141,7 @@ def on_set(name, limit):
         {key: np.mean([x[key] for x in part]) for key in part[0]}
         for part in zip(*found, strict=True)
     )
-    print(
-        f"       mean inclination RMSE (°); the sensor's delay is {1e3 * calibration.delay_s:.1f} ms"
-    )
+    print(f"       mean inclination RMSE (°), with a delay of {1e3 * calibration.delay_s:.1f} ms")
     for method, value in rmse.items():
         row(method, [value])
     check("inclination", rmse["undrift"], limit, "°")
