@@ -178,7 +178,7 @@ def kitti():
 
 
 def platforms():
-    """One sensor's errors, with a turn-on bias and noise, are laid on another's corrected motion."""
+    """One sensor, with a turn-on bias and noise, is simulated on another's corrected motion."""
     print(
         "       simulated sensors on real motion. Open loop (°): classical, the chain; harmed runs"
     )
