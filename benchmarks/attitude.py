@@ -222,7 +222,7 @@ def speed():
         calibration = calibration.but(network=None, velocity_model=None)
         ours = cpu_seconds(lambda: undrift.attitude(log, calibration, magnetometer=False))  # noqa: B023
         theirs = cpu_seconds(lambda: vqf.VQF(log.step).updateBatch(*inputs))  # noqa: B023
-        rates = f"{len(log.t) / ours / 1e6:.1f} against {len(log.t) / theirs / 1e6:.1f} million samples/s"
+        rates = f"{len(log.t) / ours / 1e6:.1f} against {len(log.t) / theirs / 1e6:.1f} M samples/s"
         check(f"batch at {1 / log.step:.0f} Hz, {rates}", theirs / ours, 2, "x", True)
     rows = list(zip(log.t[:20_000], *inputs, strict=False))
     chain, peer = undrift.AttitudeFilter(calibration), vqf.VQF(log.step)

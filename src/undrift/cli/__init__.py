@@ -1,6 +1,9 @@
 """Arguments and printing. Each command imports its work when it runs, to keep --help quick."""
 
+import atexit
+import gc
 import io
+import logging
 import shlex
 import sys
 
@@ -60,7 +63,16 @@ def _suggestion(cure: dict[str, object]) -> str:
     return f"\n{' '.join(advice)}\n  {command}" if cure else ""
 
 
+def _start_quickly() -> None:
+    """Imports make a million lasting objects, which the collector would walk again and again."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+
+
 def main() -> None:
+    _start_quickly()
+    logger = logging.getLogger("undrift")
+    logger.handlers, logger.level = [logging.StreamHandler()], logging.INFO
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a file's name need not be text
             stream.reconfigure(errors="backslashreplace")

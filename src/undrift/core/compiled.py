@@ -5,8 +5,9 @@ and constants that it takes from others.
 """
 
 import hashlib
+import logging
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
@@ -56,6 +57,17 @@ class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
         parts = repr(list(_function_parts(self._py_func, set())))
         key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call,unused-ignore]
         return key, hashlib.sha256(parts.encode()).digest()
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        found = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call,unused-ignore]
+        if found is None:
+            _announce()
+        return found
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("undrift").info("Compiling for this machine. That is done only once.")
 
 
 @overload
