@@ -13,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.polynomial import polynomial
 from pydantic import ValidationError
-from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
@@ -85,6 +84,8 @@ def orientation(parameters: Parameters) -> tuple[float, float, float] | None:
 
 def board_to_vehicle(angles: tuple[float, float, float]) -> Floats:
     """(6, 6), for both triads."""
+    from scipy.spatial.transform import Rotation  # slow to import
+
     R = Rotation.from_euler("xyz", angles, degrees=True).as_matrix()
     return np.kron(np.eye(2), R).astype(float)
 

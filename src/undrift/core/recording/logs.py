@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints, Mask, frozen_array, step_range, usual_step
 from undrift.core.earth import STANDARD_GRAVITY
@@ -18,6 +17,8 @@ from undrift.core.recording.vehicle import Vehicle, WheelSpeed
 from undrift.core.units import LogFormat
 
 if TYPE_CHECKING:
+    from scipy.spatial.transform import Rotation
+
     from undrift.core.model.sensor import SensorModel
 
 GAP_STEPS = 5.5
@@ -145,7 +146,9 @@ class Trajectory:
             raise UndriftError("Trajectory.q_wb must hold unit quaternions")
 
     @cached_property
-    def R_wb(self) -> Rotation:
+    def R_wb(self) -> "Rotation":
+        from scipy.spatial.transform import Rotation  # slow to import, and `apply` needs none
+
         return Rotation.from_quat(np.array(self.q_wb), scalar_first=True)
 
     @property
@@ -154,7 +157,7 @@ class Trajectory:
         steps = np.diff(self.t)
         return steps[steps > GAP_STEPS * np.median(steps)]
 
-    def turned(self, R_vw: Rotation) -> Self:
+    def turned(self, R_vw: "Rotation") -> Self:
         """The same motion in another world frame."""
         matrix = R_vw.as_matrix()
         return replace(
