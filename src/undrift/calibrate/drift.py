@@ -30,18 +30,37 @@ Drifts = dict[str, Floats]
 POSE_PERIOD = 0.5  # s between the reference's poses at which attitude is compared
 
 
+class BlockMeans:
+    """A log's block means, which a model corrects as it would the samples, but for what its
+    nonlinear terms rectify."""
+
+    def __init__(self, survey: Survey) -> None:
+        self._grid, self._log = grid, log = survey.grid, survey.recording.imu
+        self.raw = np.hstack([grid.mean(log.gyro), grid.mean(log.accel)])
+        self.t = grid.mean(log.t[:, None])[:, 0]
+        self._temp = None if log.temp is None else grid.mean(log.temp[:, None])[:, 0]
+
+    @cached_property
+    def _signs(self) -> Floats:
+        return self._grid.mean(np.sign(self._log.samples))
+
+    def corrected(self, model: SensorModel) -> Floats:
+        if not model.dead_zone.any():
+            return model.corrected(self.t, self.raw, self._temp)
+        means = self.raw + model.dead_zone * self._signs
+        return model.but(dead_zone=np.zeros(6)).corrected(self.t, means, self._temp)
+
+
 class DriftMeter:
     """For one recording. Corrections are given as (blocks, 6) means."""
 
     def __init__(self, survey: Survey, base: SensorModel) -> None:
         self.survey, grid, log = survey, survey.grid, survey.recording.imu
         self.base_model, corrected = base, base.correct(log)
-        self._base, self.raw = grid.mean(corrected.samples), grid.mean(log.samples)
-        self._signs = grid.mean(np.sign(log.samples)) if base.dead_zone.any() else 0.0
-        self._t = grid.mean(log.t[:, None])[:, 0]
-        self._temp = None if log.temp is None else grid.mean(log.temp[:, None])[:, 0]
-        # Nonlinear terms do not commute with the mean. Every model gets the base's share of that.
-        self._rectified = self._base - self._of_means(base)
+        self._base, self._means = grid.mean(corrected.samples), BlockMeans(survey)
+        self.raw = self._means.raw
+        # Every model is taken to rectify what the base does.
+        self._rectified = self._base - self._means.corrected(base)
         self._residuals = [
             _Linear(r, self._base)
             for r in survey.best_residuals(corrected)
@@ -51,11 +70,7 @@ class DriftMeter:
         self._attitude = reference and _AttitudeError(corrected, grid, reference)
 
     def corrected(self, model: SensorModel) -> Floats:
-        return self._of_means(model) + self._rectified
-
-    def _of_means(self, model: SensorModel) -> Floats:
-        means = self.raw + model.dead_zone * self._signs
-        return model.but(dead_zone=np.zeros(6)).corrected(self._t, means, self._temp)
+        return self._means.corrected(model) + self._rectified
 
     def zeroed(self, means: Floats) -> Floats:
         """Less the gyro's reading in the latest rest: the plainest of bias trackers."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from undrift.calibrate.advice import next_pose
+from undrift.calibrate.drift import BlockMeans
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
@@ -44,7 +45,7 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
 
     # The next power-up also differs from the fitted mean by the error of that mean.
     turn_on = solution.turn_on_spread[:3] ** 2 * (1 + (len(surveys) > 1) / len(surveys))
-    misses = [s.gravity_errors(solution.model.correct(s.recording.imu)) for s in surveys]
+    misses = [s.gravity_errors_of(BlockMeans(s).corrected(solution.model)[:, 3:]) for s in surveys]
     force_spreads = [
         next_pose(solution)[1],
         solution.turn_on_spread[3:].max(),
@@ -65,13 +66,12 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
 def _measure(s: Survey, solution: Solution, turn_on: Floats) -> tuple[Floats, Floats]:
     """The (n, 6) spreads of a recording's still windows, and (m, 7) readings of the gyro bias
     that the model leaves: its value, that value's variance, and its time."""
-    log = s.recording.imu
-    corrected = solution.model.with_offset(turn_on).correct(log)
-    means = s.grid.mean(np.column_stack([corrected.samples, log.t]))
+    blocks = BlockMeans(s)
+    means = np.column_stack([blocks.corrected(solution.model.with_offset(turn_on)), blocks.t])
     spreads, readings = [np.empty((0, 6))], [np.empty((0, 7))]
     for rest in s.rests:
-        blocks = slice(rest.first, rest.stop)
-        mean, spread = window_statistics(means[blocks][s.usable[blocks]])
+        k = slice(rest.first, rest.stop)
+        mean, spread = window_statistics(means[k][s.usable[k]])
         spreads.append(spread[:, :6])
         for start in range(0, len(mean), LONGEST_READING):
             part = slice(start, start + LONGEST_READING)

@@ -34,9 +34,11 @@ def check_one_unit(fit: ClassicalFit) -> None:
     limits = np.array(list(LIMITS.values()))[:, None]
     excess = np.zeros((len(found), len(LIMITS)))
     for k, own in enumerate(found):
-        others = np.ma.median(np.ma.masked_invalid(np.delete(found, k, axis=0)), axis=0)
-        difference = np.abs(own[..., 0] - others[..., 0].filled(np.nan))
-        sigma = np.hypot(own[..., 1], others[..., 1].filled(np.nan))
+        others = np.delete(found, k, axis=0)
+        others[:, np.isnan(others).all(axis=0)] = np.inf  # an infinite sigma proves nothing
+        others = np.nanmedian(others, axis=0)
+        difference = np.abs(own[..., 0] - others[..., 0])
+        sigma = np.hypot(own[..., 1], others[..., 1])
         excess[k] = np.linalg.norm(
             np.where(difference > SIGMAS * sigma, difference / limits, 0), axis=1
         )

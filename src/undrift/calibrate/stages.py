@@ -27,9 +27,9 @@ def try_stages(trials: Trials, levelling: bool) -> None:
         if resting and levelling and any(s.recording.reference for s in trials.whole.training):
             trials.contest({"levelling": partial(_with_rest, levelling=True)})
     tune_tracker(trials)
-    trials.defend("gyro correction as a whole", partial(_raw, "gyro"), judge=Fold.drifts)
+    trials.defend("whole gyro chain", partial(_raw, "gyro"), judge=Fold.drifts)
     if trials.whole.training[0].recording.imu.has_accel:
-        trials.defend("accel correction as a whole", partial(_raw, "accel"), "velocity", _classical)
+        trials.defend("whole accel chain", partial(_raw, "accel"), "velocity", _classical)
 
 
 def _classical(fold: Fold) -> Drifts:

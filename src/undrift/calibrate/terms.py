@@ -60,7 +60,7 @@ def try_terms(whole: Split, splits: list[Split]) -> tuple[Mask, list[Trial]]:
         for zeroed in sorted({tracked, False}):
             raw = np.concatenate([s.drifts_with(SensorModel(), zeroed)["attitude"] for s in splits])
             ours = drift(left_out, "attitude", zeroed)
-            trial = compare("those gyro terms together", "attitude", ours, raw, False, WORTHWHILE)
+            trial = compare("gyro terms together", "attitude", ours, raw, False, WORTHWHILE)
             if trial.kept:
                 break
         trials.append(trial)

@@ -22,13 +22,13 @@ _DRIFTS = {
     "tilt": (DEGREES, "°"),
 }
 _VERDICTS: dict[Verdict, str] = {
-    "wins": "kept: it lowers drift",
-    "no harm": "kept: does no harm",
-    "supported": "kept untried: the data shows it",
-    "no gain": "left out: no gain",
-    "outdone": "left out: another did better",
-    "loses": "left out: it raises drift",
-    "unsupported": "left out: the data does not show it",
+    "wins": "kept: helps",
+    "no harm": "kept: no harm",
+    "supported": "kept: untried",
+    "no gain": "out: no gain",
+    "outdone": "out: outdone",
+    "loses": "out: harms",
+    "unsupported": "out: not shown",
 }
 
 
@@ -96,6 +96,13 @@ def findings(calibration: Calibration) -> list[str]:
         lines[1] = "Rest stage: off, as it raised the drift on data that was left out."
     if calibration.trials and not kept:
         lines[0] = "Classical stage: nothing beat the raw readings, so they pass unchanged."
+    if calibration.delay_s:
+        lines.append(f"Delay: the sensor reports {1e3 * calibration.delay_s:.1f} ms late.")
+    if compass := calibration.model.magnetometer:
+        hard = ", ".join(map(figure, compass.bias))
+        lines.append(
+            f"Magnetometer: hard iron of ({hard}) in a field of {figure(compass.strength)}."
+        )
     scaled = any(e.group == "accel scale" and e.value for e in calibration.estimates)
     if scaled and calibration.gravity == STANDARD_GRAVITY:
         lines.append(

@@ -72,9 +72,12 @@ class Survey:
 
     def gravity_errors(self, corrected: ImuLog) -> Floats:
         """m/s² by which the mean force of each usable rest is too long."""
+        return self.gravity_errors_of(self.grid.mean(corrected.accel))
+
+    def gravity_errors_of(self, means: Floats) -> Floats:
+        """The same, from the force's block means."""
         rests = [rest for rest in self.rests if self.usable[rest.first : rest.stop].all()]
-        force = rest_means(self.grid.mean(corrected.accel), rests)
-        return np.linalg.norm(force, axis=1) - self.recording.gravity
+        return np.linalg.norm(rest_means(means, rests), axis=1) - self.recording.gravity
 
     def closures(self, corrected: ImuLog) -> Floats:
         """Radians by which each usable turn misses the next rest's tilt."""

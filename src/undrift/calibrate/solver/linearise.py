@@ -13,7 +13,7 @@ from undrift.calibrate.solver.parameters import BENDS, BIAS, Layout
 from undrift.core.arrays import Floats, Mask, Triad
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import WINDOW
-from undrift.core.model.sensor import SensorModel
+from undrift.core.model.sensor import SensorModel, require_temperature
 from undrift.preprocess.rests import HELD_POSES
 
 FEWEST_SPANS = 8
@@ -134,9 +134,10 @@ class _Jacobians:
         self._patterns = np.concatenate([layout.patterns[active], turn_on])
         self._terms = np.zeros((len(s.grid), 0))
         if layout.thermal:
-            self._terms = layout.thermal.terms(
-                *s.grid.mean(np.column_stack([log.t, log.temp])).T.copy()
+            t, temp = (
+                s.grid.mean(x[:, None])[:, 0] for x in (log.t, require_temperature(log.temp))
             )
+            self._terms = layout.thermal.terms(t, temp)
         self._shaking = None
         if layout.nonlinearity and self._patterns[:, :, layout.bends :].any():
             # A power's mean over a block exceeds that of the block's mean, by what it rectifies.

@@ -223,11 +223,17 @@ class SensorModel(Checked):
             return self.bias, None
         terms = thermal.terms(t, temp)
         scale = None if thermal.scale is None else terms @ thermal.scale.T
-        return self.bias + terms @ thermal.coefficients.T, scale
+        bias = terms @ thermal.coefficients.T
+        bias += self.bias
+        return bias, scale
 
     def _straightened(self, v: Floats, scale: Floats | None) -> Floats:
-        straight = v if scale is None else v - scale * v
-        return straight if self.nonlinearity is None else straight - self.nonlinearity.error(v)
+        if scale is None and self.nonlinearity is None:
+            return v
+        error = self.nonlinearity.error(v) if self.nonlinearity else np.zeros(v.shape)
+        if scale is not None:
+            error += scale * v
+        return np.subtract(v, error, out=error)
 
     def distort(self, log: ImuLog) -> ImuLog:
         """What this sensor reads, given the truth."""
