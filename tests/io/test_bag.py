@@ -54,6 +54,17 @@ def test_only_the_imu_changes(cli, released, calibration, log, raw, out):
     assert headers[0] == headers[1]
     expected = undrift.apply(calibration, undrift.read_recording(raw)).log
     np.testing.assert_allclose(undrift.read_recording(out).imu.samples, expected.samples)
+    attitude, last = (
+        undrift.attitude(undrift.read_recording(raw), calibration),
+        after["/imu/data"][-1][2],
+    )
+    q = last.orientation
+    np.testing.assert_allclose([q.w, q.x, q.y, q.z], attitude.q_wb[-1])
+    tilt, heading = last.orientation_covariance[[0, 4]].sum(), last.orientation_covariance[8]
+    np.testing.assert_allclose(
+        np.sqrt([tilt, heading]), [attitude.tilt_sigma[-1], attitude.heading_sigma[-1]]
+    )
+    assert 0 < tilt < heading < np.inf
     assert "corrected already" in cli("apply", released, out, "-o", "c.csv")[2]
     assert sorted(p.name for p in Path().iterdir()) == [raw, out]
 

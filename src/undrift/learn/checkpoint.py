@@ -29,8 +29,8 @@ class Checkpoint:
     def put(self, key: str, state: Any) -> None:
         if self._path is not None:
             self._states[key] = state
-            with atomic(self._path) as temporary:
-                torch.save(self._states, temporary)
+            with atomic(self._path) as temporary, temporary.open("wb") as file:
+                torch.save(self._states, file)
 
     def discard(self) -> None:
         if self._path is not None:
