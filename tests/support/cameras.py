@@ -19,15 +19,6 @@ def drone(seed=0, seconds=25, **tracking):
     ).recording
 
 
-def with_drag(recording, seed=0):
-    """A made-up vehicle whose x and y accelerometers read in proportion to its speed, as a
-    multirotor's do. Only for training the velocity model: it no longer fits its reference."""
-    path, log = recording.reference, recording.imu
-    own = path.R_wb.apply(np.array(path.velocity), inverse=True)
-    noise = np.random.default_rng(seed).normal(0, 0.2, own.shape)
-    return replace(recording, imu=replace(log, accel=[0, 0, 9.8] - 0.3 * own + noise))
-
-
 def euroc(path, seed=0, **tracking):
     """A real flight's IMU, with tracks simulated along its reference through the real camera."""
     camera = undrift.load_camera(path.parent / "V1_01_easy/mav0/cam0/sensor.yaml")

@@ -28,6 +28,24 @@ def tumbling(seconds=60, rate=100, seed=0):
     return Recording("tumbling", moving.readings(Earth()), moving.trajectory)
 
 
+def multirotor(seconds=60, seed=0, rate=50, drag=0.3):
+    """It tilts its thrust to accelerate and to overcome drag, so its x and y accelerometers read
+    its velocity. It starts from three seconds at rest, and its gyro is poor."""
+    rng, t = np.random.default_rng(seed), np.arange(round(seconds * rate)) / rate
+    waves = np.sin(t[:, None, None] * rng.uniform(0.2, 1, (4, 4)) + rng.uniform(0, 6, (4, 4)))
+    ramp = np.sin(np.pi / 2 * np.clip((t - 3) / 6, 0, 1))[:, None] ** 4
+    position, yaw = np.hsplit(ramp * waves.sum(axis=2) * [1, 1, 0.2, 0.3], [3])
+    velocity = np.gradient(position, t, axis=0)
+    force = np.gradient(velocity, t, axis=0) + np.array([0, 0, G])
+    x, y, z = (thrust := force + drag * velocity).T
+    tilt = Rotation.from_quat(np.column_stack([-y, x, 0 * z, z + np.linalg.norm(thrust, axis=1)]))
+    R_wb = tilt * Rotation.from_rotvec(yaw * [0, 0, 1])
+    gyro = np.pad((R_wb[:-2].inv() * R_wb[2:]).as_rotvec() * rate / 2, [(1, 1), (0, 0)], "edge")
+    log = noisy(ImuLog(t, gyro, R_wb.apply(force, inverse=True)), seed, 5e-3, 0.03)
+    path = Trajectory(t, position, R_wb.as_quat(scalar_first=True), velocity)
+    return Recording(f"multirotor-{seed}", log, path)
+
+
 def circling(seconds=60, rate=100, turn=0.5, radius=2.0):
     """In closed form: x points along the path, y to the centre."""
     t = np.arange(round(seconds * rate)) / rate

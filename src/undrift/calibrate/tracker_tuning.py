@@ -54,21 +54,31 @@ def tune_tracker(trials: Trials) -> None:
         **{f"fitted velocity, sigma times {x:g}": partial(learned, x) for x in FITTED_FACTORS},
     }
     trials.contest(motions, MEASURE, tilt_and_drift)
-    folds = [fold.abridged for fold in trials.folds]
-    ratios = [r for fold in folds for e, *r in _held_out_errors(fold) if e is not _UNKNOWN]
-    if ratios:
-        tilt, heading = (_covering_scale(list(x)) for x in zip(*ratios, strict=True))
-        trials.adopt(partial(_tuned, tilt_sigma_scale=tilt, heading_sigma_scale=heading))
+    trials.adopt(partial(_tuned, **sigma_scales(trials.folds)))
+
+
+def sigma_scales(folds: list[Fold]) -> dict[str, float]:
+    """The tracker's settings with which its sigmas cover these folds' held-out errors."""
+    ratios = [r for f in folds for e, *r in _held_out_errors(f.abridged) if e is not _UNKNOWN]
+    names = "tilt_sigma_scale", "heading_sigma_scale"
+    return {
+        name: getattr(folds[0].calibration.tracker, name) * _covering_scale(list(x))
+        for name, x in zip(names, zip(*ratios, strict=True), strict=False)
+    }
+
+
+def tilt_error(fold: Fold) -> Drifts:
+    """A judge: the RMS inclination error."""
+    return {MEASURE: np.array([rms(errors) for errors, _, _ in _held_out_errors(fold.abridged)])}
 
 
 def tilt_and_drift(fold: Fold) -> Drifts:
-    """A judge: the RMS inclination error. With levelling, the tuning also moves the bias, so the
-    open-loop error takes a third of the weight in a geometric mean."""
-    fold = fold.abridged
-    tilt = np.array([rms(errors) for errors, _, _ in _held_out_errors(fold)])
+    """With levelling, the tuning also moves the bias, so the open-loop error takes a third of the
+    weight in a geometric mean."""
+    tilt = tilt_error(fold)[MEASURE]
     if not fold.calibration.rest.levelling:
         return {MEASURE: tilt}
-    return {MEASURE: np.cbrt(tilt**2 * fold.drifts()["attitude"])}
+    return {MEASURE: np.cbrt(tilt**2 * fold.abridged.drifts()["attitude"])}
 
 
 def _held_out_errors(fold: Fold) -> Iterator[tuple[Floats, Floats, Floats]]:
@@ -119,18 +129,23 @@ def _examples(s: Survey) -> tuple[Floats, Floats, Floats]:
     return means[k], in_body[k], tilting[moving]
 
 
-def fit_motion(found: list[tuple[Floats, Floats, Floats]], calibration: Calibration) -> MotionModel:
-    """By ridge regression of the velocity on the corrected rate and force."""
-    if sum(len(tilting) for _, _, tilting in found) < WINDOW:
-        return MotionModel()
-    raw, velocity, tilting = (np.concatenate(x) for x in zip(*found, strict=True))
-    x = (raw - calibration.model.bias) @ calibration.model.inverse.T
+def regress(x: Floats, velocity: Floats) -> tuple[Floats, Floats]:
+    """Ridge regression on rate and force: the (3, 7) gain of a `MotionModel`, and its velocity."""
     moments = np.cov(x.T, velocity.T)
     gain = np.linalg.solve(moments[:6, :6] + RIDGE**2 * np.eye(6), moments[:6, 6:]).T
     offset = velocity.mean(axis=0) - gain @ x.mean(axis=0)
-    predicted = x @ gain.T + offset
+    return np.column_stack([gain, offset]), x @ gain.T + offset
+
+
+def fit_motion(found: list[tuple[Floats, Floats, Floats]], calibration: Calibration) -> MotionModel:
+    if sum(len(tilting) for _, _, tilting in found) < WINDOW:
+        return MotionModel()
+    raw, velocity, tilting = (np.concatenate(x) for x in zip(*found, strict=True))
+    gain, predicted = regress(
+        (raw - calibration.model.bias) @ calibration.model.inverse.T, velocity
+    )
     return MotionModel(
-        gain=np.column_stack([gain, offset]),
+        gain=gain,
         covariance=np.cov((velocity - predicted).T) + LEAST_SPEED**2 * np.eye(3),
         top_speed=1.5 * np.quantile(np.linalg.norm(predicted, axis=1), 0.999),
         smooth=bool(np.median(tilting) < SMOOTH_RATE**2),

@@ -18,8 +18,8 @@ MARGIN = 1.02
 ROUT = 1.05
 """A candidate that raises the mean drift by this ratio loses, however few pieces it harms."""
 
-NEGLIGIBLE = {"attitude": np.radians(0.005), "velocity": 0.002}
-"""In rad and m/s: so small a change of drift is a tie too. Other measures are taken for angles."""
+NEGLIGIBLE = {"attitude": np.radians(0.005), "velocity": 0.002, "position": 0.01}
+"""In rad, m/s and m: so small a change is a tie too. Other measures are taken for angles."""
 
 LEAST_DRIFT = 1e-9
 

@@ -245,7 +245,7 @@ class Corrector(Chain):
         guard: bool = True,
         check_s: float = health.PERIOD,
     ) -> None:
-        super().__init__(calibration, stages, guard, check_s, attitude=False)
+        super().__init__(calibration.used_for("apply"), stages, guard, check_s, attitude=False)
 
     def step(
         self, t: float, gyro: ArrayLike, accel: ArrayLike, temp: float | None = None

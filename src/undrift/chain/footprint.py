@@ -16,3 +16,12 @@ def flash_bytes(inputs: int, hidden: int, layers: int, bits: int) -> int:
 def state_bytes(hidden: int, layers: int, bits: int) -> int:
     per_unit = 24 if bits == 32 else 14
     return _STATE + (_NETWORK_STATE + per_unit * hidden * layers) * (layers > 0)
+
+
+def motion_flash_bytes(hidden: int, bits: int) -> int:
+    """What the motion network adds, at most."""
+    return flash_bytes(7, hidden, 1, bits) - _CODE
+
+
+def motion_state_bytes(hidden: int, bits: int) -> int:
+    return state_bytes(hidden, 1, bits) - _STATE

@@ -71,17 +71,23 @@ def configure(p: GuardParameters, network: Network, period: float) -> None:
 
 
 @kernel
+def is_familiar(s: GuardState, p: GuardParameters, means: Floats, count: int) -> bool:
+    """Whether a block's means, and the samples' rate, are like those of training."""
+    s.count += (count - s.count) * (COUNT_GAIN if s.count > 0 else 1.0)
+    familiar = p.fewest <= s.count <= p.most
+    for j in range(p.signal_count):
+        familiar &= p.low[j] <= means[j] <= p.high[j]
+    return familiar
+
+
+@kernel
 def judge(s: GuardState, p: GuardParameters, means: Floats, count: int, error: Floats) -> bool:
     """Whether the network is within its training. Its error is smoothed in place.
 
     The smoother is a steady-state Kalman filter whose process noise is the change in motion. So
     the slow part is averaged over a second, and what follows the motion passes at once.
     """
-    s.count += (count - s.count) * (COUNT_GAIN if s.count > 0 else 1.0)
-    confident = p.fewest <= s.count <= p.most
-    for j in range(p.signal_count):
-        confident &= p.low[j] <= means[j] <= p.high[j]
-    change = 0.0
+    confident, change = is_familiar(s, p, means, count), 0.0
     for j in range(6):
         confident &= abs(error[j]) <= p.largest[j]
         change = max(change, abs(means[j] - s.last[j]) / p.motion_scale[j])

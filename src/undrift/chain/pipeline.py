@@ -8,7 +8,17 @@ import math
 from collections.abc import Collection
 from typing import Annotated
 
-from undrift.chain import classical, clock, guard, health, lstm, mismatch, network, screen
+from undrift.chain import (
+    classical,
+    clock,
+    guard,
+    health,
+    lstm,
+    mismatch,
+    motion_network,
+    network,
+    screen,
+)
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
 from undrift.chain.tracker import rest, tracker
@@ -34,7 +44,7 @@ class Parameters(Record):
     sees_earth: bool
     learned: bool
     rows_per_sample: int
-    """The network's work ahead of each block. With 0, all is done as it closes."""
+    """Each network's work ahead of each block. With 0, all is done as it closes."""
     clock: clock.ClockParameters
     screen: screen.ScreenParameters
     health: health.HealthParameters
@@ -43,6 +53,7 @@ class Parameters(Record):
     guard: guard.GuardParameters
     classical: classical.ClassicalParameters
     network: network.NetworkParameters
+    motion: motion_network.MotionNetworkParameters
 
 
 class State(Record):
@@ -75,6 +86,7 @@ class State(Record):
     guard: guard.GuardState
     classical: classical.ClassicalState
     network: network.NetworkState
+    motion: motion_network.MotionNetworkState
 
 
 def configure(
@@ -86,7 +98,7 @@ def configure(
 ) -> Parameters:
     """With `attitude`, the tracker runs even where its bias is not to be removed."""
     if "network" not in stages:
-        calibration = calibration.but(network=None)
+        calibration = calibration.but(network=None, velocity_model=None)
     p, period = Parameters(), calibration.block_s
     p.block_ns, p.early_ns, p.signal_count = nanoseconds(period), nanoseconds(EARLY * period), 6
     clock.configure(p.clock, period)
@@ -104,6 +116,9 @@ def configure(
         p.learned, p.signal_count = True, p.network.signal_count
         if guarded:
             guard.configure(p.guard, calibration.network, period)
+    if calibration.velocity_model and p.tracking:
+        motion_network.configure(p.motion, calibration.velocity_model, period)
+        p.signal_count = max(p.signal_count, p.motion.network.signal_count)
     return p
 
 
@@ -143,6 +158,9 @@ def close_block(s: State, p: Parameters) -> None:
         s.block_status = 0 if confident else BIT.OUTSIDE_TRAINING
         if p.tracking:
             hand_over(s, p, confident)
+    if p.motion.on:
+        learned = s.tracker.motion.learned
+        motion_network.close_block(s.motion, p.motion, s.means, s.count, s.age_ns, learned)
     s.count = 0
 
 
@@ -193,6 +211,12 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
         network.gather(s.network, p.network, x, s.screen.temp, dt, first, s.totals)
         if p.rows_per_sample > 0 and not closes:
             lstm.prepare(s.network.lstm, p.network.lstm, p.rows_per_sample)
+    if p.motion.on:
+        if not p.learned:
+            network.gather(s.motion.network, p.motion.network, x, 0.0, dt, first, s.totals)
+        if p.rows_per_sample > 0 and not closes:
+            lstm.prepare(s.motion.network.lstm, p.motion.network.lstm, p.rows_per_sample)
+        s.motion.faults |= status
 
     if p.learned:
         weight = 1.0

@@ -82,7 +82,6 @@ def fit(
     console.show(
         summary.validation_table(calibration),
         summary.verdict_table(calibration),
-        summary.trial_table(calibration),
         bench.mounting_table(calibration),
     )
     if calibration.advice:

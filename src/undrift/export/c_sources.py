@@ -16,9 +16,11 @@ from undrift.export.translate.program import Program
 
 _BY_HAND = Path(__file__).with_name("c")
 
+_WEIGHTS = "UNDRIFT_NETWORK_", "UNDRIFT_MOTION_NETWORK_"
+
 _YOURS = {
     "UNDRIFT_CHECK_NS": "The period of the health check.",
-    "UNDRIFT_ROWS_PER_SAMPLE": "The network's work ahead of each block. 0 does all as it closes.",
+    "UNDRIFT_ROWS_PER_SAMPLE": "Each network's work ahead of each block. 0 does all as it closes.",
 }
 
 
@@ -38,7 +40,7 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
     config += [*_scaling(calibration), "", "/* These are yours to change. */"]
     for name, about in _YOURS.items():
         config += [f"/* {about} */", constants.pop(name)] if name in constants else []
-    weights = [constants.pop(x) for x in list(constants) if x.startswith("UNDRIFT_NETWORK_")]
+    weights = [constants.pop(x) for x in list(constants) if x.startswith(_WEIGHTS)]
     numbers = [constants.pop(x) for x in sorted(constants) if x.startswith("UNDRIFT_")]
     includes = ["<math.h>", '"undrift.h"', '"undrift_calibration.h"', '"undrift_weights.h"']
     chain = [*(f"#include {x}" for x in includes), "", *constants.values(), ""]
@@ -49,20 +51,23 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
         **_header("config", "What this calibration needs of its caller.", config),
         **_header("state", "What the chain remembers. Allocate it, and treat it as opaque.", types),
         **_header("calibration", "The calibration, in SI.", numbers),
-        **_header("weights", "The network, if there is one.", weights),
+        **_header("weights", "The networks, if there are any.", weights),
         **_header("chain", "The chain, translated from the Python of undrift.chain.", chain),
     }
 
 
 def _program(calibration: Calibration, bits: int) -> Program:
-    p, network = pipeline.configure(calibration, attitude=True), calibration.network
-    if network:
-        between = max(int(calibration.block_s * network.inputs.rates[0]) - 2, 1)
-        p.rows_per_sample = -(-p.network.lstm.gate_count // between)
-    if network is None or bits == 32:
+    p, motion = pipeline.configure(calibration, attitude=True), calibration.velocity_model
+    stages = (p.network, calibration.network), (p.motion.network, motion and motion.network)
+    for stage, network in stages:
+        if network:
+            between = max(int(calibration.block_s * network.inputs.rates[0]) - 2, 1)
+            p.rows_per_sample = max(p.rows_per_sample, -(-stage.lstm.gate_count // between))
+        if network and bits < 32:
+            network_stage.configure(stage, network := over_unit_range(network))
+            fixed_point.configure(stage.lstm, network, bits)
+    if bits == 32:
         return Program(p)
-    network_stage.configure(p.network, network := over_unit_range(network))
-    fixed_point.configure(p.network.lstm, network, bits)
     return Program(p, fixed_point.storage(bits), fixed_point.STAND_INS)
 
 

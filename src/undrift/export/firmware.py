@@ -3,7 +3,13 @@
 import numpy as np
 
 from undrift.chain.corrector import Corrector
-from undrift.chain.footprint import STACK, flash_bytes, state_bytes
+from undrift.chain.footprint import (
+    STACK,
+    flash_bytes,
+    motion_flash_bytes,
+    motion_state_bytes,
+    state_bytes,
+)
 from undrift.core.arrays import Floats, Ints
 from undrift.core.model.calibration import Calibration
 from undrift.core.recording.logs import ImuLog
@@ -42,7 +48,8 @@ cc -O2 *.c -lm -o example
 
 
 def c(calibration: Calibration, options: ExportOptions) -> Export:
-    network, bits = calibration.network, BITS[options.precision]
+    calibration, bits = calibration.used_for("apply"), BITS[options.precision]
+    network, motion = calibration.network, calibration.velocity_model
     files = sources(calibration, bits)
 
     log = _exercise(calibration, options.rate)
@@ -55,15 +62,23 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
     shape = (
         (len(network.inputs.scale), network.hidden, len(network.layers)) if network else (6, 0, 0)
     )
+    flash, state = flash_bytes(*shape, bits), state_bytes(*shape[1:], bits)
+    if motion:
+        flash += motion_flash_bytes(motion.network.hidden, bits)
+        state += motion_state_bytes(motion.network.hidden, bits)
     notes = [
-        f"Flash: about {flash_bytes(*shape, bits) / 1024:.0f} KB on a Cortex-M4, with libm.",
-        f"RAM: at most {state_bytes(*shape[1:], bits) / 1024:.1f} KB, and {STACK} B of stack.",
+        f"Flash: about {flash / 1024:.0f} KB on a Cortex-M4, with libm.",
+        f"RAM: at most {state / 1024:.1f} KB, and {STACK} B of stack.",
     ]
     tolerance = 1e-5
-    if network and bits < 32:
-        miss = _corrected(calibration.but(network=rounded(network, bits)), log)[0] - expected
+    if (network or motion) and bits < 32:
+        quantised = calibration.but(
+            network=network and rounded(network, bits),
+            velocity_model=motion and motion.but(network=rounded(motion.network, bits)),
+        )
+        miss = _corrected(quantised, log)[0] - expected
         # Rounding the activations adds a few counts of the output's range.
-        tolerance += 2 * np.abs(miss).max() + network.bound.max() / 500
+        tolerance += 2 * np.abs(miss).max() + (network.bound.max() / 500 if network else 1e-5)
         notes.append(
             f"Accuracy: {options.precision} weights move the test vectors by "
             f"{sizes(miss.std(axis=0))} RMS."
@@ -82,7 +97,8 @@ def _corrected(calibration: Calibration, log: ImuLog) -> tuple[Floats, Ints]:
 
 def _exercise(calibration: Calibration, rate: float | None) -> ImuLog:
     """Made-up readings within the calibration's range: a rest, swaying, and a rest, as it warms."""
-    network, rng = calibration.network, np.random.default_rng(0)
+    motion, rng = calibration.velocity_model, np.random.default_rng(0)
+    network = calibration.network or (motion and motion.network)
     rate = rate or calibration.rate_hz or (network.inputs.rates[1] if network else 100)
     t = np.round(np.arange(int(np.clip(_SECONDS * rate, 100, _MOST_SAMPLES))) / rate, 6)
     share = t / t[-1]

@@ -1,11 +1,15 @@
-"""The network as an ONNX graph, with its state as inputs and outputs."""
+"""The networks as one ONNX graph, with their states as inputs and outputs."""
+
+from typing import Any
 
 import numpy as np
-from onnx import ModelProto, TensorProto, ValueInfoProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
+from undrift.core.model.network import Network
+from undrift.core.model.predictors import VelocityModel
 from undrift.export.result import Export, ExportOptions
 
 _OPSET = 14
@@ -17,69 +21,98 @@ def _in_onnx_order(gates: Floats) -> Floats:
     return np.concatenate([parts[k] for k in (0, 3, 1, 2)])[None]
 
 
+def _tensor(name: str, *shape: int | str) -> ValueInfoProto:
+    return helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+
+
+class _Graph:
+    def __init__(self, width: int) -> None:
+        self.nodes: list[NodeProto] = []
+        self.stored: list[TensorProto] = []
+        self.inputs, self.outputs = [_tensor("means", "blocks", width)], list[ValueInfoProto]()
+
+    def constant(self, x: np.ndarray) -> str:
+        x = x.astype(np.float32 if x.dtype.kind == "f" else np.int64)
+        self.stored.append(numpy_helper.from_array(x, f"constant{len(self.stored)}"))
+        return self.stored[-1].name
+
+    def node(self, kind: str, *operands: Any, out: list[str] | None = None, **options: Any) -> str:
+        """Operands are names or arrays. Gives the name of the first output."""
+        names = [x if isinstance(x, str) else self.constant(x) for x in operands]
+        out = out or [f"{kind}{len(self.nodes)}"]
+        self.nodes.append(helper.make_node(kind, names, out, **options))
+        return out[0]
+
+    def output(self, name: str, width: int, kind: str, *operands: Any) -> None:
+        self.outputs.append(_tensor(self.node(kind, *operands, out=[name]), "blocks", width))
+
+    def columns(self, x: str, start: int, stop: int) -> str:
+        return self.node("Gather", x, np.arange(start, stop), axis=1)
+
+    def squashed(self, network: Network, prefix: str) -> str:
+        """The network's outputs, as shares of their bounds."""
+        inputs, layers, second = network.inputs, range(len(network.layers)), np.array([1])
+        x = self.columns("means", 0, len(inputs.scale))
+        x = self.node("Min", self.node("Max", x, inputs.low), inputs.high)
+        x = self.node("Div", self.node("Sub", x, inputs.centre), inputs.scale)
+        x, states = self.node("Unsqueeze", x, second), [f"{prefix}h", f"{prefix}c"]
+        for s in states:
+            self.inputs.append(_tensor(s, len(layers), 1, network.hidden))
+            self.node("Split", s, out=[f"{s}{k}" for k in layers], axis=0)
+        for k, layer in enumerate(network.layers):
+            W, R, B = map(_in_onnx_order, (layer.input_weights, layer.state_weights, layer.bias))
+            operands = W, R, np.hstack([B, 0 * B]), "", *(f"{s}{k}" for s in states)
+            out = [f"{prefix}y{k}", *(f"{s}_out{k}" for s in states)]
+            x = self.node("LSTM", x, *operands, out=out, hidden_size=network.hidden)
+            x = self.node("Squeeze", x, second)
+        for s in states:
+            self.node("Concat", *(f"{s}_out{k}" for k in layers), out=[f"{s}_out"], axis=0)
+        x = self.node("Squeeze", x, second)
+        return self.node("Tanh", self.node("Gemm", x, network.head_weights.T, network.head_bias))
+
+    def add_states(self, network: Network, prefix: str) -> None:
+        shape = len(network.layers), 1, network.hidden
+        self.outputs += [_tensor(f"{prefix}{s}_out", *shape) for s in "hc"]
+
+    def add_residual(self, network: Network) -> None:
+        self.output("error", 6, "Mul", self.squashed(network, ""), network.bound)
+        self.add_states(network, "")
+
+    def add_motion(self, model: VelocityModel) -> None:
+        out = self.node("Mul", self.squashed(model.network, "motion_"), model.network.bound)
+        gain, offset = model.gain[:, :6].T, model.gain[:, 6]
+        linear = self.node("Gemm", self.columns("means", 0, 6), gain, offset)
+        self.output("velocity", 3, "Add", linear, self.columns(out, 0, 3))
+        self.output("sigma", 3, "Exp", self.columns(out, 3, 6))
+        self.add_states(model.network, "motion_")
+
+
 def _model(calibration: Calibration) -> ModelProto:
-    if (network := calibration.network) is None:
+    network, motion = calibration.network, calibration.velocity_model
+    if (widest := network or (motion and motion.network)) is None:
         raise UndriftError("this calibration has no network. --to c exports its other stages.")
-    inputs, layers = network.inputs, range(len(network.layers))
-    constants = {name: getattr(inputs, name) for name in ("low", "high", "centre", "scale")}
-    constants |= {
-        "head": network.head_weights.T,
-        "head_bias": network.head_bias,
-        "bound": network.bound,
-    }
-    node = helper.make_node
-    nodes = [
-        node("Max", ["means", "low"], ["raised"]),
-        node("Min", ["raised", "high"], ["clamped"]),
-        node("Sub", ["clamped", "centre"], ["centred"]),
-        node("Div", ["centred", "scale"], ["scaled"]),
-        node("Unsqueeze", ["scaled", "second_axis"], ["x0"]),
-        *(node("Split", [s], [f"{s}{k}" for k in layers], axis=0) for s in "hc"),
-    ]
-    for k, layer in enumerate(network.layers):
-        constants[f"W{k}"] = _in_onnx_order(layer.input_weights)
-        constants[f"R{k}"] = _in_onnx_order(layer.state_weights)
-        constants[f"B{k}"] = np.pad(_in_onnx_order(layer.bias), [(0, 0), (0, len(layer.bias))])
-        operands = [f"x{k}", f"W{k}", f"R{k}", f"B{k}", "", f"h{k}", f"c{k}"]
-        nodes += [
-            node("LSTM", operands, [f"y{k}", f"h_out{k}", f"c_out{k}"], hidden_size=network.hidden),
-            node("Squeeze", [f"y{k}", "second_axis"], [f"x{k + 1}"]),
-        ]
-    nodes += [
-        node("Squeeze", [f"x{len(layers)}", "second_axis"], ["features"]),
-        node("Gemm", ["features", "head", "head_bias"], ["unbounded"]),
-        node("Tanh", ["unbounded"], ["share"]),
-        node("Mul", ["share", "bound"], ["error"]),
-        *(node("Concat", [f"{s}_out{k}" for k in layers], [f"{s}_out"], axis=0) for s in "hc"),
-    ]
-
-    def tensors(first: str, width: int, suffix: str) -> list[ValueInfoProto]:
-        state = [len(layers), 1, network.hidden]
-        shapes = {first: ["blocks", width], f"h{suffix}": state, f"c{suffix}": state}
-        return [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in shapes.items()]  # type: ignore[arg-type]
-
-    stored = [numpy_helper.from_array(x.astype(np.float32), name) for name, x in constants.items()]
-    stored.append(numpy_helper.from_array(np.array([1]), "second_axis"))
-    graph = helper.make_graph(
-        nodes,
-        "undrift",
-        tensors("means", len(inputs.scale), ""),
-        tensors("error", 6, "_out"),
-        stored,
-    )
-    opset = [helper.make_opsetid("", _OPSET)]
-    model = helper.make_model(graph, opset_imports=opset, ir_version=7, producer_name="undrift")
+    graph = _Graph(len(widest.inputs.scale))
     signals = ["gx", "gy", "gz", "ax", "ay", "az", "squared step in force"]
-    signals += ["temp", *(f"temp less its lag of {s:g} s" for s in inputs.lags)] * network.thermal
-    helper.set_model_props(
-        model, {"means": ", ".join(signals), "block_s": str(calibration.block_s)}
-    )
+    lags = [f"temp less its lag of {s:g} s" for s in widest.inputs.lags]
+    about = {"means": ", ".join(signals + ["temp", *lags] * widest.thermal)}
+    if network:
+        graph.add_residual(network)
+    if motion:
+        graph.add_motion(motion)
+        about["velocity axes"] = str(motion.axes.round(7).tolist())
+    made = helper.make_graph(graph.nodes, "undrift", graph.inputs, graph.outputs, graph.stored)
+    opset = [helper.make_opsetid("", _OPSET)]
+    model = helper.make_model(made, opset_imports=opset, ir_version=7, producer_name="undrift")
+    helper.set_model_props(model, about | {"block_s": str(calibration.block_s)})
     return model
 
 
 def onnx(calibration: Calibration, options: ExportOptions) -> Export:
-    note = (
-        "This is the network alone, with no classical stage, rest stage or guard. Feed it block "
-        "means after the classical stage, and subtract its error from the next block."
-    )
-    return Export(_model(calibration).SerializeToString(), [note])
+    """A motion network of format 3 stays out, so that its file exports as it always has."""
+    if "velocity" not in calibration.uses or not calibration.uses_of("velocity"):
+        calibration = calibration.but(velocity_model=None)
+    notes = [
+        "This is the networks alone, with no classical stage, tracker or guard. Feed it block "
+        "means after the classical stage, and subtract any error from the next block."
+    ]
+    return Export(_model(calibration).SerializeToString(), notes)

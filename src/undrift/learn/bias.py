@@ -1,97 +1,116 @@
 """Train the bias predictor: the recursive Seq2Seq LSTM, or a plain LSTM of the same size."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from undrift.chain.predictors import run_free
+from undrift.core.arrays import Floats
 from undrift.core.model.predictors import FRAME, BiasPredictor, Decoder
-from undrift.learn.flights import Flight, scaling, span_means, windows
-from undrift.learn.loop import minimise, pooled, seeded
-from undrift.learn.model import rounded, to_layer
+from undrift.learn.labels import Examples, Windows, scaling, span_means
+from undrift.learn.loop import Task, Trainer, one_cycle
+from undrift.learn.model import Lstm, Weights, rounded, to_layer
 
 RECIPES = ("seq2seq", "free-running", "lstm")
 """The second is the first with no teacher forcing."""
 
 HIDDEN, PLAIN_HIDDEN = 20, 35  # which give the two as many weights, within 2%
-STEPS, DECAY = 250, 0.5
+STEPS, PEAK_RATE = 250, 1e-2
 LENGTH, BURN_IN, STREAMS = 60, 10, 32  # frames, frames, windows
-SPANS = (5, 20)  # frames
+SPANS = (5, 20)  # frames over which errors are averaged: what lasts is what moves a position
 FORCED = 0.6  # the share of training over which teacher forcing falls from always to never
 BOUND = 5.0  # sigmas of the labels' means over the first span
+WALK_SPAN = 4.0  # s
+MAD_TO_SIGMA = 1.48
 
 
-class _Plain(nn.Module):
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.encoder = nn.LSTM(features, PLAIN_HIDDEN, batch_first=True)
-        self.head = nn.Linear(PLAIN_HIDDEN, 6)
+class Bias(Task):
+    weight_decay = 0.5
 
-    def forward(self, x: Tensor, taught: Tensor) -> Tensor:
-        return torch.tanh(self.head(self.encoder(x)[0][:, FRAME - 1 :: FRAME]))
+    def __init__(self, examples: list[Examples], recipe: str, seed: int) -> None:
+        x, y = np.vstack([e.x for e in examples]), np.vstack([e.y for e in examples])
+        super().__init__(x, y, recipe)
+        self._recipe, self._windows = recipe, Windows(examples, LENGTH)
+        self._inputs = scaling(examples, x.reshape(-1, x.shape[2]))
+        means = span_means(y, SPANS[0])
+        self._bound = BOUND * np.maximum(MAD_TO_SIGMA * np.nanmedian(np.abs(means), axis=0), 1e-6)
+        self._x, self._y = self._inputs.normalise(x), y / self._bound
+        self._last = np.vstack([np.full((SPANS[0], 6), np.nan), (means / self._bound).clip(-1, 1)])
+        rng = np.random.default_rng([seed, 2])
+        if recipe == "lstm":
+            self.encoder = Lstm(x.shape[2], PLAIN_HIDDEN, 6, rng)
+        else:
+            self.encoder, self.norm = Lstm(x.shape[2], HIDDEN, 0, rng), nn.LayerNorm(HIDDEN)
+            self.decoder = Lstm(HIDDEN + 6, HIDDEN, 12, rng)
 
-
-class _Seq2Seq(nn.Module):
-    def __init__(self, features: int) -> None:
-        super().__init__()
-        self.encoder = nn.LSTM(features, HIDDEN, batch_first=True)
-        self.norm = nn.LayerNorm(HIDDEN)
-        self.decoder = nn.LSTMCell(HIDDEN + 6, HIDDEN)
-        self.head = nn.Linear(HIDDEN, 12)
-
-    def forward(self, x: Tensor, taught: Tensor) -> Tensor:
-        """`taught` has the true biases before each frame, and NaN where its own are to be used."""
-        contexts = self.norm(self.encoder(x)[0][:, FRAME - 1 :: FRAME])
-        state, found = None, [x.new_zeros(len(x), 6)]
-        for context, true in zip(contexts.unbind(1), taught.unbind(1), strict=True):
+    def forward(self, x: Tensor, forced: Tensor) -> Tensor:
+        """`forced` has the true biases before each frame, and NaN where its own are to be used."""
+        encoded = self.encoder(x)[0][:, FRAME - 1 :: FRAME]
+        if self._recipe == "lstm":
+            return torch.tanh(encoded)
+        h = c = x.new_zeros(len(x), HIDDEN)
+        found = [x.new_zeros(len(x), 6)]
+        for context, true in zip(self.norm(encoded).unbind(1), forced.unbind(1), strict=True):
             last = torch.where(true.isnan(), found[-1], true)
-            state = self.decoder(torch.cat([context, last], 1), state)
-            target, share = self.head(state[0]).chunk(2, 1)
-            found.append(last + torch.sigmoid(share) * (torch.tanh(target) - last))
+            h, c = self.decoder.step(torch.cat([context, last], 1), h, c)
+            target, share = self.decoder.head(h).chunk(2, 1)
+            found.append(torch.lerp(last, torch.tanh(target), torch.sigmoid(share)))
         return torch.stack(found[1:], 1)
+
+    def rate(self, step: int) -> float:
+        return one_cycle(step / STEPS, PEAK_RATE / 25, PEAK_RATE, 0.0, 0.3)
+
+    def losses(self, step: int, rng: np.random.Generator) -> Iterator[Tensor]:
+        rows = self._windows.draw(STREAMS, rng)[0]
+        chance = (1 - step / STEPS / FORCED) * (self._recipe == "seq2seq")
+        forced = np.where(rng.random((*rows.shape, 1)) < chance, self._last[rows], np.nan)
+        x, true = self.tensor(self._x[rows]).flatten(1, 2), self.tensor(self._y[rows])
+        errors = ((self(x, self.tensor(forced)) - true.nan_to_num()) * true.isfinite())[:, BURN_IN:]
+        means = [BOUND * nn.functional.avg_pool1d(errors.mT, n, max(n // 4, 1)) for n in SPANS]
+        yield torch.stack([nn.functional.huber_loss(m, 0 * m.detach()) for m in means]).sum()
+
+    def predictor(self, weights: Weights, step_s: float) -> BiasPredictor:
+        """Its `walk` is yet to be measured."""
+        decoder, last = None, "encoder"
+        if self._recipe != "lstm":
+            gain, shift = rounded(weights["norm.weight"]), rounded(weights["norm.bias"])
+            decoder = Decoder(gain=gain, shift=shift, layer=to_layer(weights, last := "decoder"))
+        return BiasPredictor(
+            step_s=step_s,
+            inputs=self._inputs,
+            encoder=to_layer(weights, "encoder"),
+            decoder=decoder,
+            head_weights=rounded(weights[f"{last}.head.weight"]),
+            head_bias=rounded(weights[f"{last}.head.bias"]),
+            bound=self._bound,
+            walk=np.zeros(6),
+        )
 
 
 def train_bias(
-    flights: list[Flight], step_s: float, recipe: str, seed: int, device: torch.device
-) -> BiasPredictor:
-    """Its `walk` is left at zero, for held-out flights to give."""
-    rng = np.random.default_rng([seed, 2])
-    x, y = np.vstack([f.steps for f in flights]), np.vstack([f.biases for f in flights])
-    inputs = scaling(flights, x.reshape(-1, x.shape[2]))
-    means = span_means(y, SPANS[0])
-    bound = BOUND * np.maximum(1.48 * np.nanmedian(np.abs(means), axis=0), 1e-6)
-    before = np.vstack([np.full((SPANS[0], 6), np.nan), np.clip(means / bound, -1, 1)])
-    with seeded(rng):
-        model = (_Plain if recipe == "lstm" else _Seq2Seq)(x.shape[2]).to(device)
-    nn.init.zeros_(model.head.weight)
-    nn.init.zeros_(model.head.bias)
+    training: list[list[Examples]],
+    held_out: list[list[Examples]],
+    step_s: float,
+    recipe: str,
+    trainer: Trainer,
+) -> list[BiasPredictor]:
+    """One for each training set. The last has seen everything, and has nothing `held_out`."""
+    tasks = [Bias(examples, recipe, trainer.seed) for examples in training]
+    weights = trainer.trained("Training the bias predictor", tasks, STEPS)
+    predictors = [task.predictor(w, step_s) for task, w in zip(tasks, weights, strict=True)]
+    walk = _walk([(p, e) for p, each in zip(predictors, held_out, strict=False) for e in each])
+    return [p.but(walk=walk) for p in predictors]
 
-    def loss(done: float) -> Tensor:
-        rows, _ = windows([len(f.biases) for f in flights], LENGTH, STREAMS, rng)
-        forced = rng.random((*rows.shape, 1)) < (1 - done / FORCED) * (recipe == "seq2seq")
-        signals, taught, true = (
-            torch.tensor(a, dtype=torch.float32, device=device)
-            for a in (
-                inputs.normalise(x[rows]),
-                np.where(forced, before[rows], np.nan),
-                y[rows] / bound,
-            )
-        )
-        errors = (model(signals.flatten(1, 2), taught) - true.nan_to_num()) * true.isfinite()
-        means = [BOUND * pooled(errors[:, BURN_IN:], n) for n in SPANS]
-        return torch.stack([nn.functional.huber_loss(m, 0 * m.detach()) for m in means]).sum()
 
-    minimise(loss, model.parameters(), STEPS, DECAY)
-    weights, decoder = model.state_dict(), None
-    if recipe != "lstm":
-        gain, shift = rounded(weights["norm.weight"]), rounded(weights["norm.bias"])
-        decoder = Decoder(gain=gain, shift=shift, layer=to_layer(weights, "decoder.{}"))
-    return BiasPredictor(
-        step_s=step_s,
-        inputs=inputs,
-        encoder=to_layer(weights, "encoder.{}_l0"),
-        decoder=decoder,
-        head_weights=rounded(weights["head.weight"]),
-        head_bias=rounded(weights["head.bias"]),
-        bound=bound,
-        walk=np.zeros(6),
+def _walk(held_out: list[tuple[BiasPredictor, Examples]]) -> Floats:
+    """From how much more the errors differ three spans apart than one, which noise does not."""
+    seconds = FRAME * held_out[0][0].step_s
+    n = max(round(WALK_SPAN / seconds), 1)
+    means = [span_means(e.y - run_free(p, np.vstack(list(e.x))), n) for p, e in held_out]
+    near, far = (
+        np.nanmedian(np.abs(np.vstack([m[lag:] - m[:-lag] for m in means])), axis=0) ** 2
+        for lag in (n, 3 * n)
     )
+    return MAD_TO_SIGMA * np.sqrt(np.maximum(np.nan_to_num(far - near), 0) / (2 * n * seconds))

@@ -1,13 +1,141 @@
-"""What all training shares: a device, repeatable arithmetic, and a short schedule."""
+"""The one training loop. A `Task` is a network with its data and its loss."""
 
-from collections.abc import Callable, Iterable, Iterator
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress, silent
+from undrift.learn.checkpoint import Checkpoint
+from undrift.learn.model import Weights
+
+LARGEST_GRADIENT = 1.0
+
+
+class Task(nn.Module):
+    """Whatever changes in training is a parameter or a buffer, so a checkpoint holds it."""
+
+    weight_decay = 0.0
+    """Of matrices. Biases and nuisance parameters have none."""
+    averaging = 0.0
+    """The memory of a moving average of the weights, which then ships in their place."""
+    stride = 10
+    """Steps between two reports of progress."""
+
+    def __init__(self, *identity: Any) -> None:
+        """From the arrays and settings that decide the result."""
+        super().__init__()
+        self.identity = hashlib.sha256(type(self).__name__.encode())
+        for x in identity:
+            self.identity.update(x.tobytes() if isinstance(x, np.ndarray) else repr(x).encode())
+
+    def rate(self, step: int) -> float:
+        raise NotImplementedError
+
+    def losses(self, step: int, rng: np.random.Generator) -> Iterator[Tensor]:
+        """That of each batch in a step. Steps up to zero are pre-training."""
+        raise NotImplementedError
+
+    def tensor(self, x: np.ndarray) -> Tensor:
+        return torch.tensor(x, dtype=torch.float32, device=next(self.parameters()).device)
+
+
+def one_cycle(done: float, first: float, peak: float, last: float, warm_up: float) -> float:
+    """A learning rate that rises in a line over a share of training, and falls as a cosine."""
+    if done < warm_up:
+        return first + (peak - first) * done / warm_up
+    return float(last + (peak - last) * (1 + np.cos(np.pi * (done - warm_up) / (1 - warm_up))) / 2)
+
+
+class _Run:
+    def __init__(self, task: Task, seed: int, first: int) -> None:
+        self.task, self._seed, self._first = task, seed, first
+        groups = [
+            {"params": [w for w in task.parameters() if w.ndim == 2]},
+            {"params": [w for w in task.parameters() if w.ndim != 2], "weight_decay": 0},
+        ]
+        self._optimiser = torch.optim.AdamW(groups, weight_decay=task.weight_decay, fused=True)
+        self._average = {name: w.detach().clone() for name, w in task.named_parameters()}
+
+    def advance(self, steps: range) -> None:
+        task = self.task
+        torch.set_flush_denormal(True)  # in this thread: fading gradients would slow it down
+        for step in steps:
+            for group in self._optimiser.param_groups:
+                group["lr"] = task.rate(step)
+            # Each step has its own random numbers, so a resumed run needs no generator's state.
+            done = step - self._first
+            for loss in task.losses(step, np.random.default_rng([self._seed, done + 1])):
+                self._optimiser.zero_grad()
+                torch.autograd.backward(loss)
+                nn.utils.clip_grad_norm_(task.parameters(), LARGEST_GRADIENT)
+                self._optimiser.step()
+            share = max(1 - task.averaging, 4 / (done + 4))
+            for name, weights in task.named_parameters():
+                self._average[name].lerp_(weights.detach(), share)
+
+    def weights(self) -> Weights:
+        return {k: w.cpu().clone() for k, w in (self.task.state_dict() | self._average).items()}
+
+    def state(self) -> list[Any]:
+        return [self.task.state_dict(), self._optimiser.state_dict(), self._average]
+
+    def restore(self, state: list[Any]) -> None:
+        self.task.load_state_dict(state[0])
+        self._optimiser.load_state_dict(state[1])
+        for name, weights in state[2].items():
+            self._average[name].copy_(weights)
+
+
+class Trainer:
+    """Trains tasks side by side, each on one thread, so the number of cores changes no result."""
+
+    def __init__(
+        self,
+        seed: int = 0,
+        device: str = "cpu",
+        checkpoint: Path | None = None,
+        progress: Progress = silent,
+    ) -> None:
+        self.seed, self.progress = seed, progress
+        self.checkpoint, self._device = Checkpoint(checkpoint), find_device(device)
+
+    def train(
+        self, name: str, tasks: Sequence[Task], stops: Sequence[int], first: int = 1
+    ) -> Iterator[list[Weights]]:
+        """The tasks' weights at each stop, for as long as the caller asks for them."""
+        runs = [_Run(task.to(self._device), self.seed, first) for task in tasks]
+        key = repr([self.seed, first, list(stops), [t.identity.hexdigest() for t in tasks]])
+        history: list[list[Weights]] = []
+        if saved := self.checkpoint.get(key):
+            history = saved["history"]
+            for run, state in zip(runs, saved["runs"], strict=True):
+                run.restore(state)
+        yield from history
+        step = stops[len(history) - 1] + 1 if history else first
+        for stop in stops[len(history) :]:
+            with _repeatable(), ThreadPoolExecutor(min(len(runs), os.cpu_count() or 1)) as pool:
+                while step <= stop:
+                    steps = range(step, min(step + tasks[0].stride, stop + 1))
+                    list(pool.map(partial(_Run.advance, steps=steps), runs))
+                    step = steps.stop
+                    self.progress(name, step - first, stops[-1] + 1 - first)
+            history.append([run.weights() for run in runs])
+            self.checkpoint.put(key, {"history": history, "runs": [run.state() for run in runs]})
+            yield history[-1]
+
+    def trained(self, name: str, tasks: Sequence[Task], steps: int) -> list[Weights]:
+        """Their weights at the end."""
+        return next(self.train(name, tasks, [steps]))
 
 
 def find_device(name: str) -> torch.device:
@@ -22,8 +150,8 @@ def find_device(name: str) -> torch.device:
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
-    """One thread: these networks gain nothing from more, and their number changes rounding."""
+def _repeatable() -> Iterator[None]:
+    """These networks gain nothing from more threads each, and their number changes rounding."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -31,32 +159,3 @@ def repeatable() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
-
-
-@contextmanager
-def seeded(rng: np.random.Generator) -> Iterator[None]:
-    """For making layers, without touching the caller's random state."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(int(rng.integers(2**63)))
-        yield
-
-
-def minimise(
-    loss: Callable[[float], Tensor], weights: Iterable[Tensor], steps: int, decay: float
-) -> None:
-    """One cycle of AdamW. `loss` is given the share of the steps that are done."""
-    weights = list(weights)
-    optimiser = torch.optim.AdamW(weights, weight_decay=decay)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-2, total_steps=steps)
-    with repeatable():
-        for step in range(steps):
-            optimiser.zero_grad()
-            torch.autograd.backward(loss(step / steps))
-            torch.nn.utils.clip_grad_norm_(weights, 1.0)
-            optimiser.step()
-            schedule.step()
-
-
-def pooled(errors: Tensor, n: int) -> Tensor:
-    """(streams, time, k) to means over n steps: what lasts is what moves a position."""
-    return torch.nn.functional.avg_pool1d(errors.mT, n, max(n // 4, 1))

@@ -1,15 +1,17 @@
-"""How the network is sized and trained."""
+"""How the networks are sized and trained."""
 
 import math
 from typing import Literal, Self
 
 from pydantic import Field
 
-from undrift.chain.footprint import flash_bytes
+from undrift.chain.footprint import flash_bytes, motion_flash_bytes
 from undrift.core.arrays import Checked
 from undrift.core.errors import UndriftError
 from undrift.core.model.network import TEMPERATURE
 from undrift.core.model.sensor import LAGS
+
+MOTION_STEPS, MOTION_HIDDEN = 300, 32
 
 
 class Training(Checked):
@@ -31,6 +33,9 @@ class Training(Checked):
     folds: int = Field(default=6, ge=1)
     """The most folds that the network is validated on."""
 
+    motion: bool = True
+    """Whether to try the motion network, where a reference or GNSS gives the velocity."""
+
     @classmethod
     def preset(cls, name: str) -> Self:
         if name not in ("default", "published"):
@@ -40,15 +45,26 @@ class Training(Checked):
         return cls(recipe="published", hidden=64, layers=2, steps=120, learning_rate=5e-4, folds=1)
 
     def within(self, flash_kb: float, temperature: bool = True) -> Self:
-        """With a network small enough for the whole chain, as int16 C, to fit this flash."""
+        """With networks small enough for the whole chain, as int16 C, to fit this flash. The
+        motion network gets what the residual one leaves."""
         inputs = TEMPERATURE + (1 + len(LAGS)) * temperature
         for hidden in range(self.hidden, 3, -1):
-            if flash_bytes(inputs, hidden, self.layers, 16) <= 1024 * flash_kb:
-                return self.but(hidden=hidden)
+            if (spare := 1024 * flash_kb - flash_bytes(inputs, hidden, self.layers, 16)) >= 0:
+                fits = spare >= motion_flash_bytes(MOTION_HIDDEN, 16)
+                return self.but(hidden=hidden, motion=self.motion and fits)
         least = flash_bytes(inputs, 4, self.layers, 16) / 1024
         raise UndriftError(
             f"the smallest network needs {math.ceil(least)} KB. Allow that, or give --no-network."
         )
+
+    @property
+    def pretraining_steps(self) -> int:
+        """If there are recordings for that."""
+        return max(self.steps // 2, 1)
+
+    @property
+    def motion_steps(self) -> int:
+        return min(self.steps, MOTION_STEPS) if self.recipe == "default" else MOTION_STEPS
 
     @property
     def stops(self) -> list[int]:

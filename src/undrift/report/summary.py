@@ -8,8 +8,7 @@ import numpy as np
 
 from undrift.calibrate.inspection import Prospect
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.model.calibration import REST_GATE, Calibration, Estimate, Source
-from undrift.core.model.predictors import BLACKOUTS
+from undrift.core.model.calibration import PART_NAMES, REST_GATE, Calibration, Estimate, Source
 from undrift.core.model.trial import Verdict
 from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, StageScore
 from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
@@ -18,6 +17,7 @@ _HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
 _DRIFTS = {
     "attitude": (DEGREES, "°"),
     "velocity": (1.0, "m/s"),
+    "position": (1.0, "m"),
     "heading": (DEGREES, "°"),
     "tilt": (DEGREES, "°"),
 }
@@ -121,19 +121,19 @@ def findings(calibration: Calibration) -> list[str]:
         lines.append(
             f"Noise: {figure(gyro * DEGREES)} °/√h and {figure(accel)} m/s/√h, stored in the file."
         )
+    return lines + _networks(calibration)
+
+
+def _networks(calibration: Calibration) -> list[str]:
     scores = calibration.validation.scores if calibration.validation else {}
-    for triad, score in scores.items():
-        if score.network is not None:
-            gain = 1 - score.network / max(score.rest, 1e-300)
-            change = f"held-out error {abs(gain):.0%} {'lower' if gain > 0 else 'higher'}"
-            if score.network_kept:
-                verdict = f"kept, with {change} than the stages before it"
-            else:
-                verdict = f"no gain, so left out ({change}{', but not reliably' * (gain > 0)})"
-            lines.append(f"{SHOWN[triad][0]} network: {verdict}.")
-    if all(score.network is None for score in scores.values()):
-        lines.append("Network: not trained.")
-    return lines
+    trained = {*calibration.uses, *(triad for triad, s in scores.items() if s.network is not None)}
+    lines = [
+        f"{name.capitalize()}: "
+        + (f"kept for {', '.join(uses)}." if uses else "no gain, so left out.")
+        for part, name in PART_NAMES.items()
+        if (uses := calibration.uses_of(part)) or part in trained
+    ]
+    return lines or ["Network: not trained."]
 
 
 def validation_table(calibration: Calibration) -> Table | None:
@@ -175,23 +175,6 @@ def verdict_table(calibration: Calibration) -> Table | None:
         rows.append([trial.name, f"{trial.measure} ({unit})", *drifts, _VERDICTS[trial.verdict]])
     header = ["", "drift", "without", "with", "verdict"]
     return Table("Trials, on data left out of the fit", header, rows, prose=True) if rows else None
-
-
-def trial_table(calibration: Calibration) -> Table | None:
-    parts = {
-        "Predicted bias": calibration.bias_predictor,
-        "Learned velocity": calibration.velocity_model,
-    }
-    trials = {name: part.trial for name, part in parts.items() if part and part.trial}
-    if not trials:
-        return None
-    rows = [["Holding the last bias", *map(figure, next(iter(trials.values())).held), ""]]
-    rows += [
-        [name, *map(figure, trial.aided), "on" if trial.on else "off: no gain"]
-        for name, trial in trials.items()
-    ]
-    title = "RMS error (m) at the end of a blackout, on flights left out of their training"
-    return Table(title, ["", *(f"{seconds:g} s" for seconds in BLACKOUTS), "by default"], rows)
 
 
 def title(score: RecordingScore) -> str:

@@ -90,10 +90,12 @@ def apply(
     if not recording.imu.has_accel:
         network = None if calibration.has_accel else calibration.network
         model = calibration.model.without("accel")
-        calibration = calibration.but(model=model, network=network, gravity=None)
+        calibration = calibration.but(
+            model=model, network=network, velocity_model=None, gravity=None
+        )
     corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     with about(recording.name):
-        log = raw_log(calibration, recording, stages)
+        log = raw_log(calibration.used_for("apply"), recording, stages)
         gyro, accel = np.empty_like(log.gyro), np.empty_like(log.accel)
         status = np.empty(len(log.t), dtype=np.int64)
         for start in range(0, len(log.t), _CHUNK):

@@ -19,7 +19,6 @@ from undrift.calibrate.solver.posterior import Solution
 from undrift.calibrate.stages import try_stages, validate
 from undrift.calibrate.terms import try_terms
 from undrift.calibrate.trials import Trials
-from undrift.core.arrays import TRIADS
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import (
     Calibration,
@@ -28,10 +27,13 @@ from undrift.core.model.calibration import (
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
+from undrift.learn.judges import navigation_judges
 from undrift.learn.settings import Training
 from undrift.parallel.threads import one_thread
 from undrift.preprocess import fingerprint
 from undrift.workflows.allan import corrected_noise, with_noise
+from undrift.workflows.fuse import fuse
+from undrift.workflows.navigate import dead_reckon
 from undrift.workflows.predictors import fit_predictors, usable_flights
 
 LONG_REST = 300.0  # s
@@ -70,12 +72,11 @@ def fit(
         usable_flights(recordings)
     recordings, n = [r.restored() for r in (*pretrain, *recordings)], len(pretrain)
     _check_together(recordings)
-    fit_network = None
     if network:
-        from undrift.learn.residual_network import NetworkFit  # torch is slow to import
+        from undrift.learn.loop import Trainer  # torch is slow to import
+        from undrift.learn.networks import with_networks
 
-        path = None if checkpoint is None else Path(checkpoint)
-        fit_network = NetworkFit(training or Training(), seed, device, n, path, progress)
+        trainer = Trainer(seed, device, None if checkpoint is None else Path(checkpoint), progress)
 
     period = block_period(max(r.imu.step for r in recordings))
     surveys = []
@@ -98,21 +99,10 @@ def fit(
     progress("Held-out trials", 1, 2)
     try_stages(trials, levelling)
     calibration, solution, folds = trials.calibration, trials.whole.solution, trials.folds
-    validation, trained = validate(folds, len(meters), failures), None
+    validation = validate(folds, len(meters), failures)
     progress("Held-out trials", 2, 2)
-    if fit_network and len(meters) == 1:
+    if network and len(meters) == 1:
         folds = trials.replayed(make_splits(classical, meters, interleaved=False)[0])
-    if fit_network and validation and len(folds) > 1:
-        outcome = fit_network(surveys, solution, folds)
-        scores = {
-            triad: score.but(network=share * score.rest, network_kept=kept)
-            for (triad, score), share, kept in zip(
-                validation.scores.items(), outcome.shares, outcome.kept.tolist(), strict=True
-            )
-        }
-        curves = dict(zip(TRIADS, outcome.curves, strict=True))
-        validation = validation.but(scores=scores, curves=curves, steps=outcome.steps)
-        trained = outcome.network
     calibration = calibration.but(
         advice=advise(surveys, solution, len(folds) > 1),
         validation=validation,
@@ -120,13 +110,23 @@ def fit(
         seed=seed,
         delay_s=sensor_delay(s.delay_s for s in surveys),
         rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
-        network=trained,
     )
+    if network and validation and len(folds) > 1:
+        settings = training or Training()
+        folds = folds[-settings.folds :]
+        judges = navigation_judges([fold.held_out for fold in folds], fuse, dead_reckon)
+        calibration = with_networks(
+            calibration, folds, trials.whole, judges, settings, n, trainer, bias_predictor
+        )
+        trainer.checkpoint.discard()
     calibration = with_magnetometer(calibration, surveys, solution.corrected)
     calibration = _with_measured_noise(calibration, surveys, progress)
     if not bias_predictor:
         return calibration
-    return fit_predictors(calibration, recordings[n:], seed=seed, device=device, progress=progress)
+    velocity = calibration.velocity_model is None
+    return fit_predictors(
+        calibration, recordings[n:], velocity=velocity, seed=seed, device=device, progress=progress
+    )
 
 
 def _with_measured_noise(

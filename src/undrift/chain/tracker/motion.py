@@ -2,6 +2,7 @@
 
 A tilt lets gravity leak into the integrated velocity, which then grows without end. The true
 velocity does not. The model of it is checked all the time, and weighed by how well it holds.
+The motion network takes the linear model's place for as long as it can be trusted.
 """
 
 from typing import Annotated
@@ -13,6 +14,7 @@ from undrift.chain.tracker.kalman import ACCEL_BIAS, VELOCITY, Filter
 from undrift.core.algebra import Vector, add, dot, inverse, quaternion, rotate, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
+from undrift.core.model.predictors import VelocityModel
 from undrift.core.model.tracker import MotionModel
 from undrift.core.records import Record
 
@@ -23,17 +25,39 @@ FASTEST = 30.0  # m/s: the sigma is inflated no further, so that a wrong tilt st
 SMOOTH_RATE = 0.04  # rad/s: a car's roll and pitch rates vary less, a hand's or a drone's more
 INFLATION = 0.25  # of the variance, for each unit of misfit
 FAILING = 8.0  # the misfit at which the bias takes half of its gain
+FOREIGN = 25.0  # the network's misfit at which the linear model takes half of its place again
+LEAST_SIGMA = 0.1  # m/s: the network is believed no more closely
 MISFIT_MEMORY = 10.0  # s
 AGILITY_MEMORY = 2.0  # s
 
 
+class Model(Record):
+    """The velocity along `axes` is `gain @ [rate, force, 1]`."""
+
+    top_speed: float
+    persistence: float
+    axes: Annotated[Floats, 3, 3]
+    gain: Annotated[Floats, 3, 7]
+
+
 class MotionParameters(Record):
     smooth: bool
-    top_speed: float
-    axes: Annotated[Floats, 3, 3]
-    """The covariance's principal axes, along which the next two are given."""
-    gain: Annotated[Floats, 3, 7]
+    has_network: bool
     variance: Annotated[Floats, 3]
+    """The linear model's."""
+    linear: Model
+    learned: Model
+
+
+class Learned(Record):
+    """What the motion network makes of the last block."""
+
+    weight: float
+    """The guard's."""
+    correction: Annotated[Floats, 3]
+    """To its own linear model."""
+    variance: Annotated[Floats, 3]
+    misfit: float
 
 
 class MotionState(Record):
@@ -44,17 +68,21 @@ class MotionState(Record):
     misfit: float
     """The recent peak of the squared innovation, in the model's variances."""
     innovation: Annotated[Floats, 3]
+    learned: Learned
 
 
-def configure(p: MotionParameters, model: MotionModel) -> None:
-    variance, axes = np.linalg.eigh((model.covariance + model.covariance.T) / 2)
-    p.smooth, p.top_speed = model.smooth, model.top_speed
-    p.axes, p.gain, p.variance = axes.T, axes.T @ model.gain, variance
+def configure(p: MotionParameters, model: MotionModel, network: VelocityModel | None) -> None:
+    p.variance, axes = np.linalg.eigh((model.covariance + model.covariance.T) / 2)
+    p.smooth, p.linear.top_speed, p.linear.persistence = model.smooth, model.top_speed, PERSISTENCE
+    p.linear.axes, p.linear.gain = axes.T, axes.T @ model.gain
+    if network:
+        p.has_network, p.learned.axes, p.learned.gain = True, network.axes, network.gain
+        p.learned.top_speed, p.learned.persistence = 10 * FASTEST, network.tracker_persistence
 
 
 @kernel
-def axis_in_world(p: MotionParameters, f: Filter, i: int) -> Vector:
-    return rotate(quaternion(f.q_wb, 0), vector(p.axes[i], 0))
+def axis_in_world(model: Model, f: Filter, i: int) -> Vector:
+    return rotate(quaternion(f.q_wb, 0), vector(model.axes[i], 0))
 
 
 @kernel
@@ -64,7 +92,7 @@ def restart(s: MotionState, p: MotionParameters, f: Filter) -> None:
     kalman.forget(f, VELOCITY, 3, 0.0 if p.smooth else VEHICLE_SPEED**2)
     for i in range(3):
         f.velocity[i] = 0.0
-        axis = axis_in_world(p, f, i)
+        axis = axis_in_world(p.linear, f, i)
         for j in range(3):
             for k in range(3):
                 f.P[VELOCITY + j, VELOCITY + k] += p.variance[i] * axis[j] * axis[k]
@@ -77,37 +105,71 @@ def observe_agility(s: MotionState, variance: float, share: float) -> None:
 
 
 @kernel
-def predict(p: MotionParameters, f: Filter, means: Floats, i: int) -> float:
+def predict(model: Model, f: Filter, means: Floats, i: int) -> float:
     force = add(vector(means, 3), -1.0, vector(f.accel_bias, 0))
-    gain = p.gain[i]
+    gain = model.gain[i]
     return dot(vector(gain, 0), vector(means, 0)) + dot(vector(gain, 3), force) + gain[6]
 
 
 @kernel
-def measure(
-    s: MotionState, p: MotionParameters, f: Filter, means: Floats, bias_share: float
-) -> None:
-    predicted = predict(p, f, means, 0), predict(p, f, means, 1), predict(p, f, means, 2)
-    applies = dot(predicted, predicted) <= p.top_speed**2
+def measure_with(
+    s: MotionState,
+    model: Model,
+    f: Filter,
+    means: Floats,
+    variances: Floats,
+    misfit: float,
+    weight: float,
+    vehicle: float,
+    bias_share: float,
+) -> float:
+    """`s.innovation` comes in as a correction to the model. Returns the model's new `misfit`."""
+    predicted = (
+        predict(model, f, means, 0),
+        predict(model, f, means, 1),
+        predict(model, f, means, 2),
+    )
+    applies = dot(predicted, predicted) <= model.top_speed**2
     in_body = rotate(inverse(quaternion(f.q_wb, 0)), vector(f.velocity, 0))
-    misfit = 0.0
+    now = 0.0
     for i in range(3):
-        s.innovation[i] = (predicted[i] if applies else 0.0) - dot(vector(p.axes[i], 0), in_body)
-        axis, expected = axis_in_world(p, f, i), p.variance[i]
+        s.innovation[i] += (predicted[i] if applies else 0.0) - dot(
+            vector(model.axes[i], 0), in_body
+        )
+        axis, expected = axis_in_world(model, f, i), variances[i]
         for j in range(3):
             expected += axis[j] * dot(axis, vector(f.P[VELOCITY + j], VELOCITY))
-        misfit += s.innovation[i] ** 2 / expected / 3
-    s.misfit = max(misfit, s.misfit * (1 - f.elapsed / MISFIT_MEMORY))
+        now += s.innovation[i] ** 2 / expected / 3
+    misfit = max(now, misfit * (1 - f.elapsed / MISFIT_MEMORY))
+    if weight <= 0:
+        return misfit
 
     # A model that fails still bounds the tilt, loosely. It must not teach the bias.
-    vehicle = 0.0 if p.smooth else s.smoothness
-    share = bias_share * (1 - vehicle) / (1 + (s.misfit / FAILING) ** 2)
+    share = bias_share * (1 - vehicle) / (1 + (misfit / FAILING) ** 2)
     for i in range(3):
-        variance = p.variance[i] if applies else max(p.variance[i], DEFAULT_VARIANCE)
-        variance = min(variance * (1 + INFLATION * s.misfit), max(variance, FASTEST**2))
-        axis = axis_in_world(p, f, i)
+        variance = variances[i] if applies else max(variances[i], DEFAULT_VARIANCE)
+        variance = min(variance * (1 + INFLATION * misfit), max(variance, FASTEST**2))
+        axis = axis_in_world(model, f, i)
         for j in range(3):
             f.H[VELOCITY + j] = axis[j]
-            f.H[ACCEL_BIAS + j] = p.gain[i, 3 + j] if applies else 0.0
+            f.H[ACCEL_BIAS + j] = model.gain[i, 3 + j] if applies else 0.0
         variance += (vehicle * VEHICLE_SPEED) ** 2
-        kalman.update(f, s.innovation[i], variance * PERSISTENCE / f.elapsed, share)
+        kalman.update(f, s.innovation[i], variance * model.persistence / f.elapsed / weight, share)
+    return misfit
+
+
+@kernel
+def measure(s: MotionState, p: MotionParameters, f: Filter, means: Floats, share: float) -> None:
+    """With the gyro bias's `share` of the gain. The two models split one reading's information."""
+    vehicle, weight = 0.0 if p.smooth else s.smoothness, 0.0
+    if p.has_network:
+        learned = s.learned
+        weight = learned.weight / (1 + min(learned.misfit / FOREIGN, 1e3) ** 2)
+        for i in range(3):
+            s.innovation[i] = learned.correction[i]
+            learned.variance[i] += LEAST_SIGMA**2
+        learned.misfit = measure_with(
+            s, p.learned, f, means, learned.variance, learned.misfit, weight, vehicle, share
+        )
+    s.innovation[0] = s.innovation[1] = s.innovation[2] = 0.0
+    s.misfit = measure_with(s, p.linear, f, means, p.variance, s.misfit, 1 - weight, vehicle, share)

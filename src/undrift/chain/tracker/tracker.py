@@ -112,7 +112,7 @@ def configure(p: TrackerParameters, calibration: Calibration) -> None:
     rest.configure(p.rest, bias, calibration.block_s)
     if calibration.sees_earth:  # the filter has no Earth rate, and takes it for a wandering bias
         p.rest.prior, p.motion_walk = p.rest.prior + EARTH_RATE**2, p.motion_walk + EARTH_RATE**2
-    motion.configure(p.motion, tuning.motion)
+    motion.configure(p.motion, tuning.motion, calibration.velocity_model)
     heading.configure(p.heading, calibration.model.magnetometer)
 
 

@@ -26,7 +26,13 @@ Use = Literal["apply", "attitude", "aided", "dead reckoning"]
 the filters and the VIO."""
 
 Part = Literal["gyro", "accel", "velocity", "bias"]
-"""The residual network's two triads, the motion network, and the bias predictor."""
+PART_NAMES: dict[Part, str] = {
+    "gyro": "gyro network",
+    "accel": "accelerometer network",
+    "velocity": "motion network",
+    "bias": "bias predictor",
+}
+"""The first two are the triads of the residual network."""
 
 WINDOW = 10
 """Blocks in the window over which stillness is judged: a second, on all but slow logs."""

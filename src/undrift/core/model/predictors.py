@@ -73,6 +73,8 @@ class VelocityModel(Checked):
     gain: Matrix = Field(default=np.zeros((3, 7)), validate_default=True)
     persistence: Vector3
     """s: over a time T, the mean error's variance is its sigma's square times this over T."""
+    tracker_persistence: PositiveFloat = 1.0
+    """s: the same as the tracker takes it, on all axes. It is tuned by the error of tilt."""
     trial: Trial | None = None
 
     @model_validator(mode="after")

@@ -10,7 +10,6 @@ from scipy.sparse.linalg import lsqr
 from undrift.calibrate.evidence.residuals import FIXTURE, Group, Residuals
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.least_squares import robust_spread
-from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import TRIADS, Floats, Ints
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.network import VIBRATION, Inputs, Signals
@@ -55,14 +54,16 @@ class Dataset:
         return chosen if len(chosen) else blocks
 
 
-def build_dataset(surveys: list[Survey], solution: Solution, pretraining: int = 0) -> Dataset:
-    """The first `pretraining` surveys are for that."""
+def build_dataset(
+    surveys: list[Survey], model: SensorModel, turn_on: Floats, pretraining: int = 0
+) -> Dataset:
+    """With each survey's `turn_on` bias. The first `pretraining` surveys are for that."""
     starts = np.cumsum([0, *(len(s.grid) for s in surveys)])
-    inputs, x = _inputs(surveys, solution.model)
+    inputs, x = _inputs(surveys, model)
     labels = [
         replace(r, first=r.first + start, last=r.last + start, operator=_placed(r, start, len(x)))
-        for s, turn_on, start in zip(surveys, solution.turn_on, starts, strict=False)
-        for r in _labels(s, solution.model, turn_on)
+        for s, bias, start in zip(surveys, turn_on, starts, strict=False)
+        for r in _labels(s, model, bias)
     ]
     sigma = _sigmas(labels)
     size = np.concatenate(
@@ -73,7 +74,7 @@ def build_dataset(surveys: list[Survey], solution: Solution, pretraining: int = 
     own = [_unit(r.nuisance, sigma[r.group].min()) * size[TRIADS[r.triad]].mean() for r in labels]
     nuisance = sparse.hstack([operator @ _turn_on(starts), sparse.block_diag(own)], format="csr")
 
-    # Rests weigh as much as motion, however brief: the rest stage carries whatever the network
+    # Rests weigh as much as motion, however brief: the tracker carries whatever the network
     # gets wrong at rest through all the motion that follows.
     seconds: Counter[str] = Counter()
     for r in labels:
@@ -108,15 +109,18 @@ def build_dataset(surveys: list[Survey], solution: Solution, pretraining: int = 
     )
 
 
+def block_signals(s: Survey, model: SensorModel) -> Floats:
+    log = model.correct(s.recording.imu)
+    return s.grid.mean(Signals(_lags(s))(log.t, log.samples, log.temp))
+
+
+def _lags(s: Survey) -> Floats:
+    return np.array([] if s.recording.imu.temp is None else LAGS)
+
+
 def _inputs(surveys: list[Survey], model: SensorModel) -> tuple[Inputs, Floats]:
     """The scaling, from the usable blocks alone, and every block's scaled features."""
-    lags = np.array([] if surveys[0].recording.imu.temp is None else LAGS)
-    blocks = []
-    for s in surveys:
-        log = model.correct(s.recording.imu)
-        watched = Signals(lags)(log.t, log.samples, log.temp)
-        blocks.append(s.grid.mean(watched))
-    x = np.concatenate(blocks)
+    x = np.concatenate([block_signals(s, model) for s in surveys])
     seen = x[np.concatenate([s.usable & s.covered for s in surveys])]
     high, scale = seen.max(axis=0), seen.std(axis=0)
     # Landings and knocks would otherwise set the range of vibration.
@@ -125,7 +129,7 @@ def _inputs(surveys: list[Survey], model: SensorModel) -> tuple[Inputs, Floats]:
     rates = [1 / s.recording.imu.step for s in surveys]
     inputs = Inputs(
         rates=(min(rates), max(rates)),
-        lags=lags,
+        lags=_lags(surveys[0]),
         low=seen.min(axis=0),
         high=high,
         centre=seen.mean(axis=0),

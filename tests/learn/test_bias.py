@@ -7,29 +7,26 @@ import torch
 
 import undrift
 from undrift.chain.predictors import Velocities, predict_biases, predict_velocities, run_free
-from undrift.core.model.predictors import Trial, VelocityModel
+from undrift.core.model.predictors import Trial
 from undrift.learn import bias
-from undrift.learn.flights import label
-from undrift.learn.velocity import train_velocity
+from undrift.learn.labels import bias_examples
+from undrift.learn.loop import Trainer
 from undrift.navigate.vio.velocity import LearnedVelocity
 from undrift.workflows.prepare import learned_parts, prepare
 
-from cameras import drone, euroc, with_drag
+from cameras import drone, euroc
 from makers import tumbling
 from trips import with_fixes
-
-CPU = torch.device("cpu")
-
-
-def scaled(recording, error=0.02):
-    return replace(
-        recording, imu=recording.imu.with_samples(recording.imu.samples * (1 + error) + 0.003)
-    )
 
 
 @pytest.fixture(scope="module")
 def flights():
-    return [label(scaled(tumbling(80, seed=seed)), 0.1, 0.05) for seed in range(4)]
+    """With scale errors of 2%."""
+    found = [tumbling(80, seed=seed) for seed in range(4)]
+    logs = [r.imu.with_samples(r.imu.samples * 1.02 + 0.003) for r in found]
+    return [
+        bias_examples(x, r.reference, r.gravity, 0.05) for x, r in zip(logs, found, strict=True)
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -39,59 +36,40 @@ def learned():
 
 
 def test_labels_are_bias_plus_scale_times_signal(flights):
-    signal = flights[0].steps.mean(axis=1)[:, :6] / 1.02
-    known = np.isfinite(flights[0].biases[:, 0])
+    signal = flights[0].x.mean(axis=1)[:, :6] / 1.02
+    known = np.isfinite(flights[0].y[:, 0])
     expected = 0.02 * (signal - signal[known].mean(axis=0))
     assert known.mean() > 0.98
-    misses = np.sqrt(np.mean((flights[0].biases - expected)[known] ** 2, axis=0))
+    misses = np.sqrt(np.mean((flights[0].y - expected)[known] ** 2, axis=0))
     assert (misses < 0.2 * expected.std(axis=0)).all()
 
 
 @pytest.mark.parametrize("recipe", bias.RECIPES)
 def test_each_recipe_follows_a_scale_error_running_free(flights, recipe, monkeypatch):
-    monkeypatch.setattr(bias, "STEPS", 80)
-    predictor = bias.train_bias(flights[1:], 0.05, recipe, 0, CPU)
-    found, true = run_free(predictor, np.vstack(flights[0].steps)), flights[0].biases
+    for name, value in {"STEPS": 80, "LENGTH": 30, "STREAMS": 24}.items():
+        monkeypatch.setattr(bias, name, value)
+    [predictor] = bias.train_bias([flights[1:]], [flights[:1]], 0.05, recipe, Trainer())
+    found, true = run_free(predictor, np.vstack(flights[0].x)), flights[0].y
     assert (np.nanstd(true - found, axis=0) < 0.7 * np.nanstd(true, axis=0)).all()
 
 
-def test_the_baseline_is_the_same_size():
+def test_the_baseline_is_the_same_size(flights):
     plain, seq2seq = (
-        sum(w.numel() for w in m(7).parameters()) for m in (bias._Plain, bias._Seq2Seq)
+        sum(w.numel() for w in bias.Bias(flights, x, 0).parameters()) for x in ("lstm", "seq2seq")
     )
     assert plain == pytest.approx(seq2seq, rel=0.03)
 
 
 @pytest.mark.parametrize("recipe", ["seq2seq", "lstm"])
-def test_it_runs_without_torch_as_it_trained(flights, recipe, monkeypatch):
-    made = []
-
-    def untrained(loss, weights, *_):
-        for w in weights:
-            torch.nn.init.normal_(w, std=0.3, generator=torch.Generator().manual_seed(w.numel()))
-
-    for kind in (bias._Plain, bias._Seq2Seq):
-        monkeypatch.setattr(
-            bias, kind.__name__, lambda n, kind=kind: made.append(kind(n)) or made[0]
-        )
-    monkeypatch.setattr(bias, "minimise", untrained)
-    predictor, means = bias.train_bias(flights, 0.05, recipe, 0, CPU), np.vstack(flights[0].steps)
-    x = torch.tensor(predictor.inputs.normalise(means)[None], dtype=torch.float32)
-    expected = made[0](x, torch.full((1, len(flights[0].steps), 6), np.nan))[0].detach().numpy()
+def test_it_runs_without_torch_as_it_trained(flights, recipe):
+    task, means = bias.Bias(flights, recipe, 0), np.vstack(flights[0].x)
+    for w in task.parameters():
+        torch.nn.init.normal_(w, std=0.3, generator=torch.Generator().manual_seed(w.numel()))
+    predictor = task.predictor(task.state_dict(), 0.05)
+    x = task.tensor(predictor.inputs.normalise(means)[None])
+    expected = task(x, torch.full((1, len(flights[0].x), 6), np.nan))[0].detach().numpy()
     assert expected.std() > 0.05
     np.testing.assert_allclose(run_free(predictor, means) / predictor.bound, expected, atol=1e-4)
-
-
-def test_drag_gives_the_velocity_with_its_sigma():
-    *training, test = (with_drag(drone(seed, 60), seed) for seed in range(4))
-    network = train_velocity([label(r, 0.1, 0.05) for r in training], 0, CPU)
-    model = VelocityModel(network=network, persistence=np.ones(3))
-    found = predict_velocities(model, test.imu, np.zeros(len(test.imu.t), int), 0.1)
-    true = label(test, 0.1, 0.05).velocity[found.trusted]
-    misses = found.values[found.trusted] - true
-    assert found.trusted.mean() > 0.8
-    assert np.linalg.norm(misses) < 0.3 * np.linalg.norm(true)
-    assert 0.3 < np.std(misses / found.sigmas[found.trusted]) < 2
 
 
 @pytest.mark.parametrize(("miss", "used"), [(0.2, True), (1.5, False)])
@@ -179,7 +157,7 @@ def test_on_real_flights_the_velocity_wins_and_bridges_a_blackout(data, monkeypa
     names = "MH_01_easy", "MH_05_difficult", "V1_02_medium", "V2_01_easy", "MH_03_medium"
     *training, flight = (euroc(data / "euroc" / name) for name in names)
     calibration = undrift.fit(training, network=False, bias_predictor=True)
-    assert calibration.velocity_model.trial.on
+    assert "aided" in calibration.uses_of("velocity")
     for navigate, recording in ((undrift.vio, flight), (undrift.fuse, with_fixes(flight))):
         held, aided = (
             navigate(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from undrift.core.arrays import Floats, Ints, Mask
-from undrift.learn.dataset import Dataset
+from undrift.learn.residual.dataset import Dataset
 
 LENGTH = 320
 """Blocks in each stream of a batch: how far gradients reach back."""
@@ -14,6 +14,7 @@ LENGTH = 320
 RESTART = 0.15
 """The chance at each step that a stream jumps elsewhere and starts afresh."""
 
+JUMP = 0.02  # the chance at each block that the false bias changes
 DITHER = np.repeat([0.02, 0.1], 3)
 """rad/s and m/s²: the least false bias put on the inputs."""
 
@@ -26,7 +27,8 @@ class Batch:
     """(streams,) those that start from a zero state."""
     values: Floats
     operator: sparse.csr_array
-    """Acts on the flattened outputs followed by the nuisance unknowns."""
+    """Acts on the flattened outputs."""
+    nuisance: sparse.csr_array
     weight: Floats
 
 
@@ -56,8 +58,8 @@ def next_batch(
         shape=(len(chosen), 6 * LENGTH * len(cursors)),
     )
     cursors[:] = np.where(cursors + 1.25 * LENGTH < end, cursors + LENGTH, -1)
-    both = sparse.hstack([operator, data.nuisance[chosen]], format="csr")
-    return Batch(x, fresh, data.values[chosen], both, data.weight[chosen])
+    values, nuisance, weight = data.values[chosen], data.nuisance[chosen], data.weight[chosen]
+    return Batch(x, fresh, values, operator, nuisance, weight)
 
 
 def _dither(data: Dataset, streams: int, rng: np.random.Generator) -> Floats:
@@ -66,7 +68,8 @@ def _dither(data: Dataset, streams: int, rng: np.random.Generator) -> Floats:
     It is absent from the labels, so the network cannot read an error off its input, nor
     tell recordings apart by their turn-on bias.
     """
-    levels = rng.standard_normal((streams, LENGTH + 1, 6))
-    level = np.cumsum(rng.random((streams, LENGTH, 1)) < 0.02, axis=1, dtype=np.int64)
+    jumps = rng.random((streams, LENGTH)) < JUMP
+    jumps[:, 0] = True
     size = np.maximum(DITHER, np.repeat([3, 1], 3) * data.bound)
-    return np.take_along_axis(levels, level, axis=1) * size / data.inputs.scale[:6]
+    levels = rng.standard_normal((jumps.sum(), 6)) * size / data.inputs.scale[:6]
+    return levels[np.cumsum(jumps).reshape(jumps.shape) - 1]

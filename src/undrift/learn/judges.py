@@ -1,0 +1,90 @@
+"""How far a calibration drifts in navigation, on recordings whose true path is known."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from undrift.calibrate.drift import Drifts
+from undrift.calibrate.evidence.survey import Survey
+from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import Calibration, Use
+from undrift.core.recording.logs import Recording, Trajectory
+from undrift.core.recording.vehicle import Vehicle
+from undrift.core.series import paced
+from undrift.learn.contest import Judge
+from undrift.metrics.open_loop import rms
+from undrift.metrics.trajectory_error import drift_through
+from undrift.navigate.result import Navigation
+
+Fuse = Callable[..., Navigation]
+DeadReckon = Callable[..., Trajectory]
+"""The workflows of these names, which are what a user will run."""
+
+SETTLING, BLACKOUT = 15.0, 10.0  # s with poses before the first blackout; s without, then with
+SHORTEST, LONGEST = SETTLING + BLACKOUT + 1, 120.0  # s of a piece that are used
+MOST_PIECES = 12  # the longest ones, which bounds the time that the trials take
+POSES = Vehicle(pose_sigma_m=0.1, pose_sigma_deg=2.0)  # once a second, as good as plain GNSS aiding
+MEASURE = "position"
+
+
+def navigation_judges(
+    held_out: Sequence[Sequence[Survey]], fuse: Fuse, dead_reckon: DeadReckon
+) -> dict[Use, Judge]:
+    """Given what each fold holds out. None, unless two pieces or more are long enough."""
+    pieces = [
+        sorted(filter(None, map(_piece, surveys)), key=lambda r: -r.imu.duration)
+        for surveys in held_out
+    ]
+    pieces = [each[: max(MOST_PIECES // len(pieces), 1)] for each in pieces]
+
+    def judge(drift: Callable[[Recording, Calibration], float], k: int, c: Calibration) -> Drifts:
+        found = np.full(len(pieces[k]), np.nan)
+        for n, piece in enumerate(pieces[k]):
+            with suppress(UndriftError):
+                found[n] = drift(piece, c.but(delay_s=0.0))  # aligning the path made up the delay
+        return {MEASURE: found}
+
+    if sum(map(len, pieces)) < 2:
+        return {}
+    return {
+        "aided": partial(judge, partial(_through_blackouts, fuse)),
+        "dead reckoning": partial(judge, partial(_dead_reckoned, dead_reckon)),
+    }
+
+
+def _piece(s: Survey) -> Recording | None:
+    """The start of what is held out, with nothing but its path."""
+    log, blocks = s.recording.imu, np.flatnonzero(s.usable)
+    if s.track is None or not log.has_accel or not len(blocks):
+        return None
+    start = s.grid.edges[blocks[0]]
+    stop = min(s.grid.edges[blocks[-1]], max(start, s.track.t[0]) + LONGEST)
+    inside = np.flatnonzero((s.track.t > start) & (s.track.t < stop))
+    if len(inside) < SHORTEST or np.ptp(s.track.t[inside]) < SHORTEST:
+        return None
+    path = s.track.only(inside)
+    return Recording(s.recording.name, log.between(start, stop), path, s.recording.gravity)
+
+
+def _through_blackouts(fuse: Fuse, piece: Recording, calibration: Calibration) -> float:
+    """The RMS of the metres that the ESKF strays in a blackout."""
+    path, log = piece.reference, piece.imu
+    assert path is not None
+    aided = replace(piece, reference=None, pose=path.only(paced(path.t, 1.0)), vehicle=POSES)
+    starts = np.arange(path.t[0] + SETTLING, path.t[-1] - BLACKOUT, 2 * BLACKOUT)
+    found = fuse(aided, calibration, blackouts=[(t - log.t[0], BLACKOUT) for t in starts])
+    errors = []
+    for start in starts:
+        with suppress(UndriftError):  # in a gap of the path
+            errors.append(drift_through(found.trajectory, path, start, start + BLACKOUT)[1][-1])
+    return rms(np.array(errors)) if errors else np.nan
+
+
+def _dead_reckoned(dead_reckon: DeadReckon, piece: Recording, calibration: Calibration) -> float:
+    """The RMS error in metres, from the true first state."""
+    assert piece.reference is not None
+    found = dead_reckon(piece, calibration, from_reference=True)
+    return rms(drift_through(found, piece.reference, found.t[0], found.t[-1])[1])
