@@ -123,7 +123,7 @@ def peers():
     factors = np.unique(np.geomspace(1, 2_500_000, 109).astype(int))
     ours = best_time(lambda: [allan_deviation(channel, factors) for channel in x])
     theirs = best_time(lambda: [allantools.oadev(c, 1, "freq", factors) for c in x], 1)
-    check(f"Allan in {ours:.2f} s, against allantools", theirs / ours, 15, "x", True)
+    check(f"Allan in {ours:.2f} s, against allantools", theirs / ours, 30, "x", True)
 
     run_ = undrift.simulate_scenario(undrift.load_scenario("car", "perfect", 10_000))
     log, start = run_.recording.imu, State.of(run_.recording.reference)

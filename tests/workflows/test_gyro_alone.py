@@ -1,5 +1,8 @@
+import io
 import json
+import sys
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -12,7 +15,7 @@ from makers import noisy, still
 SLOPE = np.array([2e-4, -3e-4, 1e-4])
 
 
-def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path):
+def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path, monkeypatch):
     log = noisy(still(400, 10, temp=lambda t: 10 + t / 10), gyro=3e-4)
     log = replace(log, gyro=log.gyro + 0.004 + np.outer(log.temp - 30, SLOPE))
     log_table(log).drop("^a.*$").write_csv(raw := tmp_path / "gyro.csv")
@@ -26,7 +29,14 @@ def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path):
     _, notes, code = cli("apply", tmp_path / "a.json", raw, "-o", tmp_path / "a.csv")
     assert not code
     assert notes == "gyro.csv: the log has no accelerometer: only the gyro was read\n"
-    corrected = pl.read_csv(tmp_path / "a.csv").select("gx", "gy", "gz").to_numpy()
+    corrected = pl.read_csv(tmp_path / "a.csv").drop("t", "temp", "status").to_numpy()
+    assert corrected.shape == log.gyro.shape
+    monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=io.BytesIO(raw.read_bytes())))
+    assert cli("apply", tmp_path / "a.json", "-", "-o", "-")[0] == (tmp_path / "a.csv").read_text()
+    assert (
+        "corrected already" in cli("apply", tmp_path / "a.json", tmp_path / "a.csv", "-o", "-")[2]
+    )
+    assert "needs an accelerometer" in cli("navigate", raw, "-o", tmp_path / "a.tum")[2]
     assert np.abs(corrected.reshape(4, -1, 3).mean(axis=1)).max() < 1e-4
 
 

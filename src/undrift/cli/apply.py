@@ -85,7 +85,8 @@ def apply(
             write_corrected_bag(output, form == "ros1", loaded, read, done.log, original, progress)
     if not bag:
         log = done.log
-        table = corrected_table(log.stamps, log.samples, log.temp, done.status, form == "euroc")
+        samples = log.samples if log.has_accel else log.gyro
+        table = corrected_table(log.stamps, samples, log.temp, done.status, form == "euroc")
         if form == "parquet":
             write_table(output, table, parquet=True)
         else:

@@ -15,7 +15,8 @@ _BEGINNINGS = {
     "calibration": rb'\s*\{\s*"format":\s*"undrift calibration"',
     "checkpoint": rb"",  # its name is derived from the calibration's
     "report": rb"<!doctype html>.*<title>undrift report</title>",
-    "corrected_log": rb"t,gx,gy,gz,ax,ay,az,(temp,)?status\b|#timestamp[^\n]*corrected by undrift",
+    "corrected_log": rb"t,gx,gy,gz,(ax,ay,az,)?(temp,)?status\b"
+    rb"|#timestamp[^\n]*corrected by undrift",
     "attitude_log": rb"t,qw,qx,qy,qz,roll,pitch,yaw\b",
     "trajectory": rb"(-?\d+\.\d{9}[ \n]){8}|t,(lat,lon,height,)?east,north,up,ve,vn,vu,roll,"
     rb'|<\?xml[^>]*>\n<(gpx creator="undrift"|kml[^>]*><Document><name>undrift<)',

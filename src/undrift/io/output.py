@@ -72,10 +72,12 @@ def corrected_format(path: Path, given: str | None, original: str | None) -> str
 def corrected_table(
     stamps: Ints, samples: Floats, temp: Floats | None, status: Ints | None, euroc: bool = False
 ) -> pl.DataFrame:
-    """What `apply` writes."""
+    """What `apply` writes. The samples of a gyro alone have three columns."""
+    if euroc and samples.shape[1] == len(GYRO):
+        raise UndriftError("EuRoC's format needs an accelerometer, and the log has only a gyro")
     if euroc:
         return pl.DataFrame([stamps, *samples.T], _EUROC_HEADER, orient="col")
-    columns = {"t": _exact(stamps), **dict(zip(GYRO + ACCEL, samples.T, strict=True))}
+    columns = {"t": _exact(stamps), **dict(zip(GYRO + ACCEL, samples.T, strict=False))}
     extras = {"temp": temp, "status": status}
     return pl.DataFrame(columns | {name: x for name, x in extras.items() if x is not None})
 

@@ -26,11 +26,13 @@ def _square_sum(phase: NDArray[Any], start: int, stop: int, m: int) -> float:
 
 
 @compiled(_nrt=False)
-def _add_squares(phase: NDArray[Any], factors: Ints, chosen: Mask, totals: Floats) -> None:
-    """Of the phase's second differences, for the chosen factors."""
-    for tile in range(0, len(phase), _TILE):
+def _add_squares(
+    phase: NDArray[Any], most: int, factors: Ints, chosen: Mask, totals: Floats
+) -> None:
+    """Of the phase's first `most` second differences, for the chosen factors."""
+    for tile in range(0, most, _TILE):
         for j, m in enumerate(factors):
-            stop = min(tile + _TILE, len(phase) - 2 * m) if chosen[j] else 0
+            stop = min(tile + _TILE, most, len(phase) - 2 * m) if chosen[j] else 0
             for start in range(tile, stop, _RUN):
                 totals[j] += _square_sum(phase, start, min(start + _RUN, stop), m)
 
@@ -59,11 +61,16 @@ def allan_deviation(x: Floats, factors: Ints) -> Floats:
         k = (np.linspace(0, 0.999, 200)[:, None] * counts).astype(np.int64)
         changes = phase[k] - 2 * phase[k + factors] + phase[k + 2 * factors]
         single = ulp**2 / 2 < _ROUNDING * np.mean(changes**2, axis=0)
-        _add_squares(phase, factors, single, totals)
+        _add_squares(phase, len(phase), factors, single, totals)
         del phase
     if not single.all():
-        _integrate(x, mean, exact := np.zeros(len(x) + 1))
-        _add_squares(exact, factors, ~single, totals)
+        # These factors are mostly short, so that a part of the phase at a time will do.
+        reach = 2 * int(factors[~single].max())
+        size = max(_LONG, 2 * reach)
+        for start in range(0, len(x), size):
+            part = x[start : start + size + reach]
+            _integrate(part, mean, exact := np.zeros(len(part) + 1))
+            _add_squares(exact, size, factors, ~single, totals)
     return np.sqrt(totals / (2 * counts)) / factors
 
 

@@ -71,7 +71,8 @@ def spectrum(x: Floats, step: float) -> Spectrum:
     high = _bins(squares / segments, step, round(low.hz[-1] / hz) + 1)
     high = high[0], high[1] * segments, *high[2:]
     own = low.hz, low.count, low.power, low.shapes
-    return Spectrum(*map(np.concatenate, zip(own, high, strict=True)), low.signed, low.ramp)
+    tops, count, power, shapes = map(np.concatenate, zip(own, high, strict=True))
+    return Spectrum(tops, count, power, shapes, low.signed, low.ramp)
 
 
 def _whole_spectrum(x: Floats, step: float) -> Spectrum:

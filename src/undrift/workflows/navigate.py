@@ -56,6 +56,7 @@ def dead_reckon(
     The Earth is WGS-84 by default where the latitude is known and no fit has removed its rate.
     From a reference, a calibration's learned velocity is used too, by the filter, if `aided`.
     """
+    recording.imu.require_accel()
     learned = None if learned is None else list(learned)
     chosen = learned_parts(calibration, False, learned)
     if aided and from_reference and chosen and chosen.velocity_model:

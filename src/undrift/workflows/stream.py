@@ -34,6 +34,7 @@ class Live:
             gyro, accel = np.hsplit(rows.samples, 2)
             samples, status = corrector.run(t, gyro, accel, rows.temp)
             self._note(t, status)
+            samples = samples if self._stream.has_accel else samples[:, :3]
             yield Rows(rows.stamps, samples, rows.temp), status
 
     def attitudes(
@@ -42,7 +43,7 @@ class Live:
         """With the rows' stamps."""
         for t, rows in self._rows(chain):
             gyro, accel = np.hsplit(rows.samples, 2)
-            if t[0] == 0 and not accel.any():
+            if not self._stream.has_accel:
                 raise UndriftError("this needs an accelerometer, and the stream has only a gyro")
             found = chain.run(t, gyro, accel, rows.temp, rows.mag if magnetometer else None)
             self._note(t, found.status)

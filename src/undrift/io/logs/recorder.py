@@ -67,12 +67,12 @@ class Recorder:
     def _name_columns(self, plan: Plan) -> None:
         """So that the file says what the options did."""
         options = self._options
+        units: dict[str, str | None] = {"t": options.time_unit}
+        units |= dict.fromkeys(GYRO, options.gyro_unit) | dict.fromkeys(ACCEL, options.accel_unit)
         if options.columns:
             self._header = [f"column {k + 1}" for k in range(len(self._header))]
         for role, column in plan.gyro.columns.items():
-            given = options.gyro_unit if role in GYRO else options.accel_unit
-            given = given if role in GYRO + ACCEL else options.time_unit if role == "t" else None
-            if options.columns or given:
+            if (given := units.get(role)) or options.columns:
                 unit = given or column.unit
                 self._header[column.position] = f"{role} [{unit}]" if unit else role
 

@@ -60,6 +60,15 @@ class TextTable:
             yield from (cells.result() for cells in ahead)
 
 
+def _read_chunk(file: io.BufferedIOBase, end: str) -> bytes:
+    if not isinstance(file, io.BufferedReader):
+        return file.read(_CHUNK) + _read_line(file, end)
+    start = file.seek(_CHUNK, io.SEEK_CUR) - _CHUNK  # finding its end first spares a copy
+    size = _CHUNK + len(_read_line(file, end))
+    file.seek(start)
+    return file.read(size)
+
+
 def _read_line(file: io.BufferedIOBase, end: str) -> bytes:
     if end == "\n":
         line = file.readline(_HEAD)
@@ -151,8 +160,7 @@ def whole_lines(
     with _opened(source) as file:
         for _ in range(skip):
             _read_line(file, end)
-        while text := file.read(_CHUNK):
-            text += _read_line(file, end)
+        while text := _read_chunk(file, end):
             _check_size(size := size + len(text))
             progress("Reading", min(size, total), total)
             yield text
