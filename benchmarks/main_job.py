@@ -88,6 +88,15 @@ def on_set(name):
 
 def broad():
     check("mean attitude RMSE", on_set("broad")[1], 3.5, "°")
+    print("       with help: fitted on itself. Attitude RMSE (°), then gyro scale and skew (%)")
+    for path in datasets.recordings("broad", "test"):
+        if path.name[:2] in ("08", "29", "35"):
+            recording = undrift.read_recording(path)
+            own = undrift.fit([recording], network=False)
+            [score] = undrift.evaluate(own, [recording]).recordings
+            error = 100 * (own.model.gyro_matrix - np.eye(3))
+            skew = (error + error.T)[[1, 0, 0], [2, 2, 1]]
+            row(path.name, [score.stages["rest"].attitude_rmse_deg, *np.diag(error), *skew])
 
 
 def crazyflie():
