@@ -1,29 +1,25 @@
 """Measure allan, the simulator and the strapdown integrator against their targets and peers.
 
-    python benchmarks/noise_and_drift.py [coverage] [faults] [adis] [peers] [day]
+    python benchmarks/noise_and_drift.py [coverage] [faults] [adis] [peers]
 
 Exits with 1 if a target is missed.
 """
 
-import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import polars as pl
 from scipy import signal
 
 import undrift
 from undrift.core.earth import Earth
 from undrift.core.model.noise import TERMS
-from undrift.io.output import log_table
 from undrift.navigate.strapdown import State, strapdown
 from undrift.noise.allan import allan_deviation
 from undrift.simulate.datasheet import draw_sensor
 
 import datasets
-from harness import best_time, check, main, row, run
+from harness import best_time, check, main, row
 
 SEEDS = 200
 
@@ -165,23 +161,5 @@ def peers():
     check(name, best_time(measure) / n / ours, 100, "x", True)
 
 
-def day():
-    costs = []
-    with tempfile.TemporaryDirectory() as folder:
-        for hours in (2.4, 24):
-            path = Path(folder) / "log.csv"
-            scenario = undrift.load_scenario("consumer", duration=hours * 3600).but(rate=200)
-            table = log_table(undrift.simulate_scenario(scenario).recording.imu)
-            table.with_columns(pl.col(pl.Float64).round(7)).write_csv(path)
-            del table
-            seconds, memory = run("-m", "undrift", "allan", path)
-            bare, _ = run("-c", f"import polars; polars.read_csv({str(path)!r})")
-            size = path.stat().st_size / 1e9
-            print(f"       {hours} h, {size:.2f} GB: {seconds:.0f} s, {seconds / bare:.1f}x a read")
-            costs.append((seconds, memory))
-    check("memory for 24 h at 200 Hz", costs[1][1], 3, " GB")
-    check("time for ten times the data", costs[1][0] / costs[0][0], 11, "x")
-
-
 if __name__ == "__main__":
-    main(__doc__, coverage, faults, adis, peers, day)
+    main(__doc__, coverage, faults, adis, peers)

@@ -2,7 +2,8 @@
 
     python benchmarks/reading.py [large_csv] [formats] [long_logs]
 
-Each figure is CPU time in a new process. SHARE=0.1 makes the logs a tenth as long.
+Each figure is CPU time in a new process, after its imports. SHARE=0.1 makes the logs a tenth as
+long; the targets for memory are for whole ones.
 Exits with 1 if a target is missed.
 """
 

@@ -21,14 +21,17 @@ def try_stages(trials: Trials, levelling: bool) -> None:
     calibration = trials.calibration
     if calibration.model.dead_zone.any():
         trials.defend("gyro dead zone", _without_dead_zone, judge=_zeroed_at_rests)
+    has_accel = trials.whole.training[0].recording.imu.has_accel
+    levelling &= has_accel
     if not calibration.sees_earth:
         resting = trials.defend("rest stage", partial(_with_rest, enabled=False))
         # On a bench, levelling would only be judged by the gravity that it feeds on.
         if resting and levelling and any(s.recording.reference for s in trials.whole.training):
             trials.contest({"levelling": partial(_with_rest, levelling=True)})
-    tune_tracker(trials)
+    if has_accel:
+        tune_tracker(trials)
     trials.defend("whole gyro chain", partial(_raw, "gyro"), judge=Fold.drifts)
-    if trials.whole.training[0].recording.imu.has_accel:
+    if has_accel:
         trials.defend("whole accel chain", partial(_raw, "accel"), "velocity", _classical)
 
 

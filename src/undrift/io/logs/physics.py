@@ -14,7 +14,7 @@ FASTEST = 100.0  # rad/s: beyond the range of MEMS gyros
 ENOUGH = 500_000  # samples to judge by
 
 _CLEAR, _CERTAIN = 0.7, 0.9  # correlations of the tilt that the gyro predicts with gravity's
-_WIDE_TILT = 0.6  # rad: more than a vehicle's acceleration passes for
+_WIDE_TILT = 0.4  # rad: more than a vehicle's acceleration passes for
 _LAG = 5  # blocks over which tilts are compared
 
 # MEMS gyros have 0.001 to 0.02 °/s/√Hz of noise, so the number that a log shows tells its unit.
