@@ -1,10 +1,14 @@
 from functools import reduce
 
 import numpy as np
+import polars as pl
+import pymap3d
 import pytest
 
 import undrift
+from undrift.io.aids.fixes import fixes_from
 from undrift.io.aids.gnss import read_gnss
+from undrift.io.output import write_log
 
 import trips
 
@@ -58,6 +62,77 @@ def test_rtklib_keeps_the_whole_covariance(tmp_path, stamp):
 def test_tables(tmp_path, header, separator, point):
     rows = [separator.join(map(str, [k, *place])) for k, place in enumerate(PLACES)]
     read(tmp_path, [header, *(row.replace(".", point) for row in rows)])
+
+
+def test_nmea_from_other_talkers_with_no_course_and_with_fixes_that_were_typed_in(tmp_path):
+    lines = []
+    for k, (talker, quality) in enumerate((("BD", 1), ("IN", 2), ("GB", 1), ("GP", 7), ("GP", 8))):
+        place = f"48{7.038 + 0.006 * k:06.3f},N,01130.000,W"
+        lines += [
+            sentence(f"{talker}GGA,12000{k},{place},{quality},08,0.9,545.4,M,46.9,M,,"),
+            sentence(f"{talker}RMC,12000{k},A,{place},10.0,,010124,,"),
+        ]
+    assert read(tmp_path, lines).velocity is None
+
+
+def test_rtklib_with_commas(tmp_path):
+    lines = ["%  GPST    , latitude(deg),longitude(deg),  height(m),  Q,  ns"]
+    lines += [f"2024/01/02 00:00:0{k}.000,{a},{b},{c},1,9" for k, (a, b, c) in enumerate(PLACES)]
+    read(tmp_path, lines)
+
+
+def recording(tmp_path, options=None, up=1, keys="", **tables):
+    """Twenty seconds of an IMU, beside these tables."""
+    t = np.arange(0, 20, 0.02)
+    samples = np.random.default_rng(0).normal([0, 0, 0, 0, 0, 9.8 * up], 0.001, (len(t), 6))
+    write_log(tmp_path / "imu.csv", undrift.ImuLog(t, samples[:, :3], samples[:, 3:]))
+    for key, columns in tables.items():
+        pl.DataFrame(columns).write_csv(tmp_path / f"{key}.csv")
+    names = "".join(f'{key} = "{key}.csv"\n' for key in ("imu", *tables))
+    (tmp_path / "recording.toml").write_text(names + keys)
+    return undrift.read_recording(tmp_path, options)
+
+
+@pytest.mark.parametrize(
+    ("names", "keys"), [(("north", "east", "down"), ""), ("xyz", 'gnss_frame = "ned"')]
+)
+@pytest.mark.parametrize("step", [1, 1000])
+def test_local_fixes_with_no_unit_of_time(tmp_path, names, keys, step):
+    t = np.arange(20)
+    columns = {"time": t * step, **dict(zip(names, (2.0 * t, 3.0 * t, -0.5 * t), strict=True))}
+    fixes = recording(tmp_path, keys=keys, gnss=columns).gnss
+    assert fixes.local
+    assert np.append(fixes.t[2], fixes.position[2]) == pytest.approx([2, 6, 4, 1])
+
+
+def test_the_time_unit_option_reaches_an_aid(tmp_path):
+    columns = {"time": [0, 1, 2], "east": [0, 1, 2], "north": [0, 0, 0]}
+    with pytest.raises(undrift.UndriftError, match="--time-unit"):
+        recording(tmp_path, gnss=columns)
+    assert recording(tmp_path, undrift.ReadOptions(time_unit="s"), gnss=columns).gnss.t[-1] == 2
+
+
+def test_fixes_with_no_height_are_horizontal():
+    fixes = fixes_from([0, 1, 2], {"lat": [48] * 3, "lon": [11] * 3, "height": [5, np.nan, 7]})
+    assert fixes.position[:, 2].tolist() == [5, 5, 7]
+    assert fixes.covariance[:, 2, 2].tolist() == [0, 1e4, 0]
+
+
+@pytest.mark.parametrize("up", [1, -1])
+@pytest.mark.parametrize(
+    "angles",
+    [{"roll": 2, "pitch": 3, "heading": 70}, {"roll": 0.0349, "pitch": -0.0524, "yaw": 0.349}],
+)
+def test_a_reference_of_latitude_longitude_and_euler_angles(tmp_path, angles, up):
+    t, course = np.arange(0, 20, 0.1), np.radians(70)
+    places = pymap3d.enu2geodetic(10 * t * np.sin(course), 10 * t * np.cos(course), 0, 48, 11, 500)
+    columns = {"t [s]": t, **dict(zip(("lat", "lon", "alt"), places, strict=True)), **angles}
+    path = recording(tmp_path, up=up, reference=columns).reference
+    assert path.position[100] == pytest.approx([93.97, 34.2, 0], abs=0.01)
+    assert path.R_wb[0].apply([1, 0, 0]) == pytest.approx([0.938, 0.342, 0.052], abs=2e-3)
+    assert path.R_wb[0].apply([0, up, 0])[2] == pytest.approx(
+        0.035, abs=1e-3
+    )  # the left side is up
 
 
 def test_a_latitude_past_the_pole_is_named(tmp_path):

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, PlainValidator, field_validator, model_validator
@@ -53,6 +53,8 @@ class Manifest(ReadOptions, Vehicle):
     """A better IMU on the same body: a log, or a recording.toml that says how to read one."""
     gnss: _File | None = None
     gnss_offset: _Offset = 0.0
+    gnss_frame: Literal["enu", "ned"] = "enu"
+    """What its columns x, y and z are."""
     pose: _File | None = None
     pose_offset: _Offset = 0.0
     wheel_speed: _File | None = None

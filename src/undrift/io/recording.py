@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,12 +18,13 @@ from undrift.core.earth import east_north_up, normal_gravity
 from undrift.core.errors import MissingOption, UndriftError, about
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Fixes, ImuLog, Inference, Recording, Trajectory
-from undrift.core.units import LogFormat
+from undrift.core.units import LogFormat, TimeUnit
 from undrift.io.aids.camera_file import load_camera
 from undrift.io.aids.encoder import read_encoder
 from undrift.io.aids.gnss import read_gnss
 from undrift.io.aids.named import read_wheel_speed
 from undrift.io.aids.reference import read_reference
+from undrift.io.aids.time_unit import read_beside
 from undrift.io.aids.vision import read_images, read_tracks
 from undrift.io.logs.formats import open_log, open_table
 from undrift.io.logs.imu import read_imu
@@ -64,31 +66,36 @@ def read_recording(
         onboard=source.onboard,
         vehicle=manifest.vehicle,
     )
-    readers: dict[str, Callable[[Path], tuple[Any, list[str]]]] = {
-        "reference": read_reference,
+    # A rotation that is given is from the reference's own axes, so they are not turned over.
+    force = None if manifest.reference_rotation[0] < 1 else read.imu.accel[::10].mean(axis=0)
+    readers: dict[str, Callable[[Path, TimeUnit | None], tuple[Any, list[str]]]] = {
+        "reference": partial(read_reference, force=force),
         "reference_imu": _read_reference_imu,
-        "encoder": lambda file: read_encoder(file, manifest.encoder_unit),
-        "gnss": read_gnss,
-        "pose": read_reference,
+        "encoder": lambda file, unit: read_encoder(file, manifest.encoder_unit, unit),
+        "gnss": partial(read_gnss, ned=manifest.gnss_frame == "ned"),
+        "pose": partial(read_reference, force=force),
         "wheel_speed": read_wheel_speed,
     }
     for key, reader in readers.items():
         part = getattr(read, key)
         if reference and (name := getattr(manifest, key)):
             with about(folder / name):
-                part, notes = reader(folder / name)
+                file, slow = partial(reader, folder / name), key in ("gnss", "wheel_speed")
+                part, notes = read_beside(read.imu, file, manifest.time_unit, slow)
             read = replace(read, notes=(*read.notes, *notes))
         if part and (offset := getattr(manifest, f"{key}_offset", 0)):
             part = replace(part, epoch_ns=part.epoch_ns + round(offset * 1e9))
         read = replace(read, **{key: part})
+    if read.pose:
+        read = replace(read, pose=_local(read.pose, read.gnss))
     if read.reference:
         read = replace(read, reference=_in_imu_terms(_local(read.reference, read.gnss), manifest))
     with about(path):
         return _placed(read, manifest).as_in(known)
 
 
-def _read_reference_imu(path: Path) -> tuple[ImuLog, list[str]]:
-    read = read_recording(path, reference=False)
+def _read_reference_imu(path: Path, time_unit: TimeUnit | None) -> tuple[ImuLog, list[str]]:
+    read = read_recording(path, ReadOptions(time_unit=time_unit), reference=False)
     return read.imu, [type(note)(f"reference IMU: {note}") for note in read.notes]
 
 
@@ -112,11 +119,15 @@ def with_vision(
         recording = replace(recording, camera=found)
     if use == "tracks" and (tracks := tracks or (manifest.tracks and folder / manifest.tracks)):
         with about(tracks):
-            seen, notes = read_tracks(Path(tracks))
+            seen, notes = read_beside(
+                recording.imu, partial(read_tracks, Path(tracks)), manifest.time_unit
+            )
         return replace(recording, tracks=seen, notes=(*recording.notes, *notes))
     if use != "camera" and manifest.images:
         with about(folder / manifest.images):
-            images, notes = read_images(folder / manifest.images)
+            images, notes = read_beside(
+                recording.imu, partial(read_images, folder / manifest.images), manifest.time_unit
+            )
         return replace(recording, images=images, notes=(*recording.notes, *notes))
     return recording
 

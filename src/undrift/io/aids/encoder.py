@@ -9,6 +9,7 @@ import numpy as np
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.recording.labels import Encoder
+from undrift.core.units import TimeUnit
 from undrift.io.logs.formats import open_table
 from undrift.io.tables.cells import Cells
 from undrift.io.tables.clock import time_column
@@ -18,7 +19,9 @@ from undrift.io.tables.headers import plain
 AngleUnit = Literal["deg", "rad"]
 
 
-def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]]:
+def read_encoder(
+    path: Path, unit: AngleUnit | None, assumed: TimeUnit | None
+) -> tuple[Encoder, list[str]]:
     """With two columns and no telling names, time comes first."""
     table = open_table(path, fewest=2)
     header = table.header or ("",) * table.width
@@ -40,7 +43,9 @@ def read_encoder(path: Path, unit: AngleUnit | None) -> tuple[Encoder, list[str]
         cells.check_numbers(angles, values)
         return [values], np.abs(values[:, 0]) < 1e10
 
-    series = read_series(table, Clock(time, time_unit), angles, parse, "a time and an angle")
+    series = read_series(
+        table, Clock(time, time_unit or assumed), angles, parse, "a time and an angle"
+    )
     angle = series.values[0][:, 0] * (np.radians(1) if "deg" in units else 1)
     if np.ptp(angle) < 2.01 * np.pi:
         angle = np.unwrap(angle)

@@ -14,7 +14,8 @@ import pynmea2
 
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes
-from undrift.io.aids.fixes import fixes_from
+from undrift.core.units import TimeUnit
+from undrift.io.aids.fixes import fixes_from, with_local_axes
 from undrift.io.aids.named import read_named
 from undrift.io.logs.formats import open_table
 from undrift.io.tables.cells import FrameTable, Table
@@ -25,10 +26,14 @@ _GPS_EPOCH = 315_964_800  # s since 1970
 _KNOT = 1852 / 3600  # m/s
 _HDOP_SIGMA = {2: 0.5, 4: 0.02, 5: 0.3}  # m, by the kind of fix: differential, RTK fixed and float
 _PLAIN_SIGMA = 2.0
-_SENTENCE = re.compile(r"\$G[A-Z](GGA|RMC|GST),[^*\s]*\*[0-9A-Fa-f]{2}")
+_UNMEASURED = None, 0, 6, 7, 8  # no fix; dead reckoning, typed in, and simulated
+_SENTENCE = re.compile(r"\$[A-OQ-Z][A-Z](GGA|RMC|GST),[^*\s]*\*[0-9A-Fa-f]{2}")
 
 
-def read_gnss(path: Path) -> tuple[Fixes, list[str]]:
+def read_gnss(
+    path: Path, time_unit: TimeUnit | None = None, ned: bool = False
+) -> tuple[Fixes, list[str]]:
+    """`ned` is whether columns named x, y and z are north, east and down."""
     if path.stat().st_size > LARGEST_FILE:
         raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB")
     with path.open("rb") as file:
@@ -36,11 +41,12 @@ def read_gnss(path: Path) -> tuple[Fixes, list[str]]:
     table: Table
     if _SENTENCE.search(head):
         table = FrameTable(_nmea(path))
-    elif header := re.search(r"^%\s+(?:GPST|UTC|JST)\s+(.*\bns\b.*)", head, re.M | re.I):
-        table = FrameTable(_rtklib(path, header[1].split()))
+    elif header := re.search(r"^%\s+(?:GPST|UTC|JST)[\s,;]+(.*\bns\b.*)", head, re.M | re.I):
+        table = FrameTable(_rtklib(path, re.findall(r"[^\s,;]+", header[1])))
     else:
         table = open_table(path, fewest=3)
-    stamps, columns, notes = read_named(table, "gnss")
+    stamps, columns, notes = read_named(table, time_unit, "gnss")
+    columns = with_local_axes(columns, ned)
     if (fixes := fixes_from(stamps, columns)) is None:
         raise UndriftError("it holds fewer than two valid fixes")
     if dropped := len(stamps) - len(fixes.t):
@@ -55,9 +61,11 @@ def _lines(path: Path) -> Iterator[str]:
 
 def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
     """Its time takes two fields: a date and a time, or a week and its seconds."""
-    if names[0].lower() != "latitude(deg)":
+    if names[0].lower() == "e-baseline(m)":
+        names = ["east", "north", "up", *names[3:]]
+    elif names[0].lower() != "latitude(deg)":
         raise UndriftError(f"its positions are {names[0]}. Have RTKLIB write degrees of latitude.")
-    lines = pl.Series(list(_lines(path))).str.strip_chars().str.extract_all(r"[^\s,]+")
+    lines = pl.Series(list(_lines(path))).str.strip_chars().str.extract_all(r"[^\s,;]+")
     lines = lines.filter((lines.list.len() == 2 + len(names)) & (lines.list.first() != "%"))
     if lines.is_empty():
         raise UndriftError(f"no row has a time and the {len(names)} fields that its header names")
@@ -87,12 +95,12 @@ def _nmea(path: Path) -> pl.DataFrame:
             ) * 10**9 + 1000 * clock.microsecond
             days, last = days + (ns < last - 43_200 * 10**9), ns
             row = rows[ns + days * 86_400 * 10**9]
-            if match[1] == "GGA" and s.gps_qual not in (0, 6):
+            if match[1] == "GGA" and s.gps_qual not in _UNMEASURED:
                 sigma = float(s.horizontal_dil or 1) * _HDOP_SIGMA.get(s.gps_qual, _PLAIN_SIGMA)
                 row |= {
                     "lat": s.latitude,
                     "lon": s.longitude,
-                    "height": s.altitude + float(s.geo_sep or 0),
+                    "height": np.nan if s.altitude is None else s.altitude + float(s.geo_sep or 0),
                 }
                 for name, value in (("sdn", sigma), ("sde", sigma), ("sdu", 2 * sigma)):
                     row.setdefault(name, value)
@@ -101,7 +109,8 @@ def _nmea(path: Path) -> pl.DataFrame:
                 row |= dict(zip(("sdn", "sde", "sdu"), map(float, sigmas), strict=True))
             elif match[1] == "RMC" and s.status == "A":
                 epoch = epoch or (s.datestamp - date(1970, 1, 1)).days - days
-                row |= {"speed": s.spd_over_grnd * _KNOT, "course": float(s.true_course or 0)}
+                course = np.nan if s.true_course is None else float(s.true_course)
+                row |= {"speed": s.spd_over_grnd * _KNOT, "course": course}
     fixed = {ns: row for ns, row in rows.items() if "lat" in row}
     if not fixed:
         raise UndriftError("it holds no GGA sentence with a fix and a right checksum")

@@ -1,4 +1,4 @@
-"""Read a time series whose columns go by the names in one part of the vocabulary."""
+"""Read a time series whose columns go by the names in parts of the vocabulary."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,7 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.recording.vehicle import WheelSpeed
+from undrift.core.units import TimeUnit
 from undrift.io.logs.formats import open_table
 from undrift.io.tables.cells import Cells, Table
 from undrift.io.tables.clock import NANOSECONDS
@@ -15,21 +16,29 @@ from undrift.io.tables.columns import Clock, read_series
 from undrift.io.tables.headers import VOCABULARY, find_columns, plain
 
 
-def read_named(table: Table, part: str) -> tuple[Ints, dict[str, Floats], list[str]]:
-    """Stamps; the columns that were found, in m, m/s and degrees; and notes on repairs."""
-    header, sizes = table.header or (), VOCABULARY["sizes"]
-    found: dict[str, tuple[int, float]] = {}
+def named_columns(header: tuple[str, ...], *parts: str) -> dict[str, tuple[int, float]]:
+    """By role: each one's place, and the size of its unit in m, m/s or degrees."""
+    sizes, found = VOCABULARY["sizes"], {}
     for k, name in enumerate(header):
         stem, unit = map(plain, [*re.split(r"[\[(]", name, maxsplit=1), ""][:2])
-        for role, words in VOCABULARY[part].items():
+        for role, words in (item for part in parts for item in VOCABULARY[part].items()):
             pattern = f"(?:{'|'.join(words.split())})({'|'.join(sizes)})?"
             if role not in found and (match := re.fullmatch(pattern, stem)):
                 if (unit := unit or match[1] or "m") not in sizes:
                     raise UndriftError(f"the unit of {name!r} is not one of {', '.join(sizes)}")
                 found[role] = k, sizes[unit]
+    return found
+
+
+def read_named(
+    table: Table, time_unit: TimeUnit | None, *parts: str
+) -> tuple[Ints, dict[str, Floats], list[str]]:
+    """Stamps; the columns that were found, in m, m/s and degrees; and notes on repairs."""
+    header = table.header or ()
+    found = named_columns(header, *parts)
     if (time := find_columns(header).get("t")) is None or not found:
         raise UndriftError(
-            f"it needs a header that names time and {', '.join(list(VOCABULARY[part])[:3])}. "
+            f"it needs a header that names time and {', '.join(list(VOCABULARY[parts[0]])[:3])}. "
             f"It has: {', '.join(header) or 'none'}"
         )
     columns = [k for k, _ in found.values()]
@@ -38,7 +47,7 @@ def read_named(table: Table, part: str) -> tuple[Ints, dict[str, Floats], list[s
         values = cells.numbers(columns)
         return [values], np.count_nonzero(np.abs(values) < 1e10, axis=1) > 0
 
-    clock = Clock(time.position, next((u for u in NANOSECONDS if u == time.unit), None))
+    clock = Clock(time.position, next((u for u in NANOSECONDS if u == time.unit), time_unit))
     series = read_series(table, clock, columns, parse, "a time and numbers")
     values = {
         role: size * x
@@ -47,7 +56,7 @@ def read_named(table: Table, part: str) -> tuple[Ints, dict[str, Floats], list[s
     return series.epoch_ns + np.round(series.t * 1e9).astype(np.int64), values, series.notes
 
 
-def read_wheel_speed(path: Path) -> tuple[WheelSpeed, list[str]]:
-    stamps, columns, notes = read_named(open_table(path, fewest=2), "wheels")
+def read_wheel_speed(path: Path, time_unit: TimeUnit | None) -> tuple[WheelSpeed, list[str]]:
+    stamps, columns, notes = read_named(open_table(path, fewest=2), time_unit, "wheels")
     speeds = WheelSpeed((stamps - stamps[0]) / 1e9, columns["speed"], int(stamps[0]))
     return speeds, [f"wheel speed: {note}" for note in notes]

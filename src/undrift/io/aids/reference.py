@@ -1,4 +1,4 @@
-"""Read a reference trajectory in EuRoC or TUM form."""
+"""Read a reference trajectory in EuRoC or TUM form, or by the names of its columns."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,10 @@ import numpy as np
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
+from undrift.core.units import TimeUnit
+from undrift.io.aids.euler import euler_poses
+from undrift.io.aids.fixes import with_local_axes
+from undrift.io.aids.named import named_columns, read_named
 from undrift.io.logs.formats import open_table
 from undrift.io.tables.cells import Cells
 from undrift.io.tables.clock import read_stamps, time_column
@@ -16,7 +20,8 @@ from undrift.io.tables.headers import plain
 
 _FORMS = (
     "A reference is `t x y z qx qy qz qw` (TUM: seconds) or `t,x,y,z,qw,qx,qy,qz` "
-    "(EuRoC: nanoseconds), in metres, or has a header with such names."
+    "(EuRoC: nanoseconds), in metres; or has a header with such names, or with "
+    "lat, lon, height, roll, pitch and heading."
 )
 
 
@@ -39,14 +44,22 @@ def _named_columns(header: tuple[str, ...]) -> list[int] | None:
     return position + quaternion + (velocity if len(velocity) == 3 else [])
 
 
-def read_reference(path: Path) -> tuple[Trajectory, list[str]]:
-    """Columns go by their names. Failing those, nanoseconds mean EuRoC's order, others TUM's."""
+def read_reference(
+    path: Path, time_unit: TimeUnit | None = None, force: Floats | None = None
+) -> tuple[Trajectory, list[str]]:
+    """Columns go by their names. Failing those, nanoseconds mean EuRoC's order, others TUM's.
+    `force` is for `euler_poses`."""
     table = open_table(path)
+    names = table.header or ()
+    if not _named_columns(names) and {"roll", "pitch", "yaw"} <= set(named_columns(names, "euler")):
+        stamps, values, notes = read_named(table, time_unit, "gnss", "euler")
+        trajectory, inferred = euler_poses(stamps, with_local_axes(values), force)
+        return trajectory, [type(note)(f"reference: {note}") for note in (*notes, *inferred)]
     if table.width < 8:
         raise UndriftError(f"it has {table.width} columns. {_FORMS}")
     header = table.header or ("",) * table.width
     time, unit = time_column(header, table.width)
-    unit = read_stamps(next(table.head().chunks([time])), time, unit)[2]
+    unit = read_stamps(next(table.head().chunks([time])), time, unit or time_unit)[2]
 
     columns = _named_columns(header) or [1, 2, 3, *([4, 5, 6, 7] if unit == "ns" else [7, 4, 5, 6])]
     if any(re.search(r"[\[(]\s*(mm|cm)\s*[\])]", header[k].lower()) for k in columns):

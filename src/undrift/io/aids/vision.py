@@ -8,6 +8,7 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Images, Tracks
+from undrift.core.units import TimeUnit
 from undrift.io.tables.clock import read_stamps, time_column
 from undrift.io.tables.headers import VOCABULARY, plain
 from undrift.io.tables.text import TextTable, open_text
@@ -16,7 +17,7 @@ _WIDEST_VIEW = 20.0  # on the plane z = 1, which is 87° from the axis
 _FORM = "Tracks have a header: time, id, and x and y (undistorted, at z = 1) or u and v (pixels)."
 
 
-def read_tracks(path: Path) -> tuple[Tracks, list[str]]:
+def read_tracks(path: Path, time_unit: TimeUnit | None = None) -> tuple[Tracks, list[str]]:
     table = open_text(path, fewest=3)
     stems = [plain(re.split(r"[\[(]", name)[0]) for name in table.header or ()]
     found = {
@@ -28,7 +29,7 @@ def read_tracks(path: Path) -> tuple[Tracks, list[str]]:
     pixels = not {"x", "y"} <= set(found)
     if not set(roles := ["id", *("uv" if pixels else "xy")]) <= set(found):
         raise UndriftError(f"{_FORM} It has: {', '.join(table.header or ['none'])}")
-    stamps, values, rows = _rows(table, [found[role] for role in roles])
+    stamps, values, rows = _rows(table, [found[role] for role in roles], time_unit)
     if not pixels and np.median(np.abs(values[:, 1:])) > _WIDEST_VIEW:
         raise UndriftError(f"its x and y look like pixels. {_FORM}")
 
@@ -46,14 +47,16 @@ def _dropped(what: str, rows: int) -> list[str]:
     return [f"{what}: rows dropped as invalid or repeated: {rows}"] * (rows > 0)
 
 
-def _rows(table: TextTable, columns: list[int]) -> tuple[Ints, Floats, int]:
+def _rows(
+    table: TextTable, columns: list[int], time_unit: TimeUnit | None
+) -> tuple[Ints, Floats, int]:
     """The valid rows' stamps and numbers, and how many rows there were."""
     time, unit = time_column(table.header, table.width)
     parts, rows = [], 0
     for cells in table.chunks([time, *columns]):
         values = cells.numbers(columns)
         cells.check_numbers(columns, values)
-        stamps, valid, unit = read_stamps(cells, time, unit)
+        stamps, valid, unit = read_stamps(cells, time, unit or time_unit)
         valid = valid & cells.whole & (np.abs(values) < 1e12).all(axis=1) & (values[:, 0] >= 0)
         parts.append((stamps[valid], values[valid]))
         rows += len(valid)
@@ -63,7 +66,7 @@ def _rows(table: TextTable, columns: list[int]) -> tuple[Ints, Floats, int]:
     return stamps, values, rows
 
 
-def read_images(folder: Path) -> tuple[Images, list[str]]:
+def read_images(folder: Path, time_unit: TimeUnit | None = None) -> tuple[Images, list[str]]:
     """A data.csv of stamps and names, beside a folder `data` that holds them."""
     if not (folder / "data.csv").is_file():
         raise UndriftError("it must hold a data.csv of times and file names, and a folder data")
@@ -74,7 +77,7 @@ def read_images(folder: Path) -> tuple[Images, list[str]]:
     named = (k for k in others if table.header and re.search("file|name", plain(table.header[k])))
     column, rows, names = next(named, others[0]), 0, dict[int, str]()
     for cells in table.chunks([time, column]):
-        stamps, valid, unit = read_stamps(cells, time, unit)
+        stamps, valid, unit = read_stamps(cells, time, unit or time_unit)
         files = cells.text(column).fill_null("")
         valid = valid & cells.whole & (files != "").to_numpy()
         names |= dict(zip(stamps[valid].tolist(), files.filter(valid), strict=True))

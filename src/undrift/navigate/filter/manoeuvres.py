@@ -73,21 +73,22 @@ def likely_offsets(imu: Manoeuvres, fixes: Manoeuvres) -> set[int]:
     return {int(np.argmax(x)) + 1 - len(fixes.jerk) + imu.first - fixes.first for x in scores}
 
 
-def check_not_mirrored(imu: Inertial, gnss: tuple[Measurements, ...]) -> None:
-    """Swapping latitude and longitude mirrors the track, so that left turns go right."""
+def check_not_mirrored(imu: Inertial, gnss: tuple[Measurements, ...], local: bool) -> None:
+    """Swapping two coordinates mirrors the track, so that left turns go right."""
     t, position = gnss[0].t, gnss[0].z
     seconds = np.arange(t[0], t[-1], 2.0)
     moves = np.diff(interpolate(seconds, t, position[:, :2]), axis=0)
     fast = np.linalg.norm(moves, axis=1) > 2 * MOVING
     if fast.sum() < 4:
         return
-    if len(gnss) > 1 and gnss[1].z.any():
+    mirrored = False
+    if len(gnss) > 1:
         course = unit(interpolate(seconds[1:] - 1, t, gnss[1].z[:, :2])[fast])
         straight, swapped = (
             np.median(np.sum(course * unit(x), axis=1)) for x in (moves[fast], moves[fast, ::-1])
         )
         mirrored = straight < 0.9 and swapped > max(straight, 0.9)
-    else:
+    if not mirrored:
         ours, theirs = felt(imu), seen(gnss[0])
         at, own = (m.first + np.arange(len(m.turn_rate)) for m in (theirs, ours))
         both = np.array([np.interp(at, own, ours.turn_rate, np.nan, np.nan), theirs.turn_rate])
@@ -95,6 +96,9 @@ def check_not_mirrored(imu: Inertial, gnss: tuple[Measurements, ...]) -> None:
         turning = both.shape[1] > 40 and both.std(axis=1).min() > LEAST_TURNING
         mirrored = turning and np.corrcoef(both)[0, 1] < -0.5
     if mirrored:
-        raise UndriftError(
-            "the GNSS track is a mirror image of the motion: latitude and longitude are swapped"
-        )
+        cause = "latitude and longitude are swapped"
+        if local:
+            cause = (
+                'if x, y and z are north, east and down, put gnss_frame = "ned" in recording.toml'
+            )
+        raise UndriftError(f"the GNSS track is a mirror image of the gyro's turns: {cause}")

@@ -79,8 +79,8 @@ def navigate(
                 f"IMU's{', as GPS time and UTC differ' * (abs(offset) == LEAP_SECONDS)}. That has "
                 f"been corrected. Add {offset} to gnss_offset in recording.toml to skip the search."
             )
-        if origin is not None:
-            manoeuvres.check_not_mirrored(problem.imu, _gnss(problem))
+        if _is_troubled(solution):
+            manoeuvres.check_not_mirrored(problem.imu, _gnss(problem), local=origin is None)
     if options:
         wrong = _contradicted(problem, options, results.estimates(solution))
         notes += [
