@@ -19,7 +19,7 @@ from undrift.core.model.predictors import BLACKOUTS
 from undrift.metrics.open_loop import reference_velocity
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.odometry import Odometry
-from undrift.navigate.vio.views import FEWEST
+from undrift.navigate.vio.views import FEWEST_TRACKS
 
 from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import best_time, check, main, row
@@ -110,7 +110,7 @@ def blackouts():
 
 def _unpredicted(odometry, start, stop):
     """With no prediction, nothing carries the biases: without vision they are taken as zero."""
-    blind = len(odometry._views[-1].ids) < FEWEST
+    blind = len(odometry._views[-1].ids) < FEWEST_TRACKS
     return -factors.swapped(odometry.window.bias().vector()) * blind
 
 

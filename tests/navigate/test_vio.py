@@ -67,7 +67,7 @@ def test_an_outlier_is_gated_wherever_it_lies_in_a_track():
     R_wc, p_wc, sights = cameras_and_sights(np.random.default_rng(0))
     wrong = np.eye(5, dtype=bool)[np.arange(30) % 5]
     sights[wrong] += 0.2
-    assert np.array_equal(reproject(R_wc, p_wc, sights, 2e-3, Scene(0.2, 1.0)).misses > 1, wrong)
+    assert np.array_equal(reproject(R_wc, p_wc, sights, 2e-3, Scene(0.2, 1.0)).residuals > 1, wrong)
 
 
 def test_the_cameras_slopes_are_numerical_ones():
@@ -162,7 +162,8 @@ def test_it_initialises_again_after_a_long_run_of_failures():
     run = undrift.vio(replace(flight, tracks=replace(flight.tracks, xy=xy)))
     assert undrift.drift_through(run.trajectory, flight.reference, 32, 40)[1].max() < 0.2
     assert undrift.drift_through(run.trajectory, flight.reference, 13, 40)[1].max() < 1.5
-    assert run.sigma[-1, 0] > run.sigma[run.t < 16][-1, 0]
+    drift = undrift.drift_through(run.trajectory, flight.reference, 13, 40)[1][-1]
+    assert 0.3 < drift / np.linalg.norm(run.sigma[-1, :3]) < 1.7
 
 
 def test_it_bridges_a_gap_in_the_imu(flight):

@@ -30,6 +30,9 @@ IDLING = np.repeat([0.25, 0.7], 3)
 be within the whole of them."""
 
 
+LARGEST_CREEP, CREEP_WINDOWS = 0.02, 10  # m/s² by which the force at rest may change in so many
+
+
 class VehicleNoise(NamedTuple):
     """What a vehicle adds to a bench's noise, as an estimator is tuned for it."""
 
@@ -100,7 +103,12 @@ class Inertial:
         mean, spread = window_statistics(grid.mean(self.samples)[:-1])
         quiet = is_quiet(mean, spread / IDLING)
         quiet &= np.linalg.norm(mean[:, :3], axis=1) < 2 * USUAL_BIAS
-        t = grid.edges[WINDOW::WINDOW][: len(mean)]
+        t, number = grid.edges[WINDOW::WINDOW][: len(mean)], np.arange(len(mean))
+        # On a ferry all is quiet, and the force creeps as it gathers way.
+        since = np.maximum.accumulate(np.where(quiet, 0, number + 1))
+        earlier = np.clip(number - CREEP_WINDOWS, np.minimum(since, number), None)
+        creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)
+        quiet &= creep < LARGEST_CREEP + np.linalg.norm(spread[:, 3:], axis=1)
         return QuietWindows(t[quiet], mean[quiet], spread[quiet], grid.period)
 
     def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:

@@ -14,11 +14,9 @@ from undrift.navigate.blackouts import blackout_spans
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.navigator import aids_of, navigate
 from undrift.navigate.result import Navigation
-from undrift.parallel.threads import one_thread
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare
 
 
-@one_thread()
 def fuse(
     recording: Recording,
     calibration: Calibration | None = None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -28,7 +29,7 @@ def prepare(
     corrected = apply(calibration or _no_correction(recording.imu), recording, stages)
     notes = corrected.notes
     if (noise := noise or (calibration.model.noise if calibration else None)) is None:
-        noise = load_noise("consumer")[0]
+        noise = _consumer_noise()
         notes += ("no noise was measured or given, so a consumer-grade IMU's is assumed",)
     return Inertial(corrected.log, corrected.status, calibration, noise, inflate, notes)
 
@@ -47,6 +48,11 @@ def on_true_time(recording: Recording, calibration: Calibration | None) -> Recor
     if not (calibration and calibration.delay_s):
         return recording
     return replace(recording, imu=replace(recording.imu, t=recording.imu.t - calibration.delay_s))
+
+
+@cache
+def _consumer_noise() -> Noise:
+    return load_noise("consumer")[0]
 
 
 def _no_correction(log: ImuLog) -> Calibration:

@@ -100,8 +100,10 @@ def applies(
     if event.kind in (models.RESTING, models.BODY_VELOCITY):
         # A vehicle that stands on a ferry seems at rest, until the fixes are lost.
         return speed < setup.fastest_rest and event.t - monitor.reopened_at > RECENT_S
-    if event.kind != models.SIDE_SLIP or not aid.suspended:
+    if event.kind != models.SIDE_SLIP:
         return True
+    if not aid.suspended:  # at a standstill it would hide a ferry's first metres
+        return speed > SLOWEST_ROLLING / 2
     variance = 0.0
     for j in range(s.VELOCITY, s.VELOCITY + 3):
         variance += P[j, j]

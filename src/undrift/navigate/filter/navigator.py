@@ -72,8 +72,11 @@ def navigate(
     solution = (free if options else problem).filtered(progress, covariance)
     if _gnss(problem):
         if _is_troubled(solution) and (offset := _clock_offset(free, progress)):
-            problem, free = _shifted(problem, offset), _shifted(free, offset)
-            solution = free.filtered(progress, covariance)
+            shifted = _shifted(free, offset).filtered(progress, covariance)
+            # Where something else is wrong, some offset always fits a little less badly.
+            offset *= bool(shifted.inflation.max() < results.HOPELESS_INFLATION)
+        if offset:
+            problem, solution = _shifted(problem, offset), shifted
             notes.append(
                 f"the fixes' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
                 f"IMU's{', as GPS time and UTC differ' * (abs(offset) == LEAP_SECONDS)}. That has "
@@ -117,7 +120,7 @@ def _is_troubled(solution: Solution) -> bool:
         and not (
             np.mean(events["outcome"] == USED) > 0.97
             and np.mean(events["square"]) < 1.5 * 3
-            and solution.history.monitors["process_scale"].max() < np.log(4)
+            and solution.inflation.max() < 2
             and abs(s.value(solution.x, s.LATENCY)) < LARGEST_LATENCY
         )
     )

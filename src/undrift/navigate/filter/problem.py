@@ -22,6 +22,7 @@ from undrift.navigate.filter.smoother import smooth
 from undrift.navigate.filter.tuning import TUNING, Tuning
 from undrift.navigate.inertial import Inertial
 from undrift.navigate.strapdown import State, frame_of
+from undrift.parallel.threads import one_thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,11 @@ class Solution:
     x: Floats
     P: Floats
     """The last state and covariance, with all that was estimated."""
+
+    @property
+    def inflation(self) -> Floats:
+        """(epochs,) of the process noise."""
+        return np.exp(self.history.monitors["process_scale"] / 2)
 
     def of_kind(self, kind: int) -> Any:
         return self.events[self.events["kind"] == kind]
@@ -150,7 +156,8 @@ class Problem:
             s.retract(x, turn)
         P = np.diag(sigma[: s.VARYING] ** 2)
         second = self._run(x, P, False, progress, covariances=covariances, for_smoother=True)
-        smooth(second.t, second.history, self.tuning.learned_offset_s)
+        with one_thread():
+            smooth(second.t, second.history, self.tuning.learned_offset_s)
         second.history.variances[:, :3] += _doubt_of_constants(first, second.history.states)
         return replace(second, x=first.x, P=first.P)
 

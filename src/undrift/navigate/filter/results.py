@@ -11,14 +11,15 @@ from undrift.core.series import interpolate, nearest
 from undrift.navigate import blackouts
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.correction import MOST_PROCESS_SCALE, REOPENED, SUSPENDED, USED
+from undrift.navigate.filter.correction import REOPENED, SUSPENDED, USED
 from undrift.navigate.filter.problem import Solution
 from undrift.navigate.path import densify
 from undrift.navigate.result import Estimate, Innovations, Navigation
 
 LOSSES, WITHIN_S = 3, 60.0  # to lose the anchors so often in so long is to diverge
 LOST_SPEED, LOST_ANGLE = 3.0, 0.5  # m/s, rad: the least sigmas of a filter that has
-SATURATED_S = 20.0  # at the largest inflation of the noise, which is to diverge too
+SUSPECT_INFLATION, HOPELESS_INFLATION = 8.0, 60.0
+"""A filter that needs its noise so many times larger says so; and has diverged."""
 _CAUSES = "Check the IMU's axes and units, that the files are of one run, and the fixes' sigmas."
 
 
@@ -50,7 +51,7 @@ def navigation(solution: Solution, smooth: bool) -> Navigation:
         t=t,
         bias=history.states[:, s.entries(s.GYRO_BIAS, 6)] + imu.biases.at(t),
         sigma=sigma,
-        inflation=(imu.inflate or 1) * np.exp(history.monitors["process_scale"] / 2),
+        inflation=(imu.inflate or 1) * solution.inflation,
         noise=imu.noise,
         innovations=tuple(innovations),
         blackouts=blackouts.scored(problem.blackouts, t, sigma, fix_errors),
@@ -102,12 +103,17 @@ def _disagreements(solution: Solution, innovations: list[Innovations]) -> tuple[
     }
     if solution.problem.vehicle.forward:
         causes[models.SIDE_SLIP] = "Does the vehicle roll along `forward`?"
-    return tuple(
+    notes = [
         f"{m.name} disagreed with the other aids, and was left out {1 - found.used.mean():.0%} of "
         f"the time. {causes[m.kind]}"
         for m, found in zip(solution.problem.series, innovations, strict=True)
-        if m.kind in causes and found.used.mean() < 0.5
-    )
+        if m.kind in causes and found.used.sum() < np.isfinite(found.squares).sum() / 2
+    ]
+    if (inflation := solution.inflation.max()) > SUSPECT_INFLATION:
+        notes.append(
+            f"the fixes fit only with the IMU's noise {inflation:.0f} times larger. {_CAUSES}"
+        )
+    return tuple(notes)
 
 
 def _divergence(solution: Solution, sigma: Floats) -> str | None:
@@ -122,10 +128,10 @@ def _divergence(solution: Solution, sigma: Floats) -> str | None:
         miss = monitors["unexplained"][before : now + 1].max()
         least = np.repeat([miss, LOST_SPEED, LOST_ANGLE], 3)
         sigma[now:after, : s.KINEMATIC] = np.maximum(sigma[now:after, : s.KINEMATIC], least)
-    saturated = monitors["process_scale"] > 0.9 * MOST_PROCESS_SCALE
+    saturated = solution.inflation > HOPELESS_INFLATION
     if len(repeated):
         moment, why = repeated[0], f"it lost the fixes {LOSSES} times within {WITHIN_S:g} s"
-    elif np.diff(t)[saturated[1:]].sum() > SATURATED_S:
+    elif saturated.any():
         moment, why = t[saturated.argmax()], "no amount of noise reconciles the IMU with the fixes"
     else:
         return None

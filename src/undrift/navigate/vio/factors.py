@@ -12,6 +12,8 @@ from undrift.core.arrays import Floats
 
 MOUNTING, OFFSET = 0, 1
 RIG, EACH = 7, 15  # errors
+ATTITUDE, POSITION, VELOCITY, BIASES = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 15)
+"""Of a keyframe's errors."""
 
 
 def state_key(keyframe: int) -> int:
@@ -37,7 +39,7 @@ def preintegrate(
     settings.setIntegrationCovariance(np.eye(3) * 1e-8)
     steps, means = np.diff(t), (samples[1:] + samples[:-1]) / 2
     gyro, accel = means[:, :3], means[:, 3:]
-    # GTSAM turns each force by the attitude at its step's start, and not at the middle.
+    # GTSAM rotates each force by the attitude at its step's start, and not at the middle.
     accel = accel + np.cross(gyro, accel) * steps[:, None] / 2
     found = gtsam.PreintegratedImuMeasurements(settings, bias)
     for force, rate, step in zip(accel, gyro, steps.tolist(), strict=True):
@@ -60,10 +62,10 @@ def bias_change(to: int, change: Floats, variance: Floats) -> gtsam.NonlinearFac
 def body_velocity(keyframe: int, velocity: Floats, covariance: Floats) -> gtsam.NonlinearFactor:
     key = state_key(keyframe)
 
-    def error(_: gtsam.CustomFactor, values: gtsam.Values, slopes: list[Floats] | None) -> Floats:
+    def error(_: gtsam.CustomFactor, values: gtsam.Values, jacobian: list[Floats] | None) -> Floats:
         found = values.atNavState(key).bodyVelocity()
-        if slopes is not None:
-            slopes[0] = np.hstack([gtsam.SO3.Hat(found), np.zeros((3, 3)), np.eye(3)])
+        if jacobian is not None:
+            jacobian[0] = np.hstack([gtsam.SO3.Hat(found), np.zeros((3, 3)), np.eye(3)])
         return found - velocity
 
     return gtsam.CustomFactor(gtsam.noiseModel.Gaussian.Covariance(covariance), [key], error)

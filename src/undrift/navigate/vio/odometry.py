@@ -1,4 +1,4 @@
-"""One run through a flight: which frames to keep, when to believe the window, and what to do
+"""One run through a flight: which frames to keep, when to accept the window, and what to do
 without a camera."""
 
 from collections import deque
@@ -15,12 +15,13 @@ from undrift.core.recording.camera import Camera, Frame
 from undrift.core.recording.logs import GAP_STEPS
 from undrift.navigate.alignment import levelled
 from undrift.navigate.filter.correction import CRUISING
+from undrift.navigate.filter.state import ATTITUDE, HEADING, POSITION, VELOCITY
 from undrift.navigate.inertial import Inertial, VehicleNoise
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
 from undrift.navigate.vio.velocity import LearnedVelocity
-from undrift.navigate.vio.views import FEWEST, is_unmoved, shared
+from undrift.navigate.vio.views import FEWEST_TRACKS, is_unmoved, shared
 from undrift.navigate.vio.window import Keyframe, Solution, Window
 
 SPACING = 0.25  # s between keyframes, unless the view changes sooner
@@ -29,7 +30,7 @@ KEYFRAMES, MOST_KEYFRAMES = 16, 18  # in the window; while it is initialising
 FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
 KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
 """m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
-WILD = 3.0  # sigmas: with a larger median miss, a solve has failed
+FAILED_RESIDUAL = 3.0  # sigmas: with a larger median residual, a solve has failed
 STILL_FOR = 4  # keyframes
 STILL_SIGMA, RESTING_SIGMA = 0.02, 0.001  # m/s: if the camera or the IMU says so; if both do
 
@@ -37,7 +38,10 @@ VEHICLE = VehicleNoise(aliased=np.full(6, 0.35), walk=np.repeat([5e-5, 3e-3], 3)
 RAW_BIAS = np.repeat([0.1, 0.25], 3)
 """A camera soon finds the gyro's bias, so it can be allowed a larger one than a filter can."""
 
-_UNOBSERVED = [0, 1, 2, 8]  # position and heading
+Snapshot = tuple[int, gtsam.NavState, gtsam.imuBias.ConstantBias]
+"""A sample, and the state there."""
+
+_UNOBSERVED = [*range(POSITION, VELOCITY), HEADING]
 _NOTHING = np.zeros(0, np.int64), np.zeros((0, 2))
 
 
@@ -52,7 +56,7 @@ class Estimate(NamedTuple):
     sigma: Floats
     """(15,) as a filter's."""
     square: float
-    """The mean of its own sights' misses within the gate, in sigmas; NaN if it has none."""
+    """The mean square of its own residuals within the gate, in sigmas; NaN if it has none."""
     failed: bool
     """Whether its solve did, or the window is initialising again."""
 
@@ -71,12 +75,13 @@ class Odometry:
         self._samples, self._sigma = imu.log.samples, pixel_noise * camera.pixel
         self._bias_spread = imu.bias_spread if imu.calibration else RAW_BIAS
         self._heading = np.pi / 2 if heading is None else heading
-        self._hindsight: dict[int, tuple[Floats, Floats]] = {}
+        self._marginalised: dict[int, tuple[Floats, Floats]] = {}
         self._views: deque[Frame] = deque(maxlen=STILL_FOR + 1)
-        self._row, self._failures, self._settled, self._solvable = -1, 0, False, True
+        self._row, self._failures, self._initialised, self._solvable = -1, 0, False, True
         self._covariance = np.eye(factors.EACH) * FIRST_SPEED**2
-        self._forgotten = np.zeros(factors.EACH)
+        self._inherited = np.zeros(factors.EACH)
         """The variances that earlier starts had run up."""
+        self._last_good: Snapshot | None = None
         self.window: Window
 
     def run(self, frames: Iterable[Frame]) -> Iterator[Estimate]:
@@ -87,7 +92,7 @@ class Odometry:
                 self._begin(frame)
                 continue
             estimate = self._step(frame)
-            if started := started or self._settled:
+            if started := started or self._initialised:
                 yield estimate
 
     @property
@@ -95,10 +100,10 @@ class Odometry:
         """Seconds that the frames' stamps have been found to lack."""
         return self.window.offset
 
-    def in_hindsight(self, estimates: list[Estimate]) -> list[Estimate]:
+    def smoothed(self, estimates: list[Estimate]) -> list[Estimate]:
         """After a run: its estimates, with each state as it was when it left the window."""
-        last = {k.row: self._numbers(n) for n, k in enumerate(self.window.keyframes)}
-        known = self._hindsight | last
+        last = {k.row: self._packed(n) for n, k in enumerate(self.window.keyframes)}
+        known = self._marginalised | last
         states = [known.get(e.row, (e.state, e.bias)) for e in estimates]
         return [e._replace(state=x, bias=b) for e, (x, b) in zip(estimates, states, strict=True)]
 
@@ -112,7 +117,7 @@ class Odometry:
 
         for frame in frames:
             if self._row < 0:
-                if t[0] <= frame.t < t[-1] and len(frame.ids) >= FEWEST:
+                if t[0] <= frame.t < t[-1] and len(frame.ids) >= FEWEST_TRACKS:
                     yield frame
                 continue
             yield from blind(frame.t + self.window.offset - SOONEST)
@@ -143,28 +148,36 @@ class Odometry:
 
     def _step(self, frame: Frame) -> Estimate:
         window, start = self.window, self.imu.log.t[self._row]
-        sighted = shared(self._views[-1], frame) >= FEWEST
-        sighted = sighted and not (self._settled and self._failures)
+        tracked = shared(self._views[-1], frame) >= FEWEST_TRACKS
+        tracked = tracked and not (self._initialised and self._failures)
         self._extend(frame)
         now, newest = self.imu.log.t[self._row], window.keyframes[-1]
-        if known := self._known_velocity(start, now, sighted):
+        if known := self._known_velocity(start, now, tracked):
             newest.factors.append(factors.body_velocity(newest.number, *known))
-        misses, failed = self._solve(sighted)
+        residuals, failed = self._solve(tracked)
         sigma, state = self._sigmas(), window.state()
-        if not self._settled and not failed and len(window.keyframes) > STILL_FOR:
+        if not self._initialised and not failed and len(window.keyframes) > STILL_FOR:
             allowed = KNOWN_SPEED + KNOWN_SHARE * np.linalg.norm(state.velocity())
-            self._settled = sigma[3:6].max() < allowed and sigma[6:8].max() < KNOWN_TILT
-        while self._settled and self._solvable and len(window.keyframes) >= KEYFRAMES:
-            self._hindsight[window.keyframes[0].row] = self._numbers(0)
+            speed, tilt = sigma[VELOCITY:ATTITUDE].max(), sigma[ATTITUDE:HEADING].max()
+            self._initialised = speed < allowed and tilt < KNOWN_TILT
+            if self._initialised and self._last_good:
+                self._inherited[:VELOCITY] += self._bridged_variance(self._last_good)
+                sigma = self._sigmas()
+        if self._initialised and not self._failures:
+            self._last_good = self._row, state, window.bias()
+        while self._initialised and self._solvable and len(window.keyframes) >= KEYFRAMES:
+            self._marginalised[window.keyframes[0].row] = self._packed(0)
             window.marginalise()
-        if self.velocity and self._settled and sighted and not failed:
+        if self.velocity and self._initialised and tracked and not failed:
             self.velocity.observe(now, state.bodyVelocity())
-        inliers = misses[(misses < GATE) | failed]
+        inliers = residuals[(residuals < GATE) | failed]
         square = float(np.mean(inliers**2)) if len(inliers) else np.nan
-        return Estimate(self._row, *self._numbers(-1), sigma, square, failed or not self._settled)
+        return Estimate(
+            self._row, *self._packed(-1), sigma, square, failed or not self._initialised
+        )
 
     def _known_velocity(
-        self, start: float, now: float, sighted: bool
+        self, start: float, now: float, tracked: bool
     ) -> tuple[Floats, Floats] | None:
         """In the body's axes, with its covariance: zero at rest, and otherwise the learned one."""
         views, quiet = (
@@ -173,29 +186,42 @@ class Odometry:
         )
         unmoved = len(views) > STILL_FOR and is_unmoved(views[0], views[-1], self._sigma)
         # A far scene also seems not to move, and a smooth flight is quiet.
-        doubt = np.sqrt(np.trace(self._covariance[6:9, 6:9]))
-        slow = np.linalg.norm(self.window.state().velocity()) < min(0.2 + 3 * doubt, CRUISING)
-        if (unmoved if sighted else quiet) and (slow or not self._settled):
-            sigma = RESTING_SIGMA if quiet and sighted else STILL_SIGMA
+        speed_sigma = np.sqrt(np.trace(self._covariance[factors.VELOCITY, factors.VELOCITY]))
+        slow = np.linalg.norm(self.window.state().velocity()) < min(0.2 + 3 * speed_sigma, CRUISING)
+        if (unmoved if tracked else quiet) and (slow or not self._initialised):
+            sigma = RESTING_SIGMA if quiet and tracked else STILL_SIGMA
             return np.zeros(3), sigma**2 * np.eye(3)
         return self.velocity.measure(now, now - start) if self.velocity else None
 
-    def _start_afresh(self, sighted: bool) -> None:
+    def _reinitialise(self, tracked: bool) -> None:
         """Until it has initialised, nothing is put in the prior, and no estimate is built on."""
         imu, window = self.imu, self.window
-        if len(window.keyframes) > STILL_FOR and sighted:
+        if len(window.keyframes) > STILL_FOR and tracked:
             t = imu.log.t[[k.row for k in window.keyframes]]
             bootstrap(window, t, self.gravity, self._bias_spread)
-        window.forget(FIRST_TILT, FIRST_SPEED, self._bias_spread)
+        window.reset_prior(FIRST_TILT, FIRST_SPEED, self._bias_spread)
+
+    def _bridged_variance(self, last_good: Snapshot) -> float:
+        """On each axis, of the position that a new start has inherited. The IMU alone led there
+        from the last good solve, and what it got wrong of the velocity shows how far it drifted."""
+        (row, state, bias), t, found = last_good, self.imu.log.t, self.window.state(0)
+        if (oldest := self.window.keyframes[0].row) <= row:
+            return 0.0
+        rows = slice(row, oldest + 1)
+        motion = factors.preintegrate(t[rows], self._samples[rows], bias, np.ones(6), self.gravity)
+        reckoned = motion.predict(state, bias)
+        drift = (found.velocity() - reckoned.velocity()) * (t[oldest] - t[row]) / 2
+        return float(np.sum(drift**2 + (found.position() - reckoned.position()) ** 2) / 2)
 
     def _sigmas(self) -> Floats:
         R_wb = self.window.state().attitude().matrix()
-        turn = block_diag(R_wb, R_wb, R_wb, np.eye(6))
-        own = np.abs(np.diag(turn @ self._covariance @ turn.T))
-        own = np.concatenate([own[3:9], own[:3], factors.swapped(own[9:])])
-        return np.sqrt(own + self._forgotten)
+        rotation = block_diag(R_wb, R_wb, R_wb, np.eye(6))
+        own = np.abs(np.diag(rotation @ self._covariance @ rotation.T))
+        kinematic = (own[part] for part in (factors.POSITION, factors.VELOCITY, factors.ATTITUDE))
+        own = np.concatenate([*kinematic, factors.swapped(own[factors.BIASES])])
+        return np.sqrt(own + self._inherited)
 
-    def _numbers(self, k: int) -> tuple[Floats, Floats]:
+    def _packed(self, k: int) -> tuple[Floats, Floats]:
         state = self.window.state(k)
         q_wb = Rotation.from_matrix(state.attitude().matrix()).as_quat(scalar_first=True)
         bias = factors.swapped(self.window.bias(k).vector())
@@ -222,32 +248,38 @@ class Odometry:
     def _bias_change(self, start: float, stop: float) -> Floats:
         return np.diff(self.imu.biases.at(np.array([start, stop])), axis=0)[0]
 
-    def _solve(self, sighted: bool) -> tuple[Floats, bool]:
+    def _solve(self, tracked: bool) -> tuple[Floats, bool]:
         """A solve that fails is undone, and the newest frame left out. After a window's worth of
         failures in a row it is the states that are wrong, and it initialises again."""
         window, newest = self.window, self.window.keyframes[-1]
-        while not self._settled and len(window.keyframes) > MOST_KEYFRAMES:
+        while not self._initialised and len(window.keyframes) > MOST_KEYFRAMES:
             window.drop_oldest()
         before = gtsam.Values(window.values)
-        if not self._settled:
-            self._start_afresh(sighted)
+        if not self._initialised:
+            self._reinitialise(tracked)
         found = self._attempt()
-        frames = [x[~np.isnan(x)] for x in found.misses.T] if found else [np.zeros(0)]
-        misses, judged = frames[-1], frames[-1:] if self._settled else frames
-        if failed := not found or any(len(x) >= FEWEST and np.median(x) > WILD for x in judged):
+        frames = [x[~np.isnan(x)] for x in found.residuals.T] if found else [np.zeros(0)]
+        residuals, judged = frames[-1], frames[-1:] if self._initialised else frames
+        if failed := not found or any(
+            len(x) >= FEWEST_TRACKS and np.median(x) > FAILED_RESIDUAL for x in judged
+        ):
             window.values = before
-            if self._settled:
+            if self._initialised:
                 newest.ids, newest.xy = _NOTHING
                 found = self._attempt()
         self._solvable = found is not None
         if found:
             self._covariance = found.covariance
-        if failed or np.count_nonzero(misses < GATE) >= FEWEST or not len(self._views[-1].ids):
+        if (
+            failed
+            or np.count_nonzero(residuals < GATE) >= FEWEST_TRACKS
+            or not len(self._views[-1].ids)
+        ):
             self._failures = self._failures + 1 if failed else 0
-        if self._settled and self._failures >= KEYFRAMES:
-            self._forgotten[_UNOBSERVED] = self._sigmas()[_UNOBSERVED] ** 2
-            self._settled = False
-        return misses, bool(failed)
+        if self._initialised and self._failures >= KEYFRAMES:
+            self._inherited[_UNOBSERVED] = self._sigmas()[_UNOBSERVED] ** 2
+            self._initialised = False
+        return residuals, bool(failed)
 
     def _attempt(self) -> Solution | None:
         try:

@@ -18,7 +18,7 @@ GATE = 4.0  # sigmas
 CLEAR = 3.0  # the scene's spread over a depth's own sigma, at which its parallax is enough
 
 
-_MISSED = 1e4  # sigmas: what a sight behind the camera counts as
+_BEHIND = 1e4  # sigmas: what an observation behind the camera counts as
 
 
 class Scene(NamedTuple):
@@ -26,7 +26,7 @@ class Scene(NamedTuple):
     be like the others; left free, its depth would soak up noise and make a still camera creep.
     One with enough is left free, or the spread would press on the scale."""
 
-    nearness: float
+    inverse_depth: float
     spread: float
 
 
@@ -36,27 +36,27 @@ class Reprojection(NamedTuple):
     H: Floats
     g: Floats
     cost: float
-    misses: Floats
+    residuals: Floats
     """(landmarks, cameras) in sigmas; NaN where there was nothing to compare."""
-    nearness: Floats
+    inverse_depth: Floats
     """(landmarks, 2) each one's inverse depth, and the sigma that its parallax alone gives."""
 
 
 @compiled(error_model="numpy")
 def _residual(
-    R: Floats, base: Floats, point: Floats, sight: Floats, sigma: float, out: Floats
+    R: Floats, base: Floats, point: Floats, observation: Floats, sigma: float, out: Floats
 ) -> float:
-    """`R` and `base` take the anchor's frame to this camera's. Fills `out`, (2, 7), with the miss
-    in sigmas, and the slopes in the point and in the ray. Returns the miss's square."""
+    """`R` and `base` take the anchor's frame to this camera's. Fills `out`, (2, 7), with the
+    residual in sigmas, and its Jacobians in the point and in the ray. Returns its square."""
     x = R[0, 0] * point[0] + R[0, 1] * point[1] + R[0, 2] + point[2] * base[0]
     y = R[1, 0] * point[0] + R[1, 1] * point[1] + R[1, 2] + point[2] * base[1]
     z = R[2, 0] * point[0] + R[2, 1] * point[1] + R[2, 2] + point[2] * base[2]
     if z < 0.02:
         out[:] = 0.0
-        return _MISSED**2
+        return _BEHIND**2
     k = 1 / (z * sigma)
     for i, u in enumerate((x / z, y / z)):
-        out[i, 0] = (sight[i] - u) / sigma
+        out[i, 0] = (observation[i] - u) / sigma
         out[i, 1], out[i, 2] = k * (R[i, 0] - u * R[2, 0]), k * (R[i, 1] - u * R[2, 1])
         out[i, 3] = k * (base[i] - u * base[2])
         out[i, 4], out[i, 5], out[i, 6] = k * (i == 0), k * (i == 1), -k * u
@@ -79,21 +79,21 @@ def _normal(
     R: Floats,
     base: Floats,
     point: Floats,
-    sights: Floats,
+    observations: Floats,
     sigma: float,
     prior: Scene,
     gated: bool,
     out: Floats,
 ) -> float:
     """Fills `out`, (3, 4), with a landmark's normal equations, and returns its cost."""
-    row, pull = np.empty((2, 7)), (prior.nearness - point[2]) / prior.spread
+    row, gradient = np.empty((2, 7)), (prior.inverse_depth - point[2]) / prior.spread
     out[:] = 0.0
     out[0, 0] = out[1, 1] = 1e-6
-    out[2, 2], out[2, 3] = prior.spread**-2, pull / prior.spread
-    cost = pull**2 / 2
-    for c in range(len(sights)):
-        if not np.isnan(sights[c, 0]):
-            square = _residual(R[c], base[c], point, sights[c], sigma, row)
+    out[2, 2], out[2, 3] = prior.spread**-2, gradient / prior.spread
+    cost = gradient**2 / 2
+    for c in range(len(observations)):
+        if not np.isnan(observations[c, 0]):
+            square = _residual(R[c], base[c], point, observations[c], sigma, row)
             cost, w = cost + _loss(square), _weight(square, gated)
             for i in range(3):
                 for j in range(4):
@@ -122,67 +122,78 @@ def _whiten(normal: Floats, rows: Floats) -> tuple[float, float, float]:
 
 
 @compiled(error_model="numpy")
-def _paired(R: Floats, base: Floats, first: Floats, second: Floats) -> tuple[float, float]:
-    """Two sights give an inverse depth as the second of these over the first."""
-    slope = pull = 0.0
+def _two_view_depth(R: Floats, base: Floats, first: Floats, second: Floats) -> tuple[float, float]:
+    """Two observations give an inverse depth as the second of these over the first."""
+    information = weighted = 0.0
     for i in range(2):
         u = second[i]
         far = (R[i, 0] - u * R[2, 0]) * first[0] + (R[i, 1] - u * R[2, 1]) * first[1]
         shift = base[i] - u * base[2]
-        slope, pull = slope + shift * shift, pull - shift * (far + R[i, 2] - u * R[2, 2])
-    return slope, pull
+        information, weighted = (
+            information + shift * shift,
+            weighted - shift * (far + R[i, 2] - u * R[2, 2]),
+        )
+    return information, weighted
 
 
 @compiled(error_model="numpy")
 def _triangulate(
-    R: Floats, base: Floats, sights: Floats, sigma: float, scene: Scene
+    R: Floats, base: Floats, observations: Floats, sigma: float, scene: Scene
 ) -> tuple[int, Floats, Scene, float]:
     """The anchor, the point, its prior, and the sigma that parallax gives. It starts from the best
-    of three pairs of sights, so that one outlier cannot mislead it."""
-    seen = np.flatnonzero(~np.isnan(sights[:, 0]))
+    of three pairs of observations, so that one outlier cannot mislead it."""
+    seen = np.flatnonzero(~np.isnan(observations[:, 0]))
     n, normal, scratch = len(seen), np.empty((3, 4)), np.empty((3, 1))
     least, anchor, best, point = np.inf, 0, np.zeros(3), np.zeros(3)
     pairs = np.array(((0, n - 1), (1, max(n - 2, 2) % n), (n - 1, (n - 1) // 2)))
-    prior, doubt = scene, 0.0
+    prior, depth_sigma = scene, 0.0
     for k in range(3):
         a, c = seen[pairs[k, 0]], seen[pairs[k, 1]]
-        slope, pull = _paired(R[a, c], base[a, c], sights[a], sights[c])
+        information, weighted = _two_view_depth(
+            R[a, c], base[a, c], observations[a], observations[c]
+        )
         if k == 0:
-            doubt = sigma * np.sqrt(2 / (slope + 1e-18))
-            freedom = 1 + (scene.spread / doubt / CLEAR) ** 2
-            prior = Scene(scene.nearness, min(scene.spread * freedom, 3.0))
+            depth_sigma = sigma * np.sqrt(2 / (information + 1e-18))
+            freedom = 1 + (scene.spread / depth_sigma / CLEAR) ** 2
+            prior = Scene(scene.inverse_depth, min(scene.spread * freedom, 3.0))
         weight = 2 * (sigma / prior.spread) ** 2
-        point[:2] = sights[a]
-        point[2] = max((pull + weight * prior.nearness) / (slope + weight), 0.0)
-        cost = _normal(R[a], base[a], point, sights, sigma, prior, False, normal)
+        point[:2] = observations[a]
+        point[2] = max((weighted + weight * prior.inverse_depth) / (information + weight), 0.0)
+        cost = _normal(R[a], base[a], point, observations, sigma, prior, False, normal)
         if cost < least:
             least, anchor = cost, a
             best[:] = point
     for step in range(3):
-        _normal(R[anchor], base[anchor], best, sights, sigma, prior, step > 0, normal)
+        _normal(R[anchor], base[anchor], best, observations, sigma, prior, step > 0, normal)
         x, y, z = _whiten(normal, scratch)
         best[0], best[1], best[2] = best[0] + x, best[1] + y, best[2] + z
-    return anchor, best, prior, doubt
+    return anchor, best, prior, depth_sigma
 
 
 @compiled(error_model="numpy")
 def _eliminate(
-    R_wc: Floats, R: Floats, base: Floats, sights: Floats, sigma: float, scene: Scene
+    R_wc: Floats, R: Floats, base: Floats, observations: Floats, sigma: float, scene: Scene
 ) -> Reprojection:
     n = 6 * len(R_wc)
     H, g, cost = np.zeros((n, n)), np.zeros(n), 0.0
-    shared, misses = np.zeros((3 * len(sights), n + 1)), np.full(sights.shape[:2], np.nan)
+    shared, residuals = (
+        np.zeros((3 * len(observations), n + 1)),
+        np.full(observations.shape[:2], np.nan),
+    )
     normal, row, J = np.empty((3, 4)), np.empty((2, 7)), np.empty((2, 6))
-    nearness = np.empty((len(sights), 2))
-    for k in range(len(sights)):
-        a, point, prior, nearness[k, 1] = _triangulate(R, base, sights[k], sigma, scene)
-        nearness[k, 0] = point[2]
-        cost += _normal(R[a], base[a], point, sights[k], sigma, prior, True, normal)
+    inverse_depth = np.empty((len(observations), 2))
+    for k in range(len(observations)):
+        a, point, prior, inverse_depth[k, 1] = _triangulate(R, base, observations[k], sigma, scene)
+        inverse_depth[k, 0] = point[2]
+        cost += _normal(R[a], base[a], point, observations[k], sigma, prior, True, normal)
         own = shared[3 * k : 3 * k + 3]
-        for c in np.flatnonzero(~np.isnan(sights[k, :, 0])):
-            square = _residual(R[a, c], base[a, c], point, sights[k, c], sigma, row)
-            misses[k, c], w = np.sqrt(square), _weight(square, True)
-            u, v = sights[k, c, 0] - sigma * row[0, 0], sights[k, c, 1] - sigma * row[1, 0]
+        for c in np.flatnonzero(~np.isnan(observations[k, :, 0])):
+            square = _residual(R[a, c], base[a, c], point, observations[k, c], sigma, row)
+            residuals[k, c], w = np.sqrt(square), _weight(square, True)
+            u, v = (
+                observations[k, c, 0] - sigma * row[0, 0],
+                observations[k, c, 1] - sigma * row[1, 0],
+            )
             J[0, 0], J[0, 1], J[0, 2] = u * v / sigma, -(1 + u * u) / sigma, v / sigma
             J[1, 0], J[1, 1], J[1, 2] = (1 + v * v) / sigma, -u * v / sigma, -u / sigma
             for i in range(2):
@@ -200,21 +211,21 @@ def _eliminate(
         J[0, 3:] = point[2] * R_wc[a, :, 2]
         J[0] *= point[2] / prior.spread
         for i in range(6):
-            g[6 * a + i] += J[0, i] * (prior.nearness - point[2]) / prior.spread
+            g[6 * a + i] += J[0, i] * (prior.inverse_depth - point[2]) / prior.spread
             own[2, 6 * a + i] += J[0, i] / prior.spread
             for j in range(6):
                 H[6 * a + i, 6 * a + j] += J[0, i] * J[0, j]
         _whiten(normal, own)
     taken = shared.T @ shared
-    return Reprojection(H - taken[:n, :n], g - taken[:n, n], cost, misses, nearness)
+    return Reprojection(H - taken[:n, :n], g - taken[:n, n], cost, residuals, inverse_depth)
 
 
 def reproject(
-    R_wc: Floats, p_wc: Floats, sights: Floats, sigma: float, scene: Scene
+    R_wc: Floats, p_wc: Floats, observations: Floats, sigma: float, scene: Scene
 ) -> Reprojection:
-    """`sights` is (landmarks, cameras, 2), NaN where there is none, and has two or more of each
-    landmark. `sigma` is that of one, on the plane z = 1."""
+    """`observations` is (landmarks, cameras, 2), NaN where there is none, and has two or more of
+    each landmark. `sigma` is that of one, on the plane z = 1."""
     R = R_wc.mT[None] @ R_wc[:, None]
     base = np.einsum("cji,acj->aci", R_wc, p_wc[:, None] - p_wc)
     R_wc, R, base = map(np.ascontiguousarray, (R_wc, R, base))
-    return _eliminate(R_wc, R, base, sights, sigma, scene)
+    return _eliminate(R_wc, R, base, observations, sigma, scene)

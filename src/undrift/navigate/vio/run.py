@@ -74,7 +74,7 @@ def navigate(
             "transform, and that the clocks agree within 0.05 s."
         )
     if smooth:
-        found = odometry.in_hindsight(found)
+        found = odometry.smoothed(found)
     rows, motions, bias, sigma, squares, failed = map(np.array, zip(*found, strict=True))
     t, states = log.t[rows], np.zeros((len(rows), s.SIZE))
     states[:, : s.CORE + 1] = np.hstack([motions, bias])

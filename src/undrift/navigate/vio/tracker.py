@@ -13,7 +13,7 @@ from undrift.core.recording.camera import Camera, Frame, Images
 FEATURES = 150
 REFILL = 0.9  # of those: with fewer, new corners are sought
 APART = 1 / 24  # of the image's height, between corners
-ROUND_TRIP = 0.5  # pixels by which tracking back may miss
+ROUND_TRIP = 0.5  # pixels by which tracking back may be off
 EPIPOLAR = 1.5  # pixels
 
 _WINDOW, _LEVELS = (21, 21), 3
@@ -28,7 +28,7 @@ def undistort(pixels: Floats, camera: Camera) -> Floats:
     points, lens = np.array(pixels, float)[:, None], np.array(camera.distortion, float)
     if camera.lens == "equidistant":
         return np.asarray(cv2.fisheye.undistortPoints(points, matrix, lens), float).reshape(-1, 2)
-    # The default of five iterations leaves several pixels in the corners of a wide lens.
+    # The default of five iterations leaves several pixels in the corners of a wide-angle lens.
     until = (cv2.TERM_CRITERIA_COUNT + cv2.TERM_CRITERIA_EPS, 50, 1e-3)
     found = cv2.undistortPoints(points, matrix, lens, criteria=until)
     return np.asarray(found, float).reshape(-1, 2)
@@ -41,7 +41,7 @@ def track(images: Images, camera: Camera) -> Iterator[Frame]:
         with about(path):
             image = _decoded(path.read_bytes(), camera)
         if last is not None and len(points):
-            points, kept = _followed(last, image, points, camera)
+            points, kept = _tracked(last, image, points, camera)
             points, ids = points[kept], ids[kept]
         if len(points) < REFILL * FEATURES:
             new = _corners(image, points)
@@ -74,7 +74,7 @@ def _flow(a: cv2.typing.MatLike, b: cv2.typing.MatLike, points: Floats) -> tuple
     return np.asarray(moved, float).reshape(-1, 2), found.ravel() > 0
 
 
-def _followed(
+def _tracked(
     last: cv2.typing.MatLike, image: cv2.typing.MatLike, points: Floats, camera: Camera
 ) -> tuple[Floats, Mask]:
     """Where the points went, and which track back again and agree on one motion."""

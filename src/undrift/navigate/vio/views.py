@@ -5,7 +5,7 @@ import numpy as np
 from undrift.core.recording.camera import Frame
 from undrift.navigate.vio.reprojection import GATE
 
-FEWEST = 8  # sights that count as vision
+FEWEST_TRACKS = 8  # observations that count as vision
 UNMOVED = 20.0  # a chi-square of six degrees that noise passes three times in a thousand
 
 
@@ -19,7 +19,7 @@ def is_unmoved(then: Frame, now: Frame, sigma: float) -> bool:
     _, a, b = np.intersect1d(then.ids, now.ids, return_indices=True)
     flow = (now.xy[b] - then.xy[a]) / (np.sqrt(2) * sigma)
     near = np.linalg.norm(flow, axis=1) < GATE
-    if near.sum() < max(FEWEST, 0.8 * len(a)):
+    if near.sum() < max(FEWEST_TRACKS, 0.8 * len(a)):
         return False
     terms = np.column_stack([now.xy[b[near]], np.ones(near.sum())])
     common = terms @ np.linalg.lstsq(terms, flow[near])[0]

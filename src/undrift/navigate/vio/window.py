@@ -14,12 +14,23 @@ from scipy.linalg import block_diag, cho_factor, cho_solve
 from undrift.core.arrays import Floats, Ints
 from undrift.core.recording.camera import Camera
 from undrift.core.rotations import cross_matrix
-from undrift.navigate.vio.factors import EACH, MOUNTING, OFFSET, RIG, bias_key, state_key, swapped
+from undrift.navigate.vio.factors import (
+    ATTITUDE,
+    EACH,
+    MOUNTING,
+    OFFSET,
+    POSITION,
+    RIG,
+    VELOCITY,
+    bias_key,
+    state_key,
+    swapped,
+)
 from undrift.navigate.vio.reprojection import Reprojection, Scene, reproject
 
 RIG_SIGMAS = np.array([*[np.radians(0.5)] * 3, *[0.01] * 3, 0.02])  # rad, m, s
 GAUGE = 1e-3  # m and rad: position and heading are whatever the first keyframe says
-SETTLED = 2.0  # in cost: a step that promises less is the last
+CONVERGED = 2.0  # in cost: a step that promises less is the last
 MOST_STEPS = 12
 SPREAD = 0.5  # of inverse depths, over their mean
 UNKNOWN_SCENE = Scene(0.2, 1.0)
@@ -52,15 +63,15 @@ class Quadratic(NamedTuple):
 class Solution(NamedTuple):
     covariance: Floats
     """(15, 15) of the newest keyframe's errors."""
-    misses: Floats
-    """(landmarks, keyframes) in sigmas of a sight, with NaN for none."""
+    residuals: Floats
+    """(landmarks, keyframes) in sigmas of an observation, with NaN for none."""
 
 
 class Window:
     def __init__(
         self, first: Keyframe, state: gtsam.NavState, camera: Camera, sigma: float
     ) -> None:
-        """`sigma` is that of a sight, on the plane z = 1. Call `forget` before solving."""
+        """`sigma` is that of an observation, on the plane z = 1. Call `reset_prior` next."""
         self.keyframes, self.sigma, self._scene = [first], sigma, UNKNOWN_SCENE
         self._mounting = gtsam.Pose3(gtsam.Rot3.ClosestTo(camera.R_bc), camera.p_bc)
         self.place([state], gtsam.imuBias.ConstantBias())
@@ -96,7 +107,7 @@ class Window:
         values.insert(OFFSET, np.zeros(1))
         return values
 
-    def forget(self, tilt: float, speed: float, bias: Floats) -> None:
+    def reset_prior(self, tilt: float, speed: float, bias: Floats) -> None:
         """Replace the prior by one that knows the oldest keyframe only to these sigmas, with the
         biases and the rig as they were first given."""
         state, number = self.state(0), self.keyframes[0].number
@@ -117,23 +128,23 @@ class Window:
 
     def solve(self) -> Solution:
         """Gauss-Newton, with a step shortened until it helps. Raises `LinAlgError` if it fails."""
-        sights, sigma = self.sights()[1], self.sigma
-        here, seen = self._cost(self.values, self.keyframes, sights, sigma)
+        observations, sigma = self.observations()[1], self.sigma
+        here, seen = self._cost(self.values, self.keyframes, observations, sigma)
         for _ in range(MOST_STEPS):
-            # Far from the answer every sight misses, and a gate at its own sigma would be shut.
-            if (wanted := max(sigma * _widening(seen.misses), self.sigma)) != sigma:
+            # Far from the answer all residuals are large, and the usual gate would pass none.
+            if (wanted := max(sigma * _sigma_factor(seen.residuals), self.sigma)) != sigma:
                 sigma = wanted
-                here, seen = self._cost(self.values, self.keyframes, sights, sigma)
+                here, seen = self._cost(self.values, self.keyframes, observations, sigma)
             lower = cho_factor(here.H, check_finite=False)
             step = cho_solve(lower, here.g, check_finite=False)
             if not np.isfinite(step).all():
                 raise np.linalg.LinAlgError
-            if step @ here.g / 2 < SETTLED:
+            if step @ here.g / 2 < CONVERGED:
                 self.values = self._moved(step)
                 break
             for share in (1, 0.4, 0.1):
                 values = self._moved(share * step)
-                there, found = self._cost(values, self.keyframes, sights, sigma)
+                there, found = self._cost(values, self.keyframes, observations, sigma)
                 if there.cost < here.cost:
                     self.values, here, seen = values, there, found
                     break
@@ -141,21 +152,23 @@ class Window:
                 break
         newest = np.eye(len(step), EACH, EACH - len(step))
         covariance = cho_solve(lower, newest, check_finite=False)[-EACH:]
-        return Solution(covariance, seen.misses * sigma / self.sigma)
+        return Solution(covariance, seen.residuals * sigma / self.sigma)
 
     def marginalise(self) -> None:
         """Put the oldest keyframe into the prior, with every landmark that it saw. A track that
-        goes on becomes a new landmark, so that only its newest sight is used twice."""
-        ids, sights = self.sights()
-        leaving = ~np.isnan(sights[:, 0, 0])
-        (H, g, _), seen = self._cost(self.values, self.keyframes[:1], sights[leaving], self.sigma)
+        goes on becomes a new landmark, so that only its newest observation is used twice."""
+        ids, observations = self.observations()
+        leaving = ~np.isnan(observations[:, 0, 0])
+        (H, g, _), seen = self._cost(
+            self.values, self.keyframes[:1], observations[leaving], self.sigma
+        )
         out = np.arange(RIG, RIG + EACH)
         stay = np.delete(np.arange(len(g)), out)
         gain = np.linalg.solve(H[np.ix_(out, out)], H[np.ix_(out, stay)]).T
         left = H[np.ix_(stay, stay)] - gain @ H[np.ix_(out, stay)]
         self._prior = Quadratic((left + left.T) / 2, g[stay] - gain @ g[out], 0.0)
         self.drop_oldest()
-        self._scene = _learned(self._scene, *seen.nearness.T)
+        self._scene = _learned(self._scene, *seen.inverse_depth.T)
         self._point = gtsam.Values(self.values)
         for keyframe in self.keyframes[:-1]:
             kept = ~np.isin(keyframe.ids, ids[leaving])
@@ -168,22 +181,22 @@ class Window:
             errors.insert(key, error)
         return self.values.retract(errors)
 
-    def sights(self) -> tuple[Ints, Floats]:
+    def observations(self) -> tuple[Ints, Floats]:
         """The landmarks that were seen twice or more, and (landmarks, keyframes, 2) where."""
         ids, rows = np.unique(np.concatenate([k.ids for k in self.keyframes]), return_inverse=True)
-        sights = np.full((len(ids), len(self.keyframes), 2), np.nan)
+        observations = np.full((len(ids), len(self.keyframes), 2), np.nan)
         columns = np.repeat(np.arange(len(self.keyframes)), [len(k.ids) for k in self.keyframes])
-        sights[rows, columns] = np.concatenate([k.xy for k in self.keyframes])
-        twice = np.isfinite(sights[:, :, 0]).sum(axis=1) > 1
-        return ids[twice], sights[twice]
+        observations[rows, columns] = np.concatenate([k.xy for k in self.keyframes])
+        twice = np.isfinite(observations[:, :, 0]).sum(axis=1) > 1
+        return ids[twice], observations[twice]
 
     def _cost(
-        self, values: gtsam.Values, owners: list[Keyframe], sights: Floats, sigma: float
+        self, values: gtsam.Values, owners: list[Keyframe], observations: Floats, sigma: float
     ) -> tuple[Quadratic, Reprojection]:
-        """Of the prior, these keyframes' factors and these sights; and the sights' own part."""
-        R_wc, p_wc, slopes = self.cameras(values)
-        seen = reproject(R_wc, p_wc, sights, sigma, self._scene)
-        H, g, cost = slopes.T @ seen.H @ slopes, slopes.T @ seen.g, seen.cost
+        """Of the prior, these keyframes' factors and these observations; and the last alone."""
+        R_wc, p_wc, jacobian = self.cameras(values)
+        seen = reproject(R_wc, p_wc, observations, sigma, self._scene)
+        H, g, cost = jacobian.T @ seen.H @ jacobian, jacobian.T @ seen.g, seen.cost
 
         graph = gtsam.NonlinearFactorGraph()
         for factor in (factor for keyframe in owners for factor in keyframe.factors):
@@ -199,13 +212,13 @@ class Window:
         for key in (keys := values.keys())[self._point.size() :]:
             now.insert(key, values.atConstantBias(key) if key % 2 else values.atNavState(key))
         error = now.localCoordinates(values).vector(keys[: self._point.size()])
-        pull, n = self._prior.H @ error, len(error)
+        gradient, n = self._prior.H @ error, len(error)
         H[:n, :n] += self._prior.H
-        g[:n] += self._prior.g - pull
-        return Quadratic(H, g, float(cost + error @ (pull / 2 - self._prior.g))), seen
+        g[:n] += self._prior.g - gradient
+        return Quadratic(H, g, float(cost + error @ (gradient / 2 - self._prior.g))), seen
 
     def cameras(self, values: gtsam.Values) -> tuple[Floats, Floats, Floats]:
-        """Their attitudes and positions as each frame was taken, and the slopes of their errors
+        """Their attitudes and positions as each frame was taken, and the Jacobians of their errors
         in the window's."""
         n, mounting = len(self.keyframes), values.atPose3(MOUNTING)
         R_bc, p_bc = mounting.rotation().matrix(), mounting.translation()
@@ -213,32 +226,35 @@ class Window:
         R_wb, p, v = states[:, :3, :3], states[:, :3, 3], states[:, :3, 4]
         ahead = np.array([[k.ahead] for k in self.keyframes]) + values.atVector(OFFSET)
         rates = np.array([k.rate for k in self.keyframes])
-        turns = np.array([gtsam.Rot3.Expmap(x).matrix() for x in rates * ahead])
-        R_wc = R_wb @ turns @ R_bc
+        rotations = np.array([gtsam.Rot3.Expmap(x).matrix() for x in rates * ahead])
+        R_wc = R_wb @ rotations @ R_bc
 
-        slopes, k = np.zeros((n, 6, RIG + EACH * n)), np.arange(n)
-        slopes[:, :3, :3], slopes[:, 3:, 3:6] = np.eye(3), R_wc
-        slopes[:, :3, 6], slopes[:, 3:, 6] = rates @ R_bc, v
+        jacobian, k = np.zeros((n, 6, RIG + EACH * n)), np.arange(n)
+        jacobian[:, :3, :3], jacobian[:, 3:, 3:6] = np.eye(3), R_wc
+        jacobian[:, :3, 6], jacobian[:, 3:, 6] = rates @ R_bc, v
         own = np.zeros((n, 6, EACH))
-        own[:, :3, :3], own[:, 3:, :3] = (turns @ R_bc).mT, -R_wb @ cross_matrix(p_bc)
-        own[:, 3:, 3:6], own[:, 3:, 6:9] = R_wb, R_wb * ahead[:, None]
-        slopes[:, :, RIG:].reshape(n, 6, n, EACH)[k, :, k] = own
-        return R_wc, p + v * ahead + R_wb @ turns @ p_bc, slopes.reshape(6 * n, -1)
+        own[:, :3, ATTITUDE], own[:, 3:, ATTITUDE] = (
+            (rotations @ R_bc).mT,
+            -R_wb @ cross_matrix(p_bc),
+        )
+        own[:, 3:, POSITION], own[:, 3:, VELOCITY] = R_wb, R_wb * ahead[:, None]
+        jacobian[:, :, RIG:].reshape(n, 6, n, EACH)[k, :, k] = own
+        return R_wc, p + v * ahead + R_wb @ rotations @ p_bc, jacobian.reshape(6 * n, -1)
 
 
-def _learned(scene: Scene, nearness: Floats, doubt: Floats) -> Scene:
+def _learned(scene: Scene, inverse_depth: Floats, depth_sigma: Floats) -> Scene:
     """Moved towards those of these landmarks that have a clear depth."""
-    clear = nearness[(doubt < scene.nearness / 4) & (nearness > 0)]
+    clear = inverse_depth[(depth_sigma < scene.inverse_depth / 4) & (inverse_depth > 0)]
     if not len(clear):
         return scene
     gain, middle = len(clear) / (len(clear) + 50), np.median(clear)
-    mean = scene.nearness + gain * (np.minimum(clear, 3 * middle).mean() - scene.nearness)
+    mean = scene.inverse_depth + gain * (np.minimum(clear, 3 * middle).mean() - scene.inverse_depth)
     return Scene(float(mean), float(scene.spread + gain * (SPREAD * mean - scene.spread)))
 
 
-def _widening(misses: Floats) -> float:
-    """What to multiply a sigma by, for these misses in it: of the newest frame that has any."""
-    for column in misses.T[::-1]:
+def _sigma_factor(residuals: Floats) -> float:
+    """What to multiply a sigma by, for these residuals in it: of the newest frame that has any."""
+    for column in residuals.T[::-1]:
         if len(seen := column[~np.isnan(column)]):
             spread = np.median(seen) / 1.2
             return float(spread) if not 0.4 < spread < 1.5 else 1.0
