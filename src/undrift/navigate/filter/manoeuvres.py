@@ -102,5 +102,6 @@ def check_not_mirrored(imu: Inertial, gnss: tuple[Measurements, ...], local: boo
                 'if x, y and z are north, east and down, put gnss_frame = "ned" in recording.toml'
             )
         raise UndriftError(
-            f"the GNSS track is a mirror image of the gyro's turns: {cause}. Or else one of the gyro's axes is reversed."
+            f"the GNSS track is a mirror image of the gyro's turns: {cause}. Or else "
+            "one of the gyro's axes is reversed."
         )
