@@ -66,7 +66,7 @@ def test_the_transition_is_the_jacobian_that_sigma_points_find():
     x, t, earth = some_state(rng), np.arange(11) / 100, frame_of(undrift.Earth(9.8, 0.8))
     samples, P = np.tile([0.02, -0.01, 0.03, 1, 2, 9], (11, 1)), 1e-8 * np.eye(state.ERRORS)
     t.flags.writeable = False
-    setups = (kalman.Setup(*earth, 9.8, u, False, False, 0.0, TUNING) for u in (False, True))
+    setups = (kalman.Setup(*earth, 9.8, u, False, False, False, TUNING) for u in (False, True))
     ours, theirs = (
         kalman.predict(x.copy(), P.copy(), t, samples, np.zeros((2, 6)), setup) for setup in setups
     )

@@ -14,6 +14,7 @@ import undrift
 from undrift.core.series import integral, interpolate, nearest
 from undrift.navigate.filter import start, state
 from undrift.navigate.filter.measurements import PERIOD
+from undrift.navigate.filter.tuning import TUNING
 from undrift.navigate.inertial import RAW_BIAS
 from undrift.simulate.gnss import receive
 
@@ -93,7 +94,8 @@ def modelled(seed, seconds=120, motion="car", slips=True):
         knots = np.arange(0, seconds + 1, 2 * PERIOD)
         sigma = undrift.Vehicle().slip_sigma / np.sqrt(2)
         slip = CubicSpline(knots, rng.normal(0, [0, sigma, sigma], (len(knots), 3)))(t)
-        recording = turned(recording, slip * (speed / (speed**2 + 1))[:, None])
+        angle = np.hypot(1, speed / TUNING.slip_speed) * speed / (speed**2 + 1)
+        recording = turned(recording, slip * angle[:, None])
     latency = rng.normal(0, [start.PRIORS["gnss_latency"].unknown, start.VELOCITY_LATENCY]).cumsum()
     antenna = rng.normal(0, start.PRIORS["antenna"].unknown, 3)
     return sensed(recording, seed, antenna, latency, rng.normal(0, start.RAW_SCALE, 6))

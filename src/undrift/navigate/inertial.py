@@ -20,14 +20,18 @@ from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
 RAW_BIAS = np.repeat([np.radians(2), 0.25], 3)
 """One sigma of an uncalibrated sensor's biases."""
 UNSEEN = np.repeat([0.3, 3.0], 3) ** 2
-"""The squared densities of the motion that is lost in a gap, a shock or clipping."""
+"""The variance of the motion that is lost in a shock or clipping..."""
 UNSEEN_CORRELATION_S = 0.1
+"""...and for how long that lasts."""
+GAP_SHARE, GAP_MEMORY_S = 0.5, 10.0
+"""What is lost in a gap is this share of the spread that the samples had in the time before it."""
+LEAST_IN_GAP = np.repeat([0.01, 0.2], 3) ** 2
 VIBRATION_S = 0.5  # the time constant with which it is measured
 MOST_FASTER = 40.0  # times the bench's: the limit on a good IMU's walk in a vehicle
 FALLBACK_S = 10.0  # in which what a faded network had removed comes back, to an estimator
-IDLING = np.repeat([0.25, 0.7], 3)
-"""The share of the limits on a rest's spreads that an idling car stays within. A moving one can
-be within the whole of them."""
+STILL, IDLING = 0.12, np.repeat([0.25, 0.7], 3)
+"""The shares of the limits on a rest's spreads that a still sensor stays within, and an idling
+car. A car that moves can be within the whole of them."""
 
 
 LARGEST_CREEP, CREEP_WINDOWS = 0.02, 10  # m/s² by which the force at rest may change in so many
@@ -48,6 +52,8 @@ class QuietWindows(NamedTuple):
     mean: Floats
     spread: Floats
     """Of its blocks' means."""
+    idling: Mask
+    """Whether it shakes too much for rest to be sure."""
     block_s: float
 
 
@@ -109,7 +115,8 @@ class Inertial:
         earlier = np.clip(number - CREEP_WINDOWS, np.minimum(since, number), None)
         creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)
         quiet &= creep < LARGEST_CREEP + np.linalg.norm(spread[:, 3:], axis=1)
-        return QuietWindows(t[quiet], mean[quiet], spread[quiet], grid.period)
+        idling = ~is_quiet(mean, spread, STILL)
+        return QuietWindows(t[quiet], mean[quiet], spread[quiet], idling[quiet], grid.period)
 
     def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:
         """(rows, 2, 2, 6) on the way to each of these samples from the one before: the bench's
@@ -120,7 +127,7 @@ class Inertial:
         )
         densities, walks = noise[:, 1, 0], noise[:, 1, 1]
         vibration, unseen = _disturbances(log.t, self.samples, self.rough, rows, log.step)
-        densities += unseen[:, None] * UNSEEN
+        densities += unseen
         if self.inflate is None:
             densities += np.maximum(vehicle.aliased**2 * vibration - bench[0], 0)
             moving = np.minimum(vehicle.walk, MOST_FASTER * self.noise.walk)
@@ -137,18 +144,22 @@ class Inertial:
 def _disturbances(
     t: Floats, samples: Floats, rough: Mask, rows: Ints, step: float
 ) -> tuple[Floats, Floats]:
-    """At these samples: the squared density of the white noise that would give the samples' recent
-    second differences; and the share of the time since the row before that counts as `UNSEEN`."""
-    vibration, unseen, level = np.zeros((len(rows), 6)), np.zeros(len(rows)), np.zeros(6)
+    """Squared densities at these samples: of the white noise that would give the samples' recent
+    second differences, and of the motion that went unseen since the row before."""
+    vibration, unseen, level = np.zeros((len(rows), 6)), np.zeros((len(rows), 6)), np.zeros(6)
     start = max(rows[0] - int(4 * VIBRATION_S / step), 0)
     opening = start
     for n, row in enumerate(rows):
         for k in range(start + 1, row + 1):
             dt = t[k] - t[k - 1]
-            if dt > GAP_STEPS * step:
-                unseen[n] += dt * max(dt, UNSEEN_CORRELATION_S) / (t[row] - t[start])
-            elif rough[k]:
-                unseen[n] += dt * UNSEEN_CORRELATION_S / (t[row] - t[start])
+            if dt > GAP_STEPS * step or rough[k]:
+                before = samples[max(k - int(GAP_MEMORY_S / step), 0) : k + 1]
+                for j in range(6):
+                    lost = UNSEEN[j] * UNSEEN_CORRELATION_S
+                    if not rough[k]:
+                        variance = GAP_SHARE**2 * before[:, j].var() + LEAST_IN_GAP[j]
+                        lost = variance * max(dt, UNSEEN_CORRELATION_S)
+                    unseen[n, j] += lost * dt / (t[row] - t[start])
             gain = min(max(step / VIBRATION_S, 1 / max(k - opening - 1, 1)), 1.0)
             for j in range(6 * (k > opening + 1)):
                 second = samples[k, j] - 2 * samples[k - 1, j] + samples[k - 2, j]

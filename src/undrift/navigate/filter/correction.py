@@ -12,7 +12,7 @@ from undrift.core.records import Record
 from undrift.navigate.filter import kalman, models
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman import Setup
-from undrift.navigate.filter.measurements import Event
+from undrift.navigate.filter.measurements import IDLING, Event
 from undrift.navigate.filter.models import length
 
 GATES = np.array([0.0, 15.137, 18.421, 21.108, 23.513, 25.745, 27.856])
@@ -27,6 +27,7 @@ LOST_M = 5.0  # a smaller miss is a step in the fixes, as when RTK changes its a
 RECENT_S = 30.0  # a filter that is lost again this soon doubts its heading too
 ANCHORED_S = 2.0  # since the last anchor, within which other aids can be checked
 CRUISING = 3.0  # m/s: a quiet IMU this fast is not at rest, even deep in a blackout
+CREEPING = 1.5  # m/s: one that is less quiet must surely be slower than this
 SLOWEST_ROLLING, ROLLING_SPEED = 0.7, 5.0  # m/s
 UNKNOWN_MOUNTING = 0.5  # rad, about the direction of travel
 
@@ -96,17 +97,20 @@ def applies(
     x: Floats, P: Floats, monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup
 ) -> bool:
     """Whether a measurement has any meaning in this state."""
-    speed = length(vector(x, s.VELOCITY))
+    speed, variance = length(vector(x, s.VELOCITY)), 0.0
+    for j in range(s.VELOCITY, s.VELOCITY + 3):
+        variance += P[j, j]
     if event.kind in (models.RESTING, models.BODY_VELOCITY):
-        # A vehicle that stands on a ferry seems at rest, until the fixes are lost.
-        return speed < setup.fastest_rest and event.t - monitor.reopened_at > RECENT_S
+        # A vehicle that stands on a ferry seems at rest, until the fixes are rejected.
+        if event.t - monitor.reopened_at < RECENT_S:
+            return False
+        if event.kind == models.RESTING and event.settings[IDLING] and setup.knows_speed:
+            return speed + 2 * math.sqrt(variance) < CREEPING
+        return speed < CRUISING or not setup.knows_speed
     if event.kind != models.SIDE_SLIP:
         return True
     if not aid.suspended:  # at a standstill it would hide a ferry's first metres
         return speed > SLOWEST_ROLLING / 2
-    variance = 0.0
-    for j in range(s.VELOCITY, s.VELOCITY + 3):
-        variance += P[j, j]
     if speed < max(SLOWEST_ROLLING, 4 * math.sqrt(variance)):
         return False
     if aid.misfit == np.inf:
@@ -150,6 +154,8 @@ def correct(
     kind, size, tuning = event.kind, event.size, setup.tuning
     expected, H, R = kalman.linearise(values, P, kind, setup)
     innovation, scale = np.empty(size), math.exp(aid.noise_scale)
+    if kind == models.SIDE_SLIP:
+        scale = 1 + (length(vector(x, s.VELOCITY)) / tuning.slip_speed) ** 2
     for i in range(size):
         innovation[i] = event.z[i] - expected[i]
         for j in range(size):

@@ -61,8 +61,8 @@ class Setup(NamedTuple):
     """Whether the noise follows the innovations."""
     splits: bool
     """Whether an unknown heading is split into hypotheses."""
-    fastest_rest: float
-    """m/s: at a higher speed, a quiet IMU is not taken to be at rest."""
+    knows_speed: bool
+    """Whether its own speed can tell rest from smooth cruising."""
     tuning: Tuning
 
 

@@ -16,7 +16,6 @@ from undrift.core.series import within
 from undrift.navigate.filter import engine, kalman, models, start
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.bank import HYPOTHESES, SPLIT_AT, new_bank
-from undrift.navigate.filter.correction import CRUISING
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.smoother import smooth
 from undrift.navigate.filter.tuning import TUNING, Tuning
@@ -128,7 +127,7 @@ class Problem:
             unscented=self.unscented,
             adaptive=imu.inflate is None,
             splits=splits,
-            fastest_rest=CRUISING if anchored or self.known_start else np.inf,
+            knows_speed=anchored or self.known_start is not None,
             tuning=self.tuning,
         )
         history = engine.run(schedule, self.series, bank, setup, progress, **kept)

@@ -50,7 +50,7 @@ class Filter:
             unscented=unscented,
             adaptive=False,
             splits=True,
-            fastest_rest=np.inf,
+            knows_speed=False,
             tuning=TUNING,
         )
         self._noise = np.square([[noise.density, noise.walk], np.zeros((2, 6))])

@@ -38,6 +38,8 @@ class Tuning(NamedTuple):
     """The values of that at which it is suspended, and resumed."""
     rolling_proof_s: float = 2.5
     """For this long at `ROLLING_SPEED`, or longer if slower, the motion must look wheeled."""
+    slip_speed: float = 5.0
+    """m/s: above it, side slip is an angle, and grows with the speed."""
     slip_angle: float = 0.1
     """rad: the most that counts as that."""
 

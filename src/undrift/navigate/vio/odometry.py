@@ -23,6 +23,7 @@ from undrift.navigate.vio.reprojection import GATE
 from undrift.navigate.vio.velocity import LearnedVelocity
 from undrift.navigate.vio.views import FEWEST_TRACKS, is_unmoved, shared
 from undrift.navigate.vio.window import Keyframe, Solution, Window
+from undrift.preprocess.rests import is_quiet
 
 SPACING = 0.25  # s between keyframes, unless the view changes sooner
 SOONEST, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left
@@ -31,6 +32,7 @@ FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
 KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
 """m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
 FAILED_RESIDUAL = 3.0  # sigmas: with a larger median residual, a solve has failed
+QUIET = 0.25  # of the limits on a rest's spreads: a hover can be within the whole of them
 STILL_FOR = 4  # keyframes
 STILL_SIGMA, RESTING_SIGMA = 0.02, 0.001  # m/s: if the camera or the IMU says so; if both do
 
@@ -73,6 +75,8 @@ class Odometry:
         self.imu, self.gravity, self.camera = imu, gravity, camera
         self.velocity = LearnedVelocity(*imu.velocity) if imu.velocity else None
         self._samples, self._sigma = imu.log.samples, pixel_noise * camera.pixel
+        quiet = imu.quiet_windows
+        self._still = quiet.t[is_quiet(quiet.mean, quiet.spread, QUIET)]
         self._bias_spread = imu.bias_spread if imu.calibration else RAW_BIAS
         self._heading = np.pi / 2 if heading is None else heading
         self._marginalised: dict[int, tuple[Floats, Floats]] = {}
@@ -182,7 +186,7 @@ class Odometry:
         """In the body's axes, with its covariance: zero at rest, and otherwise the learned one."""
         views, quiet = (
             self._views,
-            np.ptp(np.searchsorted(self.imu.quiet_windows.t, [start, now], "right")),
+            np.ptp(np.searchsorted(self._still, [start, now], "right")),
         )
         unmoved = len(views) > STILL_FOR and is_unmoved(views[0], views[-1], self._sigma)
         # A far scene also seems not to move, and a smooth flight is quiet.
