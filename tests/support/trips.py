@@ -89,13 +89,13 @@ def modelled(seed, seconds=120, motion="car", slips=True):
     """With all the errors that the filter models, drawn from its priors, and no others."""
     rng, recording = np.random.default_rng([seed, 10]), perfect(motion, seconds, seed)
     if motion == "car" and slips:
-        # It sways on its suspension, by as much as the constraint allows for.
+        # It slips sideways and bounces, by as much as the constraint allows for.
         t, speed = recording.imu.t, np.linalg.norm(recording.reference.velocity, axis=1)
         knots = np.arange(0, seconds + 1, 2 * PERIOD)
         sigma = undrift.Vehicle().slip_sigma / np.sqrt(2)
         slip = CubicSpline(knots, rng.normal(0, [0, sigma, sigma], (len(knots), 3)))(t)
-        angle = np.hypot(1, speed / TUNING.slip_speed) * speed / (speed**2 + 1)
-        recording = turned(recording, slip * angle[:, None])
+        slip *= (np.hypot(1, speed / TUNING.slip_speed) * speed**2 / (speed**2 + 0.5))[:, None]
+        recording = carried(recording, np.gradient(recording.reference.R_wb.apply(slip), t, axis=0))
     latency = rng.normal(0, [start.PRIORS["gnss_latency"].unknown, start.VELOCITY_LATENCY]).cumsum()
     antenna = rng.normal(0, start.PRIORS["antenna"].unknown, 3)
     return sensed(recording, seed, antenna, latency, rng.normal(0, start.RAW_SCALE, 6))

@@ -19,6 +19,7 @@ from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
 
 RAW_BIAS = np.repeat([np.radians(2), 0.25], 3)
 """One sigma of an uncalibrated sensor's biases."""
+MOST_LEFT = 0.1  # m/s²: the same of an accelerometer that has been calibrated, at worst
 UNSEEN = np.repeat([0.3, 3.0], 3) ** 2
 """The variance of the motion that is lost in a shock or clipping..."""
 UNSEEN_CORRELATION_S = 0.1
@@ -101,7 +102,7 @@ class Inertial:
         if self.calibration is None:
             return RAW_BIAS
         rest = self.calibration.rest
-        return np.append(rest.bias_spread, [(rest.gravity_limit or 0.2) / 4] * 3)
+        return np.append(rest.bias_spread, [min((rest.gravity_limit or 0.2) / 4, MOST_LEFT)] * 3)
 
     @cached_property
     def quiet_windows(self) -> QuietWindows:

@@ -59,8 +59,7 @@ def fuse(
             known_start=reference_start(imu.log, recording.reference) if from_reference else None,
             unscented=estimator == "ukf",
         )
-        origin = fixes.position[0] if fixes and not fixes.local else None
-        run = navigate(problem, origin, smooth, covariance, progress)
+        run = navigate(problem, fixes, smooth, covariance, progress)
     return replace(run, notes=(*imu.notes, *run.notes))
 
 

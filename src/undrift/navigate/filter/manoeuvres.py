@@ -1,19 +1,17 @@
-"""Turns and changes of speed, as the IMU and the fixes each show them, second by second. They say
-whether the two are on one clock, and whether the fixes are a mirror image."""
+"""Turns and changes of speed, as the IMU and the fixes each show them, second by second. Their
+correlation suggests how far apart the two clocks are."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.errors import UndriftError
 from undrift.core.rotations import unit
 from undrift.core.series import interpolate
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.inertial import Inertial
 
 MOVING = 3.0  # m/s, above which the fixes give a course
-LEAST_TURNING = 0.025  # rad/s: the spread of turn rates that shows which way they go
 SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9  # over seconds: second differences of fixes are noisy
 
 
@@ -71,37 +69,3 @@ def likely_offsets(imu: Manoeuvres, fixes: Manoeuvres) -> set[int]:
     scores = [_correlation(imu.turn_rate, fixes.turn_rate), np.linalg.norm(along, axis=0)]
     scores += [scores[0] + scores[1], _correlation(imu.jerk, fixes.jerk)]
     return {int(np.argmax(x)) + 1 - len(fixes.jerk) + imu.first - fixes.first for x in scores}
-
-
-def check_not_mirrored(imu: Inertial, gnss: tuple[Measurements, ...], local: bool) -> None:
-    """Swapping two coordinates mirrors the track, so that left turns go right."""
-    t, position = gnss[0].t, gnss[0].z
-    seconds = np.arange(t[0], t[-1], 2.0)
-    moves = np.diff(interpolate(seconds, t, position[:, :2]), axis=0)
-    fast = np.linalg.norm(moves, axis=1) > 2 * MOVING
-    if fast.sum() < 4:
-        return
-    mirrored = False
-    if len(gnss) > 1:
-        course = unit(interpolate(seconds[1:] - 1, t, gnss[1].z[:, :2])[fast])
-        straight, swapped = (
-            np.median(np.sum(course * unit(x), axis=1)) for x in (moves[fast], moves[fast, ::-1])
-        )
-        mirrored = straight < 0.9 and swapped > max(straight, 0.9)
-    if not mirrored:
-        ours, theirs = felt(imu), seen(gnss[0])
-        at, own = (m.first + np.arange(len(m.turn_rate)) for m in (theirs, ours))
-        both = np.array([np.interp(at, own, ours.turn_rate, np.nan, np.nan), theirs.turn_rate])
-        both = both[:, np.isfinite(both).all(axis=0)]
-        turning = both.shape[1] > 40 and both.std(axis=1).min() > LEAST_TURNING
-        mirrored = turning and np.corrcoef(both)[0, 1] < -0.5
-    if mirrored:
-        cause = "latitude and longitude are swapped"
-        if local:
-            cause = (
-                'if x, y and z are north, east and down, put gnss_frame = "ned" in recording.toml'
-            )
-        raise UndriftError(
-            f"the GNSS track is a mirror image of the gyro's turns: {cause}. Or else "
-            "one of the gyro's axes is reversed."
-        )

@@ -9,7 +9,7 @@ from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.logs import Fixes, Recording
 from undrift.core.rotations import angle_between
 from undrift.navigate.clocks import on_log_clock
 from undrift.navigate.filter import manoeuvres, measurements, models, results, start
@@ -54,9 +54,8 @@ def aids_of(recording: Recording, imu: Inertial, zero_velocity: bool, blackouts:
 
 
 def navigate(
-    problem: Problem, origin: Floats | None, smooth: bool, covariance: bool, progress: Progress
+    problem: Problem, fixes: Fixes | None, smooth: bool, covariance: bool, progress: Progress
 ) -> Navigation:
-    """`origin` is the first fix, unless the fixes are local."""
     aided = [m for m in problem.series if m.kind != models.SIDE_SLIP or problem.vehicle.forward]
     if not (problem.series and (aided or problem.known_start)):
         raise UndriftError(
@@ -70,20 +69,19 @@ def navigate(
         options = []
     free = replace(problem, vehicle=problem.vehicle.but(**dict.fromkeys(options)))
     solution = (free if options else problem).filtered(progress, covariance)
-    if _gnss(problem):
-        if _is_troubled(solution) and (offset := _clock_offset(free, progress)):
+    if fixes and _is_troubled(solution):
+        _check_not_mirrored(solution, fixes)
+        if offset := _clock_offset(free, progress):
             shifted = _shifted(free, offset).filtered(progress, covariance)
             # Where something else is wrong, some offset always fits a little less badly.
             offset *= bool(shifted.inflation.max() < results.HOPELESS_INFLATION)
-        if offset:
-            problem, solution = _shifted(problem, offset), shifted
-            notes.append(
-                f"the fixes' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
-                f"IMU's{', as GPS time and UTC differ' * (abs(offset) == LEAP_SECONDS)}. That has "
-                f"been corrected. Add {offset} to gnss_offset in recording.toml to skip the search."
-            )
-        if _is_troubled(solution):
-            manoeuvres.check_not_mirrored(problem.imu, _gnss(problem), local=origin is None)
+    if offset:
+        problem, solution = _shifted(problem, offset), shifted
+        notes.append(
+            f"the fixes' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
+            f"IMU's{', as GPS time and UTC differ' * (abs(offset) == LEAP_SECONDS)}. That has "
+            f"been corrected. Add {offset} to gnss_offset in recording.toml to skip the search."
+        )
     if options:
         wrong = _contradicted(problem, options, results.estimates(solution))
         notes += [
@@ -95,6 +93,7 @@ def navigate(
     if smooth:
         solution = solution.problem.smoothed(progress, covariance)
     found = results.navigation(solution, smooth)
+    origin = fixes.position[0] if fixes and not fixes.local else None
     estimates = {"gnss_offset": Estimate(np.array([offset]), np.zeros(1), "s")} if offset else {}
     return replace(
         found, origin=origin, estimates=estimates | found.estimates, notes=(*notes, *found.notes)
@@ -124,6 +123,25 @@ def _is_troubled(solution: Solution) -> bool:
             and abs(s.value(solution.x, s.LATENCY)) < LARGEST_LATENCY
         )
     )
+
+
+def _check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
+    """Swapping two coordinates mirrors the track, so that left turns go right."""
+    problem, swapped = solution.problem, fixes.position[:, [1, 0, 2]]
+    cause = "latitude and longitude are swapped"
+    if fixes.local:
+        swapped[:, 2] *= -1
+        cause = 'if x, y and z are north, east and down, put gnss_frame = "ned" in recording.toml'
+    elif np.abs(swapped[:, 0]).max() > np.pi / 2:
+        return
+    gnss = gnss_measurements(replace(fixes, position=swapped), problem.imu.log, problem.vehicle)
+    poses = problem.outside[len(gnss) :]
+    mirrored = replace(problem, outside=(*gnss, *poses), unscented=False).filtered()
+    if mirrored.likelihood > solution.likelihood + DECISIVE and not _is_troubled(mirrored):
+        raise UndriftError(
+            f"the GNSS track is a mirror image of the motion: {cause}. If not, one of the IMU's "
+            "axes is reversed."
+        )
 
 
 def _clock_offset(problem: Problem, progress: Progress) -> int:
@@ -163,7 +181,7 @@ def _likelihood(problem: Problem, fixes: Sequence[Measurements], offset: int) ->
     """Of these fixes alone."""
     trial = replace(problem, outside=tuple(fixes), blackouts=np.zeros((0, 2)), unscented=False)
     trial = replace(_shifted(trial, offset), until=fixes[0].t[-1] + offset)
-    return float(trial.filtered().history.monitors["likelihood"][-1])
+    return trial.filtered().likelihood
 
 
 def _contradicted(

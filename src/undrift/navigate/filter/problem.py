@@ -41,6 +41,10 @@ class Solution:
         """(epochs,) of the process noise."""
         return np.exp(self.history.monitors["process_scale"] / 2)
 
+    @property
+    def likelihood(self) -> float:
+        return float(self.history.monitors["likelihood"][-1])
+
     def of_kind(self, kind: int) -> Any:
         return self.events[self.events["kind"] == kind]
 

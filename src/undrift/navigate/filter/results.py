@@ -61,7 +61,7 @@ def navigation(solution: Solution, smooth: bool) -> Navigation:
         estimates=estimates(solution),
         fix_errors=fix_errors,
         reopened=events["t"][events["outcome"] == REOPENED],
-        likelihood=float(history.monitors["likelihood"][-1]),
+        likelihood=solution.likelihood,
     )
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     smoothing_s: float = 0.05
     """Of the samples that lever arms and latency are applied with, to keep vibration out."""
-    heading_products_s: float = 0.5
-    tilt_products_s: float = 8.0
+    heading_products_s: float = 0.2
+    tilt_products_s: float = 16.0
     """How long errors of the second order are taken to last. Tilt is settled only by turns."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
