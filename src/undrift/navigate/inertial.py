@@ -120,8 +120,8 @@ class Inertial:
         return QuietWindows(t[quiet], mean[quiet], spread[quiet], idling[quiet], grid.period)
 
     def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:
-        """(rows, 2, 2, 6) on the way to each of these samples from the one before: the bench's
-        and what the vehicle adds, each as squared densities and squared walks."""
+        """(rows, 2, 2, 6) on the way to each of these samples from the one before: the sensor's
+        in its vehicle, and what faults add, each as squared densities and squared walks."""
         log, noise = self.log, np.zeros((len(rows), 2, 2, 6))
         noise[:, 0] = bench = (
             np.square([self.noise.density, self.noise.walk]) * (self.inflate or 1) ** 2
@@ -130,9 +130,9 @@ class Inertial:
         vibration, unseen = _disturbances(log.t, self.samples, self.rough, rows, log.step)
         densities += unseen
         if self.inflate is None:
-            densities += np.maximum(vehicle.aliased**2 * vibration - bench[0], 0)
+            noise[:, 0, 0] = np.maximum(vehicle.aliased**2 * vibration, bench[0])
             moving = np.minimum(vehicle.walk, MOST_FASTER * self.noise.walk)
-            walks += np.maximum(moving**2 - bench[1], 0)
+            noise[:, 0, 1] = np.maximum(moving**2, bench[1])
         if self.calibration and (network := self.calibration.network):
             faded = self.status[rows] & Status.FALLBACK > 0
             walks[faded] += (network.bound / 5) ** 2 / FALLBACK_S

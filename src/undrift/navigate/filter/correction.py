@@ -179,9 +179,9 @@ def correct(
         monitor.weight -= (cost + log_determinant) / 2
         monitor.likelihood -= (cost + log_determinant) / 2
     held = _BIASES_HELD if event.rough else _ALL_FREE
+    if setup.adaptive and kind <= models.GNSS_VELOCITY:
+        _adapt(monitor, aid, event, setup)
     if models.is_anchor(kind):
-        if setup.adaptive:
-            _adapt(monitor, aid, event, setup)
         _watch_anchor(P, monitor, aid, event, innovation)
     elif models.WHEEL_SPEED <= kind <= models.LEARNED_VELOCITY:
         if aid.suspended:

@@ -74,7 +74,9 @@ def navigate(
         if offset := _clock_offset(free, progress):
             shifted = _shifted(free, offset).filtered(progress, covariance)
             # Where something else is wrong, some offset always fits a little less badly.
-            offset *= bool(shifted.inflation.max() < results.HOPELESS_INFLATION)
+            after, before = (len(x.of_kind(models.GNSS_POSITION)) for x in (shifted, solution))
+            if shifted.inflation.max() > results.SUSPECT_INFLATION or 2 * after < before:
+                offset = 0
     if offset:
         problem, solution = _shifted(problem, offset), shifted
         notes.append(

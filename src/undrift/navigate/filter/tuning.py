@@ -7,7 +7,7 @@ class Tuning(NamedTuple):
     smoothing_s: float = 0.05
     """Of the samples that lever arms and latency are applied with, to keep vibration out."""
     heading_products_s: float = 0.2
-    tilt_products_s: float = 16.0
+    tilt_products_s: float = 12.0
     """How long errors of the second order are taken to last. Tilt is settled only by turns."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
@@ -16,7 +16,7 @@ class Tuning(NamedTuple):
     learned_offset_s: float = 30.0
     """...and for how long."""
 
-    process_gain: float = 0.03
+    process_gain: float = 0.12
     """What correlation between successive innovations adds to the log of the process noise."""
     tolerated_correlation: float = 0.25
     measurement_gain: float = 0.05
