@@ -18,9 +18,9 @@ from undrift.navigate.result import Estimate, Innovations, Navigation
 
 LOSSES, WITHIN_S = 3, 60.0  # to lose the anchors so often in so long is to diverge
 LOST_SPEED, LOST_ANGLE = 3.0, 0.5  # m/s, rad: the least sigmas of a filter that has
-SUSPECT_INFLATION, HOPELESS_INFLATION = 8.0, 40.0
-"""A filter that needs its noise so many times larger says so; and, if it gets lost too, has diverged."""
-_CAUSES = "Check the IMU's axes and units, that the files are of one run, and the fixes' sigmas."
+SUSPECT_INFLATION, HOPELESS_INFLATION = 8.0, 30.0
+"""A filter that needs its noise so many times larger says so; and has diverged."""
+_CAUSES = "Check the IMU's axes, units and noise, and that the fixes are of the same run."
 
 
 def navigation(solution: Solution, smooth: bool) -> Navigation:
@@ -131,8 +131,8 @@ def _divergence(solution: Solution, sigma: Floats) -> str | None:
     saturated = solution.inflation > HOPELESS_INFLATION
     if len(repeated):
         moment, why = repeated[0], f"it lost the fixes {LOSSES} times within {WITHIN_S:g} s"
-    elif saturated.any() and len(lost) > 1:
-        moment, why = t[saturated.argmax()], "no amount of noise reconciles the IMU with the fixes"
+    elif saturated.any():
+        moment, why = t[saturated.argmax()], "the IMU's motion does not fit the fixes"
     else:
         return None
     since = moment - solution.problem.imu.log.t[0]
