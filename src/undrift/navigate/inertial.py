@@ -35,7 +35,7 @@ STILL, IDLING = 0.12, np.repeat([0.25, 0.7], 3)
 car. A car that moves can be within the whole of them."""
 
 
-LARGEST_CREEP, CREEP_WINDOWS = 0.02, 10  # m/s² by which the force at rest may change in so many
+LARGEST_CREEP, CREEP_WINDOWS = 0.02, 30  # m/s² by which the force at rest may change in so many
 
 
 class VehicleNoise(NamedTuple):
@@ -112,7 +112,7 @@ class Inertial:
         quiet &= np.linalg.norm(mean[:, :3], axis=1) < 2 * USUAL_BIAS
         t, number = grid.edges[WINDOW::WINDOW][: len(mean)], np.arange(len(mean))
         # On a ferry all is quiet, and the force creeps as it gathers way.
-        since = np.maximum.accumulate(np.where(quiet, 0, number + 1))
+        since = np.maximum.accumulate(np.where(quiet, 0, number + 2))  # once it has settled
         earlier = np.clip(number - CREEP_WINDOWS, np.minimum(since, number), None)
         creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)
         quiet &= creep < LARGEST_CREEP + np.linalg.norm(spread[:, 3:], axis=1)

@@ -21,6 +21,7 @@ REJECTED, USED, REOPENED, SUSPENDED = 0, 1, 2, 3
 """What became of a measurement. A suspended one was only compared with the state."""
 
 MOST_PROCESS_SCALE, MOST_MEASUREMENT_SCALE = 2 * math.log(100.0), 2 * math.log(10.0)
+MOST_CORRELATION = 2.0  # that one innovation counts for, so that a short upset is soon forgotten
 PATIENCE, PATIENCE_S = 3, 1.0
 """An anchor that has been rejected this often in a row, and for this long, is used after all."""
 LOST_M = 5.0  # a smaller miss is a step in the fixes, as when RTK changes its ambiguities
@@ -29,6 +30,7 @@ ANCHORED_S = 2.0  # since the last anchor, within which other aids can be checke
 CRUISING = 3.0  # m/s: a quiet IMU this fast is not at rest, even deep in a blackout
 CREEPING = 1.5  # m/s: one that is less quiet must surely be slower than this
 SLOWEST_ROLLING, ROLLING_SPEED = 0.7, 5.0  # m/s
+CARRIED_ANGLE = 0.3  # rad: a vehicle that sets off this far sideways is being carried
 UNKNOWN_MOUNTING = 0.5  # rad, about the direction of travel
 
 ABANDONED = 3.0  # the log of the odds against an aid's ceasing to be true
@@ -238,7 +240,9 @@ def _adapt(monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup) -> Non
         square += white * white / 3
         correlation += white * aid.last_white[i] / 3
         aid.last_white[i] = white
-    change = tuning.process_gain * (correlation - tuning.tolerated_correlation)
+    change = tuning.process_gain * (
+        min(correlation, MOST_CORRELATION) - tuning.tolerated_correlation
+    )
     monitor.process_scale = min(max(monitor.process_scale + change, 0.0), MOST_PROCESS_SCALE)
     change = tuning.measurement_gain * (square - correlation - 1 - tuning.tolerated_correlation)
     aid.noise_scale = min(max(aid.noise_scale + change, 0.0), MOST_MEASUREMENT_SCALE)
@@ -305,8 +309,11 @@ def _watch_assumption(
     lost = monitor.lost_at > aid.last_at
     elapsed, aid.last_at = min(abs(event.t - aid.last_at), 1.0), event.t
     wheeled = event.kind == models.SIDE_SLIP
+    speed = length(vector(x, s.VELOCITY))
     if aid.suspended:
         event.outcome = SUSPENDED
+    elif wheeled and speed < CREEPING and miss > (CARRIED_ANGLE * speed) ** 2:
+        event.outcome = REJECTED  # the gate alone would let it pin a ferry to the quay
     if aid.misfit > tuning.suspend_at or lost:
         if not aid.suspended:
             aid.suspensions += 1
@@ -316,7 +323,6 @@ def _watch_assumption(
     elif aid.suspended:
         proven = aid.misfit < tuning.resume_at
         if wheeled:
-            speed = length(vector(x, s.VELOCITY))
             straight = math.sqrt(miss) < tuning.slip_angle * (speed + SLOWEST_ROLLING)
             aid.proof = aid.proof + elapsed * min(speed / ROLLING_SPEED, 1.0) if straight else 0.0
             proven = aid.proof > tuning.rolling_proof_s * (1 + aid.suspensions)
