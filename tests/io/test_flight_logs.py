@@ -107,3 +107,10 @@ def test_a_fit_takes_no_noise_from_a_thinned_log(tmp_path):
     calibration = undrift.fit([read_recording(tmp_path / "a.bin")], network=False)
     assert calibration.model.noise is None
     assert any("thinned" in line for line in calibration.advice)
+
+
+def test_fixes_with_no_altitude_are_horizontal(tmp_path):
+    fixes = "NavSatFix", LOG.t[::10], repeat((*PLACE[:2], np.nan))
+    gnss = bag(tmp_path, {"/imu": IMU, "/fix": fixes}).gnss
+    np.testing.assert_allclose(np.degrees(gnss.position[:, :2]), [PLACE[:2]] * 20)
+    assert gnss.covariance[:, 2, 2].min() >= 100**2
