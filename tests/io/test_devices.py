@@ -200,6 +200,15 @@ def test_labelled_lines_in_files_and_streams(tmp_path, style):
     np.testing.assert_allclose(np.vstack([x.samples for x in stream]), LOG.samples, atol=2e-5)
 
 
+def test_no_way_of_writing_a_minus_loses_it(tmp_path):
+    options = ReadOptions(rate=50, gyro_unit="deg/s")
+    for minus in ("\N{MINUS SIGN}", "-  "):
+        text = LABELLED["bars"].replace("-", minus)
+        assert_same(read_recording(saved(tmp_path, text), options).imu)
+    with pytest.raises(UndriftError, match="other than plain numbers"):
+        read_recording(saved(tmp_path, re.sub(r",-([\d.]+)", r",(\1)", DEVICES["x-io"])))
+
+
 def test_a_damaged_labelled_line_is_counted_and_keeps_its_time(tmp_path):
     rows = LABELLED["bars"].splitlines()
     rows[100] = rows[100][:30]

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice, pairwise
 
+from undrift.io.tables.cells import MINUS
 from undrift.io.tables.headers import GYRO, element_names, find_columns
 from undrift.io.tables.layout import MOST_COLUMNS
 
@@ -70,6 +71,8 @@ class _Lines:
 
     def __call__(self, text: bytes) -> Iterator[bytes]:
         text = re.sub(rb"\x1b\[[\d;]*[mK]", b"", text) if b"\x1b" in text else text
+        text = text.replace(MINUS.encode(), b"-")
+        text = re.sub(rb"([:=,\[(] *-) +(?=\d)", rb"\1", text) if b"- " in text else text
         for line in text.removeprefix(b"\xef\xbb\xbf").replace(b"\xc2\xa0", b" ").splitlines():
             if line.endswith(b":"):
                 self._heading = line
@@ -164,6 +167,8 @@ def find_template(head: bytes) -> Template | None:
     template = Template(
         kinds, kinds.index(ends.pop() if len(ends) == 1 and len(regular) < 6 else regular[-1])
     )
+    if any(re.search(r"\(\d*\.\d+\)", line) for line in lines[len(lines) // 2 :]):
+        return None  # an accountant's negative number, whose sign would be lost
     first, text = order.index(kinds[0]), "".join(x for labels in kinds for x in labels)
     if len(kinds) == 1 and re.fullmatch(r"[-\[\](),;>]*[\[(>][-\[\](),;>]*", text.replace(" ", "")):
         template.header = _unlabelled_header(lines, first)
