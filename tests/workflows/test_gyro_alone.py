@@ -26,6 +26,8 @@ def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path, monk
     assert not calibration.has_accel
     assert not any(e.sigma for e in calibration.estimates if e.group.startswith("accel"))
 
+    assert "Gravity" not in cli("evaluate", tmp_path / "a.json", raw)[0]
+
     _, notes, code = cli("apply", tmp_path / "a.json", raw, "-o", tmp_path / "a.csv")
     assert not code
     assert notes == "gyro.csv: the log has no accelerometer: only the gyro was read\n"

@@ -118,7 +118,7 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
     ]
     gravity, closures = s.gravity_errors(log), s.closures(log)
     score = StageScore(
-        gravity_mps2=rms(gravity) if len(gravity) else None,
+        gravity_mps2=rms(gravity) if len(gravity) and log.has_accel else None,
         closure_deg=float(np.degrees(rms(closures))) if len(closures) else None,
         gyro=_residual(s, [r for r in found if r.triad == "gyro"]),
         accel=_residual(s, [r for r in found if r.triad == "accel"]),
@@ -128,7 +128,7 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
     t, error = attitude_error(log, s.attitude)
     trace = _thinned(np.column_stack([t - log.t[0], np.degrees(error)]))
     update = {"attitude_rmse_deg": float(np.degrees(rms(error))), "attitude_trace": trace}
-    reference = s.recording.reference
+    reference = s.recording.reference if log.has_accel else None
     if short := reference and after_one_second(log, reference, s.recording.gravity):
         update |= {
             "attitude_1s_deg": float(np.degrees(short.attitude)),
