@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from undrift.calibrate.accel_lead import common_lead, lead_in
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold
@@ -28,7 +29,7 @@ ZERO_FACTORS, FITTED_FACTORS = (0.5, 1.7), (0.4, 1.0, 2.5, 6.0)
 LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
 RIDGE = 0.01  # rad/s and m/s²: an input that varies less gets no gain
 POSE_PERIOD = 0.1  # s between the poses that are compared
-_UNKNOWN = np.array([np.nan])
+_UNKNOWN = np.full((4, 1), np.nan)
 COVERAGE = 0.955  # of errors within two sigmas
 
 
@@ -42,6 +43,11 @@ def tune_tracker(trials: Trials) -> None:
         found = [examples(s) for s in fold.training if s.recording.reference]
         return _with_motion(fit_motion(found, fold.calibration), factor, fold)
 
+    lead = cache(partial(lead_in, model=trials.calibration.model))
+    if common_lead([lead(s) for s in trials.whole.training]):
+        trials.adopt(lambda f: _tuned(f, accel_lead=common_lead([lead(s) for s in f.training])))
+        removal = partial(_tuned, accel_lead=0.0)
+        trials.defend("accelerometer's lead", removal, MEASURE, tilt_and_drift)
     noises = {
         f"agility noise of {x:g} √s": partial(_tuned, agility_noise=x) for x in AGILITY_NOISES
     }
@@ -59,17 +65,30 @@ def tune_tracker(trials: Trials) -> None:
 
 def sigma_scales(folds: list[Fold]) -> dict[str, float]:
     """The tracker's settings with which its sigmas cover these folds' held-out errors."""
-    ratios = [r for f in folds for e, *r in _held_out_errors(f.abridged) if e is not _UNKNOWN]
-    names = "tilt_sigma_scale", "heading_sigma_scale"
+    plain = {"tilt_sigma_floor": 0.0, "tilt_sigma_scale": 1.0, "heading_sigma_scale": 1.0}
+    pieces = [x for f in folds for x in _held_out_errors(f.but(_tuned(f, **plain)).abridged)]
+    if not (pieces := [x for x in pieces if x is not _UNKNOWN]):
+        return {}
+    weights = np.concatenate([np.full(x.shape[1], 1 / x.shape[1]) for x in pieces])
+    tilt, tilt_sigma, heading, heading_sigma = np.hstack(pieces)
+
+    def covering_scale(errors: Floats, sigmas: Floats, floor: float = 0.0) -> float:
+        ratios = np.sqrt(np.maximum((errors / 2) ** 2 - floor**2, 0)) / np.maximum(sigmas, 1e-9)
+        scale = np.quantile(ratios, COVERAGE, weights=weights, method="inverted_cdf")
+        return float(np.clip(scale, 0.05, 20))
+
+    # The error where the filter is surest is what it cannot know of.
+    floor = float(np.median(tilt[tilt_sigma <= np.quantile(tilt_sigma, 0.25)]))
     return {
-        name: getattr(folds[0].calibration.tracker, name) * _covering_scale(list(x))
-        for name, x in zip(names, zip(*ratios, strict=True), strict=False)
+        "tilt_sigma_floor": floor,
+        "tilt_sigma_scale": covering_scale(tilt, tilt_sigma, floor),
+        "heading_sigma_scale": covering_scale(heading, heading_sigma),
     }
 
 
 def tilt_error(fold: Fold) -> Drifts:
     """A judge: the RMS inclination error."""
-    return {MEASURE: np.array([rms(errors) for errors, _, _ in _held_out_errors(fold.abridged)])}
+    return {MEASURE: np.array([rms(rows[0]) for rows in _held_out_errors(fold.abridged)])}
 
 
 def tilt_and_drift(fold: Fold) -> Drifts:
@@ -81,29 +100,22 @@ def tilt_and_drift(fold: Fold) -> Drifts:
     return {MEASURE: np.cbrt(tilt**2 * fold.abridged.drifts()["attitude"])}
 
 
-def _held_out_errors(fold: Fold) -> Iterator[tuple[Floats, Floats, Floats]]:
-    """For each piece, the inclination error; and that and the heading's, in their sigmas."""
+def _held_out_errors(fold: Fold) -> Iterator[Floats]:
+    """For each piece, (4, poses) the inclination's error and sigma, then the heading's."""
     for meter, pieces in fold.split.held_out.items():
         s, log = meter.survey, meter.survey.recording.imu
         if (reference := s.recording.reference) is None:
-            yield from [(_UNKNOWN,) * 3] * len(pieces)
+            yield from [_UNKNOWN] * len(pieces)
             continue
         # The reference has been aligned to the samples, which makes up any delay.
         attitude = AttitudeFilter(fold.calibration.but(delay_s=0.0))
         found = attitude.run(log.t, log.gyro, log.accel, log.temp)
         e = attitude_errors(log.t, found.q_wb, reference.only(paced(reference.t, POSE_PERIOD)))
-        tilt = e.inclination / found.tilt_sigma[e.sample]
-        heading = np.abs(e.heading_drift) / np.maximum(found.heading_sigma[e.sample], 1e-9)
+        sigmas = found.tilt_sigma[e.sample], found.heading_sigma[e.sample]
+        rows = np.array([e.inclination, sigmas[0], np.abs(e.heading_drift), sigmas[1]])
         for piece in pieces:
             k = piece[s.grid.index[e.sample]]
-            yield (e.inclination[k], tilt[k], heading[k]) if k.any() else (_UNKNOWN,) * 3
-
-
-def _covering_scale(ratios: list[Floats]) -> float:
-    """Each piece counts alike."""
-    weights = np.concatenate([np.full(len(r), 1 / len(r)) for r in ratios])
-    largest = np.quantile(np.concatenate(ratios), COVERAGE, weights=weights, method="inverted_cdf")
-    return float(np.clip(largest / 2, 0.05, 20))
+            yield rows[:, k] if k.any() else _UNKNOWN
 
 
 def _tuned(fold: Fold, **changes: Any) -> Calibration:

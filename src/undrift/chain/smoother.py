@@ -7,8 +7,8 @@ import numpy as np
 from undrift.chain import pipeline
 from undrift.chain.corrector import power_up, stamp
 from undrift.chain.status import BIT
-from undrift.chain.tracker import heading
-from undrift.chain.tracker.kalman import ATTITUDE, HEADING, SIZE
+from undrift.chain.tracker import heading, tracker
+from undrift.chain.tracker.kalman import HEADING, SIZE
 from undrift.core.algebra import exp, product, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
@@ -91,13 +91,13 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
         first, last = error[:3].copy(), at_end[:3].copy()
         if magnetic:
             first[HEADING], last[HEADING] = heading_error, heading_at_end
-        tilt = max(P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], 0.0)
+        tilt_sigma = tracker.tilt_sigma(p, P)
         to_world = exp((0.0, 0.0, e.offset))
         for k in range(e.sample, stop):
             theta = first + (last - first) * ((k - e.sample) / (stop - e.sample))
             correction = exp(rotate(to_world, vector(theta, 0)))
             store(out[k], 0, product(correction, quaternion(out[k], 0)))
-            out[k, pipeline.TILT_SIGMA] = p.tilt_sigma_scale * np.sqrt(tilt)
+            out[k, pipeline.TILT_SIGMA] = tilt_sigma
             if magnetic:
                 out[k, pipeline.HEADING_SIGMA] = np.sqrt(heading_variance + heading.DISTORTION**2)
         stop = e.sample

@@ -172,8 +172,14 @@ def measure(s: RestState, p: RestParameters, w: Window, f: Filter) -> None:
         # Each block lies in WINDOW sliding windows, and must count only once.
         kalman.update(f, w.mean[j] - f.gyro_bias[j], rate_noise(p, w, j), 1.0)
     if s.tilted_s == 0:
-        for i in range(2):
-            f.H[ATTITUDE + 1 - i] = STANDARD_GRAVITY if i else -STANDARD_GRAVITY
-            for j in range(3):
-                f.H[ACCEL_BIAS + j] = f.R_integral[i, j] / f.elapsed
-            kalman.update(f, f.delta_v[i] / f.elapsed, force_noise(w), 0.0)
+        measure_gravity(f, force_noise(w))
+
+
+@kernel
+def measure_gravity(f: Filter, variance: float) -> None:
+    """The block's mean acceleration is zero."""
+    for i in range(2):
+        f.H[ATTITUDE + 1 - i] = STANDARD_GRAVITY if i else -STANDARD_GRAVITY
+        for j in range(3):
+            f.H[ACCEL_BIAS + j] = f.R_integral[i, j] / f.elapsed
+        kalman.update(f, f.delta_v[i] / f.elapsed, variance, 0.0)

@@ -11,6 +11,7 @@ from undrift.core.algebra import (
     Quaternion,
     Vector,
     add,
+    cross,
     dot,
     exp,
     matrix,
@@ -26,7 +27,8 @@ from undrift.core.earth import EARTH_RATE, STANDARD_GRAVITY
 from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.records import Record
 
-FIRST_TILT = 0.3  # rad: how far one sample's force may be from the vertical
+FIRST_TILT = 0.8  # rad: how far one sample's force may be from the vertical, with vibration
+FIRST_ACCELERATION = 3.0  # m/s²: and the first block's mean
 FORCE_NOISE = 0.01  # m/s/√s
 FORCE_SCALE_NOISE = 0.005  # √s: what each m/s² of acceleration adds to that
 ACCEL_BIAS_WALK = 5e-4  # m/s²/√s
@@ -53,6 +55,7 @@ class TrackerParameters(Record):
     levelling: bool
     smoothing: bool
     delay: float
+    accel_lead: float
     gyro_noise: float
     scale_noise: float
     agility_noise: float
@@ -61,6 +64,7 @@ class TrackerParameters(Record):
     motion_walk: Annotated[Floats, 3]
     motion_shift: float
     ordinary_bias: Annotated[Floats, 3]
+    tilt_sigma_floor: float
     tilt_sigma_scale: float
     heading_sigma_scale: float
     rest: rest.RestParameters
@@ -109,6 +113,7 @@ def configure(p: TrackerParameters, calibration: Calibration) -> None:
     p.agility_noise, p.accel_bias_spread = tuning.agility_noise**2, tuning.accel_bias_spread**2
     p.tilt_sigma_scale, p.heading_sigma_scale = tuning.tilt_sigma_scale, tuning.heading_sigma_scale
     p.delay, p.ordinary_bias = calibration.delay_s, ORDINARY_SPREADS * bias.bias_spread
+    p.accel_lead, p.tilt_sigma_floor = tuning.accel_lead, tuning.tilt_sigma_floor
     rest.configure(p.rest, bias, calibration.block_s)
     if calibration.sees_earth:  # the filter has no Earth rate, and takes it for a wandering bias
         p.rest.prior, p.motion_walk = p.rest.prior + EARTH_RATE**2, p.motion_walk + EARTH_RATE**2
@@ -156,6 +161,7 @@ def integrate(s: TrackerState, p: TrackerParameters, x: Floats, dt: float, statu
     if dt > 0:
         held = dt <= max(LONGEST_GAP, LONGEST_STEP * p.rest.period)
         mean_rate = scaled(0.5, add(rate, 1.0, vector(s.rate, 0)))
+        force = add(force, p.accel_lead, cross(rate, force))  # in the axes of the gyro's moment
         kalman.integrate(s.filter, mean_rate, force, dt if held else p.rest.period / 10)
     store(s.rate, 0, rate)
     s.faults, s.closed = s.faults | status, False
@@ -232,9 +238,12 @@ def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     kalman.finish_propagation(f)
     window.append(s.window, means)
     s.blocks = min(s.blocks + 1, 1000)
-    agility = window.tilting_variance(s.window, matrix(quaternion(f.q_wb, 0))[2])
-    motion.observe_agility(s.motion, agility, averaging_gain(dt / motion.AGILITY_MEMORY, s.blocks))
     rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
+    up = matrix(quaternion(f.q_wb, 0))[2]
+    # A steady roll has no variance, and is no car's either.
+    rolling = max(dot(rate, rate) - dot(rate, up) ** 2 - AGILE_RATE**2, 0.0)
+    agility = window.tilting_variance(s.window, up) + rolling
+    motion.observe_agility(s.motion, agility, averaging_gain(dt / motion.AGILITY_MEMORY, s.blocks))
     add_process_noise(s, p, math.sqrt(dot(rate, rate)), agility)
 
     rest.detect(s.rest, p.rest, s.window, f, LONGEST_SETTLING * s.riding)
@@ -267,6 +276,8 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     share = 1.0 if p.levelling and not s.faults & (BIT.CLIPPED | BIT.SHOCK) else 0.0
     if s.rest.found == rest.AT_REST:
         rest.measure(s.rest, p.rest, s.window, f)
+    if s.blocks == 1:
+        rest.measure_gravity(f, FIRST_ACCELERATION**2)
     motion.measure(s.motion, p.motion, f, means, share)
 
     force = scaled(1 / dt, vector(f.delta_v, 0))
@@ -292,11 +303,16 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
 
 
 @kernel
+def tilt_sigma(p: TrackerParameters, P: Floats) -> float:
+    variance = max(P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], 0.0)
+    return math.sqrt(p.tilt_sigma_scale**2 * variance + p.tilt_sigma_floor**2)
+
+
+@kernel
 def summarise(s: TrackerState, p: TrackerParameters) -> None:
     """What holds until the next block closes."""
     P, field = s.filter.P, s.heading
-    tilt = max(P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], 0.0)
-    s.tilt_sigma = p.tilt_sigma_scale * math.sqrt(tilt)
+    s.tilt_sigma = tilt_sigma(p, P)
     if field.present:
         s.heading_sigma = math.sqrt(field.variance + heading.DISTORTION**2)
     else:

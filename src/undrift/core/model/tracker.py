@@ -44,7 +44,11 @@ class TrackerModel(Checked):
     """√s: and each rad/s by which the rate varies, for a gyro that is aliased or loses samples."""
     accel_bias_spread: PositiveFloat = 0.05
     """m/s²: one sigma of the accelerometer's bias at power-up."""
+    accel_lead: float = Field(default=0.0, ge=-0.05, le=0.05)
+    """Seconds by which the accelerometer's delay is shorter than the gyro's."""
     motion: MotionModel = MotionModel()
+    tilt_sigma_floor: NonNegativeFloat = 0.0
     tilt_sigma_scale: PositiveFloat = 1.0
     heading_sigma_scale: PositiveFloat = 1.0
-    """What makes the filter's sigmas cover the errors that were found on held-out data."""
+    """What makes the filter's sigmas cover the errors that were found on held-out data. The floor,
+    in radians, is for those that do not pass with time."""
