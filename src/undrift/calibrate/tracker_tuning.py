@@ -23,7 +23,7 @@ from undrift.metrics.open_loop import reference_velocity, rms
 from undrift.preprocess.rests import window_statistics
 
 MEASURE = "tilt"
-AGILITY_NOISES = (0.0, 0.03, 0.1, 0.3, 1.0)  # √s
+NOISES = {"agility_noise": (0.0, 0.03, 0.1, 0.3), "scale_noise": (5e-4,)}  # √s
 # On a motion model's sigmas, since its errors may last for any time.
 ZERO_FACTORS, FITTED_FACTORS = (0.5, 1.7), (0.4, 1.0, 2.5, 6.0)
 LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
@@ -48,10 +48,11 @@ def tune_tracker(trials: Trials) -> None:
         trials.adopt(lambda f: _tuned(f, accel_lead=common_lead([lead(s) for s in f.training])))
         removal = partial(_tuned, accel_lead=0.0)
         trials.defend("accelerometer's lead", removal, MEASURE, tilt_and_drift)
-    noises = {
-        f"agility noise of {x:g} √s": partial(_tuned, agility_noise=x) for x in AGILITY_NOISES
-    }
-    trials.contest(noises, MEASURE, tilt_and_drift)
+    for name, values in NOISES.items():
+        noises = {
+            f"{name.replace('_', ' ')} of {x:g} √s": partial(_tuned, **{name: x}) for x in values
+        }
+        trials.contest(noises, MEASURE, tilt_and_drift)
     motions = {
         **{
             f"zero velocity, sigma times {x:g}": partial(_with_motion, MotionModel(), x)

@@ -33,7 +33,7 @@ TURN_RATE = 0.3  # rad/s: no faster turn counts for more, so that a jolt is not 
 MAJORITY = 10.0  # or once it has lasted so many times as long
 GYRO_MARGIN = 6.0  # on the attitude's process noise, which is tuned for tilt
 BIAS_PERSISTENCE = 6.0  # s for which an error of bias is taken to add up
-DISTORTION = math.radians(1)  # of a field that passes for clean, which no averaging removes
+DISTORTION = math.radians(0.7)  # of a field that passes for clean, which no averaging removes
 
 
 class HeadingParameters(Record):

@@ -40,6 +40,7 @@ CLIPPED_SHARE = 0.3  # of a clipped rate or force, that may be missing
 FORCE_MEMORY = 1.5  # s
 FREE_FALL = STANDARD_GRAVITY / 4  # of specific force
 ORDINARY_SPREADS = 5.0  # as on a warm day
+SHORTEST_FALL = 0.35  # s: a hand that shakes is weightless for less
 LANDING_SPEED = 3.0  # m/s that the end of a fall may hide between samples
 LOST_SPEED = 100.0  # m/s: only a wrong tilt integrates to more
 SETTLED = math.radians(10)  # of the tilt's sigma
@@ -84,6 +85,7 @@ class TrackerState(Record):
     """Low-passed, in the world."""
     riding: float
     """The recent share of time in smooth motion."""
+    falling_s: float
     unsettled_s: float
     unseen_angle: float
     unseen_speed: float
@@ -199,7 +201,9 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float, agilit
     f, dt = s.filter, s.filter.elapsed
     acceleration = add(scaled(1 / dt, vector(f.delta_v, 0)), -STANDARD_GRAVITY, (0.0, 0.0, 1.0))
     squared = dot(acceleration, acceleration)
-    if dot(vector(f.delta_v, 0), vector(f.delta_v, 0)) < (FREE_FALL * dt) ** 2:
+    weightless = dot(vector(f.delta_v, 0), vector(f.delta_v, 0)) < (FREE_FALL * dt) ** 2
+    s.falling_s = s.falling_s + dt if weightless else 0.0
+    if s.falling_s > SHORTEST_FALL:
         s.unseen_speed += LANDING_SPEED
     if s.faults & BIT.CLIPPED:
         s.unseen_angle += CLIPPED_SHARE * rate * dt

@@ -38,7 +38,7 @@ class TrackerModel(Checked):
 
     gyro_noise: PositiveFloat = 2e-4
     """rad/√s: the attitude's random walk."""
-    scale_noise: NonNegativeFloat = 5e-4
+    scale_noise: NonNegativeFloat = 2e-3
     """√s: what each rad/s of rate adds to that."""
     agility_noise: NonNegativeFloat = 0.01
     """√s: and each rad/s by which the rate varies, for a gyro that is aliased or loses samples."""
