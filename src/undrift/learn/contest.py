@@ -33,6 +33,9 @@ class Contest:
     def calibration(self) -> Calibration:
         return self.calibrations[-1]
 
+    def can_judge(self, use: Use) -> bool:
+        return use in self._judges
+
     def drifts(self, use: Use) -> Drifts:
         """With the parts that serve this use so far."""
         if use not in self._known:

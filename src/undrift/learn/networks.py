@@ -28,6 +28,9 @@ LEAST_GAIN = 0.01
 LEAST_MOTION = 200  # blocks faster than LEAST_SPEED, in each fold, to learn a velocity from
 LEAST_SPEED = 0.2  # m/s
 TRACKER_PERSISTENCES = (0.2, 1.5, 10.0)  # s
+LASTING = ((1, 1, 1), (1, 1, 100))
+"""Factors on the persistence along each axis, of which the last is the least certain. The error of
+a car's speed lasts for a whole drive, and a filter must not hope to average it away."""
 
 
 def with_networks(
@@ -61,7 +64,7 @@ def with_networks(
             contest.enter(triad, "network", trained.networks)
     if settings.motion and len(judges) > 1:
         sets = [(f.calibration, f.training, f.held_out) for f in (*folds, whole)]
-        _enter_motion(contest, sets, settings, trainer, "attitude" in judges)
+        _enter_motion(contest, sets, settings, trainer)
 
     found = _concluded(contest, keep_motion)
     if "attitude" in judges and any("attitude" in uses for uses in found.uses.values()):
@@ -94,7 +97,7 @@ def with_predictors(
     training, tests = ([[examples[s] for s in each[k]] for each in sets] for k in (1, 2))
     contest.enter("bias", "bias_predictor", train_bias(training, tests, step, recipe, trainer))
     if velocity:
-        _enter_motion(contest, sets, Training(), trainer, tracked=False)
+        _enter_motion(contest, sets, Training(), trainer)
     return _concluded(contest, keep_motion=True)
 
 
@@ -103,7 +106,6 @@ def _enter_motion(
     sets: Sequence[tuple[Calibration, list[Survey], list[Survey]]],
     settings: Training,
     trainer: Trainer,
-    tracked: bool,
 ) -> None:
     """Each set is a calibration, what to train on, and what is held out."""
     training = [_velocity_examples(surveys, c) for c, surveys, _ in sets]
@@ -113,7 +115,10 @@ def _enter_motion(
     tests = [_velocity_examples(surveys, c) for c, _, surveys in sets]
     period, steps = sets[0][0].block_s, settings.motion_steps
     models = train_motion(training, tests, period, MOTION_HIDDEN, steps, trainer)
-    if tracked:
+    if contest.can_judge("dead reckoning"):
+        options = [[m.but(persistence=m.persistence * x) for m in models] for x in LASTING]
+        models = contest.best("velocity", "velocity_model", options, "dead reckoning")
+    if contest.can_judge("attitude"):
         options = [[m.but(tracker_persistence=s) for m in models] for s in TRACKER_PERSISTENCES]
         models = contest.best("velocity", "velocity_model", options, "attitude")
     contest.enter("velocity", "velocity_model", models)
