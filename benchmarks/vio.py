@@ -58,12 +58,8 @@ def eleven():
 @cache
 def _fitted(seed):
     training = [undrift.read_recording(path) for path in EUROC_TRAIN]
-    calibration = undrift.fit(training, seed=seed, bias_predictor=True)
-    for name in ("bias_predictor", "velocity_model"):
-        trial = getattr(calibration, name).trial
-        row(
-            f"seed {seed}, {name} {'on' if trial.on else 'off'}: trial", [*trial.held, *trial.aided]
-        )
+    calibration = undrift.fit(training, seed=seed)
+    print(f"       seed {seed}: {calibration.uses}")
     return calibration, training
 
 
@@ -121,11 +117,9 @@ def _rivals(calibration, training, seed, score):
         with patch.object(Odometry, "_bias_change", change) if change else nullcontext():
             found[name] = score(calibration, [])
     for name, recipe in RECIPES.items():
-        trained = calibration
-        if recipe != "seq2seq" or not calibration.bias_predictor:
-            trained = undrift.fit_predictors(
-                calibration, training, recipe=recipe, velocity=False, seed=seed
-            )
+        trained = undrift.fit_predictors(
+            calibration, training, recipe=recipe, velocity=False, seed=seed
+        )
         found[name] = score(trained, ["bias"])
     return found
 
@@ -138,20 +132,29 @@ def _claim(by_seed, target):
     check("Seq2Seq below the plain LSTM", gain, target, "%", True)
 
 
+def _labelled_by_the_vio(calibration, path, seed):
+    """As the paper has it, the VIO's own solution stands in for the reference."""
+    flight = euroc(path, seed)
+    solution = undrift.vio(flight, calibration, learned=[], smooth=True).trajectory
+    log = flight.imu.between(0, solution.t[-1] + (solution.epoch_ns - flight.imu.epoch_ns) / 1e9)
+    return undrift.Recording(flight.name, log, solution, flight.gravity)
+
+
 def degraded():
-    """Real IMU: mean ATE on the test flights, with only four features for 10 s in every 20."""
+    """Real IMU: mean ATE on the test flights, with a single feature for 15 s in every 25."""
     by_seed = []
     for seed in SEEDS:
         flights = []
         for path in EUROC_TEST:
             whole = undrift.read_recording(path)
-            starts = np.arange(_aloft(whole), whole.imu.duration - 15, 20)
-            flights.append(euroc(path, seed, thin=[(start, 10) for start in starts]))
+            starts = np.arange(_aloft(whole), whole.imu.duration - 20, 25)
+            flights.append(euroc(path, seed, thin=[(t, 15) for t in starts], thin_features=1))
 
         def score(calibration, learned, flights=flights):
             return np.mean([ate(undrift.vio(r, calibration, learned=learned), r) for r in flights])
 
-        calibration, training = _fitted(seed)
+        calibration = _fitted(seed)[0]
+        training = [_labelled_by_the_vio(calibration, path, seed) for path in EUROC_TRAIN]
         by_seed.append(_rivals(calibration, training, seed, score))
         by_seed[-1]["learned velocity"] = score(calibration, ["velocity"])
     _claim(by_seed, 15)
