@@ -30,6 +30,7 @@ LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
 RIDGE = 0.01  # rad/s and m/s²: an input that varies less gets no gain
 POSE_PERIOD = 0.1  # s between the poses that are compared
 _UNKNOWN = np.full((4, 1), np.nan)
+LEAST_SCALE = 0.2  # or the sigma would not rise after a fault that the fit never saw
 COVERAGE = 0.955  # of errors within two sigmas
 
 
@@ -76,10 +77,10 @@ def sigma_scales(folds: list[Fold]) -> dict[str, float]:
     def covering_scale(errors: Floats, sigmas: Floats, floor: float = 0.0) -> float:
         ratios = np.sqrt(np.maximum((errors / 2) ** 2 - floor**2, 0)) / np.maximum(sigmas, 1e-9)
         scale = np.quantile(ratios, COVERAGE, weights=weights, method="inverted_cdf")
-        return float(np.clip(scale, 0.05, 20))
+        return float(np.clip(scale, LEAST_SCALE, 20))
 
-    # The error where the filter is surest is what it cannot know of.
-    floor = float(np.median(tilt[tilt_sigma <= np.quantile(tilt_sigma, 0.25)]))
+    # Most of the error where the filter is surest is of a kind that it does not model.
+    floor = 0.7 * float(np.median(tilt[tilt_sigma <= np.quantile(tilt_sigma, 0.25)]))
     return {
         "tilt_sigma_floor": floor,
         "tilt_sigma_scale": covering_scale(tilt, tilt_sigma, floor),

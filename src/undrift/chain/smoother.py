@@ -99,7 +99,7 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
             store(out[k], 0, product(correction, quaternion(out[k], 0)))
             out[k, pipeline.TILT_SIGMA] = tilt_sigma
             if magnetic:
-                out[k, pipeline.HEADING_SIGMA] = np.sqrt(heading_variance + heading.DISTORTION**2)
+                out[k, pipeline.HEADING_SIGMA] = heading.sigma(heading_variance)
         stop = e.sample
 
 

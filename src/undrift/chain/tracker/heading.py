@@ -33,6 +33,7 @@ TURN_RATE = 0.3  # rad/s: no faster turn counts for more, so that a jolt is not 
 MAJORITY = 10.0  # or once it has lasted so many times as long
 GYRO_MARGIN = 6.0  # on the attitude's process noise, which is tuned for tilt
 BIAS_PERSISTENCE = 6.0  # s for which an error of bias is taken to add up
+SETTLED = math.radians(20)
 DISTORTION = math.radians(0.7)  # of a field that passes for clean, which no averaging removes
 
 
@@ -115,6 +116,12 @@ def absorb(s: Field, field: Vector, dt: float, rate: float) -> None:
     s.turned = min(s.turned + min(rate, TURN_RATE) * dt, STEADY_TURN)
     share = dt / max(min(s.seconds, FIELD_MEMORY), dt)
     store(s.mean, 0, add(vector(s.mean, 0), share, add(field, -1.0, vector(s.mean, 0))))
+
+
+@kernel
+def sigma(variance: float) -> float:
+    """The noises are tuned for accuracy, and overstate a settled heading's error threefold."""
+    return math.sqrt(DISTORTION**2 + max(variance / 9, variance - SETTLED**2))
 
 
 @kernel

@@ -318,7 +318,7 @@ def summarise(s: TrackerState, p: TrackerParameters) -> None:
     P, field = s.filter.P, s.heading
     s.tilt_sigma = tilt_sigma(p, P)
     if field.present:
-        s.heading_sigma = math.sqrt(field.variance + heading.DISTORTION**2)
+        s.heading_sigma = heading.sigma(field.variance)
     else:
         s.heading_sigma = p.heading_sigma_scale * math.sqrt(max(P[HEADING, HEADING], 0.0))
     s.heading_sigma = min(s.heading_sigma, math.sqrt(heading.UNKNOWN))
