@@ -11,8 +11,10 @@ from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
 
 import undrift
+from undrift.chain.predictors import Velocities
 from undrift.io.output import write_recording
 from undrift.navigate.filter import kalman, state
+from undrift.navigate.filter.measurements import learned_velocity
 from undrift.navigate.filter.start import packed
 from undrift.navigate.filter.tuning import TUNING
 from undrift.navigate.strapdown import frame_of
@@ -269,12 +271,30 @@ def test_a_mishap_gives_a_good_track_or_a_sigma_that_admits_it(name, blackouts):
     assert not run.diverged
 
 
-def test_fixes_that_jump_about_do_not_spoil_the_next_blackout():
+@pytest.mark.parametrize("period", [3, 14])
+def test_fixes_that_jump_about_do_not_spoil_the_next_blackout(period):
     trip = trips.drive(0, rate=5.0, sigma=0.03)
     t = trip.recording.gnss.t
-    multipath = replace(moved(trip, (t > 50) & (t < 60) & (t % 3 < 1.5), 1.0).gnss, velocity=None)
+    multipath = replace(moved(trip, (t > 30) & (t % period < period / 2), 1.0).gnss, velocity=None)
     run = undrift.fuse(replace(trip.recording, gnss=multipath), blackouts=[(60, 20)])
     assert run.blackouts[0].horizontal_m < min(3, 3 * run.blackouts[0].sigma_m)
+    assert run.inflation.max() < 2
+
+
+@pytest.mark.parametrize(("error", "helps"), [(0.0, True), (2.0, False)])
+def test_a_learned_velocity_is_used_unless_it_disagrees(error, helps):
+    trip = trips.drive(0, motion="drone", sigma=0.1)
+    truth = trip.recording.reference.only(np.arange(0, 12000, 10))
+    values = truth.R_wb.apply(np.array(truth.velocity), inverse=True) + error
+    found = Velocities(truth.t, values, np.full_like(values, 0.15), truth.t > 0)
+    held, aided = (
+        undrift.fuse(trip.recording, blackouts=[(60, 30)], extra=extra)
+        for extra in ([], [learned_velocity(found, np.ones(3))])
+    )
+    used = aided.innovations[-1].used
+    assert used[50:250].mean() == helps  # beside the fixes too
+    assert miss(aided, trip, 89) < (0.3 if helps else 1.01) * miss(held, trip, 89)
+    assert ("disagreed" in " ".join(aided.notes)) != helps
 
 
 def test_dead_reckoning_reads_only_the_references_first_state(trip):

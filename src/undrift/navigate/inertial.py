@@ -35,6 +35,7 @@ STILL, IDLING = 0.12, np.repeat([0.25, 0.7], 3)
 car. A car that moves can be within the whole of them."""
 
 
+SURE_WINDOWS = 2  # after which a steady force shows rest too: no ride stays so smooth
 LARGEST_CREEP, CREEP_WINDOWS = 0.02, 30  # m/s² by which the force at rest may change in so many
 
 
@@ -116,7 +117,7 @@ class Inertial:
         earlier = np.clip(number - CREEP_WINDOWS, np.minimum(since, number), None)
         creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)
         quiet &= creep < LARGEST_CREEP + np.linalg.norm(spread[:, 3:], axis=1)
-        idling = ~is_quiet(mean, spread, STILL)
+        idling = ~is_quiet(mean, spread, STILL) & (number < since + SURE_WINDOWS)
         return QuietWindows(t[quiet], mean[quiet], spread[quiet], idling[quiet], grid.period)
 
     def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:

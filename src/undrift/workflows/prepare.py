@@ -24,6 +24,7 @@ def prepare(
     inflate: float | None,
 ) -> Inertial:
     """The calibration holds only the learned parts that are to be used."""
+    recording.imu.require_accel()
     if inflate is not None and not 1e-3 <= inflate <= 1e3:
         raise UndriftError("the inflation must lie between 0.001 and 1000")
     corrected = apply(calibration or _no_correction(recording.imu), recording, stages)

@@ -35,7 +35,7 @@ class Bank(NamedTuple):
 def new_bank(x: Floats, P: Floats, series: int) -> Bank:
     slots = HYPOTHESES + 1  # the last is for swapping two
     monitors = np.zeros(slots, correction.Monitor.dtype)
-    for name in ("anchored_at", "reopened_at", "lost_at"):
+    for name in ("anchored_at", "reopened_at", "lost_at", "jumped_at", "rolled_at"):
         monitors[name] = -np.inf
     monitors["first_turn"] = np.nan
     aids = np.zeros((slots, series), correction.AidMonitor.dtype)

@@ -14,6 +14,7 @@ from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman import Setup
 from undrift.navigate.filter.measurements import IDLING, Event
 from undrift.navigate.filter.models import length
+from undrift.navigate.filter.tuning import Tuning
 
 GATES = np.array([0.0, 15.137, 18.421, 21.108, 23.513, 25.745, 27.856])
 """By a measurement's size: chi-square at 99.99%, the largest squared innovation that is used."""
@@ -50,6 +51,8 @@ class Monitor(Record):
     anchored_at: float
     reopened_at: float
     lost_at: float
+    jumped_at: float
+    rolled_at: float
     first_turn: float
     """rad: what the first split added to its heading."""
     inflated: Annotated[Floats, s.VARYING]
@@ -109,6 +112,10 @@ def applies(
         if event.kind == models.RESTING and event.settings[IDLING] and setup.knows_speed:
             return speed + 2 * math.sqrt(variance) < CREEPING
         return speed < CRUISING or not setup.knows_speed
+    if event.kind == models.LEARNED_VELOCITY and event.t - monitor.rolled_at < ANCHORED_S:
+        # No side slip says the same, and better. What is left is a guess at the speed, whose
+        # errors last too long to average out.
+        return variance > event.R[0, 0] + event.R[1, 1] + event.R[2, 2]
     if event.kind != models.SIDE_SLIP:
         return True
     if not aid.suspended:  # at a standstill it would hide a ferry's first metres
@@ -162,8 +169,9 @@ def correct(
         innovation[i] = event.z[i] - expected[i]
         for j in range(size):
             R[i, j] += scale * event.R[i, j] * (event.oversampling[i] if i == j else 1.0)
+    elapsed, aid.last_at = abs(event.t - aid.last_at), event.t
     if setup.adaptive and models.is_anchor(kind):
-        _watch_jumps(monitor, aid, event, innovation, setup)
+        _watch_jumps(P, monitor, aid, event, innovation, elapsed, tuning)
         for i in range(3):
             R[i, i] += aid.jump_variance
     white, _, lower = whitened = kalman.whiten(P, H, R, innovation)
@@ -182,13 +190,13 @@ def correct(
         monitor.likelihood -= (cost + log_determinant) / 2
     held = _BIASES_HELD if event.rough else _ALL_FREE
     if setup.adaptive and kind <= models.GNSS_VELOCITY:
-        _adapt(monitor, aid, event, setup)
+        _adapt(monitor, aid, event, elapsed, tuning)
     if models.is_anchor(kind):
         _watch_anchor(P, monitor, aid, event, innovation)
     elif models.WHEEL_SPEED <= kind <= models.LEARNED_VELOCITY:
         if aid.suspended:
             held = _VEHICLE_FREE if kind == models.SIDE_SLIP else _ALL_HELD
-        _watch_assumption(x, monitor, aid, event, innovation, lower, setup)
+        _watch_assumption(x, monitor, aid, event, innovation, lower, elapsed, tuning)
 
     if event.outcome == REJECTED or held == _ALL_HELD:
         return np.zeros(len(P))
@@ -209,40 +217,48 @@ def correct(
 
 @kernel
 def _watch_jumps(
-    monitor: Monitor, aid: AidMonitor, event: Event, innovation: Floats, setup: Setup
+    P: Floats,
+    monitor: Monitor,
+    aid: AidMonitor,
+    event: Event,
+    innovation: Floats,
+    elapsed: float,
+    tuning: Tuning,
 ) -> None:
-    """Multipath and lost ambiguities move the fixes abruptly, for a second or two, while their
-    stated sigma stays the same. No IMU drifts like that, so the fixes are doubted for a while."""
-    tuning, elapsed = setup.tuning, event.t - aid.last_at
+    """Multipath and lost ambiguities move the fixes abruptly, while their stated sigma stays the
+    same. No IMU drifts like that. So the fixes are doubted for a while, and if the step lasts it
+    is the position that follows, and not the velocity."""
     jump = length(add(vector(innovation, 0), -1.0, vector(aid.last_residual, 0))) ** 2
     store(aid.last_residual, 0, vector(innovation, 0))
-    aid.last_at = event.t
-    aid.jump_variance *= math.exp(-abs(elapsed) / tuning.jump_s)
-    if elapsed > ANCHORED_S or monitor.anchored_at == -np.inf:
+    aid.jump_variance *= math.exp(-elapsed / tuning.jump_s)
+    if not 0 < elapsed < ANCHORED_S or monitor.anchored_at == -np.inf:
         return
     stated = event.R[0, 0] + event.R[1, 1] + event.R[2, 2]
     usual = aid.usual_jump if aid.usual_jump else 2 * stated
     if jump > tuning.jump_ratio * usual:
-        aid.jump_variance = max(
-            aid.jump_variance, tuning.jump_lasts_s * min(jump, LOST_M**2) / elapsed
-        )
+        variance, monitor.jumped_at = min(jump, LOST_M**2), event.t
+        aid.jump_variance = max(aid.jump_variance, variance * tuning.jump_lasts_s / elapsed)
+        for j in range(s.POSITION, s.POSITION + 3):
+            P[j, j] += variance
+            monitor.inflated[j] += variance
     aid.usual_jump = usual + tuning.misfit_gain / 2 * (min(jump, tuning.jump_ratio * usual) - usual)
 
 
 @kernel
-def _adapt(monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup) -> None:
+def _adapt(monitor: Monitor, aid: AidMonitor, event: Event, elapsed: float, tuning: Tuning) -> None:
     """Too little process noise makes successive innovations alike. Too little measurement noise
     makes them large, and leaves them independent."""
-    tuning, square, correlation = setup.tuning, 0.0, 0.0
+    square = correlation = 0.0
     limit = min(1.0, math.sqrt(GATES[event.size] / (event.square + 1e-30)))
     for i in range(3):
         white = limit * event.white[i]
         square += white * white / 3
         correlation += white * aid.last_white[i] / 3
         aid.last_white[i] = white
-    change = tuning.process_gain * (
-        min(correlation, MOST_CORRELATION) - tuning.tolerated_correlation
-    )
+    change = min(correlation, MOST_CORRELATION) - tuning.tolerated_correlation
+    change *= tuning.process_gain * min(elapsed, 1.0)
+    if event.t - monitor.jumped_at < tuning.jump_blames_s:
+        change = min(change, 0.0)
     monitor.process_scale = min(max(monitor.process_scale + change, 0.0), MOST_PROCESS_SCALE)
     change = tuning.measurement_gain * (square - correlation - 1 - tuning.tolerated_correlation)
     aid.noise_scale = min(max(aid.noise_scale + change, 0.0), MOST_MEASUREMENT_SCALE)
@@ -293,11 +309,12 @@ def _watch_assumption(
     event: Event,
     innovation: Floats,
     lower: Floats,
-    setup: Setup,
+    elapsed: float,
+    tuning: Tuning,
 ) -> None:
     """Wheels skid, a phone is picked up, and a network meets another vehicle. Such an aid is
     suspended while it disagrees with the filter, and resumed once it has agreed for a while."""
-    tuning, square, miss = setup.tuning, 0.0, 0.0
+    square = miss = 0.0
     for i in range(event.size):
         variance = (1 - event.oversampling[i]) * event.R[i, i]  # back to that of one reading
         for j in range(i + 1):
@@ -306,14 +323,15 @@ def _watch_assumption(
         miss += innovation[i] ** 2
     event.square = square * event.size
     aid.misfit += tuning.misfit_gain * (min(square, 3 * tuning.suspend_at) - aid.misfit)
-    lost = monitor.lost_at > aid.last_at
-    elapsed, aid.last_at = min(abs(event.t - aid.last_at), 1.0), event.t
+    lost, elapsed = monitor.lost_at > event.t - elapsed, min(elapsed, 1.0)
     wheeled = event.kind == models.SIDE_SLIP
     speed = length(vector(x, s.VELOCITY))
     if aid.suspended:
         event.outcome = SUSPENDED
     elif wheeled and speed < CREEPING and miss > (CARRIED_ANGLE * speed) ** 2:
         event.outcome = REJECTED  # the gate alone would let it pin a ferry to the quay
+    elif wheeled:
+        monitor.rolled_at = event.t
     if aid.misfit > tuning.suspend_at or lost:
         if not aid.suspended:
             aid.suspensions += 1

@@ -17,7 +17,7 @@ class Tuning(NamedTuple):
     """...and for how long."""
 
     process_gain: float = 0.12
-    """What correlation between successive innovations adds to the log of the process noise."""
+    """What a second of correlation between innovations adds to the log of the process noise."""
     tolerated_correlation: float = 0.25
     measurement_gain: float = 0.05
     """What their uncorrelated excess adds to the log of an anchor's own noise."""
@@ -26,10 +26,13 @@ class Tuning(NamedTuple):
 
     jump_ratio: float = 8.0
     """A fix has jumped if its residual's change, squared, is this many times the usual."""
-    jump_lasts_s: float = 1.0
+    jump_lasts_s: float = 0.2
     """How long such an error lasts, so that faster fixes each count for less..."""
     jump_s: float = 2.0
     """...and the time constant with which the doubt fades."""
+
+    jump_blames_s: float = 5.0
+    """For so long afterwards, innovations that are alike are no fault of the IMU's."""
 
     misfit_gain: float = 0.1
     """Of the running mean square of an aid that may stop being true: ten readings, or 2 s."""
