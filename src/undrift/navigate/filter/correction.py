@@ -31,6 +31,7 @@ ANCHORED_S = 2.0  # since the last anchor, within which other aids can be checke
 CRUISING = 3.0  # m/s: a quiet IMU this fast is not at rest, even deep in a blackout
 CREEPING = 1.5  # m/s: one that is less quiet must surely be slower than this
 SLOWEST_ROLLING, ROLLING_SPEED = 0.7, 5.0  # m/s
+GUESSED_SPEED = 3.0  # m/s: how well a network knows a car's speed
 CARRIED_ANGLE = 0.3  # rad: a vehicle that sets off this far sideways is being carried
 UNKNOWN_MOUNTING = 0.5  # rad, about the direction of travel
 
@@ -115,7 +116,7 @@ def applies(
     if event.kind == models.LEARNED_VELOCITY and event.t - monitor.rolled_at < ANCHORED_S:
         # No side slip says the same, and better. What is left is a guess at the speed, whose
         # errors last too long to average out.
-        return variance > event.R[0, 0] + event.R[1, 1] + event.R[2, 2]
+        return variance > GUESSED_SPEED**2
     if event.kind != models.SIDE_SLIP:
         return True
     if not aid.suspended:  # at a standstill it would hide a ferry's first metres
