@@ -12,6 +12,7 @@ from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.folds import Split, make_splits
 from undrift.calibrate.solver.dead_zone import find_dead_zone
 from undrift.calibrate.solver.gauss_newton import ClassicalFit, solve
+from undrift.calibrate.terms import try_terms
 from undrift.calibrate.trials import Trials, compare
 from undrift.metrics.open_loop import attitude_error, rms
 from undrift.report import summary
@@ -26,9 +27,9 @@ def measured(model, seed, seconds=40):
     return replace(recording, name=f"run-{seed}", imu=noisy(model.distort(recording.imu), seed))
 
 
-def split_up(recordings, **options):
+def split_up(recordings, base=MODEL, **options):
     fit = ClassicalFit([survey(r, 0.1) for r in recordings])
-    meters = [DriftMeter(s, MODEL) for s in fit.surveys]
+    meters = [DriftMeter(s, base) for s in fit.surveys]
     whole = Split(fit.surveys, {}, fit.posterior(fit.surveys))
     return whole, *make_splits(fit, meters, **options)
 
@@ -50,13 +51,16 @@ def three():
         ([0.3, 1.2, 1.2], False, "no gain"),
         ([0.3, 1.2, 1.2], True, "no harm"),
         ([1.04, 1.05, 1.06], True, "loses"),
-        ([0.6, 0.6, 3.0], True, "loses"),
+        ([0.6, 0.6, 3.0], True, "no harm"),
+        ([0.6, 0.6, 3.0] * 2, True, "loses"),
+        ([0.5, 0.5, 3.0] * 2, True, "no harm"),
         ([0.1, np.nan, np.nan], True, "supported"),
         ([0.1, np.nan, np.nan], False, "unsupported"),
     ],
 )
 def test_the_rule(with_it, supported, verdict):
-    assert compare("", "attitude", np.array(with_it), np.ones(3), supported).verdict == verdict
+    trial = compare("", "attitude", np.array(with_it), np.ones(len(with_it)), supported)
+    assert trial.verdict == verdict
 
 
 @pytest.mark.parametrize("model", [SensorModel(), MODEL.but(gyro_matrix=np.eye(3))])
@@ -149,3 +153,21 @@ def test_counts_truncated_toward_zero_are_found(to_counts, share):
     if share:
         means = SensorModel(dead_zone=dead_zone).correct(log).gyro.mean(axis=0)
         np.testing.assert_allclose(means / count, [1.3, -0.4, 2], atol=0.08)
+
+
+def test_a_cold_log_and_a_hot_one_keep_their_bias_and_slope():
+    bias, slope = np.array([0.002, -0.001, 0.0015]), np.array([3e-4, 2e-4, -1e-4])
+    logs = [noisy(still(30, temp=lambda t, T=T: T + 0 * t), T) for T in (10, 50)]
+    logs = [replace(log, gyro=log.gyro + bias + (log.temp[0] - 30) * slope) for log in logs]
+    calibration = undrift.fit([Recording(str(n), x) for n, x in enumerate(logs)], network=False)
+    for log in logs:
+        assert np.abs(calibration.model.correct(log).gyro.mean(axis=0)).max() < 3e-4
+    assert calibration.validation.blind == 2
+
+
+def test_a_good_imu_in_a_car_is_not_given_one_days_bias(data):
+    drives = undrift.read_recordings(sorted((data / "kitti/train").iterdir()))
+    whole, splits, _ = split_up(drives, SensorModel())
+    left_out, trials = try_terms(whole, splits)
+    assert not trials[-1].kept
+    assert not whole.posterior.model(left_out).gyro_bias.any()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from undrift.calibrate.drift import DriftMeter, Drifts
+from undrift.calibrate.drift import MEASURES, DriftMeter, Drifts
 from undrift.calibrate.evidence.survey import Survey, survey
 from undrift.calibrate.rest_model import measure_rest_model
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
@@ -42,6 +42,12 @@ class Split:
     held_out: dict[DriftMeter, list[Mask]]
     """For each recording, the blocks of each piece of it that is held out."""
     posterior: Posterior
+    blind: frozenset[str] = frozenset()
+    """The measures for which the fit lacks a term that only the held-out data reveals. The other
+    terms then stand in for it, and its drift says nothing about the final fit's."""
+
+    def trusted(self, drifts: Drifts) -> Drifts:
+        return {name: x * np.nan if name in self.blind else x for name, x in drifts.items()}
 
     def drifts(self, correct: Callable[[DriftMeter], Floats]) -> Drifts:
         """Over the held-out pieces, given the block means of each corrected recording."""
@@ -182,7 +188,8 @@ def make_splits(
     splits, failures = [], []
     for training, held_out in plans:
         try:
-            split = Split(always + training, held_out, fit.posterior(always + training))
+            posterior = fit.posterior(always + training)
+            split = Split(always + training, held_out, posterior, _blind(fit, posterior))
             split.posterior.solution()
             if np.isnan(list(split.drifts(lambda meter: meter.raw).values())).all():
                 raise UndriftError("what it holds out has too little evidence")
@@ -190,6 +197,13 @@ def make_splits(
         except UndriftError as error:
             failures.append(str(error).split(". ")[0])
     return splits, failures
+
+
+def _blind(fit: ClassicalFit, fold: Posterior) -> frozenset[str]:
+    lacks = fit.whole.evident & ~fold.observable
+    if lacks.any() and any(s.turns for s in fit.surveys):
+        return frozenset(MEASURES.values())  # a turn's closure rests on both triads
+    return frozenset(m for triad, m in MEASURES.items() if lacks[fit.layout.named(triad)].any())
 
 
 _Plans = Iterator[tuple[list[Survey], dict[DriftMeter, list[Mask]]]]

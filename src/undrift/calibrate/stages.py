@@ -30,13 +30,17 @@ def try_stages(trials: Trials, levelling: bool) -> None:
             trials.contest({"levelling": partial(_with_rest, levelling=True)})
     if has_accel:
         tune_tracker(trials)
-    trials.defend("whole gyro chain", partial(_raw, "gyro"), judge=Fold.drifts)
+    trials.defend("whole gyro chain", partial(_raw, "gyro"), judge=_chain)
     if has_accel:
         trials.defend("whole accel chain", partial(_raw, "accel"), "velocity", _classical)
 
 
 def _classical(fold: Fold) -> Drifts:
-    return fold.drifts(("classical",))
+    return fold.split.trusted(fold.drifts(("classical",)))
+
+
+def _chain(fold: Fold) -> Drifts:
+    return fold.split.trusted(fold.drifts())
 
 
 def _zeroed_at_rests(fold: Fold) -> Drifts:
@@ -81,6 +85,7 @@ def validate(folds: list[Fold], recordings: int, failures: list[str]) -> Validat
         split="blocks" if recordings == 1 else "recordings",
         folds=len(folds),
         failures=tuple(failures),
+        blind=sum(bool(fold.split.blind) for fold in folds),
         scores={
             triad: Score(**{name: errors[name][k] for name in ladder})
             for k, triad in enumerate(TRIADS)

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 
 from undrift.calibrate.drift import MEASURES
-from undrift.calibrate.folds import Split
+from undrift.calibrate.folds import Split, joined
 from undrift.calibrate.trials import compare
-from undrift.core.arrays import Floats, Mask
+from undrift.core.arrays import Floats, Mask, Triad
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.trial import Trial
@@ -20,58 +20,74 @@ longer run of another day the same small terms do harm."""
 
 def try_terms(whole: Split, splits: list[Split]) -> tuple[Mask, list[Trial]]:
     """The parameters to leave out, and the trials. The most elaborate terms are tried first."""
-    posterior, layout = whole.posterior, whole.posterior.layout
-    # What only one recording reveals cannot be tried without that recording.
-    testable = np.all([s.posterior.observable for s in [whole, *splits]], axis=0)
+    terms = _Terms(whole, splits)
+    for name, triad, term in reversed(whole.posterior.layout.terms()):
+        if (term & whole.posterior.observable).any():
+            terms.try_one(name, triad, term)
+    # Only a reference, over several power-ups, shows all that a gyro's model does.
+    if len(whole.training) > 1 and splits and all(s.recording.reference for s in whole.training):
+        terms.try_gyro_together()
+    return terms.left_out, terms.trials
 
-    @cache
-    def models(left_out: bytes) -> list[SensorModel]:
-        return [split.posterior.model(np.frombuffer(left_out, dtype=bool)) for split in splits]
 
-    def drift(left_out: Mask, measure: str, zeroed: bool) -> Floats:
-        pairs = zip(splits, models(left_out.tobytes()), strict=True)
-        return np.concatenate([[], *(s.drifts_with(model, zeroed)[measure] for s, model in pairs)])
+class _Terms:
+    def __init__(self, whole: Split, splits: list[Split]) -> None:
+        self._posterior, self._splits = whole.posterior, splits
+        # What only one recording reveals cannot be tried without that recording.
+        self._testable = np.all([s.posterior.observable for s in [whole, *splits]], axis=0)
+        self._model = cache(lambda s, mask: s.posterior.model(np.frombuffer(mask, dtype=bool)))
+        self.left_out: Mask = np.zeros_like(self._testable)
+        self.trials: list[Trial] = []
+        # Between power-ups, turn-on bias can drown every other term. In use it is then tracked.
+        self._tracked = False
+        if len(whole.training) > 1 and not whole.posterior.sees_earth:
+            on, off = (self._drift(splits, self.left_out, "attitude", x) for x in (True, False))
+            self._tracked = bool(np.nansum(on) < np.nansum(off))
 
-    left_out, trials = np.zeros_like(testable), []
-    # Between power-ups, turn-on bias can drown every other term. In use it is then tracked.
-    tracked = len(whole.training) > 1 and not posterior.sees_earth
-    if tracked:
-        with_it, without = (np.nansum(drift(left_out, "attitude", x)) for x in (True, False))
-        tracked = bool(with_it < without)
-    for name, triad, term in reversed(layout.terms()):
-        if not (term & posterior.observable).any():
-            continue
-        supported = posterior.is_significant(term, left_out)
-        without = left_out | (term & testable if supported else term)
-        measure, zeroed = MEASURES[triad], tracked and name != "gyro bias"
+    def try_one(self, name: str, triad: Triad, term: Mask) -> None:
+        measure, is_bias = MEASURES[triad], name == f"{triad} bias"
+        supported = self._posterior.is_significant(term, self.left_out)
+        without = self.left_out | (term & self._testable if supported else term)
+        splits = self._splits
+        if name == "gyro bias":  # only its thermal terms can stand in for it
+            thermal = self._posterior.evident & self._posterior.layout.named("gyro thermal")
+            splits = [s for s in splits if s.posterior.observable[thermal].all()]
+        elif supported or is_bias:
+            splits = [s for s in splits if measure not in s.blind]
+        zeroed = self._tracked and name != "gyro bias"
         before = after = np.zeros(0)
-        if (term & testable).any():
+        if (term & self._testable).any():
             # The other terms may go wild in making up for a large one, which then stays untried.
             with suppress(UndriftError):
-                before, after = (drift(x, measure, zeroed) for x in (left_out, without))
-        trials.append(compare(name, measure, before, after, supported))
-        if not trials[-1].kept:
-            left_out = without
+                before, after = (
+                    self._drift(splits, x, measure, zeroed) for x in (self.left_out, without)
+                )
+        # A bias may be turn-on bias alone. Until a trial says so, it is the best guess there is.
+        supported |= is_bias and np.count_nonzero(np.isfinite(before)) < 2
+        self.trials.append(compare(name, measure, before, after, bool(supported)))
+        if not self.trials[-1].kept:
+            self.left_out = without
 
-    # Only a reference, over several power-ups, shows all that a gyro's model does.
-    gyro = layout.named("gyro")
-    referenced = len(whole.training) > 1 and all(s.recording.reference for s in whole.training)
-    if referenced and splits and (gyro & testable & ~left_out).any():
-        for zeroed in sorted({tracked, False}):
-            raw = np.concatenate([s.drifts_with(SensorModel(), zeroed)["attitude"] for s in splits])
-            ours = drift(left_out, "attitude", zeroed)
+    def try_gyro_together(self) -> None:
+        layout = self._posterior.layout
+        gyro = layout.named("gyro") & self._testable
+        if not (gyro & ~self.left_out).any():
+            return
+        for zeroed in sorted({self._tracked, False}):
+            ours = self._drift(self._splits, self.left_out, "attitude", zeroed)
+            raw = joined([s.drifts_with(SensorModel(), zeroed) for s in self._splits])["attitude"]
             trial = compare("gyro terms together", "attitude", ours, raw, False, WORTHWHILE)
             if trial.kept:
                 break
-        trials.append(trial)
-        if not trial.kept:
-            left_out = left_out | gyro & testable
-            kept = {
-                name
-                for name, _, x in layout.terms()
-                if (x & posterior.observable & ~left_out).any()
-            }
-            trials = [
-                t.but(verdict="no gain") if t.kept and t.name not in kept else t for t in trials
+        else:
+            self.left_out = self.left_out | gyro
+            kept = self._posterior.observable & ~self.left_out
+            gone = {name for name, _, term in layout.terms() if not (term & kept).any()}
+            self.trials = [
+                t.but(verdict="no gain") if t.kept and t.name in gone else t for t in self.trials
             ]
-    return left_out, trials
+        self.trials.append(trial)
+
+    def _drift(self, splits: list[Split], left_out: Mask, measure: str, zeroed: bool) -> Floats:
+        found = (s.drifts_with(self._model(s, left_out.tobytes()), zeroed) for s in splits)
+        return np.concatenate([[], *(drifts[measure] for drifts in found)])

@@ -15,8 +15,9 @@ from undrift.metrics.open_loop import rms
 MARGIN = 1.02
 """A smaller ratio of mean drifts is a tie, however consistent it is."""
 
-ROUT = 1.05
-"""A candidate that raises the mean drift by this ratio loses, however few pieces it harms."""
+ROUT, MANY = 1.05, 5
+"""Over so many pieces, a candidate that raises the mean drift by this ratio loses even where they
+disagree, unless it helps the typical one."""
 
 NEGLIGIBLE = {"attitude": np.radians(0.005), "velocity": 0.002, "position": 0.01}
 """In rad, m/s and m: so small a change is a tie too. Other measures are taken for angles."""
@@ -55,7 +56,9 @@ def compare(
     if abs(with_it.mean() - without.mean()) > NEGLIGIBLE.get(measure, NEGLIGIBLE["attitude"]):
         if ratio < 1 / margin and high < 1:
             verdict = "wins"
-        elif ratio > ROUT or (ratio > MARGIN and low > 1):
+        elif (ratio > ROUT and logs.mean() > 0 and len(logs) >= MANY) or (
+            ratio > MARGIN and low > 1
+        ):
             verdict = "loses"
     return Trial(
         name=name,

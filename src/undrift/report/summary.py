@@ -45,6 +45,8 @@ def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> 
         return f"On data that the fit never saw, attitude RMSE {change} degrees."
     if (validation := calibration.validation) is None:
         return "No gain is proven: there was too little data to leave any out."
+    if validation.blind == validation.folds:
+        return "No gain is proven: each part of the data shows something that no other does."
     moved = any(source.reference_s for source in calibration.sources)
     changes = []
     if validation.closure and not moved:
@@ -114,6 +116,11 @@ def findings(calibration: Calibration) -> list[str]:
             f"{n} of {validation.folds + len(validation.failures)} validation folds failed: {why}."
             for why, n in Counter(validation.failures).items()
         ]
+        if validation.blind:
+            lines.append(
+                f"In {validation.blind} of {validation.folds} folds, what was left out was the "
+                "only evidence of some term. Their figures understate the gain."
+            )
     if sources := calibration.sources:
         lines.insert(0, f"Found {evidence(sources)}.")
     if noise := calibration.model.noise:

@@ -85,7 +85,7 @@ def fit(
         surveys.append(survey(repaired(recording, period), period))
     classical = ClassicalFit(surveys)
     check_one_unit(classical)
-    whole = Split(surveys, {}, classical.posterior(surveys))
+    whole = Split(surveys, {}, classical.whole)
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
     progress("Held-out trials", 0, 2)

@@ -3,6 +3,8 @@
 The unknowns are the model's parameters, then six turn-on biases for each recording.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from undrift.calibrate.evidence.survey import Survey
@@ -26,7 +28,7 @@ TREMBLE = 5.0
 
 def solve(surveys: list[Survey], options: set[str] | None = None) -> Solution:
     """With every observable term, and no trials."""
-    return ClassicalFit(surveys, options).posterior(surveys).solution()
+    return ClassicalFit(surveys, options).whole.solution()
 
 
 class ClassicalFit:
@@ -57,6 +59,10 @@ class ClassicalFit:
         self._settle(self._offered)
         if layout.patterns[self._offered, :, layout.scales :].any():  # these are far from linear
             self._converge(self._offered, self._plausible)
+
+    @cached_property
+    def whole(self) -> Posterior:
+        return self.posterior(self.surveys)
 
     def posterior(self, parts: list[Survey]) -> Posterior:
         """From these parts of the fit's own surveys, one for a recording at most. Only the

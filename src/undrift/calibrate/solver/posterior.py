@@ -1,6 +1,7 @@
 """From the normal equations to a sensor model, with any of its terms left out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import chdtrc
@@ -18,6 +19,8 @@ TURN_ON_WEIGHT = 3
 
 SIGNIFICANCE = 0.01
 """The chance that a term which the sensor does not have passes for one that it has."""
+
+EVIDENT = 3.0  # sigmas
 
 UNKNOWN_GRAVITY = 0.0018
 """One sigma of local over standard gravity: ±0.27% with latitude, and -0.03% a kilometre up."""
@@ -93,6 +96,12 @@ class Posterior:
         self.observable = offered & prior.observable(self._covariance, moving)
         if not self.observable.any():
             raise UndriftError("too little data: no parameter is observable. Record for longer.")
+
+    @cached_property
+    def evident(self) -> Mask:
+        """The parameters that are plainly not zero."""
+        mean, covariance, _ = self._solve(self.observable)
+        return np.greater(mean**2, EVIDENT**2 * np.diag(covariance))[: len(self.observable)]
 
     def _solve(
         self, active: Mask, rounds: int = 3, held: Mask | None = None

@@ -125,6 +125,8 @@ class Validation(Checked):
     """The mean length of the recordings or stretches over which attitude drifted."""
     failures: tuple[str, ...] = ()
     """Why each of the folds that are not counted could not be used."""
+    blind: int = 0
+    """The folds that lacked a term which only their held-out data reveals."""
     curves: dict[Triad, Curve] = Field(default_factory=dict)
     steps: int = 0
     """The training steps after which the held-out error was least."""
