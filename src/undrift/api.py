@@ -13,11 +13,12 @@ from undrift.core.recording.labels import Encoder, Segment
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
 from undrift.export.track import write_trajectory
+from undrift.io.aids.attach import with_vision
 from undrift.io.aids.camera_file import load_camera
 from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.line import load_limits
 from undrift.io.logs.options import ReadOptions
-from undrift.io.recording import read_recording, read_recordings, read_table, with_vision
+from undrift.io.recording import read_recording, read_recordings, read_table
 from undrift.io.settings.noise_model import load_noise
 from undrift.io.settings.scenario import load_scenario
 from undrift.learn.settings import Training

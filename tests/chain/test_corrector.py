@@ -110,14 +110,15 @@ def test_another_rate_is_refused_for_the_network_alone(calibration):
     assert np.abs(apply(calibration, log, ["classical", "rest"]).log.gyro.mean(axis=0)).max() < 2e-4
 
 
-def test_applying_never_imports_torch(released, runs, tmp_path):
+def test_applying_imports_nothing_that_it_does_not_use(released, runs, tmp_path):
     write_log(tmp_path / "imu.csv", runs[0].imu)
     program = (
         "import atexit, sys, undrift.cli;"
-        "atexit.register(lambda: print('torch' in sys.modules));"
+        "unused = {'torch', 'matplotlib', 'scipy.spatial', 'pymap3d', 'pynmea2', 'rosbags'};"
+        "atexit.register(lambda: print(unused & set(sys.modules)));"
         "undrift.Corrector; undrift.cli.main()"
     )
     arguments = ["apply", released, tmp_path / "imu.csv", "-o", "-"]
     output = subprocess.check_output([sys.executable, "-c", program, *arguments], text=True)
     *rows, imported = output.splitlines()
-    assert (len(rows), imported) == (1 + len(runs[0].imu.t), "False")
+    assert (len(rows), imported) == (1 + len(runs[0].imu.t), "set()")

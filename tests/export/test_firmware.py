@@ -202,6 +202,13 @@ def test_it_compiles_clean_for_an_8_bit_avr(calibration, tmp_path, precision, ca
     assert ram < 8 * 1024
 
 
+def test_an_export_removes_only_an_earlier_releases_sources(tmp_path):
+    for name in (".undrift-export", "undrift_rest.c", "undrift_guard.c", "undrift_mine.c"):
+        (tmp_path / name).touch()
+    undrift.write_export(uncalibrated(), "c", tmp_path)
+    assert {p.name for p in tmp_path.glob("*.c")} == {"example.c", "undrift.c", "undrift_mine.c"}
+
+
 @needs_board
 def test_a_size_budget_is_kept(calibration, tmp_path):
     hidden = undrift.Training().within(32).hidden

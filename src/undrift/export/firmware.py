@@ -19,7 +19,12 @@ from undrift.export.quantise import BITS, rounded
 from undrift.export.result import Export, ExportOptions
 from undrift.io.output import log_table
 
-_SECONDS, _MOST_SAMPLES = 30, 30_000
+_SECONDS, _MOST_SAMPLES = 30, 30_000  # of the test vectors
+_OBSOLETE = (
+    *(f"undrift_{stage}.c" for stage in ("classical", "guard", "level", "network", "rest")),
+    "undrift_stages.h",
+)
+"""Of release 0.3. They would break `cc *.c`."""
 
 _README = """# undrift for one IMU
 
@@ -52,7 +57,7 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
     network, motion = calibration.network, calibration.velocity_model
     files = sources(calibration, bits)
 
-    log = _exercise(calibration, options.rate)
+    log = _test_vectors(calibration, options.rate)
     expected, status = _corrected(calibration, log)
     files["test_input.csv"] = log_table(log).rename(lambda name: name.split()[0]).write_csv()
     files["test_expected.csv"] = log_table(log.with_samples(expected), status).write_csv(
@@ -76,40 +81,40 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
             network=network and rounded(network, bits),
             velocity_model=motion and motion.but(network=rounded(motion.network, bits)),
         )
-        miss = _corrected(quantised, log)[0] - expected
+        error = _corrected(quantised, log)[0] - expected
         # Rounding the activations adds a few counts of the output's range.
-        tolerance += 2 * np.abs(miss).max() + (network.bound.max() / 500 if network else 1e-5)
+        tolerance += 2 * np.abs(error).max() + (network.bound.max() / 500 if network else 1e-5)
         notes.append(
             f"Accuracy: {options.precision} weights move the test vectors by "
-            f"{sizes(miss.std(axis=0))} RMS."
+            f"{sizes(error.std(axis=0))} RMS."
         )
     else:
         notes.append("Accuracy: float32 stays within 1e-05 of Python, in SI.")
     files["README.md"] = _README.format(
         tolerance=tolerance, statement="\n".join(f"- {x}" for x in notes)
     )
-    return Export(files, notes)
+    return Export(files, notes, _OBSOLETE)
 
 
 def _corrected(calibration: Calibration, log: ImuLog) -> tuple[Floats, Ints]:
     return Corrector(calibration).run(log.t, log.gyro, log.accel, log.temp)
 
 
-def _exercise(calibration: Calibration, rate: float | None) -> ImuLog:
+def _test_vectors(calibration: Calibration, rate: float | None) -> ImuLog:
     """Made-up readings within the calibration's range: a rest, swaying, and a rest, as it warms."""
     motion, rng = calibration.velocity_model, np.random.default_rng(0)
     network = calibration.network or (motion and motion.network)
     rate = rate or calibration.rate_hz or (network.inputs.rates[1] if network else 100)
     t = np.round(np.arange(int(np.clip(_SECONDS * rate, 100, _MOST_SAMPLES))) / rate, 6)
     share = t / t[-1]
-    centre, swing = np.array([0, 0, 0, 0, 0, 9.8]), np.repeat([0.5, 1.0], 3)
+    centre, amplitude = np.array([0, 0, 0, 0, 0, 9.8]), np.repeat([0.5, 1.0], 3)
     if network:
-        centre[3:], swing = (
+        centre[3:], amplitude = (
             network.inputs.centre[3:6],
             (network.inputs.high - network.inputs.low)[:6] / 6,
         )
     moving = np.sin(np.pi * np.clip(2 * share - 0.5, 0, 1))[:, None] ** 2
-    truth = centre + moving * swing * np.sin(np.outer(t, rng.uniform(1, 4, 6)))
+    truth = centre + moving * amplitude * np.sin(np.outer(t, rng.uniform(1, 4, 6)))
     temp = None
     if span := calibration.temperatures:
         temp = np.round(np.mean(span) + min(np.ptp(span) / 2, 2) * (share - 0.5), 4)

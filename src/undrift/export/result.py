@@ -30,3 +30,5 @@ class Export:
     """One file, or a folder's files by name."""
     notes: list[str]
     """What was lost, and what is left to do."""
+    obsolete: tuple[str, ...] = ()
+    """Files that an earlier release wrote into such a folder, and that must go."""

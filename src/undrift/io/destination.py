@@ -105,7 +105,10 @@ def write_bytes(path: Path, content: bytes) -> None:
         temporary.write_bytes(content)
 
 
-def write_folder(folder: Path, owner: str, files: dict[str, str]) -> None:
+def write_folder(folder: Path, owner: str, files: dict[str, str], obsolete: Iterable[str]) -> None:
     claim_folder(folder, owner)
     for name, text in files.items():
         write_bytes(folder / name, text.encode())
+    with about(folder):
+        for name in obsolete:
+            (folder / name).unlink(missing_ok=True)

@@ -82,18 +82,18 @@ class Manifest(ReadOptions, Vehicle):
         return self
 
     @property
+    def aids(self) -> list[str]:
+        """The files that are read with the log, unless only the IMU is wanted."""
+        named = self.reference, self.reference_imu, self.encoder, self.gnss, self.pose
+        return list(filter(None, (*named, self.wheel_speed)))
+
+    @property
     def files(self) -> list[str]:
-        logs = (
-            self.imu,
-            self.gyro,
-            self.accel,
-            self.mag,
-            self.reference,
-            self.reference_imu,
-            self.encoder,
+        logs, vision = (
+            (self.imu, self.gyro, self.accel, self.mag),
+            (self.camera, self.tracks, self.images),
         )
-        aids = self.gnss, self.pose, self.wheel_speed, self.camera, self.tracks, self.images
-        return list(filter(None, (*logs, *aids)))
+        return list(filter(None, (*logs, *self.aids, *vision)))
 
     @property
     def vehicle(self) -> Vehicle:

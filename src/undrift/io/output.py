@@ -12,7 +12,6 @@ from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
-from undrift.io.aids.camera_file import camera_text
 from undrift.io.destination import write_bytes
 from undrift.io.files import atomic
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
@@ -173,6 +172,8 @@ def write_recording(folder: Path, recording: Recording) -> None:
         write_table(folder / "gnss.csv", _fixes_table(recording.gnss))
         manifest += 'gnss = "gnss.csv"\n'
     if recording.camera and recording.tracks:
+        from undrift.io.aids.camera_file import camera_text  # `apply` needs no YAML
+
         write_bytes(folder / "camera.yaml", camera_text(recording.camera).encode())
         write_tracks(folder / "tracks.csv", recording.tracks)
         manifest += 'camera = "camera.yaml"\ntracks = "tracks.csv"\n'

@@ -41,7 +41,7 @@ def write_export(
     if isinstance(made.content, bytes):
         write_bytes(Path(path), made.content)
     else:
-        write_folder(Path(path), "export", made.content)
+        write_folder(Path(path), "export", made.content, made.obsolete)
     return made.notes
 
 
