@@ -63,8 +63,8 @@ class _Terms:
                     self._drift(splits, x, measure, zeroed) for x in (self.left_out, without)
                 )
         # A bias may be turn-on bias alone. Until a trial says so, it is the best guess there is.
-        supported |= is_bias and np.count_nonzero(np.isfinite(before)) < 2
-        self.trials.append(compare(name, measure, before, after, bool(supported)))
+        supported |= is_bias and len(before[np.isfinite(before)]) < 2
+        self.trials.append(compare(name, measure, before, after, supported))
         if not self.trials[-1].kept:
             self.left_out = without
 

@@ -120,7 +120,7 @@ def _held_out_errors(fold: Fold) -> Iterator[Floats]:
             yield rows[:, k] if k.any() else _UNKNOWN
 
 
-def _tuned(fold: Fold, **changes: Any) -> Calibration:
+def _tuned(fold: Fold, /, **changes: Any) -> Calibration:
     return fold.calibration.but(tracker=fold.calibration.tracker.but(**changes))
 
 

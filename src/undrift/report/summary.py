@@ -126,7 +126,9 @@ def findings(calibration: Calibration) -> list[str]:
     if noise := calibration.model.noise:
         gyro, accel = noise.density.reshape(2, 3).mean(axis=1) * 60
         lines.append(
-            f"Noise: {figure(gyro * DEGREES)} °/√h and {figure(accel)} m/s/√h, stored in the file."
+            f"Noise: {figure(gyro * DEGREES)} °/√h"
+            + f" and {figure(accel)} m/s/√h" * bool(accel)
+            + ", stored in the file."
         )
     return lines + _networks(calibration)
 
@@ -211,7 +213,7 @@ def recording_table(score: RecordingScore) -> Table:
     rows = [
         [name, *(figure(measure(stage)) for stage in score.shown.values())]
         for name, measure in _MEASURES.items()
-        if measure(score.stages["raw"]) is not None
+        if any(measure(stage) for stage in score.stages.values())
     ]
     return Table(title(score), ["", *map(LABELS.__getitem__, score.shown)], rows)
 
