@@ -17,7 +17,7 @@ import pytest
 from scipy.io import savemat
 
 from undrift import ReadOptions, UndriftError, read_recording
-from undrift.io.logs.stream import Stream
+from undrift.io.live.stream import Stream
 
 from makers import noisy, still
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from undrift import ReadOptions, read_recording
-from undrift.io.logs.stream import Stream
+from undrift.io.live.stream import Stream
 from undrift.io.output import log_table
 
 from makers import noisy, still

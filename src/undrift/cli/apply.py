@@ -48,7 +48,7 @@ def apply(
     import undrift
     from undrift.cli import console
     from undrift.io.destination import check_outputs
-    from undrift.io.logs.port import input_name, is_live, open_input
+    from undrift.io.live.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
     from undrift.io.output import corrected_format, corrected_table, write_csv, write_table
     from undrift.workflows.bag import find_bag, write_corrected_bag

@@ -41,7 +41,7 @@ def attitude(
     import undrift
     from undrift.cli import console
     from undrift.io.destination import check_outputs
-    from undrift.io.logs.port import input_name, is_live, open_input
+    from undrift.io.live.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
     from undrift.io.output import attitude_table, write_csv
     from undrift.workflows.apply import status_notes

@@ -29,7 +29,7 @@ def record(
     """Record a sensor on a serial port, with guidance for a by-hand calibration. Ctrl-C stops."""
     from undrift.cli import console
     from undrift.io.destination import check_outputs
-    from undrift.io.logs.port import open_port
+    from undrift.io.live.port import open_port
 
     check_outputs([], raw_log=output)
     tell, shown, rows = partial(console.note, str(port)), "", 0

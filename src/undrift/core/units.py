@@ -10,6 +10,7 @@ GyroUnit = Literal["rad/s", "deg/s", "mdps", "rad", "deg", "counts"]
 AccelUnit = Literal["m/s2", "g", "mg", "m/s", "counts"]
 """Radians, degrees and m/s are those of increments."""
 TimeUnit = Literal["s", "ms", "us", "ns"]
+GAUSS = 100.0  # µT
 
 
 class Units(Checked):

@@ -9,13 +9,12 @@ from numpy.polynomial import polynomial
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
-from undrift.core.units import Autopilot
+from undrift.core.units import GAUSS, Autopilot
 from undrift.export.losses import losses, observed, settled, sizes
 from undrift.export.result import Export, ExportOptions
 from undrift.io import ardupilot as ap
 
-_GAUSS = 100.0  # µT
-_EARTHLY_FIELD = (15.0, 100.0)  # µT: the Earth's, with room for a poor scale
+_EARTH_FIELD = (15.0, 100.0)  # µT: the Earth's, with room for a poor scale
 _PX4_SLOTS = 4
 
 
@@ -30,12 +29,12 @@ class _Errors:
                 f"the fit was not to the sensor's own readings: {processed}. Fit PX4's --topic "
                 "sensor_gyro:0, or an ArduPilot log made with those settings at 0."
             )
-        pilots = [f.autopilot for f in formats if f.autopilot]
-        if len({pilot.orientation for pilot in pilots}) > 1:
+        autopilots = [f.autopilot for f in formats if f.autopilot]
+        if len({autopilot.orientation for autopilot in autopilots}) > 1:
             raise UndriftError("its logs differ in AHRS_ORIENTATION. Fit logs that share one.")
-        self.pilot = pilots[0] if pilots else Autopilot()
+        self.autopilot = autopilots[0] if autopilots else Autopilot()
         self.notes: list[str] = []
-        R = ap.board_to_vehicle(self.pilot.orientation)
+        R = ap.board_to_vehicle(self.autopilot.orientation)
 
         # Earlier releases fitted DataFlash logs with ArduPilot's own offsets still applied.
         relative = any(_is_dataflash(f.topic) and not f.autopilot for f in formats)
@@ -78,7 +77,7 @@ class _Errors:
         """Hard iron in µT, and the symmetric matrix that removes soft iron."""
         if (compass := calibration.model.magnetometer) is None:
             return None
-        if not _EARTHLY_FIELD[0] < compass.strength < _EARTHLY_FIELD[1]:
+        if not _EARTH_FIELD[0] < compass.strength < _EARTH_FIELD[1]:
             self.notes.append("Not held: the magnetometer, whose log was not in a known unit.")
             return None
         U, gains, Vt = np.linalg.svd(compass.matrix)
@@ -117,7 +116,7 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
     if instance >= _PX4_SLOTS:
         raise UndriftError(f"--instance must be below {_PX4_SLOTS} for PX4")
     logged = next((f.device_ids for f in calibration.formats if f.device_ids), (None, None))
-    slots = errors.pilot.slots if options.instance is None else {}
+    slots = errors.autopilot.slots if options.instance is None else {}
     values: dict[str, float] = {}
     unnamed: dict[str, list[str]] = {}
 
@@ -132,23 +131,10 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
     def vector(name: str, what: str, numbers: Iterable[float]) -> None:
         values.update(_named((f"{name}_{axis}{what}" for axis in "XYZ"), numbers))
 
+    gyro_bias, accel_bias = np.hsplit(errors.bias, 2)
     for triad, thermal, static, device, known, bias in (
-        (
-            "gyro",
-            "TC_G",
-            "CAL_GYRO",
-            options.gyro_id or logged[0],
-            errors.has_gyro,
-            errors.bias[:, :3],
-        ),
-        (
-            "accel",
-            "TC_A",
-            "CAL_ACC",
-            options.accel_id or logged[1],
-            errors.has_accel,
-            errors.bias[:, 3:],
-        ),
+        ("gyro", "TC_G", "CAL_GYRO", options.gyro_id or logged[0], errors.has_gyro, gyro_bias),
+        ("accel", "TC_A", "CAL_ACC", options.accel_id or logged[1], errors.has_accel, accel_bias),
     ):
         if errors.range:
             values[f"{thermal}_ENABLE"] = 1
@@ -166,8 +152,8 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
                 values[f"{thermal}{slots.get(thermal, instance)}_ID"] = 0
     if errors.compass:
         offset, scale = errors.compass
-        name = claim("CAL_MAG", "mag", options.mag_id or errors.pilot.mag_id, 0)
-        vector(name, "OFF", offset / _GAUSS)
+        name = claim("CAL_MAG", "mag", options.mag_id or errors.autopilot.mag_id, 0)
+        vector(name, "OFF", offset / GAUSS)
         vector(name, "SCALE", scale.diagonal())
         vector(name, "ODIAG", scale[ap.OFF_DIAGONAL])
     errors.notes += [

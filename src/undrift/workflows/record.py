@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from undrift.calibrate.coverage import Coverage
+from undrift.io.live.port import Port
+from undrift.io.live.recorder import Recorder
 from undrift.io.logs.options import ReadOptions
-from undrift.io.logs.port import Port
-from undrift.io.logs.recorder import Recorder
 
 
 def record(

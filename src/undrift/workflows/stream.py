@@ -11,8 +11,8 @@ from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
+from undrift.io.live.stream import Rows, Stream
 from undrift.io.logs.options import ReadOptions
-from undrift.io.logs.stream import Rows, Stream
 from undrift.workflows.apply import WARNINGS
 
 

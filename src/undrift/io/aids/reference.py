@@ -13,7 +13,7 @@ from undrift.io.aids.euler import euler_poses
 from undrift.io.aids.fixes import with_local_axes
 from undrift.io.aids.named import named_columns, read_named
 from undrift.io.logs.formats import open_table
-from undrift.io.tables.cells import Cells
+from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.clock import read_stamps, time_column
 from undrift.io.tables.columns import Clock, read_series
 from undrift.io.tables.headers import plain
@@ -67,7 +67,7 @@ def read_reference(
 
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
         values = cells.numbers(columns)
-        valid = np.count_nonzero(np.abs(values) < 1e10, axis=1) == len(columns)
+        valid = np.count_nonzero(np.abs(values) < LARGEST_VALUE, axis=1) == len(columns)
         valid[valid] = np.abs(np.linalg.norm(values[valid, 3:7], axis=1) - 1) < 0.01
         return [values], valid
 

@@ -10,15 +10,16 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
-from undrift.io.logs import physics
+from undrift.io.logs.units import physics
 from undrift.io.tables.cells import HEAD_ROWS, Cells, Table, first_cells
 from undrift.io.tables.clock import read_stamps
 from undrift.io.tables.headers import ACCEL, GYRO, ROLES, Columns
 
-_FEWEST_ROWS = 20
-_MOST_TRIADS = 24
-_UNLIKE_NOISE = 5  # between the axes of one sensor
+_FEWEST_ROWS = 20  # with fewer, nothing is suggested
+_MOST_TRIADS = 24  # bounds the search over pairs
+_UNLIKE_NOISE = 5  # the largest ratio of noise between the axes of one sensor
 _LARGEST_BIAS = 100  # sigmas of a gyro's noise
+_RISING = 0.9  # of a clock's steps go up, at least; and fewer of a sensor's
 _NOMINAL_STEP = 0.01  # s, for a correlation, which does not depend on it
 
 Triad = tuple[int, ...]
@@ -52,16 +53,16 @@ class Unnamed:
         self._values = values[finite[:, numeric].all(axis=1) & self._cells.whole]
         taken = {column.position for column in named.values()}
         self.free = [k for k in np.flatnonzero(numeric).tolist() if k not in taken]
-        self.clocks = [k for k in self.free if rising(self._values[:, k]) > 0.9]
+        self.clocks = [k for k in self.free if rising(self._values[:, k]) > _RISING]
 
     def _triads(self, roles: Sequence[str]) -> list[Triad]:
         """The named one; or else three neighbours that vary, with like names if any have those."""
         if set(roles) <= set(self._named):
             return [tuple(self._named[role].position for role in roles)]
         steps = np.diff(self._values, axis=0)
-        lively = {k for k in self.free if 0.02 < np.mean(steps[:, k] > 0) < 0.9}
+        varying = {k for k in self.free if 0.02 < np.mean(steps[:, k] > 0) < _RISING}
         triads: list[Triad] = [
-            (k, k + 1, k + 2) for k in sorted(lively) if {k + 1, k + 2} <= lively
+            (k, k + 1, k + 2) for k in sorted(varying) if {k + 1, k + 2} <= varying
         ]
         alike = [triad for triad in triads if self._named_alike(triad)]
         noise = np.abs(steps).mean(axis=0)
@@ -140,18 +141,18 @@ class Unnamed:
             if time is not None:
                 step = float(np.median(np.diff(read_stamps(self._cells, time, None)[0]))) / 1e9
         t = np.arange(len(x), dtype=np.float64) * (step if step > 0 else _NOMINAL_STEP)
-        tilts = [physics.tilting(t, x[:, g], x[:, a]) for g, a in pairs]
+        tilts = [physics.tilt_agreement(t, x[:, g], x[:, a]) for g, a in pairs]
         if shown := [k for k, tilt in enumerate(tilts) if tilt.gain]:
             best = max(shown, key=lambda k: tilts[k].correlation)
             # Of two accelerometers that do as well, the first.
-            twins = (
+            equals = (
                 k
                 for k in shown
                 if pairs[k][0] == pairs[best][0] and pairs[k][1][2] < pairs[best][1][0]
             )
             return pairs[
                 next(
-                    (k for k in twins if tilts[k].correlation > tilts[best].correlation - 0.01),
+                    (k for k in equals if tilts[k].correlation > tilts[best].correlation - 0.01),
                     best,
                 )
             ]

@@ -5,10 +5,11 @@ import numpy as np
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
-from undrift.io.tables.cells import Cells
+from undrift.core.units import GAUSS
+from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.headers import MAG, Columns
 
-_MICROTESLA = {"nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": 100.0, "mgauss": 0.1}
+_MICROTESLA = {"nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": GAUSS, "mgauss": GAUSS / 1000}
 
 
 def read_field(cells: Cells, columns: Columns) -> Floats:
@@ -28,7 +29,7 @@ def keep_new(field: Floats, last: Floats) -> None:
         for j in range(3):
             size += abs(field[k, j])
             change += abs(field[k, j] - last[j])
-        if 0 < size < 1e10 and change > 0:
+        if 0 < size < LARGEST_VALUE and change > 0:
             last[:] = field[k]
         else:
             field[k] = np.nan

@@ -8,12 +8,12 @@ from typing import Any, get_args
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.logs import Inference
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
-from undrift.io.logs.conversion import Conversion
-from undrift.io.logs.devices import Device, recognise
 from undrift.io.logs.guess import Unnamed
 from undrift.io.logs.locate import by_filled_cells, locate, locate_triad
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import Source
+from undrift.io.logs.units.conversion import Conversion
+from undrift.io.logs.units.devices import Device, recognise
 from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.columns import Clock
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG, Columns, given_columns
@@ -59,8 +59,8 @@ class Plan:
 def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) -> Plan:
     table, notes = source.tables[0], list[str]()
     header = tuple(name for t in source.tables for name in t.header or () if name != ARRIVAL)
-    memory = _remembered(known, header, table.width, options.columns)
-    roles = options.columns or (memory.roles if memory else None)
+    previous = _remembered(known, header, table.width, options.columns)
+    roles = options.columns or (previous.roles if previous else None)
     if roles and not options.columns:
         notes.append(Inference(f"columns read as {','.join(roles)}, {_REMEMBERED}"))
     found = _located(source, roles, options.rate is None)
@@ -71,12 +71,12 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
     device = recognise(table, found[0][1])
     usual = SI if corrected else source.usual or device.units
     conventional = isinstance(table, FrameTable) and table.conventional
-    conversion = _stated_units(columns, options, memory, usual, conventional)
+    conversion = _stated_units(columns, options, previous, usual, conventional)
     conversion.units = conversion.units.but(
         **{key: x for key, x in device.counts.items() if getattr(options, key) is None}
     )
 
-    rate = options.rate or device.rate or (memory.rate if memory else None)
+    rate = options.rate or device.rate or (previous.rate if previous else None)
     if "t" not in columns and rate and not options.rate:
         reason = "as the log states" if device.rate else _REMEMBERED
         notes.append(Inference(f"rate read as {rate:g} Hz, {reason}"))
@@ -166,13 +166,13 @@ def _time_unit(columns: Columns, options: ReadOptions) -> TimeUnit | None:
 def _stated_units(
     columns: Columns,
     options: ReadOptions,
-    memory: LogFormat | None,
+    previous: LogFormat | None,
     usual: Units,
     conventional: bool,
 ) -> Conversion:
     """From the options or the header, which must agree unless there are --columns; failing those,
     from another log's; failing that, by convention."""
-    remembered, overruled = (memory.units, bool(memory.roles)) if memory else (Units(), False)
+    remembered, overruled = (previous.units, bool(previous.roles)) if previous else (Units(), False)
     units: dict[str, Any] = {}
     decided, assumed = {}, set()
     for field, (roles, choices) in _UNIT_OF.items():
@@ -184,13 +184,13 @@ def _stated_units(
             convention, stated = stated.pop(), set()
         # People write `gx [deg]` for °/s, so only its name can make a column an increment.
         named = all(column.rank for column in own)
-        doubtful = stated & {"rad", "deg", "m/s"} and not named
-        unclear = len(stated) > 1 or doubtful or not stated <= set(choices)
+        ambiguous = stated & {"rad", "deg", "m/s"} and not named
+        unclear = len(stated) > 1 or ambiguous or not stated <= set(choices)
         before = getattr(remembered, field)
         if given and (
             options.columns
             or overruled
-            or doubtful
+            or ambiguous
             or not stated & set(choices)
             or stated == {given}
         ):

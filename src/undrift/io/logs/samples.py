@@ -14,9 +14,9 @@ from undrift.core.recording.logs import GAP_STEPS, Inference
 from undrift.core.series import held, interpolate
 from undrift.io.logs.labels import LabelCodes
 from undrift.io.logs.magnetometer import keep_new, on_rows, read_field
-from undrift.io.logs.physics import is_whole
 from undrift.io.logs.plan import Part
-from undrift.io.tables.cells import Cells
+from undrift.io.logs.units.physics import is_whole
+from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.columns import read_series
 from undrift.io.tables.headers import ACCEL, GYRO, MAG
 
@@ -57,7 +57,7 @@ class Samples:
         temp = self.temp if self.temp is None else self.temp[keep]
         if temp is None and other.temp is not None:
             temp = np.interp(t, own, other.temp)
-        note = f"accelerometer interpolated to the gyro's times, of which it misses {np.sum(~keep)}"
+        note = f"accelerometer interpolated to the gyro's times; not covered: {np.sum(~keep)}"
         same = len(t) == len(own) and np.array_equal(t, own)
         return replace(
             self,
@@ -76,15 +76,15 @@ class Samples:
 
 
 @compiled
-def sound(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
-    """No sensor reads 1e10, in any unit, or exactly zero on all six axes."""
-    sound = np.empty(len(first), np.bool_)
+def is_reading(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
+    """No sensor reads a huge value, or exactly zero on all six axes."""
+    valid = np.empty(len(first), np.bool_)
     for k in range(len(first)):
         size = 0.0
         for j in range(3):
             size += abs(first[k, j]) + abs(last[k, j])
-        sound[k] = size < 1e10 and (size > 0 or zero_is_real)
-    return sound
+        valid[k] = size < LARGEST_VALUE and (size > 0 or zero_is_real)
+    return valid
 
 
 def read_samples(part: Part, progress: Progress) -> Samples:
@@ -97,7 +97,7 @@ def read_samples(part: Part, progress: Progress) -> Samples:
 
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
         values = [cells.numbers(triad) for triad in triads]
-        valid = sound(values[0], values[-1], len(values) == 1) if values else cells.whole
+        valid = is_reading(values[0], values[-1], len(values) == 1) if values else cells.whole
         if values and not valid.all():
             cells.check_numbers([k for triad in triads for k in triad], np.hstack(values))
         if MAG[0] in columns:

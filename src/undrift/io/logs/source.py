@@ -16,7 +16,7 @@ from undrift.core.model.sensor import SensorModel
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Fixes, Inference, Trajectory
 from undrift.core.units import Autopilot, Units
-from undrift.io.tables.cells import FrameTable, Table
+from undrift.io.tables.cells import LARGEST_VALUE, FrameTable, Table
 from undrift.io.tables.clock import repair
 from undrift.io.tables.headers import ACCEL, GYRO, MAG, sensor_named
 
@@ -155,7 +155,7 @@ def si_table(
 
 def trajectory(stamps: ArrayLike, poses: Floats) -> Trajectory:
     """From nanoseconds and (n, 7) positions and wxyz quaternions, some of them invalid."""
-    valid = (np.abs(poses) < 1e10).all(axis=1) & (
+    valid = (np.abs(poses) < LARGEST_VALUE).all(axis=1) & (
         np.abs(np.linalg.norm(poses[:, 3:], axis=1) - 1) < 0.01
     )
     if valid.sum() < 2:

@@ -16,6 +16,8 @@ MINUS = "\N{MINUS SIGN}"
 HEXADECIMAL = re.compile(r"\b(0x[\da-f]++|(?=\d*+[a-df])(?:[\da-f]{4}){1,2})\b", re.I)
 CHUNK_ROWS = 1 << 18
 HEAD_ROWS = 50_000
+LARGEST_VALUE = 1e10
+"""No sensor reads more, in any unit: a larger number is damage."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,10 @@ NANOSECONDS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 
 _TICKS = {str(unit): ns for unit, ns in NANOSECONDS.items()}
 _RATES = (0.5, 10_000)  # Hz: within these, a step can settle the unit
 _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
+JUMP_NS, JUMP_STEPS = 10**9, 100
+"""A step longer than both is a gap or a corrupt stamp, which only the neighbours tell apart."""
+RESET_STEPS = 20
+"""A clock that goes back further was reset. Anything less is rows out of order."""
 
 
 def time_column(header: tuple[str, ...] | None, width: int) -> tuple[int, TimeUnit | None]:
@@ -69,7 +73,7 @@ def _from_floats(times: Floats, ticks: int) -> tuple[Ints, Mask]:
 
 
 def _scaled(whole: pl.Series, unit: TimeUnit) -> pl.Series:
-    """A stamp that would overflow stays wild, and is dropped as such."""
+    """A stamp that would overflow is clipped, and later dropped as an outlier."""
     limit = 4 * 10**18 // NANOSECONDS[unit]
     return whole.clip(-limit, limit) * NANOSECONDS[unit]
 
@@ -98,7 +102,7 @@ def _settle_unit(stamps: np.ndarray) -> TimeUnit:
 def in_order(stamps: Ints) -> bool:
     """Whether they need no repair."""
     least, most = step_range(stamps)
-    return len(stamps) > 1 and least > 0 and most < 100 * usual_step(stamps)
+    return len(stamps) > 1 and least > 0 and most < JUMP_STEPS * usual_step(stamps)
 
 
 def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
@@ -118,16 +122,16 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
 
     from scipy.ndimage import median_filter
 
-    # A wild stamp is far from all of its neighbours; one beside a gap or a reset is not.
+    # A corrupt stamp is far from all of its neighbours; one beside a gap or a reset is not.
     seconds = (stamps - stamps[len(stamps) // 2]) / 1e9
-    far = max(100 * step, 1e9) / 1e9
+    far = max(JUMP_STEPS * step, JUMP_NS) / 1e9
     rows = np.flatnonzero(np.abs(seconds - median_filter(seconds, 5, mode="mirror")) < far)
     if len(rows) < len(stamps):
         notes.append(f"rows dropped for a stamp far from its neighbours: {len(stamps) - len(rows)}")
     stamps = stamps[rows]
 
     steps = np.diff(stamps, prepend=stamps[:1])
-    if (resets := steps < -20 * step).any():
+    if (resets := steps < -RESET_STEPS * step).any():
         stamps = stamps + np.cumsum(np.where(resets, int(step) - steps, 0))
         notes.append(f"clock resets or wraps, each continued by one usual step: {resets.sum()}")
     if swaps := np.sum(np.diff(stamps) < 0):

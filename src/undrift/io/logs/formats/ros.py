@@ -20,6 +20,7 @@ from rosbags.typesys.store import Typestore
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Inference
+from undrift.core.units import GAUSS
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.logs.source import Request, Source, parsing, si_table, trajectory
 
@@ -138,7 +139,7 @@ def _receiver(topics: list[str], notes: list[str]) -> str | None:
 def _in_microtesla(field: Floats) -> Floats:
     """ROS asks for tesla. Some drivers give gauss, µT or mG, as the Earth's field shows."""
     size = np.median(np.linalg.norm(np.nan_to_num(field), axis=1))
-    return field * (1e6 if size < 0.01 else 100 if size < 5 else 1 if size < 200 else 0.1)
+    return field * (1e6 if size < 0.01 else GAUSS if size < 5 else 1 if size < 200 else 0.1)
 
 
 def read(path: Path, request: Request) -> Source:

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.compiled import compiled
 from undrift.core.recording.logs import Fixes, Trajectory
-from undrift.core.units import Autopilot
+from undrift.core.units import GAUSS, Autopilot
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.logs.source import (
     Request,
@@ -27,7 +27,6 @@ COMBINED = "sensor_combined"
 MEASURED = ["vehicle_mocap_odometry", "vehicle_local_position_groundtruth"]
 POSES = [*MEASURED, "vehicle_visual_odometry", "vehicle_local_position"]
 GNSS = ["vehicle_gnss", "vehicle_gps_position", "sensor_gnss", "sensor_gps"]
-GAUSS = 100.0  # µT
 SLOWEST_GYRO = 100.0  # Hz: the least that IMU_GYRO_RATEMAX allows
 _FIX_FIELDS: dict[str, dict[str, float]] = {
     "lat": {"latitude": 1, "latitude_deg": 1, "lat": 1e7},

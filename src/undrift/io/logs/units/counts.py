@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from undrift.core.arrays import Floats
+from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
 from undrift.core.series import Grid, block_period, integral
-from undrift.io.logs.physics import ENOUGH, is_whole, thinned
+from undrift.io.logs.units.physics import MOST_JUDGED, is_whole, thinned
 
 _GYRO_COUNTS = (262.4, 131.0, 65.5, 32.8, 16.4, 114.3, 57.14, 28.57, 14.29, 1000.0)
 """InvenSense's and Bosch's ranges, ST's, and millidegrees."""
@@ -29,7 +29,7 @@ def nominal_gyro(per_degree: float) -> float:
     return usual if abs(usual / per_degree - 1) < 0.06 else float(f"{per_degree:.3g}")
 
 
-def resting(gyro: Floats) -> Floats:
+def rest_level(gyro: Floats) -> Floats:
     return np.median(thinned(gyro), axis=0)
 
 
@@ -53,7 +53,7 @@ def make_signed(counts: Floats, bits: int) -> None:
 
 def common_offset(gyro: Floats, accel: Floats) -> float | None:
     """About where zero lies, if the counts are unsigned."""
-    rates, force = resting(gyro), thinned(accel)
+    rates, force = rest_level(gyro), thinned(accel)
     unsigned = force.min() >= 0 and rates.min() > max(np.median(force) / 3, rates.max() / 2)
     return float(rates.mean()) if unsigned else None
 
@@ -63,8 +63,8 @@ def accel_range(
 ) -> tuple[float, float]:
     """The zero and the counts per g, each as given or else from gravity."""
     if zero is None and offset is not None:
-        t = t[:ENOUGH]
-        force = Grid(t, block_period(float(np.median(np.diff(t))))).mean(accel[:ENOUGH])
+        t = t[:MOST_JUDGED]
+        force = Grid(t, block_period(usual_step(t))).mean(accel[:MOST_JUDGED])
         spread = np.linalg.eigvalsh(np.cov(force.T)) if len(force) > 30 else np.zeros(3)
         if spread[0] > spread[2] / 5 and spread[0] > 300 * np.median(np.diff(force, axis=0) ** 2):
             # The poses lie on a sphere.
@@ -93,7 +93,7 @@ def gain_over_turns(t: Floats, gyro: Floats, segments: Sequence[Segment]) -> flo
     turns = [s for s in segments if s.meaning.kind == "turn" and s.stop <= 2 * t[-1] - t[-2]]
     if not turns:
         return None
-    angle = integral(t, gyro - resting(gyro))
+    angle = integral(t, gyro - rest_level(gyro))
     ends = np.searchsorted(t, [(s.start, s.stop) for s in turns]).clip(max=len(t) - 1)
-    turned = np.linalg.norm(angle[ends[:, 1]] - angle[ends[:, 0]], axis=1)
-    return float(np.median(turned / [s.meaning.amount for s in turns])) or None
+    angles = np.linalg.norm(angle[ends[:, 1]] - angle[ends[:, 0]], axis=1)
+    return float(np.median(angles / [s.meaning.amount for s in turns])) or None

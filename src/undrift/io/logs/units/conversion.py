@@ -11,7 +11,7 @@ from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, Inference
 from undrift.core.units import Units
-from undrift.io.logs import counts, physics
+from undrift.io.logs.units import counts, physics
 
 _DEGREE = np.radians(1)
 _SIZES = {"g": STANDARD_GRAVITY, "mg": STANDARD_GRAVITY / 1000, "deg/s": _DEGREE, "deg": _DEGREE}
@@ -62,7 +62,7 @@ class Conversion:
         if increments:
             gyro /= _intervals(t, None) if steps is None else steps
         if accel is not None:
-            gain = physics.tilting(t, gyro, accel).gain
+            gain = physics.tilt_agreement(t, gyro, accel).gain
         gain = gain or counts.gain_over_turns(t, gyro, segments)
         if not stated:
             rate, reason = "counts", "as their size is given"
@@ -131,7 +131,9 @@ class Conversion:
                     "gyro_counts",
                 )
             if (zero := units.gyro_zero) is None:
-                zero = counts.nominal(counts.resting(gyro).mean(), 4 * per_degree) if offset else 0
+                zero = (
+                    counts.nominal(counts.rest_level(gyro).mean(), 4 * per_degree) if offset else 0
+                )
             if (zero, per_degree) != (units.gyro_zero or 0, units.gyro_counts):
                 self._nominally("gyro", f"{per_degree:g} counts per °/s about {zero:g}")
             gyro -= zero

@@ -12,15 +12,16 @@ from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.series import held
 from undrift.core.units import LogFormat
-from undrift.io.logs import physics
-from undrift.io.logs.conversion import factors
-from undrift.io.logs.counts import make_signed, signed_bits
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import make_plan
-from undrift.io.logs.samples import in_celsius, is_temperature, sound
+from undrift.io.logs.samples import in_celsius, is_reading, is_temperature
 from undrift.io.logs.source import Source
+from undrift.io.logs.units import physics
+from undrift.io.logs.units.conversion import factors
+from undrift.io.logs.units.counts import make_signed, signed_bits
 from undrift.io.tables.cells import first_cells
+from undrift.io.tables.clock import JUMP_NS, JUMP_STEPS, RESET_STEPS
 from undrift.io.tables.headers import ACCEL, GYRO
 from undrift.io.tables.labelled import Template, find_template, looks_labelled
 from undrift.io.tables.layout import find_layout
@@ -29,7 +30,6 @@ from undrift.io.tables.text import TextTable, parse_lines
 _MOST = 1 << 20  # bytes in one read, and in a line
 _LONGEST_PREAMBLE = 1 << 18
 MOST_TRIED = 30  # rows, before a refusal stands
-_JUMP = 10**9  # ns, or 100 steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,9 @@ class Stream:
         cells = parse_lines(lines, self._layout, [column.position for column in columns.values()])
         samples = cells.numbers([columns[r].position for r in GYRO + ACCEL if r in columns])
         stamps, timed = self._clock(cells)
-        valid = sound(samples[:, :3], samples[:, -3:], not self.has_accel) & timed & cells.whole
+        valid = (
+            is_reading(samples[:, :3], samples[:, -3:], not self.has_accel) & timed & cells.whole
+        )
         self.repairs["rows dropped as incomplete or invalid"] += int(np.sum(~valid))
         stamps, kept = self._order(stamps[valid])
         samples, temp, mag = self._in_si(samples[valid][kept]), None, None
@@ -179,7 +181,7 @@ class Stream:
 
 
 class _Order:
-    """Keeps time increasing. A jump is believed only when the next stamp follows it, so one wild
+    """Keeps time increasing. A jump is believed only when the next stamp follows it, so one corrupt
     stamp loses just its own row, as does the first row after a long gap or a reset."""
 
     def __init__(self) -> None:
@@ -191,7 +193,7 @@ class _Order:
     def __call__(self, stamps: Ints) -> tuple[Ints, Mask]:
         stamps, kept = stamps + self._offset, np.ones(len(stamps), dtype=bool)
         steps = np.diff(stamps, prepend=stamps[:1] - 1 if self._last is None else self._last)
-        if len(steps) and steps.min() > 0 and steps.max() < max(_JUMP, 100 * self._step):
+        if len(steps) and steps.min() > 0 and steps.max() < max(JUMP_NS, JUMP_STEPS * self._step):
             self._last, self._jumped, self._step = int(stamps[-1]), None, int(steps[-1])
             return stamps, kept
         for k in range(len(stamps)):
@@ -204,8 +206,8 @@ class _Order:
 
     def _follows(self, stamp: int) -> bool:
         if self._last is not None:
-            step, far = stamp - self._last, max(_JUMP, 100 * self._step)
-            if -20 * self._step <= step <= 0:
+            step, far = stamp - self._last, max(JUMP_NS, JUMP_STEPS * self._step)
+            if -RESET_STEPS * self._step <= step <= 0:
                 return False
             if not 0 < step < far:
                 since, self._jumped = 0 if self._jumped is None else stamp - self._jumped, stamp

@@ -11,15 +11,15 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.errors import MissingOption, UndriftError, about
 from undrift.core.units import Units
-from undrift.io.logs.conversion import factors
-from undrift.io.logs.counts import make_signed, signed_bits
+from undrift.io.live.port import Port
+from undrift.io.live.stream import MOST_TRIED, Lines
 from undrift.io.logs.guess import Unnamed
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import ARRIVAL, Plan, make_plan
-from undrift.io.logs.port import Port
 from undrift.io.logs.source import Source
-from undrift.io.logs.stream import MOST_TRIED, Lines
-from undrift.io.tables.cells import first_cells
+from undrift.io.logs.units.conversion import factors
+from undrift.io.logs.units.counts import make_signed, signed_bits
+from undrift.io.tables.cells import LARGEST_VALUE, first_cells
 from undrift.io.tables.headers import ACCEL, GYRO, MAG
 from undrift.io.tables.layout import split_fields
 from undrift.io.tables.text import TextTable, parse_lines
@@ -140,7 +140,7 @@ class Recorder:
             raw = cells.numbers(
                 [columns[role].position for role in GYRO + ACCEL if role in columns]
             )
-            valid = cells.whole & (np.abs(raw) < 1e10).all(axis=1)
+            valid = cells.whole & (np.abs(raw) < LARGEST_VALUE).all(axis=1)
             if len(valid) != len(t) or not valid.any():
                 return t[:0], samples[:0]
             if bits := signed_bits([raw[valid]]):

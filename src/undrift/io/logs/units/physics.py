@@ -11,9 +11,10 @@ from undrift.core.series import Grid, block_period
 from undrift.core.units import AccelUnit, GyroUnit
 
 FASTEST = 100.0  # rad/s: beyond the range of MEMS gyros
-ENOUGH = 500_000  # samples to judge by
+MOST_JUDGED = 500_000  # samples to judge by
 
-_CLEAR, _CERTAIN = 0.7, 0.9  # correlations of the tilt that the gyro predicts with gravity's
+# Correlations of the tilt that the gyro predicts with gravity's, from which its gain is trusted
+_LEAST_CORRELATION, _LEAST_IF_NARROW = 0.7, 0.9
 _WIDE_TILT = 0.4  # rad: more than a vehicle's acceleration passes for
 _LAG = 5  # blocks over which tilts are compared
 
@@ -69,14 +70,14 @@ def check_accel(accel: Floats, unit: str) -> None:
 
 
 @dataclass(frozen=True)
-class Tilting:
-    """How well a gyro accounts for gravity's turning in the body: `du/dt = u x w`."""
+class TiltAgreement:
+    """How well a gyro accounts for the rotation of gravity in the body: `du/dt = u x w`."""
 
     correlation: float = 0.0
     slope: float = np.inf
     """What the gyro reads per rad/s."""
     extent: float = 0.0
-    """Radians through which the specific force ranges, or zero if it never turns briskly."""
+    """Radians through which the specific force ranges, or zero if it never turns fast."""
 
     @property
     def wide(self) -> bool:
@@ -85,29 +86,31 @@ class Tilting:
     @property
     def gain(self) -> float | None:
         """The slope, if the log tilts enough, and gently enough, for it to be trusted."""
-        trusted = self.extent and self.correlation > (_CLEAR if self.wide else _CERTAIN)
+        trusted = self.extent and self.correlation > (
+            _LEAST_CORRELATION if self.wide else _LEAST_IF_NARROW
+        )
         return self.slope if trusted else None
 
 
-def tilting(t: Floats, gyro: Floats, accel: Floats) -> Tilting:
-    t, gyro, accel = t[:ENOUGH], gyro[:ENOUGH], accel[:ENOUGH]
+def tilt_agreement(t: Floats, gyro: Floats, accel: Floats) -> TiltAgreement:
+    t, gyro, accel = t[:MOST_JUDGED], gyro[:MOST_JUDGED], accel[:MOST_JUDGED]
     grid = Grid(t, block_period(usual_step(t)))
     if len(grid) < 30:
-        return Tilting()
+        return TiltAgreement()
     force = grid.mean(accel)
     up = force / np.maximum(np.linalg.norm(force, axis=1, keepdims=True), 1e-9)
-    seen = up[_LAG:] - up[:-_LAG]
-    if np.sum(np.linalg.norm(seen, axis=1) > 0.1) < 2 * _LAG:
-        return Tilting()
+    observed = up[_LAG:] - up[:-_LAG]
+    if np.sum(np.linalg.norm(observed, axis=1) > 0.1) < 2 * _LAG:
+        return TiltAgreement()
     rate = grid.mean(gyro)
     delta_up = np.cross(up, rate - np.median(rate, axis=0)) * grid.period
     integral = np.cumsum(delta_up, axis=0) - delta_up / 2
     predicted = integral[_LAG:] - integral[:-_LAG]
     extent = float(np.quantile(np.linalg.norm(up - np.median(up, axis=0), axis=1), 0.98))
-    if (product := np.sum(predicted * seen)) <= 0:
-        return Tilting(extent=extent)
-    correlation = product / np.linalg.norm(predicted) / np.linalg.norm(seen)
-    return Tilting(float(correlation), float(np.sum(predicted**2) / product), extent)
+    if (product := np.sum(predicted * observed)) <= 0:
+        return TiltAgreement(extent=extent)
+    correlation = product / np.linalg.norm(predicted) / np.linalg.norm(observed)
+    return TiltAgreement(float(correlation), float(np.sum(predicted**2) / product), extent)
 
 
 def unit_by_gain(gain: float | None) -> GyroUnit | None:
@@ -119,7 +122,7 @@ def unit_by_noise(t: Floats, gyro: Floats, accel: Floats | None) -> GyroUnit | N
     """The one unit in which the gyro's noise at rest is that of a MEMS sensor."""
     step = usual_step(t)
     size = max(min(round(0.1 / step), len(t) // _NOISE_BLOCKS), round(0.03 / step), 1)
-    n = min(len(t), ENOUGH // 5) // (_NOISE_BLOCKS * size)
+    n = min(len(t), MOST_JUDGED // 5) // (_NOISE_BLOCKS * size)
     if not n:
         return None
 
@@ -131,7 +134,7 @@ def unit_by_noise(t: Floats, gyro: Floats, accel: Floats | None) -> GyroUnit | N
     noise = np.diff(rate, axis=1).std(axis=1) / np.sqrt(2)
     # Motion is smooth and noise is white. A dead band leaves the reading unchanged.
     white = (noise > 0.75 * rate.std(axis=1)).all(axis=1)
-    if not white.any() or np.mean(np.diff(gyro[:ENOUGH:size], axis=0) != 0) < 0.3:
+    if not white.any() or np.mean(np.diff(gyro[:MOST_JUDGED:size], axis=0) != 0) < 0.3:
         return None
     density = np.median(noise[white]) * np.sqrt(min(size * step, 0.1))
     if _NOISE_IN_RADIANS[0] < density < _NOISE_IN_RADIANS[1]:
@@ -143,9 +146,9 @@ def unit_by_noise(t: Floats, gyro: Floats, accel: Floats | None) -> GyroUnit | N
     # A tremor in rad/s has this size too, but gravity would show the tilt that it adds up to.
     force = blocks(accel)[white]
     gravity = np.linalg.norm(force[:, 0], axis=1).clip(1e-9)
-    seen = float(np.median(np.linalg.norm(force.std(axis=1), axis=1) / gravity))
+    observed = float(np.median(np.linalg.norm(force.std(axis=1), axis=1) / gravity))
     predicted = np.linalg.norm(np.cumsum(rate[white], axis=1).std(axis=1), axis=1) * size * step
-    return "deg/s" if seen < min(np.median(predicted) / 2, _STEADY_FORCE) else None
+    return "deg/s" if observed < min(np.median(predicted) / 2, _STEADY_FORCE) else None
 
 
 def settle_gyro_unit(

@@ -1,0 +1,1 @@
+"""Logs that are read as they arrive: stdin and serial ports."""

@@ -1,0 +1,1 @@
+"""Find the units of a log, and convert it to SI."""
