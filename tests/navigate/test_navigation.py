@@ -150,6 +150,14 @@ def test_a_diverged_filter_says_so_and_claims_no_small_sigma(trip):
     assert run.sigma[run.t > 60, 1].min() > 20
 
 
+def test_a_gyro_in_the_wrong_unit_diverges(trip):
+    log = trip.recording.imu
+    turning = (log.gyro - trip.bias[:, :3]) * 4 + trip.bias[:, :3]
+    run = undrift.fuse(replace(trip.recording, imu=replace(log, gyro=turning)))
+    assert run.diverged
+    assert "gnss_offset" not in run.estimates
+
+
 def test_understated_noise_is_inflated(trip):
     quiet = trips.NOISE.but(density=trips.NOISE.density / 30, walk=trips.NOISE.walk / 30)
     log = trip.recording.imu

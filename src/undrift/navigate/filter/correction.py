@@ -99,13 +99,17 @@ _HELD = np.array(
 
 
 @kernel
+def _velocity_variance(P: Floats) -> float:
+    east, north, up = s.VELOCITY, s.VELOCITY + 1, s.VELOCITY + 2
+    return float(P[east, east] + P[north, north] + P[up, up])
+
+
+@kernel
 def applies(
     x: Floats, P: Floats, monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup
 ) -> bool:
     """Whether a measurement has any meaning in this state."""
-    speed, variance = length(vector(x, s.VELOCITY)), 0.0
-    for j in range(s.VELOCITY, s.VELOCITY + 3):
-        variance += P[j, j]
+    speed, variance = length(vector(x, s.VELOCITY)), _velocity_variance(P)
     if event.kind in (models.RESTING, models.BODY_VELOCITY):
         # A vehicle that stands on a ferry seems at rest, until the fixes are rejected.
         if event.t - monitor.reopened_at < RECENT_S:
@@ -236,7 +240,8 @@ def _watch_jumps(
         return
     stated = event.R[0, 0] + event.R[1, 1] + event.R[2, 2]
     usual = aid.usual_jump if aid.usual_jump else 2 * stated
-    if jump > tuning.jump_ratio * usual:
+    drift = _velocity_variance(P) * elapsed**2  # large after a blackout
+    if jump > tuning.jump_ratio * (usual + drift):
         variance, monitor.jumped_at = min(jump, LOST_M**2), event.t
         aid.jump_variance = max(aid.jump_variance, variance * tuning.jump_lasts_s / elapsed)
         for j in range(s.POSITION, s.POSITION + 3):

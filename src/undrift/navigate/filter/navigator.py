@@ -75,7 +75,7 @@ def navigate(
             shifted = _shifted(free, offset).filtered(progress, covariance)
             # Where something else is wrong, some offset always fits a little less badly.
             after, before = (len(x.of_kind(models.GNSS_POSITION)) for x in (shifted, solution))
-            if shifted.inflation.max() > results.SUSPECT_INFLATION or 2 * after < before:
+            if results.is_suspect(shifted) or 2 * after < before:
                 offset = 0
     if offset:
         problem, solution = _shifted(problem, offset), shifted
@@ -122,6 +122,7 @@ def _is_troubled(solution: Solution) -> bool:
             np.mean(events["outcome"] == USED) > 0.97
             and np.mean(events["square"]) < 1.5 * 3
             and solution.inflation.max() < 2
+            and not results.is_suspect(solution)
             and abs(s.value(solution.x, s.LATENCY)) < LARGEST_LATENCY
         )
     )

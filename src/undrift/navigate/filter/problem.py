@@ -23,6 +23,8 @@ from undrift.navigate.inertial import Inertial
 from undrift.navigate.strapdown import State, frame_of
 from undrift.parallel.threads import one_thread
 
+SWING_S, SWING_SIGMAS = 30.0, 5.0
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:
@@ -44,6 +46,15 @@ class Solution:
     @property
     def likelihood(self) -> float:
         return float(self.history.monitors["likelihood"][-1])
+
+    @cached_property
+    def bias_swing(self) -> Floats:
+        """(epochs,) rad/s by which the gyro's bias has lately moved, beyond what its sigma allowed.
+        It is where the misfit ends up if the IMU's axes, units or clock are wrong."""
+        bias = self.history.states[:, s.entries(s.GYRO_BIAS)]
+        before = np.searchsorted(self.t, self.t - SWING_S)
+        sigma = np.sqrt(self.history.variances[before, s.GYRO_BIAS : s.ACCEL_BIAS])
+        return np.max(np.abs(bias - bias[before]) - SWING_SIGMAS * sigma, axis=1)
 
     def of_kind(self, kind: int) -> Any:
         return self.events[self.events["kind"] == kind]

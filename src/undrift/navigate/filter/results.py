@@ -20,6 +20,8 @@ LOSSES, WITHIN_S = 3, 60.0  # to lose the anchors so often in so long is to dive
 LOST_SPEED, LOST_ANGLE = 3.0, 0.5  # m/s, rad: the least sigmas of a filter that has
 SUSPECT_INFLATION, HOPELESS_INFLATION = 8.0, 30.0
 """A filter that needs its noise so many times larger says so; and has diverged."""
+SUSPECT_SWING, HOPELESS_SWING = 0.003, 0.012
+"""rad/s: the same of its `bias_swing`."""
 _CAUSES = "Check the IMU's axes, units and noise, and that the fixes are of the same run."
 
 
@@ -63,6 +65,11 @@ def navigation(solution: Solution, smooth: bool) -> Navigation:
         reopened=events["t"][events["outcome"] == REOPENED],
         likelihood=solution.likelihood,
     )
+
+
+def is_suspect(solution: Solution) -> bool:
+    inflation, swing = solution.inflation.max(), solution.bias_swing.max()
+    return not (inflation < SUSPECT_INFLATION and swing < SUSPECT_SWING)
 
 
 def estimates(solution: Solution) -> dict[str, Estimate]:
@@ -109,10 +116,8 @@ def _disagreements(solution: Solution, innovations: list[Innovations]) -> tuple[
         for m, found in zip(solution.problem.series, innovations, strict=True)
         if m.kind in causes and found.used.sum() < np.isfinite(found.squares).sum() / 2
     ]
-    if (inflation := solution.inflation.max()) > SUSPECT_INFLATION:
-        notes.append(
-            f"the fixes fit only with the IMU's noise {inflation:.0f} times larger. {_CAUSES}"
-        )
+    if is_suspect(solution):
+        notes.append(f"the IMU fits its aids poorly, so the sigmas may be too small. {_CAUSES}")
     return tuple(notes)
 
 
@@ -128,11 +133,11 @@ def _divergence(solution: Solution, sigma: Floats) -> str | None:
         miss = monitors["unexplained"][before : now + 1].max()
         least = np.repeat([miss, LOST_SPEED, LOST_ANGLE], 3)
         sigma[now:after, : s.KINEMATIC] = np.maximum(sigma[now:after, : s.KINEMATIC], least)
-    saturated = solution.inflation > HOPELESS_INFLATION
+    hopeless = (solution.inflation > HOPELESS_INFLATION) | (solution.bias_swing > HOPELESS_SWING)
     if len(repeated):
         moment, why = repeated[0], f"it lost the fixes {LOSSES} times within {WITHIN_S:g} s"
-    elif saturated.any():
-        moment, why = t[saturated.argmax()], "the IMU's motion does not fit the fixes"
+    elif hopeless.any():
+        moment, why = t[hopeless.argmax()], "the IMU's motion does not fit the fixes"
     else:
         return None
     since = moment - solution.problem.imu.log.t[0]
