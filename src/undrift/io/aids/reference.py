@@ -52,8 +52,8 @@ def read_reference(
     table = open_table(path)
     names = table.header or ()
     if not _named_columns(names) and {"roll", "pitch", "yaw"} <= set(named_columns(names, "euler")):
-        stamps, values, notes = read_named(table, time_unit, "gnss", "euler")
-        trajectory, inferred = euler_poses(stamps, with_local_axes(values), force)
+        stamps, named, notes = read_named(table, time_unit, "gnss", "euler")
+        trajectory, inferred = euler_poses(stamps, with_local_axes(named), force)
         return trajectory, [type(note)(f"reference: {note}") for note in (*notes, *inferred)]
     if table.width < 8:
         raise UndriftError(f"it has {table.width} columns. {_FORMS}")

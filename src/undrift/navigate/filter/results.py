@@ -80,7 +80,7 @@ def estimates(solution: Solution) -> dict[str, Estimate]:
     def of(first: int, count: int, unit: str = "") -> Estimate:
         return Estimate(x[s.entries(first, count)], sigma[first : first + count], unit)
 
-    found = {}
+    found: dict[str, Estimate] = {}
     if models.GNSS_POSITION in used:
         found |= {"gnss_latency": of(s.LATENCY, 1, "s"), "antenna": of(s.ANTENNA, 3, "m")}
     if models.SIDE_SLIP in used:
@@ -152,6 +152,7 @@ def _fix_errors(solution: Solution, trajectory: Trajectory) -> Floats:
     fixes = fixes.only((fixes.t >= t[0]) & (fixes.t <= t[-1]))
     # From the last epoch, as the filter would: a later one may have had the next fix.
     states = solution.history.states[np.searchsorted(t, fixes.t, "right") - 1]
+    assert trajectory.velocity is not None
     position, velocity = (
         interpolate(fixes.t, trajectory.t, x) for x in (trajectory.position, trajectory.velocity)
     )

@@ -53,7 +53,7 @@ class Filter:
             knows_speed=False,
             tuning=TUNING,
         )
-        self._noise = np.square([[noise.density, noise.walk], np.zeros((2, 6))])
+        self._noise = np.array([[noise.density, noise.walk], np.zeros((2, 6))]) ** 2
         self._series: dict[str, int] = {}
         self._last: tuple[float, Floats] | None = None
 
