@@ -141,8 +141,8 @@ def coverage():
         for seed in range(100):
             scenario = make(seed)
             solution = solve([survey(benches.run(scenario, seed), 0.1)])
-            for (group, _), miss in benches.misses(scenario, solution).items():
-                held[group].append(abs(miss) < 1.96)
+            for (group, _), error in benches.normalised_errors(scenario, solution).items():
+                held[group].append(abs(error) < 1.96)
         share = 100 * np.mean(np.concatenate(list(held.values())))
         check(f"{name}: 95% intervals that hold the truth", share, 90, "%", at_least=True)
         check("  and at most", share, 99, "%")

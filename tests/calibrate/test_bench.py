@@ -96,11 +96,11 @@ def assert_operators_hold(recording, kinds):
     assert {a.kind for a, _ in pairs} == kinds
     for before, after in pairs:
         predicted = before.operator @ change.ravel()
-        miss = (after.values - before.values).ravel() - predicted
+        residual = (after.values - before.values).ravel() - predicted
         if before.nuisance.nnz:  # the estimates of these move too
             basis = before.nuisance.toarray()
-            miss -= basis @ np.linalg.lstsq(basis, miss, rcond=1e-9)[0]
-        assert np.abs(miss).max() < 0.05 * np.abs(predicted).max()
+            residual -= basis @ np.linalg.lstsq(basis, residual, rcond=1e-9)[0]
+        assert np.abs(residual).max() < 0.05 * np.abs(predicted).max()
 
 
 def test_turn_operators_match_numerical_jacobians(by_hand):
@@ -141,12 +141,12 @@ def test_poses_held_in_a_shaking_hand_are_found(by_hand):
 
 @pytest.mark.parametrize("make", ["by-hand", "six-faces", "rate-table"])
 def test_intervals_cover_the_truth(make):
-    misses = []
+    errors = []
     for seed in range(12):
         motion = {"steps": benches.table_steps(np.pi / 2)} if make == "rate-table" else {}
         scenario = benches.scenario(make, seed, **motion)
-        misses += benches.misses(scenario, solved(benches.run(scenario, seed))).values()
-    assert 0.9 < np.mean(np.abs(misses) < 1.96) < 0.995
+        errors += benches.normalised_errors(scenario, solved(benches.run(scenario, seed))).values()
+    assert 0.9 < np.mean(np.abs(errors) < 1.96) < 0.995
 
 
 def test_labelled_faces_give_the_axes():
@@ -177,7 +177,7 @@ def test_swapped_faces_are_refused_by_name():
 
 
 def test_a_repeated_face_leaves_the_missing_one_as_the_next_pose():
-    recording = replace(on_faces(), gravity=9.8066)  # stated, so that it adds no doubt
+    recording = replace(on_faces(), gravity=9.8066)  # stated, so that it adds no uncertainty
     log = recording.imu.between(0, 46)
     again = replace(recording, name="again", imu=noisy(log, 1), segments=recording.segments[:5])
     solution = solved(replace(again, imu=log), again)

@@ -51,11 +51,11 @@ def test_operators_match_numerical_jacobians(triad):
     assert {a.kind for a, _ in pairs} == {"rest", "reference"}
     for before, after in pairs:
         difference = (after.values - before.values).ravel()
-        miss = difference - before.operator @ change.ravel()
+        residual = difference - before.operator @ change.ravel()
         if before.kind == "rest" and triad == "accel":  # the rest's direction moves with it
             basis = before.nuisance.toarray()
-            miss -= basis @ np.linalg.lstsq(basis, miss, rcond=1e-6)[0]
-        assert np.abs(miss).max() < 2e-7
+            residual -= basis @ np.linalg.lstsq(basis, residual, rcond=1e-6)[0]
+        assert np.abs(residual).max() < 2e-7
 
 
 def test_a_model_is_recovered_despite_spikes_gaps_tilt_and_a_lever_arm():
@@ -112,7 +112,7 @@ def test_one_pose_reveals_biases_alone_and_the_rest_is_left_alone():
     assert observed(solution) == {("gyro bias", axis) for axis in "xyz"} | {("accel bias", "z")}
     assert np.array_equal(solution.model.matrix, np.eye(6))
     assert "gyro scale" in solution.missing["turns"]
-    # Scale is indistinguishable from that bias, and its doubt must show.
+    # Scale is indistinguishable from that bias, and its uncertainty must show.
     assert next(e.sigma for e in solution.estimates if e.group == "accel bias" and e.sigma) > 0.1
 
 

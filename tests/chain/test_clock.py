@@ -1,4 +1,4 @@
-"""Stamps that are wild, wrap or reset."""
+"""Stamps that are corrupt, wrap or reset."""
 
 import contextlib
 import copy
@@ -27,9 +27,9 @@ def log(runs):
 
 
 @pytest.mark.parametrize("at", [0, 1, 500])
-@pytest.mark.parametrize("wild", [0.5, 3, 1e9, 1e300, np.nan, -3, -1e9])
-def test_one_wild_stamp_costs_one_sample_at_most(calibration, log, at, wild):
-    t = np.where(np.arange(len(log.t)) == at, log.t + wild, log.t)
+@pytest.mark.parametrize("jump", [0.5, 3, 1e9, 1e300, np.nan, -3, -1e9])
+def test_one_corrupt_stamp_costs_one_sample_at_most(calibration, log, at, jump):
+    t = np.where(np.arange(len(log.t)) == at, log.t + jump, log.t)
     error = np.abs(stepped(calibration, log, t) - stepped(calibration, log, log.t))
     assert np.isnan(error[:, 0]).sum() <= 1
     assert error[-250:, :3].max() < 3e-4

@@ -35,12 +35,12 @@ def variants(calibration):
         coefficients=np.hstack([model.thermal.coefficients, rng.normal(0, 1e-3, (6, 2))]),
         scale=rng.normal(0, 1e-7, (6, terms)),
     )
-    bends = Nonlinearity(
+    nonlinearity = Nonlinearity(
         reach=np.full(6, 9), coefficients=rng.normal(0, [1e-3, 1e-4, 1e-5], (6, 3))
     )
     return {
         "every term": calibration.but(
-            model=model.but(thermal=thermal, nonlinearity=bends), gravity=9.8
+            model=model.but(thermal=thermal, nonlinearity=nonlinearity), gravity=9.8
         ),
         "no network": calibration.but(network=None),
         "bare": calibration.but(network=None, model=model.but(thermal=None), sees_earth=True),
@@ -179,7 +179,7 @@ def test_c_gives_pythons_attitude(tmp_path, magnetometer):
 
 
 @needs_board
-def test_in_c_a_wild_stamp_and_a_wrap_cost_one_sample(calibration, tmp_path):
+def test_in_c_a_corrupt_stamp_and_a_wrap_cost_one_sample(calibration, tmp_path):
     truth, samples = faults.faulty("none", 0, 20)
     t = (truth.t + 4290) % 4294.967296
     t[[400, 600]] = 3e9, -3e9

@@ -170,7 +170,7 @@ def test_a_clock_that_wraps_is_continued():
 
 @given(
     st.lists(
-        st.tuples(st.integers(0, 198), st.sampled_from(["swap", "repeat", "wild"])), max_size=5
+        st.tuples(st.integers(0, 198), st.sampled_from(["swap", "repeat", "corrupt"])), max_size=5
     )
 )
 def test_repaired_stamps_increase_and_keep_their_rows(faults):
@@ -179,7 +179,7 @@ def test_repaired_stamps_increase_and_keep_their_rows(faults):
         changed = {
             "swap": stamps[[k + 1, k]],
             "repeat": stamps[[k, k]],
-            "wild": [10**15, stamps[k + 1]],
+            "corrupt": [10**15, stamps[k + 1]],
         }
         stamps[k : k + 2] = changed[fault]
     rows, repaired, _ = repair(stamps)

@@ -172,9 +172,9 @@ def test_a_replay_gives_the_readings_of_the_original(tmp_path):
         '[motion]\nkind = "replay"\nreference = "path.tum"\nsmoothing = "50 ms"'
     )
     log = undrift.simulate_scenario(undrift.load_scenario(tmp_path / "s.toml")).recording.imu
-    miss = log.samples - original.imu.samples[: len(log.t)]
+    residual = log.samples - original.imu.samples[: len(log.t)]
     assert len(log.t) > 2990
-    assert np.abs(miss).mean() < 1e-3
+    assert np.abs(residual).mean() < 1e-3
 
 
 def test_a_calibration_can_be_simulated(calibration):

@@ -62,8 +62,8 @@ def truth(scenario, model):
     return values
 
 
-def misses(scenario, fitted):
-    """By how many stated sigmas each estimate of a solution or a calibration misses the truth."""
+def normalised_errors(scenario, fitted):
+    """Each estimate's error, in its stated sigmas, for a solution or a calibration."""
     true = truth(scenario, fitted.model)
     return {
         (e.group, e.axis): (e.value - true[e.group, e.axis]) / e.sigma

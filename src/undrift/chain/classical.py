@@ -74,7 +74,7 @@ def configure(p: ClassicalParameters, model: SensorModel) -> None:
 def update_terms(
     s: ThermalState, p: ThermalParameters, temp: float, dt: float, first: bool
 ) -> None:
-    """Three powers of temperature, its lead over each lag, and a hat for each knot of a table."""
+    """Three powers of temperature, its lead over each lag, and a triangle for each knot."""
     temp = clamp(temp, p.low, p.high)
     d = temp - p.reference
     s.terms[0], s.terms[1], s.terms[2] = d, d * d, d * d * d
@@ -98,7 +98,7 @@ def weighted(s: ThermalState, p: ThermalParameters, weights: Floats) -> Six:
 
 
 @kernel
-def straighten(p: ClassicalParameters, j: int, reading: float, bias: float, scale: float) -> float:
+def linearise(p: ClassicalParameters, j: int, reading: float, bias: float, scale: float) -> float:
     """One axis, less its dead zone, bias, thermal scale error and nonlinearity."""
     if p.truncates and reading != 0:
         reading += p.dead_zone[j] if reading > 0 else -p.dead_zone[j]
@@ -127,9 +127,7 @@ def correct(
     if p.thermal.scales:
         scale = weighted(s.thermal, p.thermal, p.thermal.scale)
     for j in range(6):
-        out[j] = straighten(
-            p, j, raw[j], p.bias[j] + bias[j], scale[j] if p.thermal.scales else 0.0
-        )
+        out[j] = linearise(p, j, raw[j], p.bias[j] + bias[j], scale[j] if p.thermal.scales else 0.0)
     v = out[0], out[1], out[2], out[3], out[4], out[5]
     for i in range(6):
         change = p.unmix[i, 3] * v[3] + p.unmix[i, 4] * v[4] + p.unmix[i, 5] * v[5]

@@ -1,4 +1,4 @@
-"""A steady time line from stamps that may wrap, reset or be wild."""
+"""A steady time line from stamps that may wrap, reset or be corrupt."""
 
 from undrift.chain.scalars import SECOND, nanoseconds
 from undrift.core.compiled import kernel
@@ -18,14 +18,14 @@ class ClockState(Record):
     now_ns: Long
     """The steady time of the last sample."""
     stamp_ns: Long
-    """The last stamp that was believed."""
+    """The last stamp that was accepted."""
     step_ns: Long
     """The step that led to it."""
-    suspect_ns: Long
-    """The stamp after it, if `doubting`."""
-    doubting: bool
+    pending_ns: Long
+    """The stamp after it, if `pending`."""
+    pending: bool
     ahead: bool
-    """Whether `now_ns` has been moved on by a step that no stamp vouches for."""
+    """Whether `now_ns` has been moved on by a step that no stamp has confirmed."""
     started: bool
 
 
@@ -46,23 +46,23 @@ def advance(s: ClockState, p: ClockParameters, t_ns: int) -> bool:
         step += WRAP_NS
     elapsed = step
     if not 0 < step <= limit:
-        follows = t_ns - s.suspect_ns
-        if s.doubting and step > 0 and follows > 0 and s.suspect_ns > s.stamp_ns:
+        follows = t_ns - s.pending_ns
+        if s.pending and step > 0 and follows > 0 and s.pending_ns > s.stamp_ns:
             step = follows  # the gap was real
-        elif s.doubting and (step < -limit or s.step_ns == 0) and 0 < follows <= limit:
-            step, elapsed = follows, 2 * follows  # a reset, or a wild first stamp: it cost a sample
+        elif s.pending and (step < -limit or s.step_ns == 0) and 0 < follows <= limit:
+            step, elapsed = follows, 2 * follows  # a reset, or a bad first stamp: it cost a sample
         elif step < 0 and 0 < 4 * (step + s.step_ns) < s.step_ns:
             step = elapsed = step + s.step_ns  # the last stamp was too late
         else:
-            s.doubting, s.suspect_ns = True, t_ns
+            s.pending, s.pending_ns = True, t_ns
             if step <= 0 or s.ahead:
                 return False
-            # A gap or a wild stamp. Until the next one tells, the sample is taken to be on time.
+            # A gap or a corrupt stamp. Until the next one tells, the sample is taken to be on time.
             s.now_ns += max(s.step_ns, 1)
             s.ahead = True
             return True
     elapsed = min(max(elapsed - s.step_ns if s.ahead else elapsed, 1), LONGEST_GAP_NS)
     s.now_ns += elapsed
     s.stamp_ns, s.step_ns = t_ns, min(step, elapsed)
-    s.doubting = s.ahead = False
+    s.pending = s.ahead = False
     return True

@@ -35,7 +35,7 @@ class Sample:
 
 @kernel
 def stamp(t: float) -> int:
-    """In nanoseconds; beyond what the clock takes for what is not a time."""
+    """In nanoseconds; out of the clock's range if it is not a time."""
     return math.floor(t * 1e9 + 0.5) if abs(t) * 1e9 < clock.LARGEST_NS else clock.LARGEST_NS + 1
 
 
@@ -203,10 +203,10 @@ class Chain:
 
     def save(self) -> bytes:
         """The whole state, for `restore` in this release of undrift."""
-        return self._seal(state := zlib.compress(self._state.array.view(np.uint8), 1)) + state
+        return self._digest(state := zlib.compress(self._state.array.view(np.uint8), 1)) + state
 
     def restore(self, saved: bytes) -> None:
-        if saved[:32] != self._seal(saved[32:]):
+        if saved[:32] != self._digest(saved[32:]):
             raise UndriftError(
                 "the saved state is damaged, or of another calibration or other settings"
             )
@@ -230,7 +230,7 @@ class Chain:
         about = f"{self._calibration.model_dump_json()}{self._settings}{pipeline.State.dtype}"
         return hashlib.sha256(about.encode()).digest()
 
-    def _seal(self, state: bytes) -> bytes:
+    def _digest(self, state: bytes) -> bytes:
         return hashlib.sha256(self._identity + state).digest()
 
 

@@ -19,8 +19,11 @@ from undrift.core.records import Long, Record
 
 PERIOD = 100.0  # s
 FEWEST = 10  # values in a period, for a verdict
-WIDTH = 6
-GYRO_SPREADS = 3.0
+WIDTH = 6  # numbers in an innovation, at most
+GYRO_SPREADS = 3.0  # sigmas of the turn-on bias, beyond which a rate at rest is too large
+OFFSET_SIGMAS = 4  # standard errors by which a mean must exceed its limit
+LEAST_CORRELATION = 0.2  # between successive values, beyond three sigmas of chance
+LEAST_COVARIANCE = 0.5  # and between those values, in squared limits, for wandering to matter
 FASTEST_REST = math.radians(5)
 """rad/s. A steady turn about the vertical that is slower cannot be told from a shifted bias."""
 
@@ -70,15 +73,16 @@ def append(s: Series, x: Floats, count: int) -> None:
 
 @kernel
 def judge(s: Series) -> int:
-    """Stale for an offset, or for a wandering that the mean would miss. It empties the series."""
+    """Stale for an offset, or for correlated errors of zero mean. It empties the series."""
     n = s.count
     verdict = BIT.HEALTHY if n >= FEWEST else 0
     for j in range(WIDTH):
         if verdict:
             offset = (s.total[j] / n) ** 2
             variance, covariance = s.squares[j] / n - offset, s.products[j] / n - offset
-            wandering = covariance > max(variance * (0.2 + 3 / math.sqrt(n)), 0.5)
-            if offset > 1 + 16 * variance / n or wandering:
+            correlation = LEAST_CORRELATION + 3 / math.sqrt(n)
+            wandering = covariance > max(variance * correlation, LEAST_COVARIANCE)
+            if offset > 1 + OFFSET_SIGMAS**2 * variance / n or wandering:
                 verdict = BIT.STALE
         s.last[j] = s.total[j] = s.squares[j] = s.products[j] = 0.0
     s.count = 0.0

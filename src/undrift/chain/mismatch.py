@@ -1,6 +1,6 @@
 """Are these the raw readings that the calibration is for?
 
-Each second of classically corrected motion votes on the causes that it can speak to. Every limit
+Each second of classically corrected motion votes on the causes that it can reveal. Every limit
 lies beyond what ageing and a warm day do, which are for the rest stage and the health monitor.
 """
 
@@ -32,15 +32,21 @@ CAUSES = (
     "range or sign. Use that sensor's own calibration",
 )
 
-CONVICTED, ACQUITTED = 3, -30  # scores; an acquittal is final
+DETECTED, RULED_OUT = 3, -30  # scores; a cause that is ruled out stays so
 AGREEMENT = -3  # the score of a second that fits; one that does not scores 1
-STILL_RATE = math.radians(1)  # how far block means may stray within a still second
+STILL_RATE = math.radians(1)  # how far block means may vary within a still second
 STILL_FORCE = 0.25  # m/s²
 LEAST_FORCE = 0.5  # m/s²: less is free fall, or no accelerometer
 LEAST_TILT = 0.5  # rad in a second, to show the gyro's scale
 RATE_DRIFT = math.radians(0.06)  # per °C that the model does not cover: a poor gyro's
 FORCE_DRIFT = 0.015  # m/s² likewise
 UNKNOWN_WARMING = 20.0  # °C, where there is no thermal model
+# The limits at rest where the calibration's own are tighter: with a known cause, and with none
+RATE_TOLERANCE, RATE_LIMIT = math.radians(0.15), math.radians(0.8)
+FORCE_TOLERANCE, FORCE_LIMIT = 0.2, 0.35  # m/s²
+# Ratios to the expected reading. The next range setting gives a half, or twice.
+LOW_FORCE, HIGH_FORCE = 0.65, 1.7
+LOW_SCALE, HIGH_SCALE = 0.7, 1.4
 LEVEL_TURN = 0.1  # m/s²: how closely the force along a turn's axis is gravity, if that is real
 
 
@@ -52,8 +58,8 @@ class MismatchParameters(Record):
     gravity: float
     accel_bias: Annotated[Floats, 3]
     """In corrected axes."""
-    rate_doubt: float
-    force_doubt: float
+    rate_tolerance: float
+    force_tolerance: float
     """Errors at rest beyond these may have a known cause."""
     rate_limit: float
     force_limit: float
@@ -65,7 +71,7 @@ class MismatchState(Record):
     rate: Annotated[Floats, 3]
     force: Annotated[Floats, 3]
     """The means over the open window."""
-    turned: Annotated[Floats, 3]
+    predicted: Annotated[Floats, 3]
     """How the force should have changed over it, by the gyro."""
     blocks: Annotated[int, "int8_t"]
     moving: bool
@@ -78,15 +84,17 @@ def configure(p: MismatchParameters, calibration: Calibration) -> None:
     model, rest = calibration.model, calibration.rest
     p.period, p.gravity = calibration.block_s, calibration.gravity or STANDARD_GRAVITY
     p.accel_bias = (model.inverse @ model.bias)[3:]
-    spread, doubt = float(np.linalg.norm(rest.bias_spread)), rest.gravity_limit or 0.5
-    p.rate_doubt, p.force_doubt = max(math.radians(0.15), 3 * spread), max(0.2, doubt)
-    p.rate_limit, p.force_limit = max(math.radians(0.8), 6 * spread), max(0.35, 2 * doubt)
+    spread, force_error = float(np.linalg.norm(rest.bias_spread)), rest.gravity_limit or 0.5
+    p.rate_tolerance = max(RATE_TOLERANCE, 3 * spread)
+    p.force_tolerance = max(FORCE_TOLERANCE, force_error)
+    p.rate_limit = max(RATE_LIMIT, 6 * spread)
+    p.force_limit = max(FORCE_LIMIT, 2 * force_error)
     if thermal := model.thermal:
         p.thermal, p.coldest, p.hottest = True, thermal.low, thermal.high
 
 
 def cause(s: MismatchState) -> str | None:
-    return next((x for x, score in zip(CAUSES, s.scores, strict=True) if score >= CONVICTED), None)
+    return next((x for x, score in zip(CAUSES, s.scores, strict=True) if score >= DETECTED), None)
 
 
 @kernel
@@ -96,9 +104,9 @@ def norm(a: Vector) -> float:
 
 @kernel
 def vote(s: MismatchState, cause: int, against: bool, fits: bool) -> None:
-    if s.scores[cause] > ACQUITTED:
+    if s.scores[cause] > RULED_OUT:
         change = 1 if against else AGREEMENT if fits else 0
-        s.scores[cause] = min(s.scores[cause] + change, -ACQUITTED)
+        s.scores[cause] = min(s.scores[cause] + change, -RULED_OUT)
 
 
 @kernel
@@ -113,16 +121,16 @@ def judge_rest(
         p.force_limit + FORCE_DRIFT * warming,
     )
     raw_speed = norm(add(rate, 1.0, offset))
-    vote(s, CORRECTED, speed > max(p.rate_doubt, 4 * raw_speed), 2 * speed < raw_speed)
+    vote(s, CORRECTED, speed > max(p.rate_tolerance, 4 * raw_speed), 2 * speed < raw_speed)
     if speed > rate_limit and abs(abs(dot(force, rate)) / speed - p.gravity) < LEVEL_TURN:
         return
     # A real turn about a horizontal axis would have carried gravity with it.
-    unexplained = norm(add(change, -1.0, vector(s.turned, 0))) / (size * (WINDOW - 1) * p.period)
+    unexplained = norm(add(change, -1.0, vector(s.predicted, 0))) / (size * (WINDOW - 1) * p.period)
     vote(s, GYRO_BIAS, min(unexplained, speed) > rate_limit, speed < rate_limit)
     error = abs(size - p.gravity)
     vote(s, ACCEL_BIAS, error > force_limit, 4 * error < force_limit)
     reversed_error = abs(norm(add(force, 2.0, vector(p.accel_bias, 0))) - p.gravity)
-    vote(s, SIGN, error > max(p.force_doubt, 4 * reversed_error), error + 0.05 < reversed_error)
+    vote(s, SIGN, error > max(p.force_tolerance, 4 * reversed_error), error + 0.05 < reversed_error)
 
 
 @kernel
@@ -132,16 +140,16 @@ def judge(
     size, tilt = norm(vector(s.force, 0)) / p.gravity, norm(change) / p.gravity
     if size * p.gravity < LEAST_FORCE:
         return
-    # A turn shortens the mean force, or adds to it, so only a steady one speaks against a range.
+    # A turn shortens the mean force, or adds to it, so only a steady one shows a wrong range.
     steady = norm(vector(s.rate, 0)) < 0.5 and tilt < 0.3 * size
-    vote(s, ACCEL_RANGE, steady and not 0.65 < size < 1.7, 0.8 < size < 1.25)
+    vote(s, ACCEL_RANGE, steady and not LOW_FORCE < size < HIGH_FORCE, 0.8 < size < 1.25)
     if not s.moving:
         judge_rest(s, p, change, offset, temp)
     elif tilt > LEAST_TILT and not s.accelerating:
-        turned = vector(s.turned, 0)
-        scale = dot(turned, change) / dot(change, change)
-        if dot(turned, turned) * 0.9 < scale**2 * dot(change, change):  # they are parallel
-            fits = 0.7 < scale < 1.4
+        predicted = vector(s.predicted, 0)
+        scale = dot(predicted, change) / dot(change, change)
+        if dot(predicted, predicted) * 0.9 < scale**2 * dot(change, change):  # they are parallel
+            fits = LOW_SCALE < scale < HIGH_SCALE
             vote(s, GYRO_RANGE, not fits and abs(scale) > 0.2, fits)
 
 
@@ -155,7 +163,7 @@ def watch(
         s.moving = s.accelerating = False
         for j in range(3):
             s.first_force[j] = means[3 + j]
-            s.rate[j] = s.force[j] = s.turned[j] = 0.0
+            s.rate[j] = s.force[j] = s.predicted[j] = 0.0
     else:
         s.moving |= norm(add(rate, -WINDOW / s.blocks, vector(s.rate, 0))) > STILL_RATE
     change = add(force, -1.0, vector(s.first_force, 0))
@@ -163,7 +171,7 @@ def watch(
     s.accelerating |= abs(norm(force) - p.gravity) > 0.1 * p.gravity
     s.blocks += 1
     dt = p.period / 2 if s.blocks == 1 or s.blocks == WINDOW else p.period  # the trapezoid rule
-    store(s.turned, 0, add(vector(s.turned, 0), dt, cross(force, rate)))
+    store(s.predicted, 0, add(vector(s.predicted, 0), dt, cross(force, rate)))
     for j in range(3):
         s.rate[j] += means[j] / WINDOW
         s.force[j] += means[3 + j] / WINDOW
@@ -171,4 +179,4 @@ def watch(
         judge(s, p, change, offset, temp)
         s.blocks, s.found = 0, False
         for k in range(len(s.scores)):
-            s.found |= s.scores[k] >= CONVICTED
+            s.found |= s.scores[k] >= DETECTED

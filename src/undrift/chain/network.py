@@ -55,8 +55,8 @@ def gather(
 ) -> None:
     """Adds the `Signals` beyond rate and force to a block's Kahan sums."""
     if not first:
-        jolt = algebra.add(algebra.vector(x, 3), -1.0, algebra.vector(s.force, 0))
-        accumulate(totals[VIBRATION], algebra.dot(jolt, jolt))
+        step = algebra.add(algebra.vector(x, 3), -1.0, algebra.vector(s.force, 0))
+        accumulate(totals[VIBRATION], algebra.dot(step, step))
     algebra.store(s.force, 0, algebra.vector(x, 3))
     if p.lag_count:
         accumulate(totals[TEMPERATURE], temp)

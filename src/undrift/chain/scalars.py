@@ -20,9 +20,9 @@ def clamp(x: float, low: float, high: float) -> float:
 @kernel
 def accumulate(total: Floats, x: float) -> None:
     """Kahan's sum: `total` is the value, then what rounding has dropped from it."""
-    owed = x + total[1]
-    value = total[0] + owed
-    total[1] = owed - (value - total[0])
+    compensated = x + total[1]
+    value = total[0] + compensated
+    total[1] = compensated - (value - total[0])
     total[0] = value
 
 

@@ -12,13 +12,15 @@ from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.records import Record
 
 LARGEST = 1e6  # no reading, in SI, is larger
-HOTTEST = 200.0  # °C
+HOTTEST = 200.0  # °C: a higher reading is invalid
+LEAST_SHOCK = 4 * STANDARD_GRAVITY  # m/s² between samples: more than any manoeuvre gives
+SHOCK_RATIO = 5.0  # times the roughest vibration in training, if that is more
 
 # Evidence that an axis's peak is the end of its range, in points.
-CLIPPING = 9  # settles it
-STRONG_HIT = 3  # for meeting the peak exactly while in brisk motion
-MOST_DOUBT = -32  # where near misses stop counting against it
-NEAR = 0.005  # of the peak: more than noise, and less than brisk motion changes in one sample
+CLIPPING = 9  # from which it counts as clipping
+STRONG_HIT = 3  # for meeting the peak exactly while the reading changes quickly
+LEAST_EVIDENCE = -32  # where readings just short of the peak stop counting
+NEAR = 0.005  # of the peak: more than noise, and less than fast motion changes in one sample
 
 
 class ScreenParameters(Record):
@@ -43,9 +45,8 @@ def configure(p: ScreenParameters, calibration: Calibration) -> None:
     p.first_temp = thermal.reference if thermal else 25.0
     if calibration.temperatures:
         p.needs_temperature, (p.coldest, p.hottest) = True, calibration.temperatures
-    # 4 g, or five times the roughest in training.
     roughest = network.inputs.high[VIBRATION] if network else 0.0
-    p.shock_limit = max((4 * STANDARD_GRAVITY) ** 2, 25 * roughest)
+    p.shock_limit = max(LEAST_SHOCK**2, SHOCK_RATIO**2 * roughest)
 
 
 @kernel
@@ -67,21 +68,21 @@ def is_clipped(s: ScreenState, raw: Floats, j: int) -> bool:
     meet their peak too, but fall just short of it more often."""
     side, size = int(raw[j] < 0), abs(raw[j])
     peak, evidence, near = s.peak[side, j], int(s.evidence[side, j]), NEAR * size
-    brisk = abs(raw[j] - s.last[j]) > near
+    moving = abs(raw[j] - s.last[j]) > near
     if size > peak:
         s.peak[side, j] = size
-        evidence = min(evidence, 0) + (STRONG_HIT if brisk else 0)
+        evidence = min(evidence, 0) + (STRONG_HIT if moving else 0)
     elif size == peak:
         first = 0 if j < 3 else 3
         changed = 0
         for k in range(first, first + 3):
             change = abs(raw[k] - s.last[k])
-            brisk |= change > near
+            moving |= change > near
             changed += int(k != j and change > 0)
-        evidence += STRONG_HIT if brisk else int(changed == 2)
+        evidence += STRONG_HIT if moving else int(changed == 2)
     elif size > peak - near and evidence < CLIPPING:
         evidence -= STRONG_HIT
-    s.evidence[side, j] = min(max(evidence, MOST_DOUBT), CLIPPING)
+    s.evidence[side, j] = min(max(evidence, LEAST_EVIDENCE), CLIPPING)
     return size == peak and evidence >= CLIPPING
 
 
@@ -99,8 +100,8 @@ def inspect(s: ScreenState, p: ScreenParameters, raw: Floats, temp: float, first
     for j in range(6):
         if abs(raw[j]) > SMALLEST_RANGE[j] and is_clipped(s, raw, j):
             status |= BIT.CLIPPED
-    jolt = (raw[3] - s.last[3]) ** 2 + (raw[4] - s.last[4]) ** 2 + (raw[5] - s.last[5]) ** 2
-    if jolt > p.shock_limit and not first:
+    squared_step = (raw[3] - s.last[3]) ** 2 + (raw[4] - s.last[4]) ** 2 + (raw[5] - s.last[5]) ** 2
+    if squared_step > p.shock_limit and not first:
         status |= BIT.SHOCK
     for j in range(6):
         s.last[j] = raw[j]

@@ -23,11 +23,11 @@ def tracks(
     options: "ReadOptions",
     camera: CameraPath = None,
     simulate: Annotated[
-        bool, typer.Option("--simulate", help="Make them up, along the reference.")
+        bool, typer.Option("--simulate", help="Simulate them, along the reference.")
     ] = False,
     features: Annotated[int | None, _simulated("In each frame (100).", "N")] = None,
     pixel_noise: Annotated[float | None, _simulated("One sigma (1).", "PIXELS")] = None,
-    outliers: Annotated[float | None, _simulated("Of all sights (0.03).", "SHARE")] = None,
+    outliers: Annotated[float | None, _simulated("Of all observations (0.03).", "SHARE")] = None,
     thin: Annotated[list[str] | None, _simulated("Only four features.", "START:LENGTH")] = None,
     blackout: Annotated[list[str] | None, _simulated("No frames.", "START:LENGTH")] = None,
     seed: Seed = 0,
@@ -57,4 +57,4 @@ def tracks(
     assert found is not None
     write_tracks(output, found)
     console.note(read.name, read.notes)
-    console.show(f"Wrote {len(found.t):,} {'simulated ' * simulate}sights to {output}.")
+    console.show(f"Wrote {len(found.t):,} {'simulated ' * simulate}observations to {output}.")

@@ -45,11 +45,28 @@ def frozen_array(value: Any, *shape: int | None) -> Floats:
     return array
 
 
+def freeze_series(series: Any, **widths: tuple[int, ...]) -> None:
+    """Replace a frozen dataclass's `t`, and these fields with a row for each time, by checked,
+    read-only arrays."""
+    n = np.size(series.t)
+    for name, width in {"t": (), **widths}.items():
+        if (value := getattr(series, name)) is not None:
+            try:
+                object.__setattr__(series, name, frozen_array(value, n, *width))
+            except ValueError as error:
+                raise UndriftError(f"{type(series).__name__}.{name} {error}") from None
+
+
 def read_only(x: Floats) -> Floats:
     """numba compiles afresh for each layout and writability, so every array is given as one."""
     view = np.ascontiguousarray(x, dtype=np.float64).view()
     view.flags.writeable = False
     return view
+
+
+def whole_nanoseconds(epoch_ns: int, t: Floats) -> Ints:
+    """The stamps of times in seconds since an epoch."""
+    return epoch_ns + np.round(t * 1e9).astype(np.int64)
 
 
 def usual_step(t: NDArray[Any]) -> float:

@@ -48,10 +48,10 @@ def gravity_at(
     x = (normal + origin_height + up) * cos - north * sin
     z = (normal * (1 - _E2) + origin_height + up) * sin + north * cos
     # Bowring's step to the ellipsoid's normal through the point.
-    p, squash = math.sqrt(x * x + east * east) + 1e-9, math.sqrt(1 - _E2)
-    inverse = 1 / math.sqrt(z * z + (p * squash) ** 2)
-    rise = z + _E2 / squash * _RADIUS * (z * inverse) ** 3
-    run = p - _E2 * _RADIUS * (p * squash * inverse) ** 3
+    p, axis_ratio = math.sqrt(x * x + east * east) + 1e-9, math.sqrt(1 - _E2)
+    inverse = 1 / math.sqrt(z * z + (p * axis_ratio) ** 2)
+    rise = z + _E2 / axis_ratio * _RADIUS * (z * inverse) ** 3
+    run = p - _E2 * _RADIUS * (p * axis_ratio * inverse) ** 3
     inverse = 1 / math.sqrt(rise * rise + run * run)
     s, c = rise * inverse, run * inverse
     g = scale * _gravity(s * s, p * c + z * s - _RADIUS * math.sqrt(1 - _E2 * s * s))

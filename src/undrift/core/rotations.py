@@ -74,8 +74,8 @@ def body_increments(q_wb: Floats) -> Floats:
 
 
 @compiled
-def advanced(q: Floats, rates: Floats, seconds: Floats) -> Floats:
-    """Each wxyz quaternion, after turning at a rate in the body for so long."""
+def propagated(q: Floats, rates: Floats, seconds: Floats) -> Floats:
+    """Each wxyz quaternion, after rotating at a rate in the body for so long."""
     out = np.empty((len(q), 4))
     for k in range(len(q)):
         step = exp(scaled(seconds[k], vector(rates[k], 0)))
@@ -111,7 +111,7 @@ class OpenLoop:
 
     def q_at(self, t: Floats) -> Floats:
         k = np.clip(np.searchsorted(self._t, t, "right") - 1, 0, len(self._t) - 2)
-        return advanced(self.q.take(k, axis=0), self._rate.take(k, axis=0), t - self._t[k])
+        return propagated(self.q.take(k, axis=0), self._rate.take(k, axis=0), t - self._t[k])
 
     def at(self, t: Floats) -> Rotation:
         return rotation(self.q_at(t))

@@ -57,6 +57,11 @@ def within(t: Floats, spans: Floats) -> Mask:
     return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0
 
 
+def pooled(x: Floats, size: int) -> Floats:
+    """The means of each `size` rows in turn. Rows that are left over are dropped."""
+    return x[: len(x) // size * size].reshape(len(x) // size, size, *x.shape[1:]).mean(axis=1)
+
+
 def paced(t: Floats, period: float) -> Ints:
     """The index of the first of these increasing times in each period."""
     return np.unique(np.floor(t / period), return_index=True)[1]
@@ -84,7 +89,7 @@ def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
 
 
 @compiled
-def _gather(
+def _close_blocks(
     t: Floats, x: Floats, period: float, state: Floats, total: Floats
 ) -> tuple[Floats, Floats, Floats, Ints]:
     origin, block, count = state
@@ -120,7 +125,7 @@ class Blocks:
     def __call__(self, t: Floats, x: Floats) -> tuple[Floats, Floats, Floats, Ints]:
         """The blocks that these samples close: their means, their start times since the first
         sample, their numbers of samples, and how many of them had closed when each one arrived."""
-        return _gather(t, x, self._period, self._state, self._total)
+        return _close_blocks(t, x, self._period, self._state, self._total)
 
 
 @compiled

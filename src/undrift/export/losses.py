@@ -46,8 +46,8 @@ def losses(calibration: Calibration, held: Floats, thermal_bias: bool) -> list[s
             lost.append(f"thermal scale: up to {100 * np.abs(scale).max():.2g}%")
     if model.dead_zone.any():
         lost.append(f"the truncation of counts: {sizes(model.dead_zone)}")
-    if bends := model.nonlinearity:
-        errors = bends.error(np.outer(np.linspace(-1, 1, 41), bends.reach))
+    if nonlinearity := model.nonlinearity:
+        errors = nonlinearity.error(np.outer(np.linspace(-1, 1, 41), nonlinearity.reach))
         lost.append(f"nonlinearity: up to {sizes(errors)}")
     if calibration.network and calibration.validation:
         for triad, score in calibration.validation.scores.items():

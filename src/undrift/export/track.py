@@ -8,7 +8,7 @@ import polars as pl
 import pymap3d
 from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats
+from undrift.core.arrays import Floats, whole_nanoseconds
 from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
@@ -62,8 +62,8 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
         write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
     else:
         table = _table(trajectory, origin)
-        with atomic(path) as temporary:
-            table.hstack(_estimated(run) if run else []).write_csv(temporary, float_precision=9)
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            table.hstack(_estimated(run) if run else []).write_csv(file, float_precision=9)
 
 
 def _geodetic(position: Floats, origin: Floats) -> Floats:
@@ -104,7 +104,7 @@ def _map(trajectory: Trajectory, origin: Floats, gpx: bool) -> str:
     places = _geodetic(trajectory.position[rows], origin).T
     if not gpx:
         return _KML.format("\n".join(f"{lon:.8f},{lat:.8f},{up:.3f}" for lat, lon, up in places))
-    stamps = trajectory.epoch_ns + np.round(trajectory.t[rows] * 1e9).astype(np.int64)
+    stamps = whole_nanoseconds(trajectory.epoch_ns, trajectory.t[rows])
     times = [""] * len(rows)
     if _YEAR_1990 < stamps[0] / 1e9 < _YEAR_2100:
         dates = np.datetime_as_string(stamps.astype("datetime64[ns]"), "ms", "UTC")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, whole_nanoseconds
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
@@ -27,7 +27,7 @@ _EUROC_HEADER = [
 
 
 def seconds_column(epoch_ns: int, t: Floats) -> pl.Series:
-    return _exact(epoch_ns + np.round(t * 1e9).astype(np.int64))
+    return _exact(whole_nanoseconds(epoch_ns, t))
 
 
 def _exact(stamps: Ints) -> pl.Series:
@@ -146,7 +146,7 @@ def _fixes_table(fixes: Fixes) -> pl.DataFrame:
 
 
 def write_tracks(path: Path, tracks: Tracks) -> None:
-    stamps = tracks.epoch_ns + np.round(tracks.t * 1e9).astype(np.int64)
+    stamps = whole_nanoseconds(tracks.epoch_ns, tracks.t)
     names = ["t [ns]", "id", *("uv" if tracks.pixels else "xy")]
     write_table(
         path, pl.DataFrame([stamps, tracks.ids, *tracks.xy.T.round(7)], names, orient="col")

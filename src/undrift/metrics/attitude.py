@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.recording.logs import GAP_STEPS, Trajectory
-from undrift.core.rotations import unit
+from undrift.core.rotations import compose, unit
 from undrift.core.series import nearest
 
 
@@ -37,14 +37,7 @@ def attitude_errors(t: Floats, q_wb: Floats, reference: Trajectory) -> AttitudeE
     a, b, share = q_wb[after[keep] - 1], q_wb[after[keep]], share[keep, None]
     sign = np.sign(np.sum(a * b, axis=1, keepdims=True))
     q, truth = unit(a + share * (sign * b - a)), unit(reference.q_wb[keep])
-    # Two parts of the error's quaternion in the world, which is q times the truth's inverse.
-    w = np.sum(q * truth, axis=1)
-    z = (
-        q[:, 3] * truth[:, 0]
-        - q[:, 0] * truth[:, 3]
-        + q[:, 2] * truth[:, 1]
-        - q[:, 1] * truth[:, 2]
-    )
+    w, _, _, z = compose(q, truth, invert=True).T  # the error, in the world
     return AttitudeErrors(
         t=reference.t[keep],
         sample=nearest(t, reference.t[keep]),

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from undrift.core.arrays import TRIADS
 from undrift.core.model.calibration import Calibration, Estimate
 
 FEWEST = 8  # units, to call one outlying
@@ -52,14 +53,15 @@ class Line:
 def parameters(calibration: Calibration) -> Parameters:
     """Those that were observed; the noise; and the errors on data that was left out."""
     found = [e for e in calibration.estimates if e.sigma is not None]
-    for k, (triad, unit) in enumerate((("gyro", "rad/s"), ("accel", "m/s²"))):
+    scores = calibration.validation.scores if calibration.validation else {}
+    for (triad, axes), unit in zip(TRIADS.items(), ("rad/s", "m/s²"), strict=True):
         if noise := calibration.model.noise:
             found += [
                 Estimate(group=f"{triad} noise", axis=axis, unit=f"{unit}/√Hz", value=x, sigma=0)
-                for axis, x in zip("xyz", noise.density[3 * k :], strict=False)
+                for axis, x in zip("xyz", noise.density[axes], strict=True)
             ]
-        if validation := calibration.validation:
-            left = list(validation.scores.values())[k].final
+        if triad in scores:
+            left = scores[triad].final
             found.append(Estimate(group=f"{triad} error", axis="", unit=unit, value=left, sigma=0))
     return {f"{e.group} {e.axis}".strip(): e for e in found}
 

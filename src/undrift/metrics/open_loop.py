@@ -23,7 +23,7 @@ def stretch_at(log: ImuLog, t: Floats) -> Ints:
 def spans(log: ImuLog, t: Floats, wanted: Floats, slack: float) -> Ints:
     """For each row of wanted times, the indices of the nearest reference stamps `t`.
 
-    Rows are dropped that miss by more than `slack` or cross a gap in the log, so the
+    Rows are dropped that are off by more than `slack` or cross a gap in the log, so the
     reference is never interpolated and its gaps are masked.
     """
     index = nearest(t, wanted)

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Trajectory
+from undrift.core.recording.logs import Trajectory, times_on
 from undrift.core.rotations import best_rotation
 from undrift.core.series import interpolate, nearest
 from undrift.metrics.open_loop import rms
@@ -45,41 +45,43 @@ def trajectory_error(
     """At those of the reference's poses that the estimate has a sample beside."""
     if alignment not in ALIGNMENTS:
         raise UndriftError(f"the alignment must be one of {', '.join(ALIGNMENTS)}")
-    t = reference.t + (reference.epoch_ns - estimate.epoch_ns) / 1e9
+    t = times_on(estimate, reference)
     beside = nearest(estimate.t, t)
     kept = np.abs(estimate.t[beside] - t) <= 0.51 * usual_step(estimate.t)
     if kept.sum() < 3:
         raise UndriftError("the reference does not overlap the trajectory. Give reference_offset.")
-    t, ours = t[kept], estimate.R_wb[beside[kept]]
-    position, true, theirs = (
+    t, R_est = t[kept], estimate.R_wb[beside[kept]]
+    position, true, R_ref = (
         interpolate(t, estimate.t, estimate.position),
         reference.position[kept],
         reference.R_wb[kept],
     )
     if alignment == "start":
-        _, _, z, w = (ours[0] * theirs[0].inv()).as_quat()
-        turn = Rotation.from_quat([0, 0, z, w])
-        true, theirs = turn.apply(true - true[0]) + position[0], turn * theirs
+        _, _, z, w = (R_est[0] * R_ref[0].inv()).as_quat()
+        R_align = Rotation.from_quat([0, 0, z, w])
+        true, R_ref = R_align.apply(true - true[0]) + position[0], R_align * R_ref
     elif alignment != "none":
         a, b = position - position.mean(axis=0), true - true.mean(axis=0)
-        turn = best_rotation(a, b)
+        R_align = best_rotation(a, b)
         if alignment == "yaw":
-            turn = Rotation.from_rotvec(
+            R_align = Rotation.from_rotvec(
                 [0, 0, np.arctan2(np.cross(b, a)[:, 2].sum(), np.sum(a[:, :2] * b[:, :2]))]
             )
-        true, theirs = turn.apply(b) + position.mean(axis=0), turn * theirs
-    attitude = (ours * theirs.inv()).as_rotvec()
+        true, R_ref = R_align.apply(b) + position.mean(axis=0), R_align * R_ref
+    attitude = (R_est * R_ref.inv()).as_rotvec()
 
     k = np.arange(0, len(t), max(1, round(span_s / usual_step(t))))
     rpe_m = rpe_deg = None
     if len(k) > 1:
-        moves = [
+        translations = [
             R[k[:-1]].apply(np.diff(p[k], axis=0), inverse=True)
-            for R, p in ((ours, position), (theirs, true))
+            for R, p in ((R_est, position), (R_ref, true))
         ]
-        turns = [R[k[:-1]].inv() * R[k[1:]] for R in (ours, theirs)]
-        rpe_m = rms(np.linalg.norm(moves[0] - moves[1], axis=1))
-        rpe_deg = float(np.degrees(rms(np.asarray((turns[1].inv() * turns[0]).magnitude()))))
+        rotations = [R[k[:-1]].inv() * R[k[1:]] for R in (R_est, R_ref)]
+        rpe_m = rms(np.linalg.norm(translations[0] - translations[1], axis=1))
+        rpe_deg = float(
+            np.degrees(rms(np.asarray((rotations[1].inv() * rotations[0]).magnitude())))
+        )
     ate_m, ate = (rms(np.linalg.norm(x, axis=1)) for x in (position - true, attitude))
     return TrajectoryError(
         alignment,
@@ -99,6 +101,6 @@ def trajectory_error(
 def drift_through(
     estimate: Trajectory, reference: Trajectory, start: float, stop: float
 ) -> tuple[Floats, Floats]:
-    """Seconds since `start`, in the estimate's, and the distance that it has strayed since."""
+    """Seconds since `start`, in the estimate's, and the position error that it has gained since."""
     error = trajectory_error(estimate.between(start, stop), reference, "start")
     return error.t - start, np.linalg.norm(error.position, axis=1)

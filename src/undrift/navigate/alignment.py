@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.recording.logs import ImuLog, Trajectory, times_on
 from undrift.core.rotations import OpenLoop, unit
 from undrift.core.series import Grid, block_period
 from undrift.navigate.strapdown import State
@@ -47,7 +47,7 @@ def reference_start(log: ImuLog, reference: Trajectory | None) -> tuple[float, S
     """The time and the state of the reference's first pose within the log, in a world with z up."""
     if reference is None:
         raise UndriftError("--from-reference needs a recording with a reference")
-    t = reference.t + (reference.epoch_ns - log.epoch_ns) / 1e9
+    t = times_on(log, reference)
     first = int(np.searchsorted(t, log.t[0] - log.step / 2))
     if first > len(t) - 2 or t[first] > log.t[-2]:
         raise UndriftError("the reference does not overlap the log. Give reference_offset.")

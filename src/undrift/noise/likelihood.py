@@ -24,7 +24,7 @@ _BIN_RATIO = 1.1  # above those, they are pooled in bins this wide
 _SEGMENT = 1 << 15  # samples
 _POOLED = 16  # samples in each mean
 _CROSSOVER = 128  # a segment's coefficient: a sixteenth of the means' Nyquist frequency
-_DROP = 1.9207  # of log-likelihood, at the ends of a 95% interval
+_PROFILE_DROP = 1.9207  # of log-likelihood, at the ends of a 95% interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +129,13 @@ class Likelihood:
         """The negative log-likelihood, the expected power, and the power left to explain."""
         s, n = self._s, len(self._s.ramp)
         expected = s.shapes @ variances
-        ramp, doubt = self.ramp(variances) if self._ramp is None else (self._ramp, 0.0)
+        ramp, ramp_variance = self.ramp(variances) if self._ramp is None else (self._ramp, 0.0)
         power = s.power.copy()
         power[:n] = (s.signed - ramp * s.ramp) ** 2 + 1e-30
-        cost = s.count @ (np.log(expected) + power / expected) - (np.log(doubt) if doubt else 0)
-        power[:n] += doubt * s.ramp**2
+        cost = s.count @ (np.log(expected) + power / expected) - (
+            np.log(ramp_variance) if ramp_variance else 0
+        )
+        power[:n] += ramp_variance * s.ramp**2
         return float(cost) / 2, expected, power
 
     def maximise(self, start: Floats, fixed: int | None = None) -> tuple[float, Floats]:
@@ -177,7 +179,7 @@ def split_tones(s: Spectrum) -> tuple[Spectrum, Floats]:
 
 
 def well_modelled_band(s: Spectrum) -> Spectrum:
-    """Without the high frequencies that a filter or vibration has bent away from the model.
+    """Without the high frequencies that a filter or vibration has moved away from the model.
 
     The top is halved until the three octaves under it fit, and once more to clear the knee.
     """
@@ -185,7 +187,7 @@ def well_modelled_band(s: Spectrum) -> Spectrum:
     while band.count.sum() > 400:
         misfit = band.power / (band.shapes @ fit_variances(band)) - 1
         top = band.hz > band.hz[-1] / 8
-        # A percent of power is not worth giving up data for, and nor is a stray bin or two.
+        # A percent of power is not worth giving up data for, and nor is an outlying bin or two.
         chi2 = np.minimum(misfit[top] ** 2 / (2 / band.count[top] + 0.01**2), 6).sum()
         lower = band.below(band.hz[-1] / 2)
         if chdtrc(top.sum(), chi2) > 1e-4:
@@ -194,13 +196,17 @@ def well_modelled_band(s: Spectrum) -> Spectrum:
     return band
 
 
-def _reach(excess: Callable[[float], float], step: float, most: float = np.inf) -> float | None:
-    """How far from the optimum the cost has risen by `_DROP`; None if not within `most`."""
+def _interval_end(
+    excess: Callable[[float], float], step: float, most: float = np.inf
+) -> float | None:
+    """How far from the optimum the cost has risen by `_PROFILE_DROP`; None if not within `most`."""
     near = 0.0
     for _ in range(80):
         far = min(step, most)
-        if excess(far) > _DROP:
-            return float(brentq(lambda d: excess(d) - _DROP, near, far, xtol=1e-300, rtol=3e-3))
+        if excess(far) > _PROFILE_DROP:
+            return float(
+                brentq(lambda d: excess(d) - _PROFILE_DROP, near, far, xtol=1e-300, rtol=3e-3)
+            )
         if far == most:
             return None
         near, step = far, 3 * step
@@ -220,8 +226,8 @@ def fit_terms(s: Spectrum) -> tuple[Floats, list[Interval]]:
             start[term] = max(best[term] + change, 0)
             return likelihood.maximise(start, term)[0] - least if change else 0.0
 
-        down = _reach(lambda d, excess=excess: excess(-d), 2 * sigma[term], best[term])  # type: ignore[misc]
-        up = _reach(excess, 2 * sigma[term]) or 0.0
+        down = _interval_end(lambda d, excess=excess: excess(-d), 2 * sigma[term], best[term])  # type: ignore[misc]
+        up = _interval_end(excess, 2 * sigma[term]) or 0.0
         low, value, high = np.sqrt(best[term] + np.array([-(down or 0), 0, up]))
         intervals.append(Interval(value=down and value, low=low if down else 0, high=high))
     ramp, interval = _fit_ramp(s, best, sigma)
@@ -230,16 +236,16 @@ def fit_terms(s: Spectrum) -> tuple[Floats, list[Interval]]:
 
 def _fit_ramp(s: Spectrum, variances: Floats, sigma: Floats) -> tuple[float, Interval]:
     """The profile is widened by the noise's own, since a ramp absorbs the slowest coefficient."""
-    ramp, doubt = Likelihood(s).ramp(variances)
+    ramp, ramp_variance = Likelihood(s).ramp(variances)
     start = variances + 1e-6 * sigma
 
     def cost(value: float) -> float:
         return Likelihood(s, value).maximise(start)[0]
 
-    least, wald = cost(ramp), 1.96 * np.sqrt(doubt)
+    least, wald = cost(ramp), 1.96 * np.sqrt(ramp_variance)
     outward = 1.0 if ramp >= 0 else -1.0
     down, up = (
-        max(wald, _reach(lambda d, sign=sign: cost(ramp + sign * d) - least, wald) or 0)  # type: ignore[misc]
+        max(wald, _interval_end(lambda d, sign=sign: cost(ramp + sign * d) - least, wald) or 0)  # type: ignore[misc]
         for sign in (-outward, outward)
     )
     size = abs(ramp)

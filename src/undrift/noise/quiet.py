@@ -8,10 +8,18 @@ from scipy.ndimage import binary_dilation, median_filter
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import WINDOW
 from undrift.core.recording.logs import GAP_STEPS, ImuLog
-from undrift.core.series import runs
+from undrift.core.rotations import unit
+from undrift.core.series import pooled, runs
 from undrift.noise.likelihood import fit_terms, spectrum
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT, LARGEST_TILT, is_quiet
+from undrift.preprocess.rests import (
+    ACCEL_LIMIT,
+    GYRO_LIMIT,
+    LARGEST_TILT,
+    is_quiet,
+    window_statistics,
+)
 
 FEWEST_SAMPLES = 50
 MOST_DISTURBED = 0.1  # of the log: more than this is motion, and not a few bumps
@@ -94,15 +102,14 @@ def find_quiet(log: ImuLog, measurable: list[bool]) -> Quiet:
             f"too little data: {len(log.t)} samples, and {FEWEST_SAMPLES} are needed"
         )
     parts = int(np.clip(round(0.1 / log.step), 1, len(log.t) // FEWEST_SAMPLES))
-    size = 10 * parts
+    size = WINDOW * parts
     t = log.t[: len(log.t) // size * size + 1 : size] - log.t[0]
     t = np.append(t, log.duration)[: len(log.t) // size + 1]
     blocks = np.hstack([_block_means(log.gyro, parts), _block_means(log.accel, parts)])
-    windows = blocks[: 10 * (len(t) - 1)].reshape(-1, 10, 6)
-    mean, spread = windows.mean(axis=1), windows.std(axis=1, ddof=1)
+    mean, spread = window_statistics(blocks)
 
     disturbed = _disturbed(mean, spread, shortness=max(1, 0.1 / (parts * log.step)))
-    up = mean[:, 3:] / np.maximum(np.linalg.norm(mean[:, 3:], axis=1, keepdims=True), 1e-9)
+    up = unit(mean[:, 3:])
     tilted = np.linalg.norm(up - up[np.argmin(disturbed)], axis=1) > LARGEST_TILT
     if (disturbed | tilted).mean() > MOST_DISTURBED:
         raise UndriftError(
@@ -177,9 +184,8 @@ def _warm_up(means: Floats, step: float) -> int:
     The noise is taken from the log's second half, at the top of its intervals, so that the
     sensor's own wandering is not mistaken for one.
     """
-    pooled = len(means) // 2000 + 1
-    n, step = len(means) // pooled, step * pooled
-    means = means[: n * pooled].reshape(n, pooled, means.shape[1]).mean(axis=1)
+    size = len(means) // 2000 + 1
+    means, n, step = pooled(means, size), len(means) // size, step * size
     if n < 200:
         return 0
     constants = np.geomspace(2, n / 6, 16)
@@ -194,4 +200,4 @@ def _warm_up(means: Floats, step: float) -> int:
         sigmas = np.abs(shapes @ (s.signed * whiten)) / np.linalg.norm(shapes, axis=1)
         if sigmas.max() > 5:
             settled = max(settled, constants[sigmas.argmax()] * np.log(2 * sigmas.max()))
-    return int(min(settled, n / 2)) * pooled
+    return int(min(settled, n / 2)) * size

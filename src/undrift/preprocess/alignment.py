@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats
+from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import UndriftError, about
-from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
+from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory, times_on
 from undrift.core.rotations import best_rotation, unit
 from undrift.core.series import integral, nearest, paced
 from undrift.preprocess.matching import SEARCH, SPANS, Angles, Match, match, spread, winsorised
@@ -17,6 +17,7 @@ LARGEST_ANGLE = np.radians(15)  # between axes that are meant to be the same
 MOST_POSES = 50_000  # on which gravity and the unit of length are checked
 SMALLEST_GAIN = 0.75  # of either rate over the other: the next range setting would give a half
 NOISIEST = 0.05  # rad/s over a long span: what about a degree of noise in each pose gives
+SLOWEST_STEP = 1.1  # s between poses: one a second, with room for jitter
 STEADY = 0.002  # rad/s: a rate that varies less shows no clock offset
 
 
@@ -31,9 +32,9 @@ def align_with_offset(recording: Recording) -> tuple[Recording, float | None]:
     if reference is None:
         return recording, None
     with about(recording.name):
-        t = reference.t + (reference.epoch_ns - log.epoch_ns) / 1e9
+        t = times_on(log, reference)
         _check_overlap(log, t)
-        if (step := np.median(np.diff(t))) > 1.1:
+        if (step := usual_step(t)) > SLOWEST_STEP:
             raise UndriftError(
                 f"the reference has a pose every {step:.3g} s, and needs one a second"
             )
@@ -167,5 +168,5 @@ def upright(reference: Trajectory, force: Floats) -> tuple[Trajectory, str]:
     sign = np.sign(force[axis])
     if axis == 2 and sign > 0:
         return reference, "+z"
-    turn = Rotation.align_vectors([0, 0, 1], sign * np.eye(3)[axis])[0]
-    return reference.turned(turn), "+-"[int(sign < 0)] + "xyz"[axis]
+    R_up = Rotation.align_vectors([0, 0, 1], sign * np.eye(3)[axis])[0]
+    return reference.turned(R_up), "+-"[int(sign < 0)] + "xyz"[axis]

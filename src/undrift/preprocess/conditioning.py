@@ -10,8 +10,10 @@ from undrift.core.arrays import Floats, Mask, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
-from undrift.core.rotations import advanced, body_increments, unit
+from undrift.core.rotations import body_increments, propagated, unit
 from undrift.core.series import interpolate, nearest
+
+_QUARTILE_STEP = 1.63  # sigmas of white noise: the upper quartile of the size of its steps
 
 
 @overload
@@ -39,7 +41,7 @@ def resample(series: ImuLog | Trajectory, t: ArrayLike) -> ImuLog | Trajectory:
         series,
         t=t,
         position=interpolate(t, own, series.position),
-        q_wb=advanced(
+        q_wb=propagated(
             unit(series.q_wb[k]), body_increments(series.q_wb)[k], (t - own[k]) / steps[k]
         ),
         velocity=None if series.velocity is None else interpolate(t, own, series.velocity),
@@ -55,9 +57,9 @@ def flag_outliers(log: ImuLog, sigmas: float = 8.0) -> Mask:
     for j, x in enumerate(log.samples.T):
         deviation = np.abs(x - ndimage.median_filter(x, 5, mode="mirror"))
         steps = np.abs(np.diff(x, prepend=x[1]))
-        # A coarse sensor may not change for many samples, and then flicks by one count.
+        # A coarse sensor may not change for many samples, and then steps by one count.
         count = steps[steps > 0].min(initial=steps.max())
-        sigma = ndimage.percentile_filter(steps, 75, 51, mode="mirror") / 1.63
+        sigma = ndimage.percentile_filter(steps, 75, 51, mode="mirror") / _QUARTILE_STEP
         flags[:, j] = deviation > sigmas * np.maximum(
             sigma, count * (np.count_nonzero(steps) > 20) / 2
         )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from undrift.core.arrays import Floats
+from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.series import integral, interpolate
 
@@ -22,7 +22,7 @@ class _Averaged:
         if not (np.isfinite(x).all() and (np.diff(self.t) > 0).all()):
             raise UndriftError("a delay needs finite signals, at increasing times")
         x = x.reshape(len(x), -1)
-        self.step = float(np.median(np.diff(self.t)))
+        self.step = usual_step(self.t)
         self._integral = integral(self.t, x - np.median(x, axis=0))
 
     def __call__(self, at: Floats, width: float) -> Floats:

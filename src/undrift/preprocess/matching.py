@@ -30,10 +30,10 @@ CLOSE = 0.3
 DETAIL = 0.2  # s: the time scale of the detail that differs between repeats of a run
 COHERENT = 1 / 3
 """The least mean cosine between their changes of rate: 0 if they are unrelated, 1 if equal."""
-WANDER = 0.2  # s by which a clock may stray from its usual offset, for a few seconds
+WANDER = 0.2  # s by which a clock may wander from its usual offset, for a few seconds
 WANDER_PIECE = 4.0  # s
 COHERENT_IN_PIECES = 0.55
-"""Takes the place of `COHERENT` when each piece picks its offset, which flatters any record."""
+"""Takes the place of `COHERENT` when each piece picks its offset, which favours any record."""
 PIECES = 10  # into which a record is cut to measure a standard error, as neighbours share noise
 
 
@@ -111,7 +111,7 @@ class Match:
     when: float
     """The time, on the other's clock, at which the offset holds if the clocks drift apart."""
     coherent: bool
-    """Whether their quick changes go the same way, beyond doubt."""
+    """Whether their quick changes go the same way, beyond chance."""
     gyro: Floats
     other: Floats
     explained: Floats
@@ -134,18 +134,18 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
     """The best match within `search` seconds of an offset; None if they overlap too little."""
     margin = min(search, np.ptp(gyro.t) / 8)
     first, last = gyro.t[0] - around + margin, gyro.t[-1] - around - margin
-    ladder = [other.spans(max(seconds, gyro.step), first, last) for seconds in SPANS]
-    ladder = [spans for spans in ladder if len(spans[0]) >= 10]
-    if not ladder:
+    levels = [other.spans(max(seconds, gyro.step), first, last) for seconds in SPANS]
+    levels = [spans for spans in levels if len(spans[0]) >= 10]
+    if not levels:
         return None
-    offset = _coarse_offset(gyro, other, ladder[:2], search, around)
-    offset, sigma, when = _fine_offset(gyro, other, *ladder[0], offset)
+    offset = _coarse_offset(gyro, other, levels[:2], search, around)
+    offset, sigma, when = _fine_offset(gyro, other, *levels[0], offset)
     coherent, found = _coherent(gyro, other, offset), list[Match]()
-    for rung, (start, stop) in enumerate(ladder):
+    for level, (start, stop) in enumerate(levels):
         whole = gyro.covers(start + offset, stop + offset)
         a, b = start[whole], stop[whole]
         # Few long spans fit anything: each of the map's four terms needs five of its own.
-        if len(a) >= (4 * 4 * 5 if rung else 10):
+        if len(a) >= (4 * 4 * 5 if level else 10):
             x, y = gyro.rates(a + offset, b + offset), other.rates(a, b)
             found.append(Match(offset, sigma, when, coherent, x, y, _robust_fit(x, y)[0]))
     return min(found, key=lambda m: m.misfit, default=None)
@@ -202,20 +202,20 @@ def _sigma_of_sum(terms: Floats) -> float:
 
 
 def winsorised(rates: Floats) -> Floats:
-    """Centred, with the largest cut down to size: motion capture has spikes."""
+    """Centred, with the largest clipped: motion capture has spikes."""
     centred = rates - rates.mean(axis=0)
     size = np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
     return centred * np.minimum(1, np.quantile(size, 0.98) / size)
 
 
 def _coarse_offset(
-    gyro: Angles, other: Angles, ladder: list[tuple[Floats, Floats]], search: float, around: float
+    gyro: Angles, other: Angles, levels: list[tuple[Floats, Floats]], search: float, around: float
 ) -> float:
     """The shift at which least squares explains the most, over spans of several lengths."""
     reach = int(np.ceil(search / SHIFT_STEP))
     shifts = np.arange(-reach, reach + 1)
     share = np.zeros(len(shifts))
-    for start, stop in ladder:
+    for start, stop in levels:
         y = winsorised(other.rates(start, stop))
         y -= y.mean(axis=0)
         middle, half = (start + stop) / 2, np.median(stop - start) / 2
@@ -226,7 +226,7 @@ def _coarse_offset(
         scatter = x.mT @ x - total[:, :, None] * total[:, None, :] / len(y)
         cross = x.mT @ y
         gain = np.linalg.pinv(scatter, hermitian=True) @ cross
-        share += np.sum(cross * gain, axis=(1, 2)) / (np.sum(y**2) + 1e-300) / len(ladder)
+        share += np.sum(cross * gain, axis=(1, 2)) / (np.sum(y**2) + 1e-300) / len(levels)
     padded = np.pad(share, 1, constant_values=-1)
     peaks = (share >= padded[:-2]) & (share >= padded[2:]) & (share >= share.max() - ALIAS)
     return around + SHIFT_STEP * float(min(shifts[peaks], key=abs))
@@ -260,14 +260,14 @@ def _fine_offset(
     start, stop = start[whole], stop[whole]
     y = other.rates(start, stop)
     weight = _robust_fit(gyro.rates(start + offset, stop + offset), y)[2]
-    nudge = max(SHIFT_STEP / 2, gyro.step / 2)
-    late, early = (gyro.rates(start + offset + d, stop + offset + d) for d in (nudge, -nudge))
+    delta = max(SHIFT_STEP / 2, gyro.step / 2)
+    late, early = (gyro.rates(start + offset + d, stop + offset + d) for d in (delta, -delta))
     for _ in range(12):
         fitted, matrix, weight = _robust_fit(gyro.rates(start + offset, stop + offset), y, weight)
-        slope = (late - early) @ matrix / (2 * nudge)
+        slope = (late - early) @ matrix / (2 * delta)
         information = np.sum(weight * slope**2) + 1e-300
         scores = np.sum(weight * slope * (y - fitted), axis=1)
-        step = float(np.clip(scores.sum() / information, -2 * nudge, 2 * nudge))
+        step = float(np.clip(scores.sum() / information, -2 * delta, 2 * delta))
         offset += step
         sigma = _sigma_of_sum(scores) / information
         if abs(step) < max(1e-6, sigma / 10):

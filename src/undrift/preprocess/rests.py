@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.model.calibration import WINDOW
-from undrift.core.recording.logs import Fixes, ImuLog, Recording
+from undrift.core.recording.logs import Fixes, ImuLog, Recording, times_on
 from undrift.core.recording.vehicle import WheelSpeed
 from undrift.core.rotations import angle_between, unit
 from undrift.core.series import Grid, nearest, runs
@@ -29,15 +29,16 @@ LARGEST_TURN = np.radians(0.5)  # that a reference may show over a whole rest
 
 SLACKS = (1, 2, 4, 8)
 """How many times those limits a sensor that is held in the hand may need."""
+POSES_APART = np.radians(30)  # from which two attitudes count as distinct
 HELD_POSES = 6
 """No vehicle pauses in this many attitudes, so a log that does is of poses, however shaky."""
 VEHICLE_POSES = 2
-"""The most attitudes, 30° apart, in which a vehicle may pause."""
+"""The most distinct attitudes in which a vehicle may pause."""
 
 # Spreads of block means that a sensor's own noise hardly reaches, and the smoothest ride exceeds.
-GYRO_SWAY = 0.002  # rad/s
-ACCEL_SWAY = 0.035  # m/s²
-SWAY_RATIO = 3.0
+GYRO_RIDE = 0.002  # rad/s
+ACCEL_RIDE = 0.035  # m/s²
+RIDE_RATIO = 3.0
 """Of such a spread to what noise gives, as the log's samples or its quietest windows show that."""
 # Speeds that a reference, GNSS or a wheel gives. Between them, the log decides.
 STOPPED = 0.05  # m/s
@@ -96,10 +97,10 @@ def find_rests(recording: Recording, grid: Grid, free: Mask | None = None) -> li
     if free is not None:
         possible &= free[: len(mean) * WINDOW].reshape(-1, WINDOW).all(axis=1)
     found = [_quiet_runs(recording, mean, spread, possible, slack) for slack in SLACKS]
-    poses = np.array([len(distinct(mean[r[:, 0], 3:6], np.radians(30))) for r in found])
+    poses = np.array([len(distinct(mean[r[:, 0], ACCEL], POSES_APART)) for r in found])
     chosen = found[np.argmax(poses >= 0.85 * poses.max()) if poses.max() >= HELD_POSES else 0]
     if 0 < poses[0] <= VEHICLE_POSES and poses.max() < HELD_POSES:
-        riding = _sways(log, grid, means, spread) & ~(speed < STOPPED)
+        riding = _riding(log, grid, means, spread) & ~(speed < STOPPED)
         chosen = _quiet_runs(recording, mean, spread, possible & ~riding, SLACKS[0])
     return [Rest(a * WINDOW, b * WINDOW) for a, b in chosen.tolist()]
 
@@ -110,7 +111,7 @@ def _speed(recording: Recording, edges: Floats) -> Floats:
     for aid in (recording.gnss, recording.wheel_speed, recording.reference):
         if aid is None or len(aid.t) < 2:
             continue
-        t = aid.t + (aid.epoch_ns - recording.imu.epoch_ns) / 1e9
+        t = times_on(recording.imu, aid)
         a, b = nearest(t, edges[:-1]), nearest(t, edges[1:])
         if isinstance(aid, WheelSpeed):
             found = np.maximum(np.abs(aid.speed[a]), np.abs(aid.speed[b]))
@@ -124,16 +125,16 @@ def _speed(recording: Recording, edges: Floats) -> Floats:
     return speed
 
 
-def _sways(log: ImuLog, grid: Grid, means: Floats, spread: Floats) -> Mask:
+def _riding(log: ImuLog, grid: Grid, means: Floats, spread: Floats) -> Mask:
     """Windows in which both triads vary by more than the sensor's noise explains."""
     gyro = _norm(spread[:, GYRO])
-    sways = (gyro > GYRO_SWAY) & (_norm(spread[:, ACCEL]) > ACCEL_SWAY)
-    if not sways.any():
-        return sways
+    riding = (gyro > GYRO_RIDE) & (_norm(spread[:, ACCEL]) > ACCEL_RIDE)
+    if not riding.any():
+        return riding
     within = np.sum(grid.mean(log.gyro**2) - means[:, GYRO] ** 2, axis=1, keepdims=True).clip(0)
     white = np.sqrt(window_statistics(within)[0][:, 0] / max(grid.period / log.step - 1, 1))
     quietest = np.sort(gyro)[min(2, len(gyro) - 1)]
-    return sways & (gyro > SWAY_RATIO * np.minimum(white, quietest))
+    return riding & (gyro > RIDE_RATIO * np.minimum(white, quietest))
 
 
 def _quiet_runs(

@@ -63,9 +63,9 @@ def pose_coverage(poses: Floats) -> Figure:
 
 def placement(comparison: Comparison) -> str:
     a, b = comparison.names
-    turn = DEGREES * Rotation.from_matrix(np.array(comparison.R_ab)).as_rotvec()
+    angles = DEGREES * Rotation.from_matrix(np.array(comparison.R_ab)).as_rotvec()
     return (
-        f"{b} is {1e3 * comparison.delay_s:+.2f} ms behind {a}, turned by ({_vector(turn, 2)})° "
+        f"{b} is {1e3 * comparison.delay_s:+.2f} ms behind {a}, turned by ({_vector(angles, 2)})° "
         f"and ({_vector(1e3 * comparison.lever_arm, 0)}) mm away, in the axes of {a}."
     )
 

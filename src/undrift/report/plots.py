@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from undrift.core.model.calibration import Validation
+from undrift.core.series import pooled
 from undrift.metrics.evaluation import LABELS, AttitudeScore, RecordingScore, Residual
 from undrift.report.text import SHOWN
 
@@ -24,9 +25,8 @@ def panels(n: int) -> tuple[Figure, list[Axes]]:
 def _sizes(residual: Residual) -> tuple[np.ndarray, np.ndarray]:
     """The size of the mean residual over runs of windows, which shows drift and not noise."""
     run = len(residual.t) // _POINTS + 1
-    n = len(residual.t) // run * run
-    means = residual.values[:n].reshape(-1, run, 3).mean(axis=1)
-    return residual.t[:n:run], np.linalg.norm(means, axis=1)
+    means = pooled(residual.values, run)
+    return residual.t[::run][: len(means)], np.linalg.norm(means, axis=1)
 
 
 def before_and_after(score: RecordingScore) -> Figure:

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.sensor import SensorModel
-from undrift.core.series import interpolate
+from undrift.core.series import interpolate, pooled
 from undrift.metrics.evaluation import Evaluation, RecordingScore
 from undrift.report.text import SHOWN
 
@@ -47,6 +47,5 @@ def series(
     bias = np.broadcast_to(model.at_temperature(t, temp)[0], (len(t), 6))[:, TRIADS[triad]]
     middles = residual.t + score.window_s / 2
     table = np.hstack([interpolate(middles, t, np.column_stack([temp, bias])), residual.values])
-    run = len(table) // POINTS + 1
-    means = table[: len(table) // run * run].reshape(-1, run, 7).mean(axis=1)
+    means = pooled(table, len(table) // POINTS + 1)
     return means[:, 0], means[:, 1:4], means[:, 4:]

@@ -69,18 +69,8 @@ def draw_sensor(
             n: drawn(n)
             for n in ("ramp", "asymmetry", "thermal_scale", "hysteresis", "rectification")
         },
-        **{
-            n: level(n)
-            for n in (
-                "turn_on",
-                "markov",
-                "markov_time",
-                "bandwidth",
-                "resolution",
-                "carry",
-                "range",
-            )
-        },
+        **{n: level(n) for n in ("turn_on", "markov", "markov_time")},
+        **{n: level(n) for n in ("bandwidth", "resolution", "carry", "range")},
     )
 
 

@@ -21,8 +21,8 @@ def receive(truth: Trajectory, receiver: Receiver, earth: Earth, rng: np.random.
     if earth.latitude is not None:
         origin = earth.latitude, 0.0, earth.height
         position = np.column_stack(pymap3d.enu2geodetic(*position.T, *origin, deg=False))
-        turn = east_north_up(*position.T[:2]) @ east_north_up(*origin[:2]).T
-        velocity = np.einsum("nij,nj->ni", turn, velocity)
+        R_lw = east_north_up(*position.T[:2]) @ east_north_up(*origin[:2]).T
+        velocity = np.einsum("nij,nj->ni", R_lw, velocity)
     velocity += rng.normal(0, speed_sigma, velocity.shape)
     covariances = [np.tile(np.diag(x**2), (len(t), 1, 1)) for x in (sigma, speed_sigma)]
     return Fixes(

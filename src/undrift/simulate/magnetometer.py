@@ -38,5 +38,5 @@ def read_field(
         target += np.outer(near.clip(0, 1), magnet.field)
     field = truth.R_wb[k].apply(world, inverse=True) + body
     mag = np.full((len(truth.t), 3), np.nan)
-    mag[k] = rng.normal(field @ model.matrix.T + model.bias, compass.noise)
+    mag[k] = rng.normal(model.distorted(field), compass.noise)
     return mag

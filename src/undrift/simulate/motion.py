@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation, RotationSpline
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.recording.logs import Trajectory
+from undrift.core.rotations import unit
 from undrift.core.series import nearest
 from undrift.simulate.kinematics import Kinematics
 
@@ -47,20 +48,20 @@ def _eased(times: Floats, levels: Floats) -> CubicHermiteSpline:
 
 
 def car(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
-    """From rest, with bends, changes of speed about `speed`, and a stop every two minutes."""
+    """From rest, with turns, changes of speed about `speed`, and a stop every two minutes."""
     leg = max(8.0, 0.8 * speed)  # s, which keeps acceleration under about 3 m/s²
     times = np.r_[0, _WAIT + leg * np.arange(t[-1] // leg + 3)]
     going = np.arange(len(times)) % max(5, round(120 / leg)) >= 2
     speeds = _eased(times, going * speed * rng.uniform(0.6, 1.4, len(times)))
-    turns = _eased(times, going * rng.normal(0, min(0.15, 1 / speed), len(times)))
-    headings = turns.antiderivative()
+    yaw_rates = _eased(times, going * rng.normal(0, min(0.15, 1 / speed), len(times)))
+    headings = yaw_rates.antiderivative()
 
     fine = np.linspace(0, t[-1], int(t[-1] * 10) + 10)
     velocity = speeds(fine)[:, None] * np.column_stack(
         [np.cos(headings(fine)), np.sin(headings(fine)), 0 * fine]
     )
     position = make_interp_spline(fine, velocity, k=3).antiderivative()(t)
-    return _on_the_level(t, headings(t), turns(t), speeds(t), speeds(t, 1), position)
+    return _on_the_level(t, headings(t), yaw_rates(t), speeds(t), speeds(t, 1), position)
 
 
 def multirotor(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
@@ -77,8 +78,7 @@ def multirotor(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
         return path(np.maximum(time - _WAIT, 0), order)
 
     keys = np.linspace(0, t[-1], int(t[-1] * 10) + 10)
-    thrust = at(keys, 2)[:, :3] + STANDARD_GRAVITY * _UP
-    thrust /= np.linalg.norm(thrust, axis=1, keepdims=True)
+    thrust = unit(at(keys, 2)[:, :3] + STANDARD_GRAVITY * _UP)
     tilt = Rotation.from_quat(np.column_stack([np.cross(_UP, thrust), 1 + thrust[:, 2]]))
     attitude = RotationSpline(keys, tilt * Rotation.from_rotvec(np.outer(at(keys, 0)[:, 3], _UP)))
     return Kinematics(t, attitude(t), attitude(t, 1), *(at(t, order)[:, :3] for order in range(3)))
@@ -96,8 +96,8 @@ def tumble(t: Floats, rng: np.random.Generator) -> Kinematics:
 
     keys = np.arange(0, s[-1] + 12, 2.0)
     poses = [Rotation.identity()]
-    for turn in rng.normal(0, 0.7, (len(keys) - 1, 3)):
-        poses.append(poses[-1] * Rotation.from_rotvec(turn))
+    for delta_theta in rng.normal(0, 0.7, (len(keys) - 1, 3)):
+        poses.append(poses[-1] * Rotation.from_rotvec(delta_theta))
     attitude = RotationSpline(keys, Rotation.concatenate(poses))
     path = make_interp_spline(keys, rng.normal(0, 0.5, (len(keys), 3)), k=5)
     acceleration = path(s, 2) * ds**2 + path(s, 1) * dds
@@ -105,7 +105,7 @@ def tumble(t: Floats, rng: np.random.Generator) -> Kinematics:
 
 
 def replay(t: Floats, reference: Trajectory, smoothing: float) -> Kinematics:
-    """Splines through a reference, with knots `smoothing` seconds apart to calm its noise."""
+    """Splines through a reference, with knots `smoothing` seconds apart to smooth its noise."""
     times = reference.t - reference.t[0]
     spacing = max(smoothing, 2 * np.median(np.diff(times)))
     keys = np.unique(nearest(times, np.linspace(0, times[-1], int(times[-1] / spacing) + 2)))

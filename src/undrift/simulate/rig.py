@@ -40,13 +40,13 @@ def consumer_sensor(rng: np.random.Generator, hysteresis: bool = True) -> Sensor
 
 
 def _temperature(t: Floats, rng: np.random.Generator) -> Floats:
-    """From 25 °C, swings at random paces: by turns out to 10 or 40 °C, and part of the way back."""
-    turns = np.cumsum([0, *rng.uniform(50, 130, int(t[-1] // 50) + 2)])
-    depth = np.resize([0.0, 1, -1, 0, -1, 1], len(turns))
+    """From 25 °C, ramps at random rates: by turns out to 10 or 40 °C, and part of the way back."""
+    corners = np.cumsum([0, *rng.uniform(50, 130, int(t[-1] // 50) + 2)])
+    depth = np.resize([0.0, 1, -1, 0, -1, 1], len(corners))
     depth[3::3] = rng.uniform(-0.6, 0.6, len(depth[3::3]))
     levels = 25 + 15 * rng.choice([-1, 1]) * depth
-    leg = np.searchsorted(turns, t, "right") - 1
-    eased = (1 - np.cos(np.pi * (t - turns[leg]) / np.diff(turns)[leg])) / 2
+    leg = np.searchsorted(corners, t, "right") - 1
+    eased = (1 - np.cos(np.pi * (t - corners[leg]) / np.diff(corners)[leg])) / 2
     return levels[leg] + np.diff(levels)[leg] * eased
 
 

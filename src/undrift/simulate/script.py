@@ -19,7 +19,7 @@ class _Leg:
     seconds: float
     ramp: float
     """Seconds to reach full rate, and to stop."""
-    turn: Floats
+    rotation: Floats
     """A rotation vector in the world."""
     table_turn: float = 0.0
 
@@ -55,14 +55,14 @@ class Script:
     def kinematics(self, t: Floats) -> Kinematics:
         starts = [Rotation.identity()]
         for leg in self.legs[:-1]:
-            starts.append(Rotation.from_rotvec(leg.turn) * starts[-1])
+            starts.append(Rotation.from_rotvec(leg.rotation) * starts[-1])
         k, *shares = self._progress(t)
-        turn = np.array([leg.turn for leg in self.legs])[k]
-        angle, rate, spin_up = (share[:, None] * turn for share in shares)
+        rotation = np.array([leg.rotation for leg in self.legs])[k]
+        angle, rate, angular_acceleration = (share[:, None] * rotation for share in shares)
         R_wb = Rotation.from_rotvec(angle) * Rotation.concatenate(starts)[k]
         arm = R_wb.apply(self.lever_arm)
         velocity = np.cross(rate, arm)
-        acceleration = np.cross(spin_up, arm) + np.cross(rate, velocity)
+        acceleration = np.cross(angular_acceleration, arm) + np.cross(rate, velocity)
         return Kinematics(
             t, R_wb, R_wb.apply(rate, inverse=True), arm - arm[0], velocity, acceleration
         )
@@ -117,6 +117,6 @@ def table(motion: Table, rng: np.random.Generator) -> Script:
             angle += step.turn
         else:
             legs.append(_rest(step.rest or 0))
-        attitude = Rotation.from_rotvec(legs[-1].turn) * attitude
+        attitude = Rotation.from_rotvec(legs[-1].rotation) * attitude
     # Equally far from the table's axis whichever way up it is mounted.
     return Script(legs, np.full(3, motion.lever_arm / np.sqrt(2)))

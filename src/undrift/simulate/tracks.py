@@ -24,7 +24,7 @@ def observe(path: Trajectory, camera: Camera, spec: Tracking, rng: np.random.Gen
     An outlier is between 5 and 200 pixels off."""
     due = np.arange(path.t[0], path.t[-1], 1 / spec.rate)
     if len(due) * spec.features > MOST_SAMPLES:
-        raise UndriftError(f"camera: that is over the limit of {MOST_SAMPLES:,} sights")
+        raise UndriftError(f"camera: that is over the limit of {MOST_SAMPLES:,} observations")
     rows = np.unique(nearest(path.t, due))
     since = path.t[rows] - path.t[0]
     wanted = np.where(within(since, _spans(spec.thin)), spec.thin_features, spec.features)
@@ -49,10 +49,10 @@ def observe(path: Trajectory, camera: Camera, spec: Tracking, rng: np.random.Gen
 
     ids, xy = (np.concatenate(x) for x in zip(*seen, strict=True))
     noise = rng.normal(0, spec.pixel_noise, xy.shape)
-    wild = np.flatnonzero(rng.random(len(xy)) < spec.outliers)
-    way = rng.uniform(0, 2 * np.pi, len(wild))
-    noise[wild] = (
-        np.exp(rng.uniform(np.log(5), np.log(200), len(wild))) * [np.cos(way), np.sin(way)]
+    outliers = np.flatnonzero(rng.random(len(xy)) < spec.outliers)
+    angle = rng.uniform(0, 2 * np.pi, len(outliers))
+    noise[outliers] = (
+        np.exp(rng.uniform(np.log(5), np.log(200), len(outliers))) * [np.cos(angle), np.sin(angle)]
     ).T
     t = np.repeat(path.t[rows], wanted) - camera.time_offset
     return Tracks(t, ids, xy + noise / focal, path.epoch_ns)

@@ -6,8 +6,10 @@ from undrift.core.arrays import TRIADS, Floats
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.noise import (
+    RAMP,
     TERMS,
     UNKNOWN,
+    WALK,
     AllanCurve,
     Interval,
     NoiseAnalysis,
@@ -61,10 +63,10 @@ def with_noise(calibration: Calibration, analysis: NoiseAnalysis) -> Calibration
 
 def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> NoiseAnalysis:
     """Of a log, which is the raw one or made from it. Only the raw one shows its rounding."""
-    if raw.format and (pilot := raw.format.autopilot) and pilot.thinned:
+    if raw.format and (autopilot := raw.format.autopilot) and autopilot.thinned:
         raise UndriftError(
             f"{raw.name}: the sensor's noise density cannot be known from a thinned log, "
-            f"which aliases it. {pilot.thinned}."
+            f"which aliases it. {autopilot.thinned}."
         )
     progress(task, 0, 7)
     with about(raw.name):
@@ -74,7 +76,7 @@ def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> Nois
             raise UndriftError(" Also, ".join(faults))
     step, factors = quiet.step, averaging_factors(quiet.samples)
     tau = factors.astype(np.float64) * step
-    curves, intervals, bands, lengths, hums = list[list[Floats]](), [], [], [], set()
+    curves, intervals, bands, lengths, tone_hz = list[list[Floats]](), [], [], [], set()
     for k in range(6):
         progress(task, k + 1, 7)
         if not measurable[k]:
@@ -89,20 +91,20 @@ def _analyse(raw: Recording, log: ImuLog, progress: Progress, task: str) -> Nois
         variances = allan_variances(values, tau)
         deviation = allan_deviation(x, factors)
         del x  # before the next one is made
-        ends = deviation * interval_factors(quiet.samples, factors, variances[:, :4])
+        ends = deviation * interval_factors(quiet.samples, factors, variances[:, :RAMP])
         curves.append(
             [deviation, *ends, np.sqrt(variances.sum(axis=1) + tone_variance(tones, tau))]
         )
-        hums |= {float(f"{hz:.2g}") for hz in tones[:, 0]}
+        tone_hz |= {float(f"{hz:.2g}") for hz in tones[:, 0]}
         intervals.append(found)
         bands.append(band.hz[-1])
-        lengths.append(_length_needed(values, found[3], quiet.samples * step))
+        lengths.append(_length_needed(values, found[WALK], quiet.samples * step))
     progress(task, 7, 7)
 
     notes = faults + quiet.notes
-    if hums:
+    if tone_hz:
         notes.append(
-            f"tones left out of the fit, near {', '.join(map('{:g}'.format, sorted(hums)))} Hz"
+            f"tones left out of the fit, near {', '.join(map('{:g}'.format, sorted(tone_hz)))} Hz"
         )
     if min(bands) < 0.45 / step:
         notes.append(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from undrift.chain.corrector import Chain, Corrector
+from undrift.chain.guard import trusted_counts
 from undrift.chain.health import PERIOD
 from undrift.chain.status import Status
 from undrift.core.arrays import Ints
@@ -59,12 +60,13 @@ def raw_log(
             "Use the raw log. If a raw log has that header by chance, give --gyro-unit."
         )
     if "network" in stages and calibration.network:
-        slowest, fastest = calibration.network.inputs.rates
-        if not 0.8 * slowest < 1 / log.step < 1.25 * fastest:
+        inputs = calibration.network.inputs
+        slowest, fastest = trusted_counts(inputs, 1.0)
+        if not slowest < 1 / log.step < fastest:
             raise UndriftError(
                 f"its rate is {1 / log.step:.4g} Hz, and the network was trained at "
-                f"{fastest:.4g} Hz. Log at that rate, give `apply` --stages classical,rest, "
-                "or fit again."
+                f"{inputs.rates[1]:.4g} Hz. Log at that rate, give `apply` --stages "
+                "classical,rest, or fit again."
             )
     return log
 

@@ -163,12 +163,12 @@ def _true_calibration(sensor: Sensor, step: float) -> Calibration:
     density, instability, walk = np.zeros((3, 3))
     if noise := sensor.model.noise:
         density, instability, walk = noise.density[:3], noise.instability[:3], noise.walk[:3]
-    strays = [sensor.turn_on[:3], sensor.markov[:3], sensor.hysteresis[:3], 2 * instability]
+    sigmas = [sensor.turn_on[:3], sensor.markov[:3], sensor.hysteresis[:3], 2 * instability]
     rest = RestModel(
         gyro_limit=GYRO_LIMIT,
         accel_limit=ACCEL_LIMIT,
         noise=np.maximum(density / np.sqrt(period), least),
-        bias_spread=np.maximum(np.linalg.norm(strays, axis=0), least),
+        bias_spread=np.maximum(np.linalg.norm(sigmas, axis=0), least),
         bias_walk=np.maximum(np.hypot(walk, instability / 10), least),
     )
     return Calibration(model=sensor.model, block_s=period, rest=rest, rate_hz=1 / step)

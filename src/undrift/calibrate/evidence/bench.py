@@ -23,9 +23,9 @@ from undrift.core.series import Grid, inside, runs
 from undrift.preprocess.conditioning import flag_clipping
 from undrift.preprocess.rests import USUAL_BIAS, Rest, find_rests
 
-WRONG_FACE = np.radians(20)
+WRONG_FACE = np.radians(20)  # from the labelled face: more than a sloppy fixture gives
 WRONG_TURN = np.radians(20)
-"""With a tenth of its path, more than an uncalibrated gyro misses by."""
+"""With a tenth of its path, more than an uncalibrated gyro's closure error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def read_bench(recording: Recording, grid: Grid) -> Bench:
     turning = np.zeros(n, dtype=bool)
     for spin in spins:
         turning[spin.blocks] = np.abs(spin.rate) > STILL
-    turns = _sound_turns(recording, grid, rests, usable & unlabelled & ~turning, notes)
+    turns = _consistent_turns(recording, grid, rests, usable & unlabelled & ~turning, notes)
     if len(bursts := runs(clipped)):
         notes.append(f"times that the gyro clipped, and its turn was left out: {len(bursts)}")
     angles = {s: blocks for s, blocks in labelled("turn").items() if whole[slice(*blocks)].all()}
@@ -140,7 +140,7 @@ def _check_size(segment: Segment, measured: float | np.floating, unit: str) -> N
         )
 
 
-def _sound_turns(
+def _consistent_turns(
     recording: Recording, grid: Grid, rests: list[Rest], free: Mask, notes: list[str]
 ) -> Ints:
     """The turns that an uncalibrated gyro roughly explains."""

@@ -18,11 +18,12 @@ from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import OpenLoop, cross_matrix, unit
 from undrift.core.series import paced
 
+CAUCHY = 4.0  # variances of a residual, at which its weight is halved
 BIN = 0.2  # s over which readings are averaged
 POOLED = 5  # bins in each heading that is judged
-FEWEST_BINS = 8
-LEAST_TURN = np.radians(10)  # RMS in a segment. With less, any calibration fits it.
-MOST_SEGMENTS = 300
+FEWEST_BINS = 8  # in a segment, whose own field takes three values
+LEAST_ROTATION = np.radians(10)  # RMS in a segment. With less, any calibration fits it.
+MOST_SEGMENTS = 300  # more add time, and little precision
 INDEPENDENT = 3
 """How many independent values a segment's errors are worth: they are the field's, and are slow."""
 
@@ -40,7 +41,7 @@ OBSERVABLE = np.array([*[0.02] * 8, *[0.05] * 3, np.inf])
 _AXES = [
     np.diag(s)[list(p)] for p in permutations(range(3)) for s in product((1.0, -1.0), repeat=3)
 ]
-TURNS = [turn for turn in _AXES if np.linalg.det(turn) > 0]
+ORIENTATIONS = [R for R in _AXES if np.linalg.det(R) > 0]
 """The ways in which a chip's axes may lie along the IMU's. The first is the identity."""
 
 
@@ -99,8 +100,8 @@ def segments(corrected: ImuLog, usable: Mask, seconds: float) -> Segments | None
     count = s.known.sum(axis=1)
     share = s.known / count[:, None]
     varying = s.R_b0 - np.einsum("sb,sbij->sij", share, s.R_b0)[:, None]
-    turn = np.sqrt(np.einsum("sb,sbij,sbij->s", share, varying, varying) / 2)
-    return s[(count >= min(FEWEST_BINS, seconds - 1)) & (turn > LEAST_TURN)]
+    rotation = np.sqrt(np.einsum("sb,sbij,sbij->s", share, varying, varying) / 2)
+    return s[(count >= min(FEWEST_BINS, seconds - 1)) & (rotation > LEAST_ROTATION)]
 
 
 class _Fit:
@@ -139,8 +140,8 @@ class _Fit:
         usual = np.sum(squares * s.known, axis=1) / s.known.sum(axis=1)
         self.variance = float(np.quantile(usual, 0.4))
         if not bias_only:
-            self._weight = s.known / (1 + squares / (4 * self.variance))
-            self._weight /= 1 + usual[:, None] / (4 * self.variance)
+            self._weight = s.known / (1 + squares / (CAUCHY * self.variance))
+            self._weight /= 1 + usual[:, None] / (CAUCHY * self.variance)
 
         noise = self.variance / 3 * s.known.sum() / n / INDEPENDENT
         products = rows.T @ rows / noise
@@ -174,12 +175,14 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
     if len(s) < 2:
         return None
     few, s = s[:: len(s) // 20 + 1], s[:: len(s) // MOST_SEGMENTS + 1]
-    tried = [_Fit(few, axes) for axes in TURNS]
+    tried = [_Fit(few, axes) for axes in ORIENTATIONS]
     for fit in 2 * tried:
         fit.step(bias_only=True)
     # Turning about one axis leaves several equal, and then the chip is taken to be aligned.
     least = min(fit.variance for fit in tried)
-    fit = _Fit(s, next(a for a, f in zip(TURNS, tried, strict=True) if f.variance <= 2 * least))
+    fit = _Fit(
+        s, next(a for a, f in zip(ORIENTATIONS, tried, strict=True) if f.variance <= 2 * least)
+    )
     fit.step(bias_only=True)
     for _ in range(8):
         fit.step()
@@ -197,9 +200,7 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
 
 def heading_error(s: Segments, magnetometer: Magnetometer | None) -> float:
     """The median, in radians, by which the heading differs from the gyro's within segments."""
-    body = s.reading
-    if magnetometer:
-        body = (body - magnetometer.bias) @ np.linalg.inv(magnetometer.matrix).T
+    body = magnetometer.corrected(s.reading) if magnetometer else s.reading
     R_b0 = s.R_b0 * s.known[:, :, None, None]
     field = np.linalg.solve((R_b0.mT @ R_b0).sum(1), (R_b0.mT @ body[..., None]).sum(1))
     residual = (R_b0.mT @ (body[..., None] - R_b0 @ field[:, None]))[..., 0]

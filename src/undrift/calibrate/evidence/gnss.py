@@ -18,7 +18,7 @@ from undrift.calibrate.evidence.residuals import Residuals, cover, excited, no_n
 from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Fixes, ImuLog, Inference, Trajectory
+from undrift.core.recording.logs import Fixes, ImuLog, Inference, Trajectory, times_on
 from undrift.core.rotations import OpenLoop, best_rotation, cross_matrix, unit
 from undrift.core.series import Grid, integral, interpolate
 from undrift.preprocess.matching import SEARCH, Angles
@@ -31,8 +31,8 @@ SLOWEST = 2.0  # m/s: below this, the course is mostly noise
 SHORTEST = 20.0  # s of driving
 CHECK = 8.0  # s: the span over which the course must follow the gyro
 LARGEST_SLIP = np.radians(3)  # the median error of heading over that span, bias apart
-JUMP = 4.0  # sigmas
-LEAST_SWAY = 0.1  # m/s² RMS: a force that varies by less shows no direction
+JUMP = 4.0  # sigmas from its neighbours' median, beyond which a step is a jump
+LEAST_VARIATION = 0.1  # m/s² RMS: a force that varies by less shows no direction
 LEAST_MISFIT = 0.02  # m/s²: no track gives the specific force better
 
 # Priors on what is not the sensor's
@@ -96,7 +96,7 @@ def _offset_and_forward(track: _Track, force: Floats) -> tuple[float, Floats]:
     def regression(shift: int) -> tuple[float, Floats]:
         """Its misfit, and how the force along the track follows the two level axes."""
         x = level[k + shift] - level[k + shift].mean(axis=0)
-        ridge = len(x) * LEAST_SWAY**2 * np.eye(2)  # towards the axes that fit as a whole
+        ridge = len(x) * LEAST_VARIATION**2 * np.eye(2)  # towards the axes that fit as a whole
         gain = np.linalg.solve(x.T @ x + ridge, x.T @ expected + ridge)
         return float(np.prod((expected - x @ gain).std(axis=0) + LEAST_MISFIT)), gain[:, 0]
 
@@ -116,7 +116,7 @@ class GnssEvidence:
         self._grid, self._earth = grid, earth
         self._t = t = np.arange(log.t[0], log.t[-1], STEP)
         self._unbroken = Angles(log.t, log.gyro)
-        stamps = fixes.t + (fixes.epoch_ns - log.epoch_ns) / 1e9 - latency
+        stamps = times_on(log, fixes) - latency
         if not log.has_accel:
             raise UndriftError("the log has no accelerometer")
         too_short = UndriftError(f"it shows less than {SHORTEST:g} s of driving during the log")
@@ -171,8 +171,8 @@ class GnssEvidence:
 
     def _drift(self, R_w0: Floats, a: Ints, c: Ints) -> Floats:
         """The gyro's mean error over each span, in the world."""
-        turn = Rotation.from_matrix(R_w0[a] @ R_w0[c].mT, assume_valid=True).as_rotvec()
-        return turn / (self._t[c] - self._t[a])[:, None] - self._earth.rate * UP
+        delta_theta = Rotation.from_matrix(R_w0[a] @ R_w0[c].mT, assume_valid=True).as_rotvec()
+        return delta_theta / (self._t[c] - self._t[a])[:, None] - self._earth.rate * UP
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
         grid, t, curvature = self._grid, self._t, self._track.curvature

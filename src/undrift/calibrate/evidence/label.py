@@ -26,6 +26,7 @@ from undrift.preprocess.rests import Rest
 OUT_OF_SQUARE = np.radians(2)
 """One sigma of the angle between two sides of whatever holds the sensor on its faces."""
 
+SLOW = 0.05  # rad/s: slower blocks count alike in finding the vertical
 VERTICAL = np.radians(8)
 """A turn is about the vertical if the force stays this close to its axis at both ends."""
 
@@ -102,18 +103,23 @@ class AngleEvidence:
         )
 
         # Up is read where the turn is slowest, and its centripetal force least.
-        slow = 1 / (0.05**2 + np.sum(means[block, :3] ** 2, axis=1)) ** 2
+        slow = 1 / (SLOW**2 + np.sum(means[block, :3] ** 2, axis=1)) ** 2
         slow /= np.add.reduceat(slow, starts)[turn]
         force = np.add.reduceat(slow[:, None] * means[block, 3:], starts)
-        pace = speed / np.copysign(np.linalg.norm(force, axis=1), np.sum(force * axis, axis=1))
+        rate_per_force = speed / np.copysign(
+            np.linalg.norm(force, axis=1), np.sum(force * axis, axis=1)
+        )
         level = np.eye(3) - along
         upright = event(
             "axis",
-            -pace[:, None] * np.einsum("nij,nj->ni", level, force),
-            operator("gyro", share, level) - operator("accel", slow * pace[turn], level),
+            -rate_per_force[:, None] * np.einsum("nij,nj->ni", level, force),
+            operator("gyro", share, level) - operator("accel", slow * rate_per_force[turn], level),
             across(axis) / speed[:, None, None],
         )
         tilt = np.maximum(
-            *(angle_between(means[k, 3:], axis * np.sign(pace)[:, None]) for k in (first, last))
+            *(
+                angle_between(means[k, 3:], axis * np.sign(rate_per_force)[:, None])
+                for k in (first, last)
+            )
         )
         return [angle, upright.within(inside(self.blocks[tilt < VERTICAL], len(grid)))]

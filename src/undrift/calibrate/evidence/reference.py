@@ -27,7 +27,7 @@ class ReferenceEvidence:
     def __init__(self, log: ImuLog, grid: Grid, reference: Trajectory, earth: Earth) -> None:
         self.grid, self.earth = grid, earth
         self.t, self.position = reference.t, reference.position
-        self.q_poses = reference.q_wb
+        self.q_wb = reference.q_wb
         self.nearest = nearest(self.t, log.t)
         self.covered = (grid.edges[1:] > self.t[0]) & (grid.edges[:-1] <= self.t[-1])
         self.knots = cache(lambda seconds: _knots(log, self.t, seconds))
@@ -67,7 +67,7 @@ class _Comparison:
         self.gravity, self.earth_rate = evidence.earth.gravity, evidence.earth.rate
         self._knots = evidence.knots
         loop = OpenLoop(log.t, log.gyro)
-        self.q_w0 = compose(evidence.q_poses, loop.q_at(self.t), invert=True)
+        self.q_w0 = compose(evidence.q_wb, loop.q_at(self.t), invert=True)
         """Constant, for a perfect gyro."""
         force, sums = _in_world(self.q_w0, evidence.nearest, loop.q, log.accel, self.grid.index)
         self.R_blocks = sums / np.bincount(self.grid.index)[:, None, None]
@@ -76,7 +76,7 @@ class _Comparison:
         self.truth = excited(self.grid.mean(log.samples))
 
     def _R_wb(self, poses: Ints) -> Floats:
-        R_wb = rotation(self._evidence.q_poses[poses.ravel()]).as_matrix()
+        R_wb = rotation(self._evidence.q_wb[poses.ravel()]).as_matrix()
         return R_wb.reshape(*poses.shape, 3, 3)
 
     def _drift(self, poses: Ints) -> Floats:
@@ -88,8 +88,8 @@ class _Comparison:
         """The attitude error gained over a span, divided by its length."""
         knots = self._knots(seconds)
         a, _, c = knots.T
-        turn = rotation(compose(self.q_w0[a], self.q_w0[c], invert=True)).as_rotvec()
-        error = turn / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
+        delta_theta = rotation(compose(self.q_w0[a], self.q_w0[c], invert=True)).as_rotvec()
+        error = delta_theta / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
         # The reference's world may face any way.
         north = np.broadcast_to(self.earth_rate[1] / np.sqrt(2) * np.eye(3, 2), (len(a), 3, 2))
         return self._residuals("gyro", seconds, knots, error, north)
@@ -108,7 +108,7 @@ class _Comparison:
     def _residuals(
         self, triad: Triad, seconds: float, knots: Ints, error: Floats, nuisance: Floats
     ) -> Residuals:
-        """Turn errors in the world into the body axes at the middle of each span."""
+        """Rotate errors in the world into the body axes at the middle of each span."""
         edges, times = self.grid.edges, self.t[knots]
         first, _, last = (np.searchsorted(edges, times, "right") - 1).T
         span, block = cover(first, last)

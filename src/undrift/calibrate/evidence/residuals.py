@@ -8,6 +8,7 @@ from scipy import sparse
 
 from undrift.core.arrays import TRIADS, Floats, Ints, Mask, Triad
 from undrift.core.recording.logs import ImuLog
+from undrift.core.series import all_within
 from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
 
 EVENTS = {
@@ -67,8 +68,7 @@ class Residuals:
 
     def within(self, blocks: Mask) -> Self:
         """Only the spans that lie wholly in these blocks."""
-        outside = np.concatenate([[0], np.cumsum(~blocks)])
-        keep = outside[self.last + 1] == outside[self.first]
+        keep = all_within(blocks, self.first, self.last)
         if keep.all():
             return self
         rows = np.repeat(keep, 3)

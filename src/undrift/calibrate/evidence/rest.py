@@ -43,7 +43,7 @@ class RestEvidence:
         error = (means - truth).ravel()
         sideways = across(up)
         prior = {"gyro": north / np.sqrt(2), "accel": DIRECTION * self.earth.gravity}
-        # A hand wavers in direction, and hardly at all in the norm.
+        # Tremor changes the force's direction, and hardly its norm.
         axes = np.concatenate([up[:, None], sideways], axis=1)
         runs = np.array([(rest.first, rest.stop) for rest in self.rests])
 

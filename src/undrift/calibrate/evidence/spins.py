@@ -18,7 +18,7 @@ from undrift.preprocess.rests import GYRO_LIMIT, LARGEST_BIAS, window_statistics
 
 TOLERANCE = 0.12  # how far an uncalibrated gyro may read from a table's rate, as a share
 STILL = 2e-4  # rad/s: a table that turns slower is at rest
-_OFF_AXIS = 0.03  # rad/s
+_OFF_AXIS = 0.03  # rad/s across the table's axis: more is handling
 _PAUSE = 0.5  # s on either side of a move, in which the table shows its start or stop
 _PIECE = 300.0  # s over which two clocks keep step
 

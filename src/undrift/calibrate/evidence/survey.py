@@ -80,7 +80,7 @@ class Survey:
         return np.linalg.norm(rest_means(means, rests), axis=1) - self.recording.gravity
 
     def closures(self, corrected: ImuLog) -> Floats:
-        """Radians by which each usable turn misses the next rest's tilt."""
+        """Each usable turn's closure error: of the tilt at the next rest, in radians."""
         for e in self.evidence:
             if isinstance(e, TurnEvidence):
                 return closures(self.grid, e.residuals(corrected, ())[0].within(self.usable))

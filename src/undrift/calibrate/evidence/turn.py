@@ -1,7 +1,7 @@
 """Between two rests, the integrated gyro carries one direction of gravity into the next.
 
 Each direction is the mean force over the near end of its rest, taken in axes that the gyro holds
-still, so that a hand may waver there.
+still, so that a hand may tremble there.
 """
 
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from undrift.core.series import Grid
 from undrift.preprocess.rests import Rest
 
 LONGEST = 60.0  # s: over longer, drift hides what the turn shows
-SMALLEST = np.radians(20)
+SMALLEST = np.radians(20)  # of the path: a smaller turn shows little of scale
 TYPICAL = 8.0  # s: the length of turn for which the expected noise is stated
 
 
@@ -106,6 +106,6 @@ class TurnEvidence:
 
 
 def closures(grid: Grid, turns: Residuals) -> Floats:
-    """(n,) radians by which each turn misses."""
+    """(n,) each turn's closure error, in radians."""
     seconds = grid.edges[turns.last + 1] - grid.edges[turns.first]
     return 2 * np.arcsin(np.minimum(np.linalg.norm(turns.values, axis=1) * seconds / 2, 1))

@@ -8,6 +8,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Noise
 
 TERMS = ("quantisation", "noise_density", "bias_instability", "random_walk", "ramp")
+WALK, RAMP = TERMS.index("random_walk"), TERMS.index("ramp")
 
 
 def allan_variances(terms: Floats, tau: Floats) -> Floats:

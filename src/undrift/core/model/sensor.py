@@ -36,10 +36,10 @@ SMALLEST_RANGE = np.repeat([np.radians(120), 18.5], 3)
 class Thermal(Checked):
     """Bias and scale against temperature, each a weighted sum of the same terms:
 
-        [d, d², d³, T - lag_1(T), T - lag_2(T), ..., hat_1(T), hat_2(T), ...]
+        [d, d², d³, T - lag_1(T), T - lag_2(T), ..., tri_1(T), tri_2(T), ...]
 
-    T is clamped to `low..high`, and `d = T - reference`. All are in °C. The hats make a look-up
-    table: each is 1 at its knot, and falls linearly to 0 at the next knot or end on either side.
+    T is clamped to `low..high`, and `d = T - reference`. All are in °C. The triangular basis
+    functions make a look-up table: each is 1 at its knot, and 0 at the knots or ends beside it.
     """
 
     low: float
@@ -68,15 +68,17 @@ class Thermal(Checked):
         """(n, terms)."""
         clamped = np.clip(require_temperature(temp), self.low, self.high)
         d, corners = clamped - self.reference, [self.low, *self.knots, self.high]
-        hats = [np.interp(clamped, corners[k : k + 3], [0, 1, 0]) for k in range(len(self.knots))]
-        return np.column_stack([d, d * d, d * d * d, leads(t, clamped, self.lags), *hats])
+        triangles = [
+            np.interp(clamped, corners[k : k + 3], [0, 1, 0]) for k in range(len(self.knots))
+        ]
+        return np.column_stack([d, d * d, d * d * d, leads(t, clamped, self.lags), *triangles])
 
 
 class Nonlinearity(Checked):
     """Each axis's error is `coefficients @ [|v|, v², v³]`, with v clamped to `±reach`."""
 
     reach: Vector6
-    """The largest reading that the fit saw, beyond which a power would soon be wild."""
+    """The largest reading that the fit saw, beyond which a polynomial cannot be trusted."""
     coefficients: Matrix
 
     @model_validator(mode="after")
@@ -133,6 +135,12 @@ class Noise(Checked):
         return self
 
 
+def _check_gains(matrix: Floats, name: str = "") -> None:
+    gains = np.linalg.svd(matrix, compute_uv=False)
+    if gains.min() < 0.1 or gains.max() > 10:
+        raise ValueError(f"{name}must scale every direction by between 0.1 and 10")
+
+
 class Magnetometer(Checked):
     """`reading = matrix @ field + bias`, with the field in the IMU's corrected axes."""
 
@@ -145,10 +153,15 @@ class Magnetometer(Checked):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        gains = np.linalg.svd(self.matrix, compute_uv=False)
-        if gains.min() < 0.1 or gains.max() > 10:
-            raise ValueError("matrix must scale every direction by between 0.1 and 10")
+        _check_gains(self.matrix, "matrix ")
         return self
+
+    def distorted(self, field: Floats) -> Floats:
+        """(..., 3) readings, from the true field."""
+        return field @ self.matrix.T + self.bias
+
+    def corrected(self, reading: Floats) -> Floats:
+        return (reading - self.bias) @ np.linalg.inv(self.matrix).T
 
 
 class SensorModel(Checked):
@@ -176,9 +189,7 @@ class SensorModel(Checked):
     @field_validator("gyro_matrix", "accel_matrix")
     @classmethod
     def _invertible(cls, matrix: Floats) -> Floats:
-        gains = np.linalg.svd(matrix, compute_uv=False)
-        if gains.min() < 0.1 or gains.max() > 10:
-            raise ValueError("must scale every direction by between 0.1 and 10")
+        _check_gains(matrix)
         return matrix
 
     @property
@@ -206,7 +217,7 @@ class SensorModel(Checked):
         others = np.ones((6, 1))
         others[TRIADS[triad]] = 0
         own = [f"{triad}_matrix", f"{triad}_bias", *["g_sensitivity"] * (triad == "gyro")]
-        thermal, bends = self.thermal, self.nonlinearity
+        thermal, nonlinearity = self.thermal, self.nonlinearity
         if thermal:
             scale = None if thermal.scale is None else thermal.scale * others
             thermal = thermal.but(coefficients=thermal.coefficients * others, scale=scale)
@@ -214,7 +225,8 @@ class SensorModel(Checked):
             **{name: getattr(SensorModel(), name) for name in own},
             dead_zone=self.dead_zone * others[:, 0],
             thermal=thermal,
-            nonlinearity=bends and bends.but(coefficients=bends.coefficients * others),
+            nonlinearity=nonlinearity
+            and nonlinearity.but(coefficients=nonlinearity.coefficients * others),
         )
 
     def at_temperature(self, t: Floats, temp: Floats | None) -> tuple[Floats, Floats | None]:
@@ -227,7 +239,7 @@ class SensorModel(Checked):
         bias += self.bias
         return bias, scale
 
-    def _straightened(self, v: Floats, scale: Floats | None) -> Floats:
+    def _linearised(self, v: Floats, scale: Floats | None) -> Floats:
         if scale is None and self.nonlinearity is None:
             return v
         error = self.nonlinearity.error(v) if self.nonlinearity else np.zeros(v.shape)
@@ -241,10 +253,10 @@ class SensorModel(Checked):
 
     def distorted(self, t: Floats, samples: Floats, temp: Floats | None) -> Floats:
         bias, scale = self.at_temperature(t, temp)
-        v = straight = samples @ self.matrix.T
+        v = linear = samples @ self.matrix.T
         if scale is not None or self.nonlinearity:
             for _ in range(12):  # each gains as many digits as the errors are small
-                v = v + straight - self._straightened(v, scale)
+                v = v + linear - self._linearised(v, scale)
         reading = v + bias
         return reading - np.clip(reading, -self.dead_zone, self.dead_zone)
 
@@ -256,4 +268,4 @@ class SensorModel(Checked):
         bias, scale = self.at_temperature(t, temp)
         if self.dead_zone.any():
             samples = samples + self.dead_zone * np.sign(samples)
-        return self._straightened(samples - bias, scale) @ self.inverse.T
+        return self._linearised(samples - bias, scale) @ self.inverse.T

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from undrift.core.arrays import Checked, Floats, Ints, Matrix3, Vector3, frozen_array
+from undrift.core.arrays import Checked, Floats, Ints, Matrix3, Vector3, freeze_series
 from undrift.core.errors import UndriftError
 
 MOST_FEATURES = 2000  # in one frame
@@ -58,7 +58,7 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
-    """A row for each sight of a feature."""
+    """A row for each observation of a feature."""
 
     t: Floats
     """(n,) seconds since `epoch_ns`, never decreasing."""
@@ -69,13 +69,9 @@ class Tracks:
     pixels: bool = False
 
     def __post_init__(self) -> None:
-        try:
-            object.__setattr__(self, "t", t := frozen_array(self.t, None))
-            object.__setattr__(self, "ids", frozen_array(self.ids, len(t)).astype(np.int64))
-            object.__setattr__(self, "xy", frozen_array(self.xy, len(t), 2))
-        except ValueError as error:
-            raise UndriftError(f"Tracks.t, Tracks.ids and Tracks.xy {error}") from None
-        if not len(t) or t[0] == t[-1] or np.diff(t).min() < 0:
+        freeze_series(self, ids=(), xy=(2,))
+        object.__setattr__(self, "ids", self.ids.astype(np.int64))
+        if not len(t := self.t) or t[0] == t[-1] or np.diff(t).min() < 0:
             raise UndriftError("tracks need two frames or more, in order of time")
         if (most := np.diff(self._edges()).max()) > MOST_FEATURES:
             raise UndriftError(f"{most} features in a frame is over the limit of {MOST_FEATURES}")

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 from pydantic import Field, model_validator
 
-from undrift.core.arrays import Checked, Floats, frozen_array
+from undrift.core.arrays import Checked, Floats, freeze_series
 from undrift.core.errors import UndriftError
 
 LABELS = "rest, a face such as 'x up' or '-z', 'turn 360', 'rate 25' or skip"
@@ -79,10 +79,6 @@ class Encoder:
     """(n,) radians, unwrapped."""
 
     def __post_init__(self) -> None:
-        try:
-            object.__setattr__(self, "t", frozen_array(self.t, None))
-            object.__setattr__(self, "angle", frozen_array(self.angle, len(self.t)))
-        except ValueError as error:
-            raise UndriftError(f"Encoder.t and Encoder.angle {error}") from None
+        freeze_series(self, angle=())
         if len(self.t) < 10 or np.diff(self.t).min() <= 0:
             raise UndriftError("an encoder needs ten readings or more, at increasing times")

@@ -4,11 +4,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask, frozen_array, step_range, usual_step
+from undrift.core.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    freeze_series,
+    step_range,
+    usual_step,
+    whole_nanoseconds,
+)
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Camera, Images, Tracks
@@ -29,16 +37,22 @@ class Inference(str):
     """A note that tells how something was decided, and not of a fault."""
 
 
+class Timed(Protocol):
+    @property
+    def t(self) -> Floats: ...
+    @property
+    def epoch_ns(self) -> int: ...
+
+
+def times_on(clock: Timed, series: Timed) -> Floats:
+    """The times of a series, in seconds since another's epoch."""
+    return series.t + (series.epoch_ns - clock.epoch_ns) / 1e9
+
+
 def _freeze(series: Any, **widths: tuple[int, ...]) -> None:
-    """Replace a time series' fields by checked, read-only arrays."""
-    n = np.size(series.t)
-    for name, width in {"t": (), **widths}.items():
-        if (value := getattr(series, name)) is not None:
-            try:
-                object.__setattr__(series, name, frozen_array(value, n, *width))
-            except ValueError as error:
-                raise UndriftError(f"{type(series).__name__}.{name} {error}") from None
-    if n < 2:
+    """For a series that needs two samples or more, at increasing times."""
+    freeze_series(series, **widths)
+    if (n := len(series.t)) < 2:
         raise UndriftError(f"too little data: {n} samples")
     if step_range(series.t)[0] <= 0:
         raise UndriftError(f"{type(series).__name__}.t must increase at every sample")
@@ -84,7 +98,7 @@ class ImuLog:
     @property
     def stamps(self) -> Ints:
         """(n,) whole nanoseconds on the log's own clock."""
-        return self.epoch_ns + np.round(self.t * 1e9).astype(np.int64)
+        return whole_nanoseconds(self.epoch_ns, self.t)
 
     @cached_property
     def step(self) -> float:
@@ -259,7 +273,7 @@ class Recording:
         log, compass = self.imu, self.onboard.magnetometer
         log = log.with_samples(self.onboard.distorted(log.t, log.samples, log.temp))
         if compass and log.mag is not None:
-            log = replace(log, mag=log.mag @ compass.matrix.T + compass.bias)
+            log = replace(log, mag=compass.distorted(log.mag))
         read_as = self.format.but(autopilot=self.format.autopilot.but(restored=True))
         return replace(self, imu=log, onboard=None, format=read_as)
 

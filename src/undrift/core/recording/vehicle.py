@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field, field_validator
 
-from undrift.core.arrays import Checked, Floats, frozen_array
-from undrift.core.errors import UndriftError
+from undrift.core.arrays import Checked, Floats, freeze_series
 
 _Metres = Annotated[float, Field(ge=-100, le=100)]
 _Vector = tuple[_Metres, _Metres, _Metres]
@@ -66,8 +64,4 @@ class WheelSpeed:
     epoch_ns: int = 0
 
     def __post_init__(self) -> None:
-        try:
-            object.__setattr__(self, "t", frozen_array(self.t, None))
-            object.__setattr__(self, "speed", frozen_array(self.speed, np.size(self.t)))
-        except ValueError as error:
-            raise UndriftError(f"WheelSpeed.t and WheelSpeed.speed {error}") from None
+        freeze_series(self, speed=())

@@ -37,7 +37,7 @@ void undrift_reset(undrift_state *state);
 
 /* Corrects one sample, and returns its status.
  *
- * t_ns is nanoseconds on any clock. It may be 1000 * (int64_t)micros(), which wraps; a wild stamp
+ * t_ns is nanoseconds on any clock. It may be 1000 * (int64_t)micros(), which wraps; a bad stamp
  * or a reset of the clock costs one sample at most. raw and corrected are three rates in
  * rad/s, then three specific forces in m/s^2, and may be one array. temp is in degrees Celsius,
  * and is ignored unless UNDRIFT_NEEDS_TEMPERATURE.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Ints, Mask, whole_nanoseconds
 from undrift.core.errors import UndriftError
 from undrift.core.recording.vehicle import WheelSpeed
 from undrift.core.units import TimeUnit
@@ -53,7 +53,7 @@ def read_named(
         role: size * x
         for (role, (_, size)), x in zip(found.items(), series.values[0].T, strict=True)
     }
-    return series.epoch_ns + np.round(series.t * 1e9).astype(np.int64), values, series.notes
+    return whole_nanoseconds(series.epoch_ns, series.t), values, series.notes
 
 
 def read_wheel_speed(path: Path, time_unit: TimeUnit | None) -> tuple[WheelSpeed, list[str]]:

@@ -10,7 +10,7 @@ from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.labels import Segment
-from undrift.core.recording.logs import GAP_STEPS, Inference
+from undrift.core.recording.logs import GAP_STEPS, Inference, times_on
 from undrift.core.series import held, interpolate
 from undrift.io.logs.labels import LabelCodes
 from undrift.io.logs.magnetometer import keep_new, on_rows, read_field
@@ -33,17 +33,14 @@ class Samples:
     mag: Floats | None
     """NaN where there is no new reading."""
 
-    def times_of(self, other: Self) -> Floats:
-        return other.t + (other.epoch_ns - self.epoch_ns) / 1e9
-
     def with_mag(self, other: Self) -> Self:
         if other.mag is None:
             return self
-        return replace(self, mag=on_rows(self.t, self.times_of(other), other.mag))
+        return replace(self, mag=on_rows(self.t, times_on(self, other), other.mag))
 
     def joined(self, other: Self, offset: float = 0.0) -> Self:
         """With another's triad, interpolated to these times wherever it has samples about them."""
-        own = self.times_of(other) + offset
+        own = times_on(self, other) + offset
         steps = np.diff(own)
         after = np.clip(np.searchsorted(own, self.t), 1, len(steps))
         keep = (self.t >= own[0]) & (self.t <= own[-1])

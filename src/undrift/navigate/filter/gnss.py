@@ -5,7 +5,7 @@ import pymap3d
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import CEP_SIGMAS, UNKNOWN_VARIANCE, USUAL_SPEED_SIGMA, east_north_up
-from undrift.core.recording.logs import Fixes, ImuLog
+from undrift.core.recording.logs import Fixes, ImuLog, times_on
 from undrift.core.recording.vehicle import Vehicle
 from undrift.navigate.filter import models
 from undrift.navigate.filter.measurements import Measurements
@@ -18,7 +18,7 @@ _VERTICAL = np.array([1.0, 1.0, 4.0])
 
 def gnss_measurements(fixes: Fixes, log: ImuLog, vehicle: Vehicle) -> list[Measurements]:
     """The frame is east-north-up at the first fix."""
-    t = fixes.t + (fixes.epoch_ns - log.epoch_ns) / 1e9
+    t = times_on(log, fixes)
     position, R_enu = fixes.position, np.broadcast_to(np.eye(3), (len(t), 3, 3))
     if not fixes.local:
         origin = fixes.position[0]

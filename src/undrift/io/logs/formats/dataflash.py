@@ -189,8 +189,7 @@ def _rebased(
     """Values that one model corrected, as the other would have."""
     if triad == "mag":
         assert old.magnetometer and new.magnetometer
-        reading = values @ old.magnetometer.matrix.T + old.magnetometer.bias
-        return (reading - new.magnetometer.bias) @ np.linalg.inv(new.magnetometer.matrix).T
+        return new.magnetometer.corrected(old.magnetometer.distorted(values))
     t = np.arange(len(values), dtype=np.float64)
     both = new.corrected(t, old.distorted(t, np.tile(values, 2), temp), temp)
     return both[:, :3] if triad == "gyro" else both[:, 3:]
