@@ -107,23 +107,24 @@ def test_a_true_rest_wins_over_a_turn_that_was_taken_for_one(bias):
 def test_the_transition_is_that_of_the_integration():
     rng = np.random.default_rng(0)
     R_wb, velocity = Rotation.random(rng=rng), rng.normal(0, 3, 3)
-    rate, force = tuple(rng.normal(0, 1, 3)), tuple(rng.normal(0, 5, 3))
+    rate, by_mode, force = (tuple(rng.normal(0, size, 3)) for size in (1, 1, 5))
 
     def propagated(error):
         f, turn = kalman.Filter(), Rotation.from_rotvec(error[:3])
         f.q_wb, f.velocity = (
             (turn * R_wb).as_quat(scalar_first=True),
-            turn.apply(velocity) + error[6:9],
+            turn.apply(velocity) + error[7:10],
         )
-        f.gyro_bias, f.accel_bias, f.P = error[3:6], error[9:], np.eye(12)
+        f.gyro_bias, f.accel_bias, f.P = error[3:6], error[10:], np.eye(13)
         for _ in range(50):
-            kalman.integrate(f.array[0], rate, force, 2e-4)
+            kalman.integrate_mode(f.array[0], by_mode, 2e-4)
+            kalman.integrate(f.array[0], tuple(rate - error[6] * np.array(by_mode)), force, 2e-4)
         kalman.begin_propagation(f.array[0])
         return Rotation.from_quat(f.q_wb, scalar_first=True), f.velocity, f.P.T
 
-    R, v, F = propagated(np.zeros(12))
-    for step, column in zip(1e-6 * np.eye(12), F.T, strict=True):
+    R, v, F = propagated(np.zeros(13))
+    for step, column in zip(1e-6 * np.eye(13), F.T, strict=True):
         R_true, v_true, _ = propagated(step)
         turn = R_true * R.inv()
-        error = np.r_[turn.as_rotvec(), step[3:6], v_true - turn.apply(v), step[9:]]
+        error = np.r_[turn.as_rotvec(), step[3:7], v_true - turn.apply(v), step[10:]]
         np.testing.assert_allclose(error / 1e-6, column, atol=1e-3)

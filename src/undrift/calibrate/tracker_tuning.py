@@ -10,12 +10,13 @@ from undrift.calibrate.accel_lead import common_lead, lead_in
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold
+from undrift.calibrate.matrix_mode import fit_mode, matrix_evidence
 from undrift.calibrate.trials import Trials
 from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.tracker.motion import SMOOTH_RATE
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import WINDOW, Calibration
-from undrift.core.model.tracker import MotionModel
+from undrift.core.model.tracker import MotionModel, TrackerModel
 from undrift.core.rotations import unit
 from undrift.core.series import nearest, paced
 from undrift.metrics.attitude import attitude_errors
@@ -23,7 +24,8 @@ from undrift.metrics.open_loop import reference_velocity, rms
 from undrift.preprocess.rests import window_statistics
 
 MEASURE = "tilt"
-NOISES = {"agility_noise": (0.0, 0.03, 0.1, 0.3), "scale_noise": (5e-4,)}  # √s
+LOW_SCALE_NOISE = 5e-4  # √s: for a gyro whose matrix is known well
+NOISES = {"agility_noise": (0.0, 0.03, 0.1, 0.3), "scale_noise": (LOW_SCALE_NOISE, 2e-3)}  # √s
 # On a motion model's sigmas, since its errors may last for any time.
 ZERO_FACTORS, FITTED_FACTORS = (0.5, 1.7), (0.4, 1.0, 2.5, 6.0)
 LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
@@ -44,6 +46,17 @@ def tune_tracker(trials: Trials) -> None:
         found = [examples(s) for s in fold.training if s.recording.reference]
         return _with_motion(fit_motion(found, fold.calibration), factor, fold)
 
+    matrices = cache(partial(matrix_evidence, model=trials.calibration.model))
+
+    def with_mode(fold: Fold) -> Calibration:
+        mode = fit_mode([matrices(s) for s in fold.training], fold.calibration.model)
+        return _tuned(fold, matrix_mode=mode, scale_noise=LOW_SCALE_NOISE)
+
+    if trials.calibration.rest.levelling and with_mode(trials.whole).tracker.matrix_mode.any():
+        trials.adopt(with_mode)
+        trials.defend(
+            "tracking the gyro's matrix", lambda f: f.calibration.but(tracker=TrackerModel())
+        )
     lead = cache(partial(lead_in, model=trials.calibration.model))
     if common_lead([lead(s) for s in trials.whole.training]):
         trials.adopt(lambda f: _tuned(f, accel_lead=common_lead([lead(s) for s in f.training])))
@@ -51,7 +64,9 @@ def tune_tracker(trials: Trials) -> None:
         trials.defend("accelerometer's lead", removal, MEASURE, tilt_and_drift)
     for name, values in NOISES.items():
         noises = {
-            f"{name.replace('_', ' ')} of {x:g} √s": partial(_tuned, **{name: x}) for x in values
+            f"{name.replace('_', ' ')} of {x:g} √s": partial(_tuned, **{name: x})
+            for x in values
+            if x != getattr(trials.calibration.tracker, name)
         }
         trials.contest(noises, MEASURE, tilt_and_drift)
     motions = {

@@ -3,7 +3,7 @@
 STACK = 768  # bytes
 _CODE = 22_500  # bytes, with libm
 _NETWORK_CODE = 3_700
-_STATE = 2_150
+_STATE = 2_260
 _NETWORK_STATE = 600
 
 

@@ -232,7 +232,7 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
         track_block(s, p, start_ns)
     if p.removes_bias:
         for j in range(3):
-            x[j] -= s.tracker.filter.gyro_bias[j]
+            x[j] = s.tracker.rate[j] - s.tracker.filter.gyro_bias[j]
     status |= s.block_status
     s.status = status
     return status

@@ -32,6 +32,7 @@ STEADY_TURN = 3.0  # rad
 TURN_RATE = 0.3  # rad/s: no faster turn counts for more, so that a jolt is not turning
 MAJORITY = 10.0  # or once it has lasted so many times as long
 GYRO_MARGIN = 6.0  # on the attitude's process noise, which is tuned for tilt
+SCALE_NOISE = 5e-3  # √s: errors of scale add up about the vertical, where nothing else sees them
 BIAS_PERSISTENCE = 6.0  # s for which an error of bias is taken to add up
 SETTLED = math.radians(20)
 DISTORTION = math.radians(0.7)  # of a field that passes for clean, which no averaging removes

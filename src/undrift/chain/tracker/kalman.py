@@ -28,8 +28,8 @@ from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.records import Record
 
-ATTITUDE, GYRO_BIAS, VELOCITY, ACCEL_BIAS, SIZE = 0, 3, 6, 9, 12
-"""Where each three errors begin."""
+ATTITUDE, GYRO_BIAS, MODE, VELOCITY, ACCEL_BIAS, SIZE = 0, 3, 6, 7, 10, 13
+"""Where the errors begin. Each has three, but for the weight of the gyro matrix's mode."""
 HEADING = ATTITUDE + 2
 
 
@@ -37,12 +37,15 @@ class Filter(Record):
     q_wb: Annotated[Floats, 4]
     velocity: Annotated[Floats, 3]
     gyro_bias: Annotated[Floats, 3]
+    mode: float
     accel_bias: Annotated[Floats, 3]
     elapsed: float
-    """Since the last update, as are the next two."""
+    """Since the last update, as are the next three."""
     delta_v: Annotated[Floats, 3]
     """The integral of the specific force in the world."""
     R_integral: Annotated[Floats, 3, 3]
+    mode_integral: Annotated[Floats, 3]
+    """The rotation in the world that a unit of the mode would have given."""
     P: Annotated[Floats, SIZE, SIZE]
     error: Annotated[Floats, SIZE]
     """What this block's measurements have found."""
@@ -80,19 +83,27 @@ def integrate(s: Filter, rate: Vector, force: Vector, dt: float) -> None:
 
 
 @kernel
+def integrate_mode(s: Filter, by_mode: Vector, dt: float) -> None:
+    in_world = rotate(quaternion(s.q_wb, 0), by_mode)
+    store(s.mode_integral, 0, add(vector(s.mode_integral, 0), dt, in_world))
+
+
+@kernel
 def transition(s: Filter) -> None:
-    """P = (F P)', for the transition F over the block."""
+    """P = F P, for the transition F over the block."""
     P = s.P
     east, north, up = (
         vector(s.R_integral[0], 0),
         vector(s.R_integral[1], 0),
         vector(s.R_integral[2], 0),
     )
+    by_mode = vector(s.mode_integral, 0)
     velocity, leak = vector(s.velocity, 0), STANDARD_GRAVITY * s.elapsed
     for j in range(SIZE):
         b_g = P[GYRO_BIAS, j], P[GYRO_BIAS + 1, j], P[GYRO_BIAS + 2, j]
         b_a = P[ACCEL_BIAS, j], P[ACCEL_BIAS + 1, j], P[ACCEL_BIAS + 2, j]
-        drift = -dot(east, b_g), -dot(north, b_g), -dot(up, b_g)
+        by_bias = -dot(east, b_g), -dot(north, b_g), -dot(up, b_g)
+        drift = add(by_bias, -P[MODE, j], by_mode)
         coupled = cross(velocity, drift)
         P[VELOCITY, j] += coupled[0] - dot(east, b_a) + leak * (P[ATTITUDE + 1, j] + drift[1] / 2)
         P[VELOCITY + 1, j] += coupled[1] - dot(north, b_a) - leak * (P[ATTITUDE, j] + drift[0] / 2)
@@ -100,9 +111,6 @@ def transition(s: Filter) -> None:
         P[ATTITUDE, j] += drift[0]
         P[ATTITUDE + 1, j] += drift[1]
         P[HEADING, j] += drift[2]
-    for i in range(SIZE):
-        for j in range(i):
-            P[i, j], P[j, i] = P[j, i], P[i, j]
 
 
 @kernel
@@ -118,6 +126,9 @@ def begin_propagation(s: Filter) -> None:
     store(s.velocity, 0, add(vector(s.velocity, 0), 1.0, vector(s.delta_v, 0)))
     s.velocity[2] -= STANDARD_GRAVITY * s.elapsed
     transition(s)
+    for i in range(SIZE):
+        for j in range(i):
+            s.P[i, j], s.P[j, i] = s.P[j, i], s.P[i, j]
 
 
 @kernel
@@ -147,7 +158,7 @@ def forget(s: Filter, first: int, count: int, variance: float) -> None:
 
 @kernel
 def update(s: Filter, innovation: float, variance: float, bias_share: float) -> None:
-    """One measurement. The gyro's bias takes only a share of its gain, as in a partial-update
+    """One measurement. The gyro's errors take only a share of their gain, as in a partial-update
     Schmidt filter, and the covariance allows for that."""
     for j in range(SIZE):
         s.HP[j] = 0.0
@@ -168,10 +179,10 @@ def update(s: Filter, innovation: float, variance: float, bias_share: float) -> 
         for j in range(SIZE):
             s.P[i, j] -= gain * s.HP[j]
     if bias_share < 1:
-        for i in range(GYRO_BIAS, GYRO_BIAS + 3):
+        for i in range(GYRO_BIAS, MODE + 1):
             withheld = (1 - bias_share) * s.HP[i] * weight
             s.error[i] -= withheld * innovation
-            for j in range(GYRO_BIAS, GYRO_BIAS + 3):
+            for j in range(GYRO_BIAS, MODE + 1):
                 s.P[i, j] += (1 - bias_share) * withheld * s.HP[j]
 
 
@@ -190,4 +201,6 @@ def inject(s: Filter) -> None:
         s.velocity[j] += s.error[VELOCITY + j]
         s.accel_bias[j] += s.error[ACCEL_BIAS + j]
         s.delta_v[j] = s.R_integral[0, j] = s.R_integral[1, j] = s.R_integral[2, j] = 0.0
+        s.mode_integral[j] = 0.0
+    s.mode += s.error[MODE]
     s.elapsed = 0.0

@@ -6,7 +6,7 @@ from typing import Annotated
 from undrift.chain.scalars import clamp
 from undrift.chain.status import BIT
 from undrift.chain.tracker import heading, kalman, motion, rest, window
-from undrift.chain.tracker.kalman import ACCEL_BIAS, ATTITUDE, GYRO_BIAS, HEADING, VELOCITY
+from undrift.chain.tracker.kalman import ACCEL_BIAS, ATTITUDE, GYRO_BIAS, HEADING, MODE, VELOCITY
 from undrift.core.algebra import (
     Quaternion,
     Vector,
@@ -55,6 +55,8 @@ class TrackerParameters(Record):
 
     levelling: bool
     smoothing: bool
+    has_mode: bool
+    mode: Annotated[Floats, 3, 3]
     delay: float
     accel_lead: float
     gyro_noise: float
@@ -76,7 +78,7 @@ class TrackerParameters(Record):
 class TrackerState(Record):
     started: bool
     rate: Annotated[Floats, 3]
-    """The last sample's."""
+    """The last sample's, with its bias still in it."""
     faults: int
     """The status bits of the open block."""
     blocks: int
@@ -116,6 +118,7 @@ def configure(p: TrackerParameters, calibration: Calibration) -> None:
     p.tilt_sigma_scale, p.heading_sigma_scale = tuning.tilt_sigma_scale, tuning.heading_sigma_scale
     p.delay, p.ordinary_bias = calibration.delay_s, ORDINARY_SPREADS * bias.bias_spread
     p.accel_lead, p.tilt_sigma_floor = tuning.accel_lead, tuning.tilt_sigma_floor
+    p.has_mode, p.mode = bool(tuning.matrix_mode.any()), tuning.matrix_mode
     rest.configure(p.rest, bias, calibration.block_s)
     if calibration.sees_earth:  # the filter has no Earth rate, and takes it for a wandering bias
         p.rest.prior, p.motion_walk = p.rest.prior + EARTH_RATE**2, p.motion_walk + EARTH_RATE**2
@@ -141,6 +144,7 @@ def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     for j in range(3):
         f.P[GYRO_BIAS + j, GYRO_BIAS + j] = p.rest.prior[j]
     kalman.add_noise(f, ACCEL_BIAS, p.accel_bias_spread)
+    f.P[MODE, MODE] = 1.0
     level(s, p, force)
     east, north, _ = matrix(quaternion(f.q_wb, 0))
     s.heading.offset, s.heading.variance = -math.atan2(north[0], east[0]), heading.UNKNOWN
@@ -152,6 +156,14 @@ def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
 def integrate(s: TrackerState, p: TrackerParameters, x: Floats, dt: float, status: int) -> None:
     """One sample, `dt` after the last."""
     rate, force = vector(x, 0), vector(x, 3)
+    if p.has_mode:
+        by_mode = (
+            dot(vector(p.mode[0], 0), rate),
+            dot(vector(p.mode[1], 0), rate),
+            dot(vector(p.mode[2], 0), rate),
+        )
+        rate = add(rate, -s.filter.mode, by_mode)
+        kalman.integrate_mode(s.filter, by_mode, min(dt, LONGEST_GAP))
     if not s.started:
         start(s, p, force)
     elif dt > LONGEST_STEP * p.rest.period:
@@ -222,7 +234,8 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float, agilit
         drift += f.P[i, i] * (f.R_integral[2, j] / dt) ** 2
         i = ACCEL_BIAS + j
         f.P[i, i] = max(f.P[i, i], min(f.P[i, i] + dt * ACCEL_BIAS_WALK**2, p.accel_bias_spread))
-    noise = heading.GYRO_MARGIN * gyro + dt * heading.BIAS_PERSISTENCE * drift + unseen
+    walk = heading.GYRO_MARGIN * p.gyro_noise + (heading.SCALE_NOISE * rate) ** 2
+    noise = dt * (walk + heading.BIAS_PERSISTENCE * drift) + unseen
     s.heading.variance = min(s.heading.variance + noise, heading.UNKNOWN)
 
 

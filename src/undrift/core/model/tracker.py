@@ -42,6 +42,9 @@ class TrackerModel(Checked):
     """√s: what each rad/s of rate adds to that."""
     agility_noise: NonNegativeFloat = 0.01
     """√s: and each rad/s by which the rate varies, for a gyro that is aliased or loses samples."""
+    matrix_mode: Matrix3 = Field(default=np.zeros((3, 3)), validate_default=True)
+    """Corrected rates are off by `z * matrix_mode @ rate`, with a standard normal z that differs
+    between power-ups."""
     accel_bias_spread: PositiveFloat = 0.05
     """m/s²: one sigma of the accelerometer's bias at power-up."""
     accel_lead: float = Field(default=0.0, ge=-0.05, le=0.05)
