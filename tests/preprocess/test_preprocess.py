@@ -109,3 +109,12 @@ def test_two_imus_are_placed_and_agree_after_correction(calibration):
     assert found.corrected.accel < found.raw.accel / 20
     with pytest.raises(UndriftError, match="no rotation"):
         undrift.compare(a, replace(b, imu=replace(b.imu, gyro=-b.imu.gyro)))
+
+
+def test_resampling_keeps_each_magnetometer_reading_once():
+    t = np.arange(400) / 200
+    mag = np.where(np.arange(400)[:, None] % 8 == 2, t[:, None] + np.ones(3), np.nan)
+    log = ImuLog(t, np.zeros((400, 3)), np.ones((400, 3)), mag=mag)
+    for rate in (50, 800):
+        found = undrift.resample(log, np.arange(2 * rate) / rate).mag
+        np.testing.assert_array_equal(found[np.isfinite(found[:, 0])], mag[2::8])

@@ -21,12 +21,16 @@ def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path, monk
     log_table(log).drop("^a.*$").write_csv(raw := tmp_path / "gyro.csv")
     assert json.loads(cli("inspect", raw, "--json")[0])["accel_mean"] is None
 
-    assert not cli("fit", raw, "-o", tmp_path / "a.json", "--no-network")[2]
+    summary, _, code = cli("fit", raw, "-o", tmp_path / "a.json", "--no-network")
+    assert not code
+    assert "m/s" not in summary
     calibration = undrift.load_calibration(tmp_path / "a.json")
     assert not calibration.has_accel
     assert not any(e.sigma for e in calibration.estimates if e.group.startswith("accel"))
 
-    assert "Gravity" not in cli("evaluate", tmp_path / "a.json", raw)[0]
+    scores = cli("evaluate", tmp_path / "a.json", raw)[0]
+    assert "Gyro residual" in scores
+    assert "m/s" not in scores
 
     _, notes, code = cli("apply", tmp_path / "a.json", raw, "-o", tmp_path / "a.csv")
     assert not code
@@ -38,7 +42,9 @@ def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path, monk
     assert (
         "corrected already" in cli("apply", tmp_path / "a.json", tmp_path / "a.csv", "-o", "-")[2]
     )
-    assert "needs an accelerometer" in cli("navigate", raw, "-o", tmp_path / "a.tum")[2]
+    for estimator in ("ins", "eskf", "vio"):
+        refusal = cli("navigate", raw, "-o", tmp_path / "a.tum", "--estimator", estimator)[2]
+        assert "needs an accelerometer" in refusal
     assert np.abs(corrected.reshape(4, -1, 3).mean(axis=1)).max() < 1e-4
 
 

@@ -28,7 +28,8 @@ def next_pose(solution: Solution) -> tuple[Floats, float]:
     least certain. Also that sigma, in m/s²."""
     up = unit(_CORNERS)
     reading = np.column_stack([0 * up, STANDARD_GRAVITY * up, np.ones(len(up))])
-    variance = np.einsum("ni,nj,ijkl,nk,nl->n", up, reading, solution.doubt[3:, :, 3:], up, reading)
+    covariance = solution.covariance[3:, :, 3:]
+    variance = np.einsum("ni,nj,ijkl,nk,nl->n", up, reading, covariance, up, reading)
     return _CORNERS[np.argmax(variance)], float(np.sqrt(variance.max()))
 
 
@@ -39,11 +40,11 @@ def next_steps(solution: Solution) -> list[str]:
     pose = (
         f"{axes[0]} up" if len(axes) == 1 else f"{', '.join(axes[:-1])} and {axes[-1]} equally up"
     )
-    miss = np.sqrt(np.einsum("ijij->j", solution.doubt[:3, :3, :3, :3]))
+    scale_sigma = np.sqrt(np.einsum("ijij->j", solution.covariance[:3, :3, :3, :3]))
     return [
         f"Best next pose: {pose}, in which gravity is now uncertain by {1.96 * sigma:.2g} m/s².",
-        f"Best next turn: about {'xyz'[np.argmax(miss)]}, with that axis level. A half turn is now "
-        f"uncertain by {1.96 * 180 * miss.max():.2g}°.",
+        f"Best next turn: about {'xyz'[np.argmax(scale_sigma)]}, with that axis level. A half "
+        f"turn is now uncertain by {1.96 * 180 * scale_sigma.max():.2g}°.",
     ]
 
 

@@ -37,8 +37,8 @@ class BlockMeans:
     def __init__(self, survey: Survey) -> None:
         self._grid, self._log = grid, log = survey.grid, survey.recording.imu
         self.raw = np.hstack([grid.mean(log.gyro), grid.mean(log.accel)])
-        self.t = grid.mean(log.t[:, None])[:, 0]
-        self._temp = None if log.temp is None else grid.mean(log.temp[:, None])[:, 0]
+        self.t = grid.mean(log.t)
+        self._temp = None if log.temp is None else grid.mean(log.temp)
 
     @cached_property
     def _signs(self) -> Floats:
@@ -164,8 +164,8 @@ class _AttitudeError:
         self._block = np.searchsorted(grid.edges, self._t, "right") - 1
         loop = OpenLoop(base.t, base.gyro)
         self._R_w0 = (reference.R_wb[poses] * loop.at(self._t).inv()).as_matrix()
-        self._R_blocks = grid.mean(loop.at_samples.as_matrix().reshape(-1, 9)).reshape(-1, 3, 3)
-        self._block_t = grid.mean(base.t[:, None])[:, 0]
+        self._R_blocks = grid.mean(loop.at_samples.as_matrix())
+        self._block_t = grid.mean(base.t)
 
     def __call__(self, change: Floats, pieces: list[Mask]) -> list[float]:
         rates = np.einsum("nij,nj->ni", self._R_blocks, change)

@@ -10,7 +10,7 @@ from undrift.core.arrays import Floats
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import DEGREE
 from undrift.core.recording.logs import ImuLog, Recording
-from undrift.core.series import Grid, runs
+from undrift.core.series import Grid, pooled, runs
 from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
 
 SPIKE = 3.0  # °C from the median of its neighbours: no chip warms and cools again so fast
@@ -19,7 +19,8 @@ COARSE = 0.2  # °C: a thermometer with steps this large is interpolated between
 
 HALF_WIDTHS = (8, 24, 72)
 """Windows on each side of a step. The narrow see past wander, and the wide past noise."""
-STEP_SIGMAS = 7.0
+STEP_SIGMAS = 7.0  # that a step must reach, as a long log has many places to try
+MAD_SIGMAS = 1.48  # the sigma of normal values over their median size
 SHARPER = 25.0
 """The chi-square by which a step must fit better than a kink, such as a ramp's end gives."""
 LARGEST_STEP = (USUAL_BIAS, 0.3)  # rad/s and m/s²: a larger one is a turn or another pose
@@ -46,14 +47,14 @@ def repaired(recording: Recording, period: float) -> Recording:
 
 def _despiked(t: Floats, temp: Floats, grid: Grid) -> tuple[Floats, int]:
     usual = median_filter(temp[grid.first], NEIGHBOURS, mode="mirror")[grid.index]
-    # Mirroring bends a steep ramp at the log's ends, and a coarse thermometer flickers by a step.
-    pace = median_filter(np.abs(np.diff(temp[grid.first], prepend=temp[0])), NEIGHBOURS)
+    # Mirroring distorts a ramp at the log's ends, and a coarse thermometer toggles by a step.
+    slope = median_filter(np.abs(np.diff(temp[grid.first], prepend=temp[0])), NEIGHBOURS)
     levels = np.unique(usual)
     step = np.diff(levels).min() if len(levels) > 1 else 0.0
-    sound = np.abs(temp - usual) <= SPIKE + step + NEIGHBOURS / 2 * pace[grid.index]
-    if sound.all():
+    valid = np.abs(temp - usual) <= SPIKE + step + NEIGHBOURS / 2 * slope[grid.index]
+    if valid.all():
         return temp, 0
-    return np.interp(t, t[sound], temp[sound]), int(np.sum(~sound))
+    return np.interp(t, t[valid], temp[valid]), int(np.sum(~valid))
 
 
 def _dequantised(t: Floats, temp: Floats) -> Floats:
@@ -64,9 +65,9 @@ def _dequantised(t: Floats, temp: Floats) -> Floats:
     if len(k) < 2 or np.abs(steps[k]).min() < COARSE:
         return temp
     level, when = (temp[k] + temp[k + 1]) / 2, (t[k] + t[k + 1]) / 2
-    # Noise makes a reading flicker across a boundary. Each such spell gives one point.
-    spell = np.cumsum(np.diff(level, prepend=np.nan) != 0) - 1
-    when, level = (np.bincount(spell, x) / np.bincount(spell) for x in (when, level))
+    # Noise makes a reading toggle across a boundary. Each such crossing gives one point.
+    crossing = np.cumsum(np.diff(level, prepend=np.nan) != 0) - 1
+    when, level = (np.bincount(crossing, x) / np.bincount(crossing) for x in (when, level))
     half = np.abs(steps[k]).min() / 2
     smooth = np.interp(t, [t[0], *when, t[-1]], [temp[0], *level, temp[-1]])
     return np.clip(smooth, temp - 2 * half, temp + 2 * half)
@@ -77,7 +78,7 @@ def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
     since a step may also be the start or end of a slow turn."""
     mean, spread = window_statistics(grid.mean(log.samples))
     temp = np.zeros(len(log.t)) if log.temp is None else log.temp
-    temp = window_statistics(grid.mean(temp[:, None]))[0][:, 0]
+    temp = pooled(grid.mean(temp), WINDOW)
     first = np.append(grid.first, len(log.t))[::WINDOW]
     quiet = is_quiet(mean, spread)
     quiet[1:-1] |= quiet[:-2] & quiet[2:]  # the window that holds a large step
@@ -123,7 +124,7 @@ def _largest_step(x: Floats, temp: Floats) -> tuple[int, Floats] | None:
         t = np.arange(-half, half + 1.0)
         kernel = np.linalg.pinv(np.column_stack([np.sign(t) / 2, t]))[0]
         sizes = correlate1d(x, kernel, axis=0)[half:-half]
-        sigma = 1.48 * np.median(np.abs(sizes), axis=0)
+        sigma = MAD_SIGMAS * np.median(np.abs(sizes), axis=0)
         sigma[sigma < 1e-9] = np.inf
         distance = np.linalg.norm(sizes / sigma, axis=1)
         for _ in range(MOST_STEPS):
@@ -143,8 +144,10 @@ def _confirmed(
     t = np.arange(max(k - 2 * half, 0), min(k + 2 * half + 1, len(x))) - k
     t = t[t != 0]
     smooth = orth(np.column_stack([np.vander(t / half, 3), temp[k + t] - temp[k]]))
-    rivals = np.column_stack([t > 0, np.abs(t[:, None] - t[1:-1]), t[:, None] == t[np.abs(t) < 4]])
-    shapes, y = (v - smooth @ (smooth.T @ v) for v in (rivals.astype(float), x[k + t]))
+    alternatives = np.column_stack(
+        [t > 0, np.abs(t[:, None] - t[1:-1]), t[:, None] == t[np.abs(t) < 4]]
+    )
+    shapes, y = (v - smooth @ (smooth.T @ v) for v in (alternatives.astype(float), x[k + t]))
     sizes = shapes.T @ y / np.sum(shapes**2, axis=0)[:, None]
     explained = np.sum((sizes * weight) ** 2, axis=1) * np.sum(shapes**2, axis=0)
     left = np.sum((y * weight) ** 2) - explained[0]

@@ -1,4 +1,4 @@
-"""Measure what the tracker needs: what stillness looks like, and how far bias strays."""
+"""Measure what the tracker needs: what stillness looks like, and how far bias varies."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ SMOOTH_RIDE = np.array([0.008, 0.1])  # a moving car seldom shakes less
 NOISE_MARGIN = 1.8  # over a noisy sensor's stillest windows, to take in nearly all of its rests
 
 LEAST_NOISE = 1e-5  # rad/s
-UNKNOWN_NOISE = 1e-3
+UNKNOWN_NOISE = 1e-3  # rad/s, where no rest shows it: a poor gyro's
 LEAST_WALK = 3e-5  # rad/s/√s
 ELSEWHERE = 0.05  # m/s²: how far gravity differs over the Earth
 LONGEST_READING = 10  # windows
@@ -36,26 +36,28 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         limits = np.maximum(np.clip(2 * usual, BENCH, SMOOTH_RIDE), NOISE_MARGIN * least)
         noise = np.maximum(np.quantile(spreads[:, :3], 0.25, axis=0), LEAST_NOISE)
 
-    strays, wander, seconds = [np.zeros(3)], np.zeros(3), 1.0
+    bias_squares, wander, seconds = [np.zeros(3)], np.zeros(3), 1.0
     for _, readings in measured:
-        bias, variance, t = readings[:, :3], readings[:, 3:6], readings[:, 6]
-        strays += list(bias**2 - variance)
+        bias, variance, t = np.hsplit(readings, [3, 6])
+        bias_squares += list(bias**2 - variance)
         wander += np.sum(np.diff(bias, axis=0) ** 2 - variance[1:] - variance[:-1], axis=0)
-        seconds += np.diff(t).sum()
+        seconds += np.diff(t, axis=0).sum()
 
     # The next power-up also differs from the fitted mean by the error of that mean.
     turn_on = solution.turn_on_spread[:3] ** 2 * (1 + (len(surveys) > 1) / len(surveys))
-    misses = [s.gravity_errors_of(BlockMeans(s).corrected(solution.model)[:, 3:]) for s in surveys]
+    norm_errors = [
+        s.gravity_errors_of(BlockMeans(s).corrected(solution.model)[:, 3:]) for s in surveys
+    ]
     force_spreads = [
         next_pose(solution)[1],
         solution.turn_on_spread[3:].max(),
-        np.abs(np.concatenate(misses)).max(initial=0) / 2,
+        np.abs(np.concatenate(norm_errors)).max(initial=0) / 2,
     ]
     return RestModel(
         gyro_limit=limits[0],
         accel_limit=limits[1],
         noise=noise,
-        bias_spread=np.sqrt(turn_on + np.maximum(np.mean(strays, axis=0), 0)),
+        bias_spread=np.sqrt(turn_on + np.maximum(np.mean(bias_squares, axis=0), 0)),
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
         motion_shift=1.0,
         motion_walk=2.0,

@@ -15,8 +15,8 @@ LIMITS = {
 }
 """More than one sensor changes by between power-ups, and about what two of one type differ by."""
 
-SIGMAS = 3.0
-ENOUGH = 2.0
+SIGMAS = 3.0  # by which a difference must exceed the fits' own uncertainty
+LEAST_EXCESS = 2.0
 """Limits, summed over the groups that pass theirs: two groups, or one by twice its limit."""
 
 
@@ -46,7 +46,7 @@ def check_one_unit(fit: ClassicalFit) -> None:
     # Firmware that zeroes the gyro at power-up can leave it with any bias: that alone is no proof.
     excess[:, 0] = np.sign(excess[:, 0])
     worst = int(np.argmax(excess.sum(axis=1)))
-    if excess[worst].sum() > ENOUGH:
+    if excess[worst].sum() > LEAST_EXCESS:
         groups = [group for group, x in zip(LIMITS, excess[worst], strict=True) if x]
         names = [s.recording.name for s in fit.surveys]
         odd = names.pop(worst)

@@ -14,7 +14,7 @@ from undrift.core.model.sensor import SensorModel
 from undrift.core.model.trial import Trial
 
 WORTHWHILE = 1.1
-"""By which a gyro's model must beat its raw readings. A smaller gain is one day's luck, and on a
+"""By which a gyro's model must beat its raw readings. A smaller gain may be chance, and on a
 longer run of another day the same small terms do harm."""
 
 
@@ -38,7 +38,7 @@ class _Terms:
         self._model = cache(lambda s, mask: s.posterior.model(np.frombuffer(mask, dtype=bool)))
         self.left_out: Mask = np.zeros_like(self._testable)
         self.trials: list[Trial] = []
-        # Between power-ups, turn-on bias can drown every other term. In use it is then tracked.
+        # Between power-ups, turn-on bias can mask every other term. In use it is then tracked.
         self._tracked = False
         if len(whole.training) > 1 and not whole.posterior.sees_earth:
             on, off = (self._drift(splits, self.left_out, "attitude", x) for x in (True, False))
@@ -57,7 +57,7 @@ class _Terms:
         zeroed = self._tracked and name != "gyro bias"
         before = after = np.zeros(0)
         if (term & self._testable).any():
-            # The other terms may go wild in making up for a large one, which then stays untried.
+            # The other terms may diverge in making up for a large one, which then stays untried.
             with suppress(UndriftError):
                 before, after = (
                     self._drift(splits, x, measure, zeroed) for x in (self.left_out, without)

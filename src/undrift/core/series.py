@@ -78,6 +78,16 @@ def nearest(t: Floats, at: Floats) -> Ints:
     return after - (at - t[after - 1] < t[after] - at)
 
 
+def on_rows(t: Floats, times: Floats, readings: Floats) -> Floats:
+    """Each reading at the first of the times `t` that is not before it, and NaN elsewhere."""
+    step = usual_step(t)
+    rows = np.searchsorted(t, times - step / 100).clip(max=len(t) - 1)
+    keep = (np.abs(t[rows] - times) < 2 * step) & np.isfinite(readings[:, 0])
+    placed = np.full((len(t), readings.shape[1]), np.nan)
+    placed[rows[keep]] = readings[keep]
+    return placed
+
+
 @compiled
 def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
     """(n, lags) how far a signal is ahead of first-order lags of itself, which start settled."""
@@ -162,8 +172,9 @@ class Grid:
         return first, max(first, int(np.searchsorted(self.edges, stop + 1e-9, "right")) - 1)
 
     def mean(self, x: Floats) -> Floats:
-        """(n, m) samples to (blocks, m) means."""
-        return _block_means(self.first, read_only(x))
+        """(n, ...) samples to (blocks, ...) means."""
+        means = _block_means(self.first, read_only(x).reshape(len(x), -1))
+        return means.reshape(len(self), *x.shape[1:])
 
 
 def block_period(step: float) -> float:

@@ -11,7 +11,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import body_increments, propagated, unit
-from undrift.core.series import interpolate, nearest
+from undrift.core.series import interpolate, on_rows
 
 _QUARTILE_STEP = 1.63  # sigmas of white noise: the upper quartile of the size of its steps
 
@@ -35,8 +35,8 @@ def resample(series: ImuLog | Trajectory, t: ArrayLike) -> ImuLog | Trajectory:
     if isinstance(series, ImuLog):
         temp = None if series.temp is None else np.interp(t, own, series.temp)
         gyro, accel = interpolate(t, own, series.gyro), interpolate(t, own, series.accel)
-        mag = None if series.mag is None else series.mag[nearest(own, t)]
-        return replace(series, t=t, gyro=gyro, accel=accel, temp=temp, mag=mag)
+        log = replace(series, t=t, gyro=gyro, accel=accel, temp=temp, mag=None)
+        return log if series.mag is None else replace(log, mag=on_rows(t, own, series.mag))
     return replace(
         series,
         t=t,

@@ -278,26 +278,16 @@ def parameter_table(calibration: Calibration) -> Table:
 
 
 def source_table(calibration: Calibration) -> Table:
-    rows = [
-        [
-            s.name,
-            *(
-                f"{x:.0f}"
-                for x in (s.duration_s, s.rest_s, len(s.poses), s.turns, s.table_s, s.reference_s)
-            ),
-        ]
-        for s in calibration.sources
+    header = [
+        "length (s)",
+        "at rest (s)",
+        "poses",
+        "turns",
+        "on a table (s)",
+        "with a reference (s)",
     ]
-    return Table(
-        "Fitted on",
-        [
-            "",
-            "length (s)",
-            "at rest (s)",
-            "poses",
-            "turns",
-            "on a table (s)",
-            "with a reference (s)",
-        ],
-        rows,
-    )
+    rows = []
+    for s in calibration.sources:
+        amounts = s.duration_s, s.rest_s, len(s.poses), s.turns, s.table_s, s.reference_s
+        rows.append([s.name, *(f"{x:.0f}" for x in amounts)])
+    return Table("Fitted on", ["", *header], rows)

@@ -37,7 +37,7 @@ from undrift.workflows.navigate import dead_reckon
 from undrift.workflows.predictors import fit_predictors, usable_flights
 
 LONG_REST = 300.0  # s
-WIDEST_SPAN = 10.0  # °C: over a wider span, what the thermal model misses would pass for noise
+WIDEST_SPAN = 10.0  # °C: over a wider span, the thermal model's error would pass for noise
 
 
 @one_thread()

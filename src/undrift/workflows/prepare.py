@@ -6,9 +6,10 @@ from functools import cache
 
 import numpy as np
 
+from undrift.chain.attitude import uncalibrated
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import Calibration, RestModel
-from undrift.core.model.sensor import Noise, SensorModel
+from undrift.core.model.calibration import Calibration
+from undrift.core.model.sensor import Noise
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
 from undrift.io.settings.noise_model import load_noise
@@ -57,9 +58,6 @@ def _consumer_noise() -> Noise:
 
 
 def _no_correction(log: ImuLog) -> Calibration:
-    """It still flags shocks and clipping."""
-    ones = np.ones(3)
-    rest = RestModel(
-        gyro_limit=1e-9, accel_limit=1e-9, noise=ones, bias_spread=ones, bias_walk=ones
-    )
-    return Calibration(model=SensorModel(), block_s=block_period(log.step), rest=rest)
+    """It still flags shocks and clipping. Any bias is the estimator's to find."""
+    usual = uncalibrated(block_period(log.step))
+    return usual.but(rest=usual.rest.but(enabled=False, bias_spread=np.ones(3)))

@@ -46,6 +46,7 @@ def vio(
     if not 0.01 <= pixel_noise <= 100:
         raise UndriftError("the pixel noise must lie between 0.01 and 100")
     log, notes = recording.imu, []
+    log.require_accel()
     spans = blackout_spans(log, blackouts)
     with about(recording.name):
         camera, (frames, last) = camera_of(recording), frames_of(recording, spans, progress)

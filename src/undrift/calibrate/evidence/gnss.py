@@ -180,7 +180,7 @@ class GnssEvidence:
         R_w0, excess = self._to_world(corrected, R_0b)
         excess_total, rates = np.cumsum(excess) * STEP, _mean_at(t, corrected, corrected.gyro)
         angles = np.cumsum(rates, axis=0) * STEP
-        R_blocks = grid.mean(R_0b.reshape(-1, 9)).reshape(-1, 3, 3)
+        R_blocks = grid.mean(R_0b)
         middles, lengths = (grid.edges[1:] + grid.edges[:-1]) / 2, np.diff(grid.edges)
         truth, found = excited(grid.mean(corrected.samples)), []
         # A vehicle stays so near one pose that the norm shows only the error in that pose.

@@ -65,7 +65,7 @@ class TurnEvidence:
         grid, n = self.grid, len(self.blocks)
         R_0b = OpenLoop(corrected.t, corrected.gyro).at_samples.as_matrix()
         force = grid.mean(np.einsum("nij,nj->ni", R_0b, corrected.accel))
-        R_blocks = grid.mean(R_0b.reshape(-1, 9)).reshape(-1, 3, 3)
+        R_blocks = grid.mean(R_0b)
         first, last = self.blocks[:, 0], self.blocks[:, 3] - 1
         seconds = grid.edges[last + 1] - grid.edges[first]
 

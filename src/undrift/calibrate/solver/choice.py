@@ -8,7 +8,7 @@ from scipy.ndimage import median_filter
 
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.dead_zone import find_dead_zone
-from undrift.calibrate.solver.parameters import BENDS, Layout
+from undrift.calibrate.solver.parameters import NONLINEAR_TERMS, Layout
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import DEGREE, LAGS, Nonlinearity, Thermal
@@ -32,7 +32,9 @@ USUAL = {
 """The options that the first, rough fit has."""
 
 PLAUSIBLE = {
-    f"{t} {o}" for t in TRIADS for o in ("scale slope", *BENDS, *(f"lag {s:g}" for s in LAGS))
+    f"{t} {o}"
+    for t in TRIADS
+    for o in ("scale slope", *NONLINEAR_TERMS, *(f"lag {s:g}" for s in LAGS))
 }
 """The options that any sensor has a little of, whether or not a fit can show it."""
 
@@ -41,7 +43,7 @@ def layout_for(surveys: list[Survey]) -> Layout:
     """Every term on offer, over the temperatures and readings at which there is evidence."""
     seen = [(s.recording.imu, (s.usable & s.covered)[s.grid.index]) for s in surveys]
     reach = np.max([np.abs(log.samples[k]).max(axis=0, initial=0.1) for log, k in seen], axis=0)
-    nonlinearity = Nonlinearity(reach=reach, coefficients=np.zeros((6, len(BENDS))))
+    nonlinearity = Nonlinearity(reach=reach, coefficients=np.zeros((6, len(NONLINEAR_TERMS))))
     temps = [log.temp[k] for log, k in seen if log.temp is not None and k.any()]
     dead_zone = find_dead_zone([log for log, _ in seen])
     if len(temps) < len(seen):
@@ -67,7 +69,7 @@ def _warms_and_cools(surveys: list[Survey], span: float) -> bool:
     rise = fall = 0.0
     for s in surveys:
         if (temp := s.recording.imu.temp) is not None:
-            temp = median_filter(s.grid.mean(temp[:, None])[:, 0], 5 * WINDOW, mode="nearest")
+            temp = median_filter(s.grid.mean(temp), 5 * WINDOW, mode="nearest")
             temp = temp[s.usable & s.covered]
             rise = np.max(temp - np.minimum.accumulate(temp), initial=rise)
             fall = np.max(np.maximum.accumulate(temp) - temp, initial=fall)
@@ -84,12 +86,12 @@ def choose(layout: Layout, costs: Callable[[set[str]], Floats]) -> set[str]:
     lags = [[f"lag {s:g}" for s in lags] for n in range(3) for lags in combinations(offered, n)]
     forms = [["polynomial"], ["table"] * 2]  # twice, as it is the larger
     scales = [[], ["scale slope"], *(["scale slope", f"scale {form[0]}"] for form in forms)]
-    bends = [list(chosen) for n in range(4) for chosen in combinations(BENDS, n)]
+    nonlinear = [list(chosen) for n in range(4) for chosen in combinations(NONLINEAR_TERMS, n)]
     questions = [(lags, 1), (forms, 1), (scales, 1)] if layout.thermal else []
 
     # What is not yet settled stays in, so that no term is chosen to stand in for another.
     chosen = USUAL | PLAUSIBLE
-    for (answers, errors), triad in product([*questions, (bends, 2)], TRIADS):
+    for (answers, errors), triad in product([*questions, (nonlinear, 2)], TRIADS):
         others = chosen - {f"{triad} {option}" for answer in answers for option in answer}
         least = None
         for _, alike in groupby(answers, len):
@@ -100,6 +102,6 @@ def choose(layout: Layout, costs: Callable[[set[str]], Floats]) -> set[str]:
     return chosen
 
 
-def _beats(cost: Floats, rival: Floats, errors: float) -> bool:
-    gain = rival - cost
+def _beats(cost: Floats, simpler: Floats, errors: float) -> bool:
+    gain = simpler - cost
     return bool(gain.sum() > LEAST_GAIN + errors * gain.std(ddof=1) * np.sqrt(len(gain)))

@@ -22,7 +22,7 @@ TURN_ON = np.repeat([np.radians(0.05), 0.02], 3)
 
 MOST_ITERATIONS = 10
 
-TREMBLE = 5.0
+LARGEST_LAST_STEP = 5.0
 """Sigmas. The noise estimates move in steps, so a sound fit can go on moving by one or two."""
 
 
@@ -100,7 +100,7 @@ class ClassicalFit:
             self._relinearise(active, stated)
             if (moved := self._moved(before)) < 1:
                 return
-        if moved > TREMBLE:
+        if moved > LARGEST_LAST_STEP:
             raise UndriftError(
                 "the fit does not settle: the recordings contradict each other or their "
                 "references. Check that all are of one sensor, with one range setting."

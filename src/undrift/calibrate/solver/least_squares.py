@@ -14,6 +14,7 @@ from undrift.core.series import all_within
 STUDENT = 5.0
 """Degrees of freedom of the Student-t loss."""
 
+_NORMAL_80TH = 1.2816  # sigmas: the 80th percentile of a normal value's size
 FEW = 6
 """Spare residuals. With fewer, the expected noise makes up for those that are missing."""
 
@@ -122,7 +123,7 @@ def solve_normal(normal: Floats, prior: Floats) -> tuple[Floats, Floats]:
 
 def robust_spread(x: Floats) -> Floats:
     """Sigma by the 80th percentile, which withstands outliers and still sees worse recordings."""
-    return np.quantile(np.abs(x), 0.8, axis=0) / 1.2816 + 1e-300
+    return np.quantile(np.abs(x), 0.8, axis=0) / _NORMAL_80TH + 1e-300
 
 
 def _persistence(residuals: dict[Equations, Floats]) -> Floats:
@@ -165,7 +166,7 @@ def correlation_time(x: Floats) -> float:
 
 def _excess_variance(whitened: Floats) -> float:
     """How much noisier one recording's evidence is than its group's. None counts as quieter,
-    since a calm recording would then outvote those that show the errors."""
+    since a calm recording would then outweigh those that show the errors."""
     variance = float(robust_spread(whitened.ravel())) ** 2
     return max(1.0, (whitened.size * variance + FEW) / (whitened.size + FEW))
 

@@ -9,7 +9,7 @@ from undrift.calibrate.evidence.residuals import EVENTS, Group, Residuals, block
 from undrift.calibrate.evidence.survey import SPANS, Survey
 from undrift.calibrate.solver.choice import PARTS
 from undrift.calibrate.solver.least_squares import Equations, NoiseGroup, Problem
-from undrift.calibrate.solver.parameters import BENDS, BIAS, Layout
+from undrift.calibrate.solver.parameters import BIAS, NONLINEAR_TERMS, Layout
 from undrift.core.arrays import Floats, Mask, Triad
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import WINDOW
@@ -95,13 +95,13 @@ def _in_own_axes(r: Residuals) -> Residuals:
     if r.axes is None:
         return r
     n = len(r.values)
-    turn = block_matrix(np.arange(n), np.arange(n), r.axes, n, n)
-    values = (turn @ r.values.ravel()).reshape(n, -1)
-    return replace(r, values=values, operator=turn @ r.operator, nuisance=turn @ r.nuisance)
+    to_own = block_matrix(np.arange(n), np.arange(n), r.axes, n, n)
+    values = (to_own @ r.values.ravel()).reshape(n, -1)
+    return replace(r, values=values, operator=to_own @ r.operator, nuisance=to_own @ r.nuisance)
 
 
 def _dwell_weight(s: Survey, r: Residuals) -> Floats:
-    """A long soak in one pose must not outvote the rest of a sweep."""
+    """A long soak in one pose must not outweigh the rest of a sweep."""
     temp = s.recording.imu.temp
     if temp is None or r.kind not in ("rest", "table"):
         return np.ones(len(r.values))
@@ -115,7 +115,7 @@ def _dwell_weight(s: Survey, r: Residuals) -> Floats:
 
 
 def _pose_weight(s: Survey, r: Residuals) -> Floats:
-    """What the model misses in a pose does not average out: a long rest counts as a usual one."""
+    """The model's error in a pose does not average out: a long rest counts as a usual one."""
     if r.group[:2] != ("rest", "accel") or len(s.rests) < HELD_POSES:
         return np.ones(len(r.values))
     first, stop = np.transpose([(rest.first, rest.stop) for rest in s.rests])
@@ -134,17 +134,16 @@ class _Jacobians:
         self._patterns = np.concatenate([layout.patterns[active], turn_on])
         self._terms = np.zeros((len(s.grid), 0))
         if layout.thermal:
-            t, temp = (
-                s.grid.mean(x[:, None])[:, 0] for x in (log.t, require_temperature(log.temp))
-            )
+            t, temp = (s.grid.mean(x) for x in (log.t, require_temperature(log.temp)))
             self._terms = layout.thermal.terms(t, temp)
-        self._shaking = None
-        if layout.nonlinearity and self._patterns[:, :, layout.bends :].any():
+        self._rectified = None
+        if layout.nonlinearity and self._patterns[:, :, layout.nonlinear :].any():
             # A power's mean over a block exceeds that of the block's mean, by what it rectifies.
-            v, bends = log.samples - model.bias, layout.nonlinearity
-            powers = [bends.but(coefficients=np.tile(one, (6, 1))) for one in np.eye(len(BENDS))]
+            v, blank = log.samples - model.bias, layout.nonlinearity
+            ones = np.eye(len(NONLINEAR_TERMS))
+            powers = [blank.but(coefficients=np.tile(one, (6, 1))) for one in ones]
             centres = s.grid.mean(v)
-            self._shaking = np.array([s.grid.mean(x.error(v)) - x.error(centres) for x in powers])
+            self._rectified = np.array([s.grid.mean(x.error(v)) - x.error(centres) for x in powers])
 
     def __call__(self, r: Residuals) -> Floats:
         """`corrected = inverse @ (measured - errors)`, and each error is a pattern times terms."""
@@ -160,8 +159,8 @@ class _Jacobians:
         own = self._patterns[:, :, layout.scales :]
         v = r.truth @ self._model.matrix.T
         powers = np.zeros((3, *v.shape))
-        if layout.nonlinearity and self._shaking is not None:
-            powers = self._shaking + layout.nonlinearity.terms(v)
+        if layout.nonlinearity and self._rectified is not None:
+            powers = self._rectified + layout.nonlinearity.terms(v)
         # An axis's own terms reach the other triad only through g-sensitivity, and too faintly.
         for axis in touched:
             if own[:, axis].any():

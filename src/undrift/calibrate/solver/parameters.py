@@ -20,10 +20,10 @@ from undrift.core.model.sensor import DEGREE, Nonlinearity, SensorModel, Thermal
 BIAS, THERMAL = 6, 7
 """Columns of W."""
 
-BENDS = ("asymmetry", "quadratic", "cubic")
+NONLINEAR_TERMS = ("asymmetry", "quadratic", "cubic")
 
-_BEND = 50.0  # °C over which each power of temperature becomes as large as the last
-_KINK = 5.0  # °C of slope: how far a table's entry may be from a straight line
+_POWER_SPAN = 50.0  # °C over which each power of temperature becomes as large as the last
+_TABLE_SPAN = 5.0  # °C of slope: how far a table's entry may be from a straight line
 _NONLINEARITY = (1e-3, 3e-3, 3e-3)  # of the range
 _LEAST_RANGE = {"gyro": np.radians(250), "accel": 40.0}
 
@@ -62,7 +62,7 @@ def _skew(i: int, j: int, k: int) -> dict[tuple[int, int], float]:
     return {(j, k): 0.5, (k, j): 0.5}
 
 
-def _turn(i: int, j: int, k: int) -> dict[tuple[int, int], float]:
+def _mounting(i: int, j: int, k: int) -> dict[tuple[int, int], float]:
     return {(j, k): -1, (k, j): 1}
 
 
@@ -81,21 +81,21 @@ class Layout:
         self.thermal, self.nonlinearity = thermal, nonlinearity
         self._dead_zone = np.zeros(6) if dead_zone is None else dead_zone
         terms = thermal.coefficients.shape[1] if thermal else 0
-        self.scales, self.bends = THERMAL + terms, THERMAL + 2 * terms
-        self.width = self.bends + len(BENDS)
+        self.scales, self.nonlinear = THERMAL + terms, THERMAL + 2 * terms
+        self.width = self.nonlinear + len(NONLINEAR_TERMS)
         self.parameters: list[Parameter] = []
 
         self._add("gyro bias", "rad/s", 0.1, "rest", _column(BIAS))
         self._add("gyro scale", "1", 0.05, "turns", _scale)
         self._add("gyro non-orthogonality", "rad", 0.03, "turns", _skew)
-        self._add("gyro mounting", "rad", 0.03, "turns", _turn)
+        self._add("gyro mounting", "rad", 0.03, "turns", _mounting)
         for n, axis in enumerate("xyz"):
             name = f"gyro g-sensitivity to {axis}"
             self._add(name, "rad/s/(m/s²)", 3e-4, "poses", _column(3 + n))
         self._add("accel bias", "m/s²", 1.0, "poses", _column(BIAS))
         self._add("accel scale", "1", 0.02, "poses", _scale)
         self._add("accel non-orthogonality", "rad", 0.03, "poses", _skew)
-        self._add("accel mounting", "rad", 0.03, "tumble", _turn)
+        self._add("accel mounting", "rad", 0.03, "tumble", _mounting)
         for triad, unit, slope in zip(TRIADS, ("rad/s", "m/s²"), (1e-3, 1e-2), strict=True):
             if thermal:
                 self._add_thermal(thermal, triad, "", unit, slope, THERMAL)
@@ -103,8 +103,8 @@ class Layout:
             if nonlinearity:
                 reach = nonlinearity.reach[TRIADS[triad]].max(initial=_LEAST_RANGE[triad])
                 for n, per in enumerate(["", f"/({unit})", f"/({unit})²"]):
-                    name, prior = f"{triad} {BENDS[n]}", _NONLINEARITY[n] / reach**n
-                    self._add(name, "1" + per, prior, "range", _column(self.bends + n), name)
+                    name, prior = f"{triad} {NONLINEAR_TERMS[n]}", _NONLINEARITY[n] / reach**n
+                    self._add(name, "1" + per, prior, "range", _column(self.nonlinear + n), name)
 
     def _add(
         self,
@@ -130,10 +130,13 @@ class Layout:
         """The terms of the bias, or with `what`, of the scale."""
         terms: list[tuple[str, str, float, str | None]] = [
             ("slope", "/°C", slope, "slope" if what else None),
-            ("curvature", "/°C²", slope / _BEND, "polynomial"),
-            ("cubic", "/°C³", slope / _BEND**2, "polynomial"),
+            ("curvature", "/°C²", slope / _POWER_SPAN, "polynomial"),
+            ("cubic", "/°C³", slope / _POWER_SPAN**2, "polynomial"),
             *((f"lag of {lag:g} s", "/°C", slope, f"lag {lag:g}") for lag in thermal.lags),
-            *((f"table at {knot:.1f} °C", "", slope * _KINK, "table") for knot in thermal.knots),
+            *(
+                (f"table at {knot:.1f} °C", "", slope * _TABLE_SPAN, "table")
+                for knot in thermal.knots
+            ),
         ]
         for n, (name, per, prior, option) in enumerate(terms, column):
             if not (what and name.startswith("lag")):
@@ -170,8 +173,8 @@ class Layout:
                 "units, the range setting, the order of the columns, and that no channel is dead."
             )
         W[:, :6] += np.eye(6)
-        bias, scale, bends = np.hsplit(W, [THERMAL, self.scales, self.bends])[1:]
-        bent = self.nonlinearity if bends.any() else None
+        bias, scale, nonlinear = np.hsplit(W, [THERMAL, self.scales, self.nonlinear])[1:]
+        nonlinearity = self.nonlinearity if nonlinear.any() else None
         return SensorModel(
             gyro_matrix=W[:3, :3],
             g_sensitivity=W[:3, 3:6],
@@ -180,7 +183,7 @@ class Layout:
             accel_bias=W[3:, BIAS],
             dead_zone=self._dead_zone,
             thermal=self.thermal and _filled(self.thermal, bias, scale),
-            nonlinearity=bent and bent.but(coefficients=bends),
+            nonlinearity=nonlinearity and nonlinearity.but(coefficients=nonlinear),
         )
 
 

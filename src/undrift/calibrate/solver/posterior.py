@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from undrift.calibrate.solver.least_squares import solve_normal
-from undrift.calibrate.solver.parameters import Layout
+from undrift.calibrate.solver.parameters import BIAS, THERMAL, Layout
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Estimate
@@ -37,7 +37,7 @@ class Solution:
     turn_on_spread: Floats
     """(6,) one sigma of that."""
     sees_earth: bool
-    doubt: Floats
+    covariance: Floats
     """(6, 7, 6, 7) the covariance of `[matrix, bias]` in the first recording, unobservable
     parameters included."""
 
@@ -121,7 +121,7 @@ class Posterior:
     def _pinned(self, left_out: Mask) -> tuple[Floats, Floats]:
         """The unknowns and the turn-on spread, with what is unobservable or left out at zero.
         The rest of its own triad makes up for it, against the other triad's best estimate, so
-        that neither triad is bent by what the other lacks."""
+        that neither triad is biased by what the other lacks."""
         free = self.observable & ~left_out
         gyro = np.append(self.layout.named("gyro"), np.tile(np.arange(6) < 3, self._recordings))
         for_gyro, _, gyro_spread = self._solve(free, held=~gyro)
@@ -141,7 +141,7 @@ class Posterior:
     def solution(self, left_out: Mask | None = None) -> Solution:
         layout, free, p = self.layout, self.observable, len(self.observable)
         u, spread = self._pinned(np.zeros_like(free) if left_out is None else left_out)
-        # What was left at zero may not be zero, and whatever resembles it inherits that doubt.
+        # What was left at zero may not be zero, and what correlates with it is the less certain.
         wide_mean, wide_covariance, _ = self._solve(self._plausible, 1)
         variance = (np.diag(wide_covariance) + (wide_mean - u) ** 2)[:p]
         if not self._prior.knows_gravity:
@@ -153,9 +153,9 @@ class Posterior:
             (q.revealed_by, q.group) for k, q in shown if not free[k]
         ):
             missing.setdefault(motion, []).append(group)
-        patterns = np.zeros((len(u), 6, 7))
-        patterns[:p] = layout.patterns[:, :, :7]
-        patterns[p : p + 6, :, 6] = np.eye(6)
+        patterns = np.zeros((len(u), 6, THERMAL))
+        patterns[:p] = layout.patterns[:, :, :THERMAL]
+        patterns[p : p + 6, :, BIAS] = np.eye(6)
         return Solution(
             model=layout.model(u[:p]),
             estimates=tuple(
@@ -172,5 +172,5 @@ class Posterior:
             turn_on=u[p:].reshape(-1, 6),
             turn_on_spread=spread,
             sees_earth=self.sees_earth,
-            doubt=np.tensordot(patterns, np.tensordot(self._covariance, patterns, 1), (0, 0)),
+            covariance=np.tensordot(patterns, np.tensordot(self._covariance, patterns, 1), (0, 0)),
         )

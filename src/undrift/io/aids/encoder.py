@@ -11,7 +11,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.labels import Encoder
 from undrift.core.units import TimeUnit
 from undrift.io.logs.formats import open_table
-from undrift.io.tables.cells import Cells
+from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.clock import time_column
 from undrift.io.tables.columns import Clock, read_series
 from undrift.io.tables.headers import plain
@@ -41,7 +41,7 @@ def read_encoder(
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
         values = cells.numbers(angles)
         cells.check_numbers(angles, values)
-        return [values], np.abs(values[:, 0]) < 1e10
+        return [values], np.abs(values[:, 0]) < LARGEST_VALUE
 
     series = read_series(
         table, Clock(time, time_unit or assumed), angles, parse, "a time and an angle"

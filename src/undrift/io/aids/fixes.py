@@ -10,9 +10,10 @@ from undrift.core.earth import CEP_SIGMAS, UNKNOWN_VARIANCE, USUAL_SPEED_SIGMA
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes
 from undrift.core.series import held
+from undrift.io.tables.cells import LARGEST_VALUE
 from undrift.io.tables.clock import repair
 
-STANDSTILL = 0.05  # m/s
+STANDSTILL = 0.05  # m/s: below it, a receiver may give no course
 
 
 def upward(c: Mapping[str, Floats], up: str, down: str) -> Floats:
@@ -56,7 +57,7 @@ def fixes_from(stamps: ArrayLike, given: Mapping[str, ArrayLike]) -> Fixes | Non
     """None if hardly any are valid. One with no height is horizontal only."""
     stamps = np.asarray(stamps, dtype=np.int64)
     c = {name: np.asarray(x, float) for name, x in given.items()}
-    c = {name: np.where(np.abs(x) < 1e10, x, np.nan) for name, x in c.items()}
+    c = {name: np.where(np.abs(x) < LARGEST_VALUE, x, np.nan) for name, x in c.items()}
     position, local, valid = positions(c)
     rows = np.flatnonzero(valid)
     rows = rows[np.diff(stamps[rows], prepend=-1) != 0]

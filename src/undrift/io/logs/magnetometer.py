@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from undrift.core.arrays import Floats, usual_step
+from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
 from undrift.core.units import GAUSS
@@ -33,16 +33,6 @@ def keep_new(field: Floats, last: Floats) -> None:
             last[:] = field[k]
         else:
             field[k] = np.nan
-
-
-def on_rows(t: Floats, times: Floats, field: Floats) -> Floats:
-    """Each reading goes to the first of the times `t` that is not before it."""
-    step = usual_step(t)
-    rows = np.searchsorted(t, times - step / 100).clip(max=len(t) - 1)
-    keep = (np.abs(t[rows] - times) < 2 * step) & np.isfinite(field[:, 0])
-    placed = np.full((len(t), 3), np.nan)
-    placed[rows[keep]] = field[keep]
-    return placed
 
 
 def usable(field: Floats | None, notes: list[str]) -> Floats | None:

@@ -11,9 +11,9 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, Inference, times_on
-from undrift.core.series import held, interpolate
+from undrift.core.series import held, interpolate, on_rows
 from undrift.io.logs.labels import LabelCodes
-from undrift.io.logs.magnetometer import keep_new, on_rows, read_field
+from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.plan import Part
 from undrift.io.logs.units.physics import is_whole
 from undrift.io.tables.cells import LARGEST_VALUE, Cells
