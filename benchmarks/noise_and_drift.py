@@ -132,7 +132,7 @@ def peers():
         pyins.strapdown.Integrator(pva).integrate(increments)
 
     name = f"strapdown at {len(log.t) / ours / 1e6:.1f} million samples/s, against python-ins"
-    check(name, best_time(integrate) / ours, 10, "x", True)
+    check(name, best_time(integrate) / ours, 15, "x", True)
 
     # Both apply errors to a given truth: the consumer preset here, and fewer of them in the peer.
     sensor = draw_sensor(undrift.load_scenario("consumer"), np.random.default_rng(0))

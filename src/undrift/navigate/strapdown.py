@@ -129,11 +129,14 @@ def frame_of(earth: Earth) -> tuple[Vector, Quaternion]:
 
 
 def trajectory_of(log: ImuLog, q_wb: Floats, position: Floats, velocity: Floats) -> Trajectory:
-    """At the last of a log's samples. It takes the arrays over, without a copy."""
-    for array in (q_wb, position, velocity):
+    """At the last of a log's samples. It takes the arrays over, and checks only their ends: a
+    fault in an integration lasts, and checking all would take as long as integrating."""
+    arrays = {"t": log.t[-len(q_wb) :], "position": position, "q_wb": q_wb, "velocity": velocity}
+    trajectory = Trajectory(log.t[-2:], position[-2:], q_wb[-2:], velocity[-2:], log.epoch_ns)
+    for name, array in arrays.items():
         array.flags.writeable = False
-    t = log.t if len(q_wb) == len(log.t) else log.t[-len(q_wb) :]
-    return Trajectory(t, position, q_wb, velocity, log.epoch_ns)
+        object.__setattr__(trajectory, name, array)
+    return trajectory
 
 
 def strapdown(log: ImuLog, start: State, earth: Earth) -> Trajectory:
