@@ -18,7 +18,7 @@ from undrift.navigate.inertial import Inertial, VehicleNoise
 
 EPOCH_S = 0.1  # between the covariance's steps, at most
 ROUGH_S = 1.0  # after a shock or clipping, in which the sensor's errors are not learned
-VEHICLE = VehicleNoise(aliased=np.repeat([0.5, 0.3], 3), walk=np.repeat([1e-4, 2e-3], 3))
+VEHICLE = VehicleNoise(aliased=np.repeat([0.35, 0.3], 3), walk=np.repeat([1e-4, 2e-3], 3))
 _STRIDE = 5000  # epochs between reports of progress
 _NOT_GIVEN = np.zeros((0, 0, 0))
 
