@@ -157,6 +157,8 @@ def gains(seed, calibration):
 def draw_allan(results):
     """Of the residual over the whole test cycle, motion included, so that it cannot be gamed."""
     figure, axes = panels(2)
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
     for name, runs in results.items():
         error = runs[0][0].samples - data(SEEDS[0])[2]
         factors = averaging_factors(len(error))[10:]

@@ -125,7 +125,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(calibration, runs,
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt;$\\x{{7*7}}" in page
-    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data", "data"]
+    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 4  # drift, attitude, heat, loss
     parts = ["never saw", "Before and after", "gyro scale", "held-out error against", "record next"]
     assert sorted(parts, key=page.index) == parts
 

@@ -9,6 +9,7 @@ import polars as pl
 
 import undrift
 from undrift.io.output import log_table
+from undrift.report.plots import before_and_after
 
 from makers import noisy, still
 
@@ -31,6 +32,8 @@ def test_a_thermal_log_of_a_gyro_is_calibrated_and_corrected(cli, tmp_path, monk
     scores = cli("evaluate", tmp_path / "a.json", raw)[0]
     assert "Gyro residual" in scores
     assert "m/s" not in scores
+    [score] = undrift.evaluate(calibration, [undrift.read_recording(raw)]).recordings
+    assert len(before_and_after(score).axes) == 1
 
     _, notes, code = cli("apply", tmp_path / "a.json", raw, "-o", tmp_path / "a.csv")
     assert not code

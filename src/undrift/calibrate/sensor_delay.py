@@ -19,7 +19,7 @@ def sensor_delay(delays: Iterable[float | None]) -> float:
     if (n := len(known)) < 2:
         return 0.0
     middle = float(np.median(known))
-    # From five on, one recording with a clock of its own is outvoted.
+    # From five on, one recording with a clock of its own is ignored.
     scatter = known.std(ddof=1) if n < 5 else np.quantile(np.abs(known - middle), 0.68)
     # A few may agree by chance, so the next one's 95% prediction interval must exclude zero too.
     margin = max(REPEATS, stdtrit(n - 1, 0.975) * np.sqrt(1 + 1 / n))

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from undrift.core.arrays import Checked, Matrix, Vector, Vector3
+from undrift.core.arrays import TRIADS, Checked, Matrix, Triad, Vector, Vector3
 from undrift.core.model.calibration import STAGES
 
 LABELS = {"raw": "raw", "classical": "classical", "rest": "+rest", "network": "+network"}
@@ -60,6 +60,11 @@ class RecordingScore(Checked):
     """The stages that the calibration has. Each other one repeats the score before it."""
     temperature: Matrix | None = Field(default=None, exclude=True)
     """(n, 2) seconds and °C."""
+
+    @property
+    def triads(self) -> list[Triad]:
+        """Those that the log has. An absent accelerometer's residuals are zero."""
+        return list(TRIADS) if self.stages["raw"].accel.values.any() else ["gyro"]
 
     @property
     def shown(self) -> dict[str, StageScore]:

@@ -8,7 +8,7 @@ from undrift.core.arrays import Floats
 from undrift.core.model.calibration import Calibration
 from undrift.core.rotations import unit
 from undrift.metrics.pair import Comparison
-from undrift.report.text import DEGREES, SHOWN, Table, figure
+from undrift.report.text import DEGREES, GREEN, SHOWN, Table, figure
 
 
 def _vector(v: Floats, digits: int) -> str:
@@ -48,7 +48,7 @@ def pose_coverage(poses: Floats) -> Figure:
     def place(v: Floats) -> tuple[Floats, Floats]:
         return np.arctan2(v[..., 1], v[..., 0]), np.arcsin(np.clip(v[..., 2], -1, 1))
 
-    panel.plot(*place(poses), "o", color="#00734f", clip_on=False)
+    panel.plot(*place(poses), "o", color=GREEN, clip_on=False)
     for sign in (1, -1):
         for name, axis in zip("xyz", np.eye(3), strict=True):
             at = tuple(map(float, place(sign * axis + 0.0)))
@@ -57,7 +57,7 @@ def pose_coverage(poses: Floats) -> Figure:
                 label, (at[0], at[1]), (5, 5), textcoords="offset points", annotation_clip=False
             )
     panel.set(xticks=[], yticks=[])
-    panel.set_title("Which way was up at rest\n", fontsize=11)
+    panel.set_title("Which way was up at rest\n", loc="center")
     return drawing
 
 

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from undrift.metrics.budget import Budget, Drift
 from undrift.report.plots import panels
-from undrift.report.text import Table
+from undrift.report.text import GREEN, GREY, RED, Table
 from undrift.report.text import figure as number
 
 _MEASURES = {
@@ -47,14 +47,12 @@ def growth(budget: Budget) -> Figure:
     for panel, title in zip(axes, _MEASURES.values(), strict=True):
         panel.plot(budget.t[:1], [1], alpha=0)  # so that a log axis has a value even with no error
         panel.set(xscale="log", yscale="log", xlabel="time (s)")
-        panel.set_title(f"Error in {title}", loc="left", fontsize=11)
+        panel.set_title(f"Error in {title}")
     draw("all, raw", budget.raw, color="black", lw=2)
     draw("all, compensated", budget.compensated, color="black", lw=2, ls="--")
     for name in list(budget.sources)[:_PLOTTED]:
         draw(name, budget.sources[name], lw=1)
-    figure.legend(
-        handles=axes[0].get_lines()[1:], loc="outside lower center", ncols=4, frameon=False
-    )
+    figure.legend(handles=axes[0].get_lines()[1:], loc="outside lower center", ncols=4)
     return figure
 
 
@@ -62,15 +60,13 @@ def trajectories(budget: Budget) -> Figure:
     figure, axes = panels(2)
     figure.set_figheight(4.5)
     for panel, (name, colour) in zip(
-        axes, {"raw": "#8a8f98", "compensated": "#00734f"}.items(), strict=True
+        axes, {"raw": GREY, "compensated": GREEN}.items(), strict=True
     ):
         for path in budget.paths[name]:
             panel.plot(path[:, 0], path[:, 1], color=colour, lw=1)
         true = budget.paths["true"][0]
-        panel.plot(
-            true[:, 0], true[:, 1], color="#d55e00", lw=2, marker="o", markevery=[0], label="true"
-        )
+        panel.plot(true[:, 0], true[:, 1], color=RED, lw=2, marker="o", markevery=[0], label="true")
         panel.set(xlabel="east (m)", ylabel="north (m)", aspect="equal", adjustable="datalim")
-        panel.set_title(f"{name.capitalize()} trajectories", loc="left", fontsize=11)
-    axes[0].legend(frameon=False)
+        panel.set_title(f"{name.capitalize()} trajectories")
+    axes[0].legend()
     return figure

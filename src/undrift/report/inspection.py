@@ -73,8 +73,7 @@ def traces(log: ImuLog) -> "Figure":
     for panel, (title, x) in zip(panels, signals.items(), strict=True):
         ends = np.stack([np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)], axis=1)
         panel.plot(np.repeat(log.t[starts], 2), ends.reshape(-1, x.shape[1]), lw=0.7)
-        panel.set_title(title, loc="left", fontsize=11)
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].legend(list("xyz"), ncols=3, frameon=False, loc="lower right", bbox_to_anchor=(1, 1))
+        panel.set_title(title)
+    panels[0].legend(list("xyz"), ncols=3, loc="lower right", bbox_to_anchor=(1, 1))
     panels[-1].set_xlabel("time (s)")
     return drawing

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from undrift.metrics.line import Line
 from undrift.report.plots import panels
-from undrift.report.text import Table, figure, shown_in
+from undrift.report.text import GREEN, RED, Table, figure, shown_in
 
 
 def verdict(line: Line) -> str:
@@ -56,10 +56,10 @@ def histograms(line: Line) -> list[Figure]:
         for panel, s in zip(axes, spreads, strict=True):
             factor, unit = shown_in(s.unit)
             found = (u.parameters.get(s.parameter) for u in line.units)
-            panel.hist([factor * e.value for e in found if e], bins=30, color="#00734f")
+            panel.hist([factor * e.value for e in found if e], bins=30, color=GREEN)
             for limit in line.limits.get(s.parameter, ()):
                 if limit > 0 or not s.parameter.endswith("error"):
-                    panel.axvline(factor * limit, color="#d55e00")
-            panel.set_title(f"{s.parameter} ({unit})", loc="left", fontsize=11)
+                    panel.axvline(factor * limit, color=RED)
+            panel.set_title(f"{s.parameter} ({unit})")
         figures.append(drawing)
     return figures

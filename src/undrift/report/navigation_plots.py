@@ -14,7 +14,7 @@ from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.filter.state import ATTITUDE, GYRO_BIAS, POSITION
 from undrift.navigate.result import Blackout, Navigation
 from undrift.report.plots import panels
-from undrift.report.text import DEGREES, SHOWN
+from undrift.report.text import DEGREES, GREEN, GREY, RED, SHOWN, SKY
 
 _POINTS = 3000
 _WORLD = ("east", "north", "up")
@@ -27,10 +27,10 @@ def _thinned(x: NDArray[Any]) -> NDArray[Any]:
 def _over_time(run: Navigation, titles: list[str]) -> tuple[Figure, list[Axes]]:
     drawing, axes = panels(len(titles))
     for panel, title in zip(axes, titles, strict=True):
-        panel.set_title(title, loc="left", fontsize=11)
+        panel.set_title(title)
         panel.set_xlabel("time (s)")
         for blackout in run.blackouts:
-            panel.axvspan(blackout.start, blackout.stop, color="#8a8f98", alpha=0.2, lw=0)
+            panel.axvspan(blackout.start, blackout.stop, color=GREY, alpha=0.2, lw=0)
     return drawing, axes
 
 
@@ -40,17 +40,17 @@ def track(run: Navigation, error: TrajectoryError | None) -> Figure:
     path, fixes = run.trajectory, _thinned(run.fix_errors)
     seen = interpolate(fixes[:, 0], path.t, path.position) - fixes[:, 1:]
     if len(seen):
-        panel.plot(*seen.T[:2], ".", color="#8a8f98", ms=3, label="fixes")
+        panel.plot(*seen.T[:2], ".", color=GREY, ms=3, label="fixes")
     if error:
         true = interpolate(error.t, path.t, path.position) - error.position
         panel.plot(*_thinned(true).T[:2], color="black", lw=0.7, label="reference")
-    panel.plot(*_thinned(path.position).T[:2], color="#00734f", lw=1.2, label=run.estimator)
+    panel.plot(*_thinned(path.position).T[:2], color=GREEN, lw=1.2, label=run.estimator)
     for n, b in enumerate(run.blackouts):
         dark = _thinned(path.position[(path.t >= b.start) & (path.t < b.stop)])
-        panel.plot(*dark.T[:2], color="#d55e00", lw=2, label="blackout" if n == 0 else None)
+        panel.plot(*dark.T[:2], color=RED, lw=2, label="blackout" if n == 0 else None)
     panel.set(xlabel="east (m)", ylabel="north (m)")
     panel.set_aspect("equal", "datalim")
-    panel.legend(frameon=False)
+    panel.legend()
     return drawing
 
 
@@ -59,7 +59,7 @@ def through_blackouts(found: dict[Blackout, tuple[Floats, Floats]]) -> Figure:
     for b, (t, metres) in found.items():
         panel.plot(_thinned(t), _thinned(metres), lw=1.2, label=f"from {b.start:.0f} s")
     panel.set(xlabel="time in the blackout (s)", ylabel="distance from the reference (m)")
-    panel.legend(frameon=False, ncols=len(found) // 6 + 1)
+    panel.legend(ncols=len(found) // 6 + 1)
     return drawing
 
 
@@ -72,8 +72,8 @@ def bounded(run: Navigation, t: Floats, errors: Floats, attitude: bool = False) 
     for j, panel in enumerate(axes):
         bound = 3 * factor * run.sigma[:, first + j]
         band = _thinned(bound)
-        panel.fill_between(_thinned(run.t), -band, band, color="#56b4e9", alpha=0.4, lw=0)
-        panel.plot(_thinned(t), factor * _thinned(errors[:, j]), color="#00734f", lw=0.9)
+        panel.fill_between(_thinned(run.t), -band, band, color=SKY, alpha=0.4, lw=0)
+        panel.plot(_thinned(t), factor * _thinned(errors[:, j]), color=GREEN, lw=0.9)
         limit = 1.3 * max(np.quantile(bound, 0.9), factor * np.quantile(np.abs(errors[:, j]), 0.99))
         panel.set_ylim(-limit, limit)
     return drawing
@@ -85,11 +85,11 @@ def motion(run: Navigation) -> Figure:
     )
     path = run.trajectory.only(_thinned(np.arange(len(run.trajectory.t))))
     assert path.velocity is not None
-    speed.plot(path.t, np.linalg.norm(path.velocity, axis=1), color="#00734f", lw=1)
+    speed.plot(path.t, np.linalg.norm(path.velocity, axis=1), color=GREEN, lw=1)
     angles = roll_pitch_heading(path.R_wb)
     tilt.plot(path.t, DEGREES * np.unwrap(angles[:, :2], axis=0), lw=1, label=["roll", "pitch"])
-    tilt.legend(frameon=False, ncols=2)
-    heading.plot(path.t, DEGREES * angles[:, 2], ".", color="#00734f", ms=1)
+    tilt.legend(ncols=2)
+    heading.plot(path.t, DEGREES * angles[:, 2], ".", color=GREEN, ms=1)
     heading.set(ylim=(0, 360), yticks=range(0, 361, 90))
     return drawing
 
@@ -110,7 +110,7 @@ def biases(run: Navigation) -> Figure:
             panel.fill_between(t, x - spread, x + spread, alpha=0.15, lw=0)
         limit = 1.3 * np.abs(bias[len(t) // 5 :]).max() + 3 * np.median(sigma)
         panel.set_ylim(-limit, limit)
-    axes[0].legend(frameon=False, ncols=3)
+    axes[0].legend(ncols=3)
     return drawing
 
 
@@ -123,6 +123,6 @@ def innovations(run: Navigation) -> Figure:
         left.semilogy(_thinned(m.t[m.used]), _thinned(sizes[m.used]), ".", ms=2, label=m.name)
         rejected = ~m.used & ~m.suspended
         left.semilogy(_thinned(m.t[rejected]), _thinned(sizes[rejected]), "x", ms=3, color="black")
-    left.legend(frameon=False, fontsize=8, markerscale=4, ncols=2)
-    right.plot(_thinned(run.t), _thinned(run.inflation), color="#00734f")
+    left.legend(fontsize=8, markerscale=4, ncols=2)
+    right.plot(_thinned(run.t), _thinned(run.inflation), color=GREEN)
     return drawing

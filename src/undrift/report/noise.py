@@ -7,7 +7,7 @@ import numpy as np
 from undrift.core.arrays import TRIADS, Triad
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.noise import TERMS, Interval, NoiseAnalysis
-from undrift.report.text import DEGREES, SHOWN, Table
+from undrift.report.text import BLUE, DEGREES, GREEN, GREY, SHOWN, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -100,9 +100,9 @@ def curves(analysis: NoiseAnalysis, triad: Triad) -> "Figure":
 
     figure, axes = panels(3)
     name, factor, unit = SHOWN[triad]
-    stages = [("measured", analysis, "#0072b2")]
+    stages = [("measured", analysis, BLUE)]
     if analysis.corrected:
-        stages = [("raw", analysis, "#8a8f98"), ("corrected", analysis.corrected, "#00734f")]
+        stages = [("raw", analysis, GREY), ("corrected", analysis.corrected, GREEN)]
     for panel, axis, k in zip(axes, "xyz", range(6)[TRIADS[triad]], strict=True):
         for label, result, colour in stages:
             c = result.curve
@@ -114,7 +114,7 @@ def curves(analysis: NoiseAnalysis, triad: Triad) -> "Figure":
             within = c.tau >= 0.45 / result.band_hz[k]
             panel.loglog(c.tau[within], fitted[within], color="black", lw=1)
         panel.lines[-1].set_label("fitted")
-        panel.set_title(f"{name} {axis} ({unit})", loc="left", fontsize=11)
+        panel.set_title(f"{name} {axis} ({unit})")
         panel.set_xlabel("averaging time (s)")
-    axes[0].legend(frameon=False, fontsize=9)
+    axes[0].legend(fontsize=9)
     return figure

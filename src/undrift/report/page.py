@@ -5,6 +5,7 @@ import io
 import os
 from pathlib import Path
 
+import matplotlib
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
@@ -32,6 +33,14 @@ from undrift.report import (
 from undrift.report import budget as budget_view
 from undrift.report import line as line_view
 
+_STYLE = {
+    "axes.titlelocation": "left",
+    "axes.titlesize": 11,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
 
 def _data_url(figure: Figure) -> str:
     image = io.BytesIO()
@@ -44,7 +53,8 @@ def _write(template: str, path: str | os.PathLike[str], **values: object) -> Non
         loader=PackageLoader("undrift.report"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["data_url"] = _data_url
-    page = environment.get_template(template).render(**values)
+    with matplotlib.rc_context(_STYLE):  # the templates draw the figures
+        page = environment.get_template(template).render(**values)
     with atomic(Path(path)) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
 

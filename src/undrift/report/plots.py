@@ -7,9 +7,9 @@ from matplotlib.figure import Figure
 from undrift.core.model.calibration import Validation
 from undrift.core.series import pooled
 from undrift.metrics.evaluation import LABELS, AttitudeScore, RecordingScore, Residual
-from undrift.report.text import SHOWN
+from undrift.report.text import GREEN, GREY, ORANGE, SHOWN, SKY
 
-_COLOURS = {"raw": "#8a8f98", "classical": "#e69f00", "rest": "#56b4e9", "network": "#00734f"}
+_COLOURS = {"raw": GREY, "classical": ORANGE, "rest": SKY, "network": GREEN}
 _POINTS = 150
 
 
@@ -17,7 +17,6 @@ def panels(n: int) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(11, 3.2), layout="constrained")
     axes = list(figure.subplots(1, n, squeeze=False)[0])
     for panel in axes:
-        panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
     return figure, axes
 
@@ -32,10 +31,11 @@ def _sizes(residual: Residual) -> tuple[np.ndarray, np.ndarray]:
 def before_and_after(score: RecordingScore) -> Figure:
     """Attitude error, if there is a reference, and each triad's residual, stage by stage."""
     has_attitude = score.stages["raw"].attitude_trace is not None
-    figure, axes = panels(2 + has_attitude)
+    shown = {triad: SHOWN[triad] for triad in score.triads}
+    figure, axes = panels(len(shown) + has_attitude)
     for stage, result in score.shown.items():
         curves = [] if result.attitude_trace is None else [tuple(result.attitude_trace.T)]
-        for triad, (_, factor, _) in SHOWN.items():
+        for triad, (_, factor, _) in shown.items():
             t, size = _sizes(getattr(result, triad))
             curves.append((t, size * factor))
         for panel, (t, y) in zip(axes, curves, strict=True):
@@ -43,13 +43,13 @@ def before_and_after(score: RecordingScore) -> Figure:
             panel.semilogy(
                 t, np.maximum(y, least), color=_COLOURS[stage], lw=1.2, label=LABELS[stage]
             )
-    titles = [f"{name} residual ({unit})" for name, _, unit in SHOWN.values()]
+    titles = [f"{name} residual ({unit})" for name, _, unit in shown.values()]
     for panel, title in zip(
         axes, ["Attitude error, open loop (°)"] * has_attitude + titles, strict=True
     ):
-        panel.set_title(title, loc="left", fontsize=11)
+        panel.set_title(title)
         panel.set_xlabel("time (s)")
-    figure.legend(handles=axes[0].get_lines(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles=axes[0].get_lines(), loc="outside lower center", ncols=4)
     return figure
 
 
@@ -65,9 +65,9 @@ def attitude_errors(score: AttitudeScore) -> Figure:
         panel.plot(t, error, color=_COLOURS["network"], lw=1, label="error")
         # The first seconds' sigma would flatten all that follows.
         panel.set_ylim(0, 1.2 * max(np.quantile([error, 2 * sigma], 0.95, axis=1).max(), 0.01))
-        panel.set_title(f"{name} error of `attitude` (°)", loc="left", fontsize=11)
+        panel.set_title(f"{name} error of `attitude` (°)")
         panel.set_xlabel("time (s)")
-    axes[0].legend(frameon=False)
+    axes[0].legend()
     return figure
 
 
@@ -78,9 +78,7 @@ def loss_curves(validation: Validation) -> Figure:
         panel.plot(curve.steps, curve.held_out, ".-", color=_COLOURS["network"], label="held out")
         panel.axhline(1, color="black", lw=0.8)
         panel.axvline(validation.steps, color="black", lw=0.8, ls=":", label="best stop")
-        panel.set_title(
-            f"{SHOWN[triad][0]} error over that with no network", loc="left", fontsize=11
-        )
+        panel.set_title(f"{SHOWN[triad][0]} error over that with no network")
         panel.set_xlabel("training step")
-    axes[0].legend(frameon=False)
+    axes[0].legend()
     return figure

@@ -1,4 +1,4 @@
-"""Numbers, units and tables as people read them."""
+"""Numbers, units, colours and tables as people read them."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from undrift.core.arrays import Triad
 
 DEGREES = 180 / math.pi
+GREY, GREEN, RED = "#8a8f98", "#00734f", "#d55e00"
+ORANGE, SKY, BLUE = "#e69f00", "#56b4e9", "#0072b2"
 SHOWN: dict[Triad, tuple[str, float, str]] = {
     "gyro": ("Gyro", DEGREES, "°/s"),
     "accel": ("Accelerometer", 1.0, "m/s²"),

@@ -7,7 +7,7 @@ from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.sensor import SensorModel
 from undrift.core.series import interpolate, pooled
 from undrift.metrics.evaluation import Evaluation, RecordingScore
-from undrift.report.text import SHOWN
+from undrift.report.text import GREEN, GREY, ORANGE, SHOWN
 
 LEAST_SPAN = 1.0  # °C
 POINTS = 400  # for each recording: runs of windows are averaged down to this many
@@ -18,22 +18,22 @@ def bias_against_temperature(model: SensorModel, evaluation: Evaluation) -> Figu
     traces = [(s, s.temperature) for s in evaluation.recordings if s.temperature is not None]
     if not traces or np.ptp(np.concatenate([trace[:, 1] for _, trace in traces])) < LEAST_SPAN:
         return None
-    figure = Figure(figsize=(11, 7.5), layout="constrained")
-    grid = figure.subplots(4, 3, sharex=True, height_ratios=[2, 1, 2, 1])
-    for (triad, (name, factor, unit)), rows in zip(SHOWN.items(), np.split(grid, 2), strict=True):
+    n = len(shown := {triad: SHOWN[triad] for triad in traces[0][0].triads})
+    figure = Figure(figsize=(11, 3.75 * n), layout="constrained")
+    grid = figure.subplots(2 * n, 3, sharex=True, height_ratios=[2, 1] * n)
+    for (triad, (name, factor, unit)), rows in zip(shown.items(), np.split(grid, n), strict=True):
         for score, trace in traces:
             temp, bias, residual = series(model, score, trace, triad)
             for (above, below), fit, left in zip(rows.T, bias.T, residual.T, strict=True):
-                above.plot(temp, factor * (fit + left), ".", ms=3, color="#8a8f98")
-                above.plot(temp, factor * fit, lw=1.2, color="#e69f00")
-                below.plot(temp, factor * left, ".", ms=3, color="#00734f")
+                above.plot(temp, factor * (fit + left), ".", ms=3, color=GREY)
+                above.plot(temp, factor * fit, lw=1.2, color=ORANGE)
+                below.plot(temp, factor * left, ".", ms=3, color=GREEN)
         for panel, axis in zip(rows[0], "xyz", strict=True):
-            panel.set_title(f"{name} {axis} bias ({unit})", loc="left", fontsize=11)
+            panel.set_title(f"{name} {axis} bias ({unit})")
         rows[1, 0].set_ylabel("residual")
     for panel in grid.flat:
-        panel.spines[["top", "right"]].set_visible(False)
         panel.grid(alpha=0.25)
-    grid[0, 0].legend(["measured", "model"], frameon=False)
+    grid[0, 0].legend(["measured", "model"])
     figure.supxlabel("temperature (°C)", fontsize=11)
     return figure
 
