@@ -7,7 +7,7 @@ import torch
 
 import undrift
 from undrift.chain.predictors import Velocities, predict_biases, predict_velocities, run_free
-from undrift.core.model.predictors import Trial
+from undrift.core.model.predictors import BlackoutTrial
 from undrift.learn import bias
 from undrift.learn.labels import bias_examples
 from undrift.learn.loop import Trainer
@@ -106,7 +106,7 @@ def test_the_guard_fades_out_what_is_not_this_vehicle(learned):
 def test_a_part_is_used_by_default_only_if_it_won(learned):
     flight = drone(9, 10)
     for on in (True, False):
-        trial = Trial(held=np.ones(3), aided=np.ones(3), on=on)
+        trial = BlackoutTrial(held=np.ones(3), aided=np.ones(3), on=on)
         parts = {
             n: getattr(learned, n).but(trial=trial) for n in ("bias_predictor", "velocity_model")
         }

@@ -89,7 +89,7 @@ class _Graph:
 
 def _model(calibration: Calibration) -> ModelProto:
     network, motion = calibration.network, calibration.velocity_model
-    if (widest := network or (motion and motion.network)) is None:
+    if (widest := network or (motion.network if motion else None)) is None:
         raise UndriftError("this calibration has no network. --to c exports its other stages.")
     graph = _Graph(len(widest.inputs.scale))
     signals = ["gx", "gy", "gz", "ax", "ay", "az", "squared step in force"]

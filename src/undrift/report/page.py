@@ -4,6 +4,7 @@ import base64
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -33,7 +34,7 @@ from undrift.report import (
 from undrift.report import budget as budget_view
 from undrift.report import line as line_view
 
-_STYLE = {
+_STYLE: Any = {
     "axes.titlelocation": "left",
     "axes.titlesize": 11,
     "axes.spines.top": False,

@@ -207,11 +207,14 @@ class Calibration(Checked):
 
     def uses_of(self, part: Part) -> tuple[Use, ...]:
         if part in TRIADS:
-            present = self.network is not None and self.network.bound[TRIADS[part]].any()
+            present = bool(self.network and self.network.bound[TRIADS[part]].any())
         else:
             model = self.bias_predictor if part == "bias" else self.velocity_model
             if model and model.trial and part not in self.uses:
-                return ("aided", *("dead reckoning",) * (part == "bias")) if model.trial.on else ()
+                earned: tuple[Use, ...] = (
+                    ("aided", "dead reckoning") if part == "bias" else ("aided",)
+                )
+                return earned if model.trial.on else ()
             present = model is not None
         return self.uses.get(part, get_args(Use)) if present else ()
 

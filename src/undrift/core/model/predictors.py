@@ -12,7 +12,7 @@ BLACKOUTS = (5.0, 10.0, 20.0)  # s
 FRAME = 4  # steps of the encoder between two predictions
 
 
-class Trial(Checked):
+class BlackoutTrial(Checked):
     """How format 3 holds a verdict: a filter's RMS error in metres at the ends of `BLACKOUTS`."""
 
     held: Vector3
@@ -46,8 +46,8 @@ class BiasPredictor(Checked):
     head_bias: Vector
     bound: Vector6
     walk: Vector6
-    """u/√s: how fast what it misses wandered, running free on flights that were left out."""
-    trial: Trial | None = None
+    """u/√s: how fast its errors wandered, running free on flights that were left out."""
+    trial: BlackoutTrial | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -75,7 +75,7 @@ class VelocityModel(Checked):
     """s: over a time T, the mean error's variance is its sigma's square times this over T."""
     tracker_persistence: PositiveFloat = 1.0
     """s: the same as the tracker takes it, on all axes. It is tuned by the error of tilt."""
-    trial: Trial | None = None
+    trial: BlackoutTrial | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
