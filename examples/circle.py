@@ -15,9 +15,7 @@ sensor = {
     "accel": {"bias": 0.05, "white_noise": 2e-4, **angles},
 }
 waved = undrift.Scenario(duration=180, motion={"kind": "tumble"}, **sensor)
-calibration = undrift.fit(
-    [undrift.simulate_scenario(waved, seed=1).recording], network=False, levelling=False
-)
+calibration = undrift.fit([undrift.simulate_scenario(waved, seed=1).recording], network=False)
 
 motion = {"kind": "circle", "rate": np.radians(30), "radius": 10}
 recording = undrift.simulate_scenario(
