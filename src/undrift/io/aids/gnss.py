@@ -48,7 +48,10 @@ def read_gnss(
     stamps, columns, notes = read_named(table, time_unit, "gnss")
     columns = with_local_axes(columns, ned)
     if (fixes := fixes_from(stamps, columns)) is None:
-        raise UndriftError("it holds fewer than two valid fixes")
+        raise UndriftError(
+            "it holds fewer than two valid fixes. A fix has plain numbers for its place, such as "
+            "-122.47, and no quality of zero."
+        )
     if dropped := len(stamps) - len(fixes.t):
         notes.append(f"rows dropped for having no fix: {dropped}")
     return fixes, [f"GNSS: {note}" for note in notes]
