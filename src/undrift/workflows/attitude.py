@@ -27,7 +27,8 @@ def attitude(
     if isinstance(recording, ImuLog):
         recording = Recording("the log", recording)
     with about(recording.name):
-        log = raw_log(calibration, recording) if calibration else recording.imu
+        # At a rate that a network does not serve, the guard fades it out.
+        log = raw_log(calibration, recording, stages=()) if calibration else recording.imu
         log.require_accel()
         used = calibration or uncalibrated(block_period(log.step))
         mag = log.mag if magnetometer else None

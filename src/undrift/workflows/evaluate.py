@@ -66,7 +66,7 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         raise UndriftError(f"{recording.name}: too little data: no rest, and too few poses")
     stages = {"raw": _score_stage(s, log, windows)}
     for n, stage in enumerate(STAGES, 1):
-        if stage == "network" and not calibration.used_for("apply").network:
+        if stage == "network" and stage not in calibration.used_for("apply").stages:
             stages[stage] = stages["rest"]
             continue
         corrected = apply(calibration, recording, STAGES[:n])

@@ -246,7 +246,8 @@ class Calibration(Checked):
     def stages(self) -> tuple[str, ...]:
         """Those that change the samples."""
         resting = self.rest.enabled and not self.sees_earth
-        return ("classical", *["rest"] * resting, *["network"] * bool(self.network))
+        learned = bool(self.network or (self.velocity_model and resting))
+        return ("classical", *["rest"] * resting, *["network"] * learned)
 
     @property
     def temperatures(self) -> tuple[float, float] | None:
