@@ -37,7 +37,7 @@ def new_bank(x: Floats, P: Floats, series: int) -> Bank:
     monitors = np.zeros(slots, correction.Monitor.dtype)
     for name in ("anchored_at", "reopened_at", "lost_at", "jumped_at", "rolled_at"):
         monitors[name] = -np.inf
-    monitors["first_turn"] = np.nan
+    monitors["heading_offset"] = np.nan
     aids = np.zeros((slots, series), correction.AidMonitor.dtype)
     each = np.tile(x, (slots, 1)), np.tile(P, (slots, 1, 1))
     return Bank(*each, monitors, aids, np.ones(1, np.int64))
@@ -65,10 +65,10 @@ def _split(bank: Bank, setup: Setup) -> None:
     bank.alive[0] = HYPOTHESES
     for k in range(HYPOTHESES - 1, -1, -1):
         _assign(bank, 0, k)
-        error[HEADING] = turn = spacing * k
+        error[HEADING] = rotation = spacing * k
         kalman.inject(bank.x[k], bank.P[k], error)
-        if math.isnan(bank.monitors[k].first_turn):
-            bank.monitors[k].first_turn = turn
+        if math.isnan(bank.monitors[k].heading_offset):
+            bank.monitors[k].heading_offset = rotation
 
 
 @compiled(error_model="numpy")
@@ -144,7 +144,7 @@ def _prune(bank: Bank) -> None:
 
 @compiled(error_model="numpy")
 def covariance(bank: Bank) -> Floats:
-    """(15, 15) about the likeliest's state, with the doubt between hypotheses."""
+    """(15, 15) about the likeliest's state, with the spread between hypotheses."""
     out, error, total = np.zeros((CORE, CORE)), np.zeros(CORE), 0.0
     for k in range(bank.alive[0]):
         total += math.exp(bank.monitors[k].weight - bank.monitors[0].weight)
@@ -153,11 +153,11 @@ def covariance(bank: Bank) -> Floats:
         P = bank.P[k]
         if k:
             # Its tilt's error is turned back to the likeliest's heading.
-            x, P, turn = np.empty(SIZE), P.copy(), np.zeros(CORE)
+            x, P, rotation = np.empty(SIZE), P.copy(), np.zeros(CORE)
             copy(bank.x[k], x)
             difference(x, bank.x[0], error)
-            turn[HEADING] = -error[HEADING]
-            kalman.inject(x, P, turn)
+            rotation[HEADING] = -error[HEADING]
+            kalman.inject(x, P, rotation)
         for i in range(CORE):
             for j in range(CORE):
                 out[i, j] += weight * (P[i, j] + error[i] * error[j])

@@ -25,8 +25,8 @@ MOST_PROCESS_SCALE, MOST_MEASUREMENT_SCALE = 2 * math.log(100.0), 2 * math.log(1
 MOST_CORRELATION = 2.0  # that one innovation counts for, so that a short upset is soon forgotten
 PATIENCE, PATIENCE_S = 3, 1.0
 """An anchor that has been rejected this often in a row, and for this long, is used after all."""
-LOST_M = 5.0  # a smaller miss is a step in the fixes, as when RTK changes its ambiguities
-RECENT_S = 30.0  # a filter that is lost again this soon doubts its heading too
+LOST_M = 5.0  # a smaller residual is a step in the fixes, as when RTK changes its ambiguities
+RECENT_S = 30.0  # a filter that is lost again this soon reopens its heading too
 ANCHORED_S = 2.0  # since the last anchor, within which other aids can be checked
 CRUISING = 3.0  # m/s: a quiet IMU this fast is not at rest, even deep in a blackout
 CREEPING = 1.5  # m/s: one that is less quiet must surely be slower than this
@@ -54,7 +54,7 @@ class Monitor(Record):
     lost_at: float
     jumped_at: float
     rolled_at: float
-    first_turn: float
+    heading_offset: float
     """rad: what the first split added to its heading."""
     inflated: Annotated[Floats, s.VARYING]
     """The variances that recovery has added since the last prediction."""
@@ -66,7 +66,7 @@ class AidMonitor(Record):
     rejections: int
     """In a row; and the time and the innovation of the first of them."""
     rejected_at: float
-    first_miss: Annotated[Floats, 3]
+    first_residual: Annotated[Floats, 3]
     last_white: Annotated[Floats, 3]
     noise_scale: float
     """The log of what its variance is multiplied by."""
@@ -231,7 +231,7 @@ def _watch_jumps(
     tuning: Tuning,
 ) -> None:
     """Multipath and lost ambiguities move the fixes abruptly, while their stated sigma stays the
-    same. No IMU drifts like that. So the fixes are doubted for a while, and if the step lasts it
+    same. No IMU drifts like that. So the fixes count for less for a while, and if the step lasts it
     is the position that follows, and not the velocity."""
     jump = length(add(vector(innovation, 0), -1.0, vector(aid.last_residual, 0))) ** 2
     store(aid.last_residual, 0, vector(innovation, 0))
@@ -276,31 +276,31 @@ def _watch_anchor(
 ) -> None:
     """After several rejections in a row, either the fixes have jumped or the filter has drifted.
     Inflate the variance of whatever could be wrong, so that the anchor is accepted."""
-    miss = vector(innovation, 0)
+    residual = vector(innovation, 0)
     if event.outcome == USED:
         monitor.unexplained, monitor.anchored_at, aid.rejections = 0.0, event.t, 0
         return
     if aid.rejections == 0:
         aid.rejected_at = event.t
-        store(aid.first_miss, 0, miss)
+        store(aid.first_residual, 0, residual)
     else:
-        monitor.unexplained = length(miss)
+        monitor.unexplained = length(residual)
     aid.rejections += 1
     elapsed = event.t - aid.rejected_at
     if aid.rejections < PATIENCE or elapsed < PATIENCE_S:
         return
 
-    drift = length(add(miss, -1.0, vector(aid.first_miss, 0))) / elapsed
+    drift = length(add(residual, -1.0, vector(aid.first_residual, 0))) / elapsed
     tilt = min(0.02 * drift, 0.1)  # rad: what gives that drift in five seconds
     if event.kind == models.POSE:
         tilt = max(tilt, length(vector(innovation, 3)))
     heading = 3 * tilt
-    if length(miss) > LOST_M:
+    if length(residual) > LOST_M:
         if event.t - monitor.lost_at < RECENT_S:
             heading = kalman.LARGEST_HEADING_SIGMA
         monitor.lost_at = event.t
     for j in range(3):
-        sigmas = 3 * length(miss), drift, heading if j == 2 else tilt
+        sigmas = 3 * length(residual), drift, heading if j == 2 else tilt
         for k, first in enumerate((s.POSITION, s.VELOCITY, s.ATTITUDE)):
             P[first + j, first + j] += sigmas[k] ** 2
             monitor.inflated[first + j] += sigmas[k] ** 2
@@ -320,13 +320,13 @@ def _watch_assumption(
 ) -> None:
     """Wheels skid, a phone is picked up, and a network meets another vehicle. Such an aid is
     suspended while it disagrees with the filter, and resumed once it has agreed for a while."""
-    square = miss = 0.0
+    square = residual = 0.0
     for i in range(event.size):
         variance = (1 - event.oversampling[i]) * event.R[i, i]  # back to that of one reading
         for j in range(i + 1):
             variance += lower[i, j] ** 2
         square += innovation[i] ** 2 / variance / event.size
-        miss += innovation[i] ** 2
+        residual += innovation[i] ** 2
     event.square = square * event.size
     aid.misfit += tuning.misfit_gain * (min(square, 3 * tuning.suspend_at) - aid.misfit)
     lost, elapsed = monitor.lost_at > event.t - elapsed, min(elapsed, 1.0)
@@ -334,7 +334,7 @@ def _watch_assumption(
     speed = length(vector(x, s.VELOCITY))
     if aid.suspended:
         event.outcome = SUSPENDED
-    elif wheeled and speed < CREEPING and miss > (CARRIED_ANGLE * speed) ** 2:
+    elif wheeled and speed < CREEPING and residual > (CARRIED_ANGLE * speed) ** 2:
         event.outcome = REJECTED  # the gate alone would let it pin a ferry to the quay
     elif wheeled:
         monitor.rolled_at = event.t
@@ -347,7 +347,7 @@ def _watch_assumption(
     elif aid.suspended:
         proven = aid.misfit < tuning.resume_at
         if wheeled:
-            straight = math.sqrt(miss) < tuning.slip_angle * (speed + SLOWEST_ROLLING)
+            straight = math.sqrt(residual) < tuning.slip_angle * (speed + SLOWEST_ROLLING)
             aid.proof = aid.proof + elapsed * min(speed / ROLLING_SPEED, 1.0) if straight else 0.0
             proven = aid.proof > tuning.rolling_proof_s * (1 + aid.suspensions)
         # In a blackout the filter's sigma grows until anything agrees with it.

@@ -30,7 +30,7 @@ def _smoothed(x: Floats) -> Floats:
     return np.apply_along_axis(np.convolve, 0, x, SMOOTHING)[2:-2]
 
 
-def felt(imu: Inertial) -> Manoeuvres:
+def from_imu(imu: Inertial) -> Manoeuvres:
     t = imu.log.t
     seconds = np.arange(np.ceil(t[0] + 0.5), max(t[-1], t[0] + 2))
     edges = np.minimum(np.searchsorted(t, seconds - 0.5), len(t) - 1)
@@ -41,7 +41,7 @@ def felt(imu: Inertial) -> Manoeuvres:
     return Manoeuvres(int(seconds[0]), np.sum(rate * up, axis=1), means[:, 3:], tilting)
 
 
-def seen(fixes: Measurements) -> Manoeuvres:
+def from_fixes(fixes: Measurements) -> Manoeuvres:
     seconds = np.arange(np.ceil(fixes.t[0]), max(fixes.t[-1], fixes.t[0] + 3))
     ahead, behind = (interpolate(seconds + d, fixes.t, fixes.z[:, :2]) for d in (0.5, -0.5))
     velocity = _smoothed(ahead - behind) @ [1, 1j]

@@ -151,7 +151,7 @@ def _clock_offset(problem: Problem, progress: Progress) -> int:
     """The whole seconds to add to the fixes' stamps. Manoeuvres suggest them, and the filter's
     likelihood decides, on the stretch that has the most."""
     gnss, log = _gnss(problem), problem.imu.log
-    seen = manoeuvres.seen(gnss[0])
+    seen = manoeuvres.from_fixes(gnss[0])
     activity = np.minimum(seen.jerk, np.quantile(seen.jerk, 0.9))
 
     def gain(offset: int, over: int) -> float:
@@ -168,7 +168,7 @@ def _clock_offset(problem: Problem, progress: Progress) -> int:
         ours, theirs = (_likelihood(problem, fixes, shift) for shift in (offset, over))
         return (ours - theirs - DECISIVE * (over == 0)) / (end - begin)
 
-    likely = manoeuvres.likely_offsets(manoeuvres.felt(problem.imu), seen)
+    likely = manoeuvres.likely_offsets(manoeuvres.from_imu(problem.imu), seen)
     best, offsets = 0, {*likely, LEAP_SECONDS, -LEAP_SECONDS, 1, -1} - {0}
     for attempt in range(MOST_STEPS):
         progress("Checking the clocks", attempt, MOST_STEPS)
@@ -201,7 +201,7 @@ def _contradicted(
             if angle > CONTRADICTED * np.hypot(start.GIVEN_FORWARD, found.sigma.max()):
                 wrong[name] = f"the vehicle rolls {np.degrees(angle):.0f}° from that direction"
             continue
-        miss = np.abs(given - found.value)
-        if (miss > CONTRADICTED * np.hypot(start.PRIORS[name].given, found.sigma)).any():
-            wrong[name] = f"the data put it {np.linalg.norm(miss):.2f} {found.unit} away"
+        residual = np.abs(given - found.value)
+        if (residual > CONTRADICTED * np.hypot(start.PRIORS[name].given, found.sigma)).any():
+            wrong[name] = f"the data put it {np.linalg.norm(residual):.2f} {found.unit} away"
     return wrong

@@ -23,7 +23,7 @@ from undrift.navigate.inertial import Inertial
 from undrift.navigate.strapdown import State, frame_of
 from undrift.parallel.threads import one_thread
 
-SWING_S, SWING_SIGMAS = 30.0, 5.0
+EXCURSION_S, EXCURSION_SIGMAS = 30.0, 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +48,13 @@ class Solution:
         return float(self.history.monitors["likelihood"][-1])
 
     @cached_property
-    def bias_swing(self) -> Floats:
+    def bias_excursion(self) -> Floats:
         """(epochs,) rad/s by which the gyro's bias has lately moved, beyond what its sigma allowed.
         It is where the misfit ends up if the IMU's axes, units or clock are wrong."""
         bias = self.history.states[:, s.entries(s.GYRO_BIAS)]
-        before = np.searchsorted(self.t, self.t - SWING_S)
+        before = np.searchsorted(self.t, self.t - EXCURSION_S)
         sigma = np.sqrt(self.history.variances[before, s.GYRO_BIAS : s.ACCEL_BIAS])
-        return np.max(np.abs(bias - bias[before]) - SWING_SIGMAS * sigma, axis=1)
+        return np.max(np.abs(bias - bias[before]) - EXCURSION_SIGMAS * sigma, axis=1)
 
     def of_kind(self, kind: int) -> Any:
         return self.events[self.events["kind"] == kind]
@@ -163,20 +163,20 @@ class Problem:
         x, sigma = self._prior()
         first = self._run(x, np.diag(sigma**2), self.splits, progress)
         constants = s.entries(s.VARYING, s.ERRORS - s.VARYING)
-        x[constants], turn = first.x[constants], np.zeros(s.KINEMATIC)
+        x[constants], rotation = first.x[constants], np.zeros(s.KINEMATIC)
         if sigma[s.HEADING] > SPLIT_AT:
-            turn[s.HEADING] = np.nan_to_num(first.history.monitors["first_turn"][-1])
+            rotation[s.HEADING] = np.nan_to_num(first.history.monitors["heading_offset"][-1])
             sigma[s.HEADING] = np.pi / HYPOTHESES
-            s.retract(x, turn)
+            s.retract(x, rotation)
         P = np.diag(sigma[: s.VARYING] ** 2)
         second = self._run(x, P, False, progress, covariances=covariances, for_smoother=True)
         with one_thread():
             smooth(second.t, second.history, self.tuning.learned_offset_s)
-        second.history.variances[:, :3] += _doubt_of_constants(first, second.history.states)
+        second.history.variances[:, :3] += _variance_of_constants(first, second.history.states)
         return replace(second, x=first.x, P=first.P)
 
 
-def _doubt_of_constants(first: Solution, states: Floats) -> Floats:
+def _variance_of_constants(first: Solution, states: Floats) -> Floats:
     """(epochs, 3) the variance in position that the antenna and the latency leave."""
     if not len(first.of_kind(models.GNSS_POSITION)):
         return np.zeros(3)

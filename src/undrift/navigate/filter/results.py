@@ -20,8 +20,8 @@ LOSSES, WITHIN_S = 3, 60.0  # to lose the anchors so often in so long is to dive
 LOST_SPEED, LOST_ANGLE = 3.0, 0.5  # m/s, rad: the least sigmas of a filter that has
 SUSPECT_INFLATION, HOPELESS_INFLATION = 8.0, 30.0
 """A filter that needs its noise so many times larger says so; and has diverged."""
-SUSPECT_SWING, HOPELESS_SWING = 0.003, 0.012
-"""rad/s: the same of its `bias_swing`."""
+SUSPECT_EXCURSION, HOPELESS_EXCURSION = 0.003, 0.012
+"""rad/s: the same of its `bias_excursion`."""
 _CAUSES = "Check the IMU's axes, units and noise, and that the fixes are of the same run."
 
 
@@ -68,8 +68,8 @@ def navigation(solution: Solution, smooth: bool) -> Navigation:
 
 
 def is_suspect(solution: Solution) -> bool:
-    inflation, swing = solution.inflation.max(), solution.bias_swing.max()
-    return not (inflation < SUSPECT_INFLATION and swing < SUSPECT_SWING)
+    inflation, excursion = solution.inflation.max(), solution.bias_excursion.max()
+    return not (inflation < SUSPECT_INFLATION and excursion < SUSPECT_EXCURSION)
 
 
 def estimates(solution: Solution) -> dict[str, Estimate]:
@@ -123,17 +123,19 @@ def _disagreements(solution: Solution, innovations: list[Innovations]) -> tuple[
 
 def _divergence(solution: Solution, sigma: Floats) -> str | None:
     """When and why, if it diverged. A covariance that has been shown wrong then gives way, in
-    `sigma`, to the worst recent miss."""
+    `sigma`, to the worst recent residual."""
     t, monitors = solution.t, solution.history.monitors
     lost = np.unique(monitors["lost_at"])
     lost = lost[np.isfinite(lost)]
     repeated = lost[LOSSES - 1 :][lost[LOSSES - 1 :] - lost[: 1 - LOSSES] < WITHIN_S]
     for moment in repeated:
         before, now, after = np.searchsorted(t, [moment - WITHIN_S, moment, moment + WITHIN_S])
-        miss = monitors["unexplained"][before : now + 1].max()
-        least = np.repeat([miss, LOST_SPEED, LOST_ANGLE], 3)
+        residual = monitors["unexplained"][before : now + 1].max()
+        least = np.repeat([residual, LOST_SPEED, LOST_ANGLE], 3)
         sigma[now:after, : s.KINEMATIC] = np.maximum(sigma[now:after, : s.KINEMATIC], least)
-    hopeless = (solution.inflation > HOPELESS_INFLATION) | (solution.bias_swing > HOPELESS_SWING)
+    hopeless = (solution.inflation > HOPELESS_INFLATION) | (
+        solution.bias_excursion > HOPELESS_EXCURSION
+    )
     if len(repeated):
         moment, why = repeated[0], f"it lost the fixes {LOSSES} times within {WITHIN_S:g} s"
     elif hopeless.any():

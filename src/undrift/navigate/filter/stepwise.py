@@ -70,7 +70,7 @@ class Filter:
 
     @property
     def covariance(self) -> Floats:
-        """While headings are being tried, a copy that includes the doubt between them."""
+        """While headings are being tried, a copy that includes the spread between them."""
         return self._bank.P[0] if self._bank.alive[0] == 1 else bank.covariance(self._bank)
 
     @covariance.setter

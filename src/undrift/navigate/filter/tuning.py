@@ -29,7 +29,7 @@ class Tuning(NamedTuple):
     jump_lasts_s: float = 0.2
     """How long such an error lasts, so that faster fixes each count for less..."""
     jump_s: float = 2.0
-    """...and the time constant with which the doubt fades."""
+    """...and the time constant with which that variance fades."""
 
     jump_blames_s: float = 5.0
     """For so long afterwards, innovations that are alike are no fault of the IMU's."""
