@@ -14,7 +14,7 @@ import numpy as np
 import onnxruntime
 
 import undrift
-from undrift.chain.network import NetworkRunner
+from undrift.chain.networks.network import NetworkRunner
 from undrift.core.model.network import Signals
 from undrift.core.series import Grid
 from undrift.metrics.open_loop import attitude_error, rms

@@ -9,8 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import undrift
 from undrift import Encoder, ImuLog, Recording, Segment, SensorModel, UndriftError
-from undrift.calibrate.advice import next_pose
 from undrift.calibrate.evidence.survey import survey
+from undrift.calibrate.guidance.advice import next_pose
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.earth import EARTH_RATE, Earth
 from undrift.core.earth import STANDARD_GRAVITY as G

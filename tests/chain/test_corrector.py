@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from undrift import Corrector, Status, UndriftError, apply
-from undrift.chain.network import NetworkRunner
+from undrift.chain.networks.network import NetworkRunner
 from undrift.core.model.network import Signals
 from undrift.core.series import Grid
 from undrift.io.output import write_log

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from undrift import Corrector, Status, UndriftError, apply
-from undrift.chain.guard import FADE, RECOVERY, WARM_UP
+from undrift.chain.networks.guard import FADE, RECOVERY, WARM_UP
 
 import faults
 from makers import noisy, still

@@ -11,7 +11,7 @@ import undrift
 from undrift import Corrector, UndriftError
 from undrift.chain.attitude import uncalibrated
 from undrift.chain.footprint import STACK, flash_bytes, state_bytes
-from undrift.chain.network import NetworkRunner
+from undrift.chain.networks.network import NetworkRunner
 from undrift.core.model.sensor import Nonlinearity
 from undrift.io.output import log_table
 from undrift.simulate.rig import consumer_sensor, record

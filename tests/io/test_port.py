@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import undrift
-from undrift.calibrate.coverage import FACES
+from undrift.calibrate.guidance.coverage import FACES
 from undrift.io.output import log_table
 
 from makers import noisy, still

@@ -7,7 +7,7 @@ import torch
 import undrift
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.solver.gauss_newton import solve
-from undrift.chain.network import NetworkRunner
+from undrift.chain.networks.network import NetworkRunner
 from undrift.learn.loop import Trainer
 from undrift.learn.residual.batches import LENGTH, next_batch
 from undrift.learn.residual.dataset import build_dataset

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from undrift.calibrate.advice import next_pose
 from undrift.calibrate.drift import BlockMeans
 from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.guidance.advice import next_pose
 from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from undrift.chain import health
 from undrift.chain.corrector import Chain, Sample, as_status
 from undrift.chain.euler import from_quaternion
+from undrift.chain.monitors import health
 from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled

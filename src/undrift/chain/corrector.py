@@ -12,7 +12,8 @@ import numpy as np
 from numba import types
 from numpy.typing import ArrayLike
 
-from undrift.chain import clock, health, mismatch, pipeline
+from undrift.chain import pipeline
+from undrift.chain.monitors import clock, health, mismatch
 from undrift.chain.status import Status
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import kernel

@@ -8,17 +8,9 @@ import math
 from collections.abc import Collection
 from typing import Annotated
 
-from undrift.chain import (
-    classical,
-    clock,
-    guard,
-    health,
-    lstm,
-    mismatch,
-    motion_network,
-    network,
-    screen,
-)
+from undrift.chain import classical
+from undrift.chain.monitors import clock, health, mismatch, screen
+from undrift.chain.networks import guard, lstm, motion_network, network
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
 from undrift.chain.tracker import rest, tracker

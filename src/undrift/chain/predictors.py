@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from undrift.chain import guard
-from undrift.chain.lstm import LayerRunner
-from undrift.chain.network import NetworkRunner
+from undrift.chain.networks import guard
+from undrift.chain.networks.lstm import LayerRunner
+from undrift.chain.networks.network import NetworkRunner
 from undrift.chain.scalars import SECOND, nanoseconds
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import kernel

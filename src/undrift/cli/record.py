@@ -12,7 +12,7 @@ from undrift.cli.arguments import Baud, with_reading_options
 from undrift.core.errors import about
 
 if TYPE_CHECKING:
-    from undrift.calibrate.coverage import Coverage
+    from undrift.calibrate.guidance.coverage import Coverage
     from undrift.io.logs.options import ReadOptions
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from undrift.chain import euler, pipeline
-from undrift.chain import network as network_stage
+from undrift.chain.networks import network as network_stage
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import Calibration
 from undrift.export import fixed_point

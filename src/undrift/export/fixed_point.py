@@ -1,4 +1,4 @@
-"""The LSTM's arithmetic in integers, which stands in for that of `chain.lstm` in firmware.
+"""The LSTM's arithmetic in integers, which stands in for that of `networks.lstm` in firmware.
 
 Inputs and h are Q15, prepared gates Q11, and all else Q16. Right shifts of negative numbers are
 taken to be arithmetic, as they are on every usual compiler.
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from undrift.chain import lstm
+from undrift.chain.networks import lstm
 from undrift.chain.scalars import clamp
 from undrift.core.arrays import Ints
 from undrift.core.compiled import kernel

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from undrift.calibrate.inspection import Inspection
+from undrift.calibrate.guidance.inspection import Inspection
 from undrift.core.arrays import Floats
 from undrift.core.recording.logs import ImuLog
 from undrift.report.summary import evidence

@@ -11,7 +11,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from undrift.calibrate.inspection import Inspection
+from undrift.calibrate.guidance.inspection import Inspection
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.noise import NoiseAnalysis
 from undrift.core.recording.logs import ImuLog

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from undrift.calibrate.inspection import Prospect
+from undrift.calibrate.guidance.inspection import Prospect
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import PART_NAMES, REST_GATE, Calibration, Estimate, Source
 from undrift.core.model.trial import Verdict

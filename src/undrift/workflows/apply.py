@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from undrift.chain.corrector import Chain, Corrector
-from undrift.chain.guard import trusted_counts
-from undrift.chain.health import PERIOD
+from undrift.chain.monitors.health import PERIOD
+from undrift.chain.networks.guard import trusted_counts
 from undrift.chain.status import Status
 from undrift.core.arrays import Ints
 from undrift.core.errors import UndriftError, about

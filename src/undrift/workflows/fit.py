@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.calibrate.advice import advise
 from undrift.calibrate.compass import with_magnetometer
 from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import Survey, survey
 from undrift.calibrate.folds import Split, make_splits
+from undrift.calibrate.guidance.advice import advise
 from undrift.calibrate.repair import repaired
 from undrift.calibrate.same_unit import check_one_unit
 from undrift.calibrate.sensor_delay import sensor_delay

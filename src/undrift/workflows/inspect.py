@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from undrift.calibrate.advice import motions
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.inspection import Inspection, Prospect
+from undrift.calibrate.guidance.advice import motions
+from undrift.calibrate.guidance.inspection import Inspection, Prospect
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from undrift.calibrate.coverage import Coverage
+from undrift.calibrate.guidance.coverage import Coverage
 from undrift.io.live.port import Port
 from undrift.io.live.recorder import Recorder
 from undrift.io.logs.options import ReadOptions

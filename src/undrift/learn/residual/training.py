@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.folds import Fold, score
-from undrift.chain.network import NetworkRunner
+from undrift.chain.networks.network import NetworkRunner
 from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.calibration import Curve
 from undrift.core.model.network import Network

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from undrift.chain import lstm
+from undrift.chain.networks import lstm
 from undrift.chain.scalars import accumulate, advance_lead, clamp
 from undrift.core import algebra
 from undrift.core.arrays import Floats

@@ -3,7 +3,7 @@
 import math
 from typing import Annotated
 
-from undrift.chain import guard, network
+from undrift.chain.networks import guard, network
 from undrift.chain.status import BIT
 from undrift.chain.tracker.motion import Learned
 from undrift.core.arrays import Floats

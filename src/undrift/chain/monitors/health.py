@@ -9,7 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
-from undrift.chain.screen import LARGEST
+from undrift.chain.monitors.screen import LARGEST
 from undrift.chain.status import BIT
 from undrift.core.algebra import Vector, dot
 from undrift.core.arrays import Floats

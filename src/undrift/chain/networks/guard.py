@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from undrift.chain.network import SIGNALS
+from undrift.chain.networks.network import SIGNALS
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
 from undrift.core.arrays import Floats
