@@ -7,7 +7,7 @@ import numpy as np
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.folds import joined
-from undrift.calibrate.trials import compare
+from undrift.calibrate.trials import MARGIN, compare
 from undrift.core.model.calibration import PART_NAMES, Calibration, Part, Use
 from undrift.core.model.trial import Trial
 from undrift.core.progress import Progress
@@ -15,7 +15,8 @@ from undrift.core.progress import Progress
 Judge = Callable[[int, Calibration], Drifts]
 """The drift over the pieces that a fold holds out. The first measure is the one to win by."""
 
-HARM_WEIGHT = 5  # what a loss by another measure counts for, against a gain by a part's own
+GREAT_GAIN, SMALL_LOSS = 0.8, 1.1
+"""Ratios of drift: only such a gain by a part's own measure excuses such a loss by another."""
 
 
 class Contest:
@@ -45,8 +46,9 @@ class Contest:
     def enter(self, part: Part, field: str, models: Sequence[Any]) -> tuple[Use, ...]:
         """Try each fold's own model, in this field of its calibration. Gives the uses it earns.
 
-        It must win one. It then also serves those in which it lowers the drift by less than a win
-        takes, and those that these recordings cannot judge.
+        It must win one. It then also serves those that these recordings cannot judge, and those
+        whose mean drift it lowers, though the pieces disagree. The motion network changes no
+        sample by itself, so for it a tie will do, and firmware then has it for its attitude.
         """
         entered, tried, trials = self._with(part, field, models), {}, {}
         for n, use in enumerate(self._judges):
@@ -57,8 +59,9 @@ class Contest:
         self._progress(f"Trying the {PART_NAMES[part]}", len(self._judges), len(self._judges))
         uses: tuple[Use, ...] = ()
         if any(t.verdict == "wins" for t in trials.values()):
+            most = 1.0 if part == "velocity" else 1 / MARGIN
             for use, t in trials.items():
-                if t.verdict == "no gain" and _ratio(t) <= 1:
+                if t.verdict == "no gain" and _ratio(t) <= most:
                     trials[use] = t.but(verdict="no harm")
             uses = tuple(use for use in get_args(Use) if use not in trials or trials[use].kept)
         self.record += trials.values()
@@ -96,7 +99,8 @@ def _decisive(part: Part, use: Use, with_it: Drifts, without: Drifts) -> Trial |
     if not (trial := trials[own]).pieces:
         return None
     for other in trials.values():
-        if other.verdict == "loses" and _ratio(other) ** HARM_WEIGHT * _ratio(trial) > 1:
+        excused = _ratio(trial) < GREAT_GAIN and _ratio(other) < SMALL_LOSS
+        if other.verdict == "loses" and not excused:
             return other
     return trial
 

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Slerp
 
 from undrift.chain.predictors import block_means
 from undrift.core.arrays import Floats, Ints, usual_step
+from undrift.core.model.calibration import WINDOW
 from undrift.core.model.network import VIBRATION, Inputs
 from undrift.core.model.predictors import FRAME
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
@@ -17,6 +18,7 @@ from undrift.metrics.open_loop import reference_velocity, stretch_at
 LEAST_SCALE = np.array([0.05] * 3 + [0.1] * 4)
 """rad/s, m/s² and (m/s²)²: an input is magnified no further, as it would only be noise."""
 
+RARE = 0.003  # of the blocks
 USUAL_VIBRATION = 0.98  # the quantile that ends its range, which knocks would otherwise set
 
 
@@ -68,15 +70,28 @@ def _velocity_at(path: Trajectory, t: Floats) -> tuple[Floats, Floats]:
     return inside, np.where(usable[:, None], interpolate(t, path.t, velocity), np.nan)
 
 
+def usual_range(x: Floats, vibration: float) -> Floats:
+    """(2, signals) the range of block means, with that of vibration ending at this quantile.
+
+    Rate and force count only if they are not rare, or if they last. One crash would otherwise
+    make any other platform's motion look familiar to the guard.
+    """
+    ends, motion = np.array([x.min(axis=0), x.max(axis=0)]), x[:, :VIBRATION]
+    lasting = np.median(motion[: len(x) // WINDOW * WINDOW].reshape(-1, WINDOW, VIBRATION), axis=1)
+    usual = np.vstack([lasting, np.quantile(motion, [RARE, 1 - RARE], axis=0)])
+    ends[:, :VIBRATION] = usual.min(axis=0), usual.max(axis=0)
+    ends[1, VIBRATION] = np.quantile(x[:, VIBRATION], vibration)
+    return ends
+
+
 def scaling(examples: list[Examples], x: Floats) -> Inputs:
     """For these (n, 7) signals of theirs."""
-    high, rates = x.max(axis=0), [each.rate for each in examples]
-    high[VIBRATION] = np.quantile(x[:, VIBRATION], USUAL_VIBRATION)
-    x = np.minimum(x, high)
+    (low, high), rates = usual_range(x, USUAL_VIBRATION), [each.rate for each in examples]
+    x = np.clip(x, low, high)
     return Inputs(
         rates=(min(rates), max(rates)),
         lags=np.zeros(0),
-        low=x.min(axis=0),
+        low=low,
         high=high,
         centre=x.mean(axis=0),
         scale=np.maximum(x.std(axis=0), LEAST_SCALE),

@@ -14,7 +14,9 @@ from undrift.core.arrays import TRIADS, Floats, Ints
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.network import VIBRATION, Inputs, Signals
 from undrift.core.model.sensor import LAGS, SensorModel
+from undrift.learn.labels import usual_range
 
+USUAL_VIBRATION = 0.995  # the quantile that ends its range, which landings would otherwise set
 SPANS = (1, 4, 16)  # windows
 BOUND = 5.0  # the largest correction, in sigmas of the error that the classical stage leaves
 
@@ -122,15 +124,13 @@ def _inputs(surveys: list[Survey], model: SensorModel) -> tuple[Inputs, Floats]:
     """The scaling, from the usable blocks alone, and every block's scaled features."""
     x = np.concatenate([block_signals(s, model) for s in surveys])
     seen = x[np.concatenate([s.usable & s.covered for s in surveys])]
-    high, scale = seen.max(axis=0), seen.std(axis=0)
-    # Landings and knocks would otherwise set the range of vibration.
-    high[VIBRATION] = np.quantile(seen[:, VIBRATION], 0.995)
+    (low, high), scale = usual_range(seen, USUAL_VIBRATION), seen.std(axis=0)
     scale[VIBRATION] = seen[:, VIBRATION].mean() / 2
     rates = [1 / s.recording.imu.step for s in surveys]
     inputs = Inputs(
         rates=(min(rates), max(rates)),
         lags=_lags(surveys[0]),
-        low=seen.min(axis=0),
+        low=low,
         high=high,
         centre=seen.mean(axis=0),
         scale=np.maximum(scale, _LEAST_SCALE[: x.shape[1]]),
