@@ -19,7 +19,7 @@ from undrift.learn.labels import Examples, Windows, scaling, span_means
 from undrift.learn.loop import Task, Trainer, one_cycle
 from undrift.learn.model import Lstm, Weights, to_network
 
-LENGTH, BURN_IN, STREAMS = 100, 15, 32  # blocks, blocks, windows
+LENGTH, BURN_IN, STREAMS = 100, 15, 24  # blocks, blocks, windows
 PEAK_RATE = 1e-2
 BOUND = 6.0  # sigmas of the linear model's error: the most that the LSTM may add
 LOG_SIGMA = 5.0  # the largest, either way

@@ -28,9 +28,9 @@ LEAST_GAIN = 0.01
 LEAST_MOTION = 200  # blocks faster than LEAST_SPEED, in each fold, to learn a velocity from
 LEAST_SPEED = 0.2  # m/s
 TRACKER_PERSISTENCES = (0.2, 1.5, 10.0)  # s
-LASTING = ((1, 1, 1), (1, 1, 100))
-"""Factors on the persistence along each axis, of which the last is the least certain. The error of
-a car's speed lasts for a whole drive, and a filter must not hope to average it away."""
+LASTING = ((0.3, 0.3, 0.3), (1, 1, 100))
+"""Factors on the persistence along each axis, of which the last is the least certain. A filter finds
+part of a lasting error itself. But that of a car's speed lasts a whole drive, and never averages."""
 
 
 def with_networks(

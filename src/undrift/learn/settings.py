@@ -11,7 +11,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.network import TEMPERATURE
 from undrift.core.model.sensor import LAGS
 
-MOTION_STEPS, MOTION_HIDDEN = 300, 32
+MOTION_STEPS, MOTION_HIDDEN = 500, 32
 
 
 class Training(Checked):

@@ -9,6 +9,7 @@ import numpy as np
 
 from undrift.chain.predictors import Biases, Velocities, predict_biases, predict_velocities
 from undrift.chain.status import Status
+from undrift.chain.tracker.tracker import AGILE_RATE
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import compiled
 from undrift.core.model.calibration import WINDOW, Calibration
@@ -30,6 +31,7 @@ LEAST_IN_GAP = np.repeat([0.01, 0.2], 3) ** 2
 VIBRATION_S = 0.5  # the time constant with which it is measured
 MOST_FASTER = 40.0  # times the bench's: the limit on a good IMU's walk in a vehicle
 FALLBACK_S = 10.0  # in which what a faded network had removed comes back, to an estimator
+LOSSY = 0.1  # √s of the tracker's agility noise: the fit has found a gyro that loses samples
 STILL, IDLING = 0.12, np.repeat([0.25, 0.7], 3)
 """The shares of the limits on a rest's spreads that a still sensor stays within, and an idling
 car. A car that moves can be within the whole of them."""
@@ -134,6 +136,9 @@ class Inertial:
             noise[:, 0, 0] = np.maximum(vehicle.aliased**2 * vibration, bench[0])
             moving = np.minimum(vehicle.walk, MOST_FASTER * self.noise.walk)
             noise[:, 0, 1] = np.maximum(moving**2, bench[1])
+            if self.calibration and (lossy := self.calibration.tracker.agility_noise) >= LOSSY:
+                rates = np.linalg.norm(self.samples[rows, :3], axis=1, keepdims=True)
+                densities[:, :3] += (lossy * np.minimum(rates, AGILE_RATE)) ** 2
         if self.calibration and (network := self.calibration.network):
             faded = self.status[rows] & Status.FALLBACK > 0
             walks[faded] += (network.bound / 5) ** 2 / FALLBACK_S

@@ -170,6 +170,8 @@ def correct(
     innovation, scale = np.empty(size), math.exp(aid.noise_scale)
     if kind == models.SIDE_SLIP:
         scale = 1 + (length(vector(x, s.VELOCITY)) / tuning.slip_speed) ** 2
+    elif kind == models.LEARNED_VELOCITY and not aid.suspended:
+        scale = max(aid.misfit, 1.0)
     for i in range(size):
         innovation[i] = event.z[i] - expected[i]
         for j in range(size):
@@ -338,6 +340,8 @@ def _watch_assumption(
         event.outcome = REJECTED  # the gate alone would let it pin a ferry to the quay
     elif wheeled:
         monitor.rolled_at = event.t
+    if event.kind == models.LEARNED_VELOCITY and monitor.anchored_at == -np.inf:
+        return  # with nothing else to go by, the filter would run away and never agree again
     if aid.misfit > tuning.suspend_at or lost:
         if not aid.suspended:
             aid.suspensions += 1
