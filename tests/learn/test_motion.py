@@ -70,7 +70,7 @@ def test_a_drones_network_does_no_harm_in_a_hand(model, plain):
 
 
 def test_fit_trains_it_unasked_and_it_dead_reckons(flight):
-    training = undrift.Training(steps=40, checks=1, hidden=4, streams=2)
+    training = undrift.Training(steps=80, checks=1, hidden=4, streams=2)
     calibration = undrift.fit([multirotor(45, seed) for seed in range(3)], training=training)
     assert {"aided", "dead reckoning"} <= set(calibration.uses_of("velocity"))
     aided, alone = (
