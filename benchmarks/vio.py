@@ -1,4 +1,4 @@
-"""python benchmarks/vio.py [real eleven blackouts degraded simulated speed]"""
+"""python benchmarks/vio.py [--one-seed] [real eleven blackouts degraded simulated speed]"""
 
 import sys
 import time
@@ -15,7 +15,6 @@ import psutil
 from scipy.ndimage import maximum_filter1d
 
 import undrift
-from undrift.core.model.predictors import BLACKOUTS
 from undrift.metrics.open_loop import reference_velocity
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.odometry import Odometry
@@ -27,7 +26,8 @@ from harness import best_time, check, main, row
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from cameras import ate, euroc
 
-SEEDS = (0, 1, 2)
+SEEDS = (0,) if "--one-seed" in sys.argv else (0, 1, 2)
+BLACKOUTS = (5.0, 10.0, 20.0)  # s
 RECIPES = {"plain LSTM": "lstm", "no teacher forcing": "free-running", "Seq2Seq": "seq2seq"}
 
 
@@ -231,4 +231,5 @@ def speed():
 
 
 if __name__ == "__main__":
+    sys.argv = [word for word in sys.argv if word != "--one-seed"]
     main(__doc__, real, eleven, blackouts, degraded, simulated, speed)

@@ -30,7 +30,7 @@ LEAST_SPEED = 0.2  # m/s
 TRACKER_PERSISTENCES = (0.2, 1.5, 10.0)  # s
 LASTING = ((0.3, 0.3, 0.3), (1, 1, 100))
 """Factors on the persistence along each axis, of which the last is the least certain. A filter finds
-part of a lasting error itself. But that of a car's speed lasts a whole drive, and never averages."""
+part of a lasting error itself. That of a car's speed lasts a whole drive, and never averages."""
 
 
 def with_networks(

@@ -8,12 +8,11 @@ from pydantic import Field, PositiveFloat, model_validator
 from undrift.core.arrays import Checked, Matrix, Matrix3, Vector, Vector3, Vector6
 from undrift.core.model.network import TEMPERATURE, Inputs, Layer, Network
 
-BLACKOUTS = (5.0, 10.0, 20.0)  # s
 FRAME = 4  # steps of the encoder between two predictions
 
 
 class BlackoutTrial(Checked):
-    """How format 3 holds a verdict: a filter's RMS error in metres at the ends of `BLACKOUTS`."""
+    """How format 3 holds a verdict: a filter's RMS error in metres after 5, 10 and 20 s unaided."""
 
     held: Vector3
     """Holding the last bias."""
