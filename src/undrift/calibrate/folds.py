@@ -15,7 +15,6 @@ from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration
-from undrift.core.model.network import Network
 from undrift.core.model.sensor import SensorModel
 from undrift.core.series import runs
 
@@ -150,11 +149,10 @@ class Fold:
     def drifts(self, stages: tuple[str, ...] = STAGES) -> Drifts:
         return self.split.drifts(lambda meter: self.corrected(meter, stages))
 
-    def errors(self, stages: tuple[str, ...] = STAGES, network: Network | None = None) -> Floats:
+    def errors(self, stages: tuple[str, ...] = STAGES) -> Floats:
         """`DriftMeter.squares` over all that is held out."""
-        fold = self.but(self.calibration.but(network=network)) if network else self
         squares = [
-            meter.squares(fold.corrected(meter, stages), np.logical_or.reduce(pieces))
+            meter.squares(self.corrected(meter, stages), np.logical_or.reduce(pieces))
             for meter, pieces in self.split.held_out.items()
         ]
         return np.sum(squares, axis=0)

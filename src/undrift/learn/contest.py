@@ -7,7 +7,7 @@ import numpy as np
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.folds import joined
-from undrift.calibrate.trials import MARGIN, compare
+from undrift.calibrate.trials import compare
 from undrift.core.model.calibration import PART_NAMES, Calibration, Part, Use
 from undrift.core.model.trial import Trial
 from undrift.core.progress import Progress
@@ -46,9 +46,9 @@ class Contest:
     def enter(self, part: Part, field: str, models: Sequence[Any]) -> tuple[Use, ...]:
         """Try each fold's own model, in this field of its calibration. Gives the uses it earns.
 
-        It must win one. It then also serves those that these recordings cannot judge, and those
-        whose mean drift it lowers, though the pieces disagree. The motion network changes no
-        sample by itself, so for it a tie will do, and firmware then has it for its attitude.
+        Those are the ones that it wins and, if there are any, those that cannot be judged. The
+        motion network changes no sample by itself, so it also serves where it does no worse, and
+        firmware then has it for its attitude.
         """
         entered, tried, trials = self._with(part, field, models), {}, {}
         for n, use in enumerate(self._judges):
@@ -59,9 +59,8 @@ class Contest:
         self._progress(f"Trying the {PART_NAMES[part]}", len(self._judges), len(self._judges))
         uses: tuple[Use, ...] = ()
         if any(t.verdict == "wins" for t in trials.values()):
-            most = 1.0 if part == "velocity" else 1 / MARGIN
             for use, t in trials.items():
-                if t.verdict == "no gain" and _ratio(t) <= most:
+                if part == "velocity" and t.verdict == "no gain" and _ratio(t) <= 1:
                     trials[use] = t.but(verdict="no harm")
             uses = tuple(use for use in get_args(Use) if use not in trials or trials[use].kept)
         self.record += trials.values()

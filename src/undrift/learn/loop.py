@@ -59,7 +59,7 @@ def one_cycle(done: float, first: float, peak: float, last: float, warm_up: floa
 class _Run:
     def __init__(self, task: Task, seed: int, first: int) -> None:
         self.task, self._seed, self._first = task, seed, first
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [w for w in task.parameters() if w.ndim == 2]},
             {"params": [w for w in task.parameters() if w.ndim != 2], "weight_decay": 0},
         ]

@@ -29,7 +29,7 @@ LEAST_MOTION = 200  # blocks faster than LEAST_SPEED, in each fold, to learn a v
 LEAST_SPEED = 0.2  # m/s
 TRACKER_PERSISTENCES = (0.2, 1.5, 10.0)  # s
 LASTING = ((0.3, 0.3, 0.3), (1, 1, 100))
-"""Factors on the persistence along each axis, of which the last is the least certain. A filter finds
+"""Factors on the persistence along each axis, from the most certain to the least. A filter finds
 part of a lasting error itself. That of a car's speed lasts a whole drive, and never averages."""
 
 
@@ -94,7 +94,8 @@ def with_predictors(
 
     step = max(calibration.block_s / 2, 1.01 * max(s.recording.imu.step for s in surveys))
     examples = {s: _bias_examples(s, calibration.used_for("aided"), step) for s in surveys}
-    training, tests = ([[examples[s] for s in each[k]] for each in sets] for k in (1, 2))
+    training = [[examples[s] for s in seen] for _, seen, _ in sets]
+    tests = [[examples[s] for s in out] for out in held_out]
     contest.enter("bias", "bias_predictor", train_bias(training, tests, step, recipe, trainer))
     if velocity:
         _enter_motion(contest, sets, Training(), trainer)
