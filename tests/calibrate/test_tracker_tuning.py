@@ -7,9 +7,9 @@ import pytest
 
 import undrift
 from undrift import SensorModel
-from undrift.calibrate.accel_lead import common_lead, lead_in
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.matrix_mode import fit_mode, matrix_evidence
+from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
+from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
 from undrift.chain.attitude import uncalibrated
 from undrift.core.model.tracker import TrackerModel
 from undrift.core.series import interpolate

@@ -40,8 +40,8 @@ def test_labels_are_bias_plus_scale_times_signal(flights):
     known = np.isfinite(flights[0].y[:, 0])
     expected = 0.02 * (signal - signal[known].mean(axis=0))
     assert known.mean() > 0.98
-    misses = np.sqrt(np.mean((flights[0].y - expected)[known] ** 2, axis=0))
-    assert (misses < 0.2 * expected.std(axis=0)).all()
+    errors = np.sqrt(np.mean((flights[0].y - expected)[known] ** 2, axis=0))
+    assert (errors < 0.2 * expected.std(axis=0)).all()
 
 
 @pytest.mark.parametrize("recipe", bias.RECIPES)
@@ -72,11 +72,11 @@ def test_it_runs_without_torch_as_it_trained(flights, recipe):
     np.testing.assert_allclose(run_free(predictor, means) / predictor.bound, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize(("miss", "used"), [(0.2, True), (1.5, False)])
-def test_a_velocity_is_used_only_once_it_has_agreed(miss, used):
+@pytest.mark.parametrize(("error", "used"), [(0.2, True), (1.5, False)])
+def test_a_velocity_is_used_only_once_it_has_agreed(error, used):
     t = np.arange(0, 30, 0.1)
     ones = np.ones((len(t), 3))
-    velocity = LearnedVelocity(Velocities(t, ones + miss, 0.2 * ones, t < 25), np.full(3, 4.0))
+    velocity = LearnedVelocity(Velocities(t, ones + error, 0.2 * ones, t < 25), np.full(3, 4.0))
     assert velocity.measure(1, 0.2) is None
     for now in t[:200]:
         velocity.observe(now, ones[0])

@@ -8,9 +8,9 @@ import numpy as np
 
 from undrift.calibrate.drift import MEASURES, DriftMeter, Drifts
 from undrift.calibrate.evidence.survey import Survey, survey
-from undrift.calibrate.rest_model import measure_rest_model
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Posterior, Solution
+from undrift.calibrate.tracker.rest_model import measure_rest_model
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError

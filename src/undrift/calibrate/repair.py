@@ -10,7 +10,7 @@ from undrift.core.arrays import Floats
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import DEGREE
 from undrift.core.recording.logs import ImuLog, Recording
-from undrift.core.series import Grid, pooled, runs
+from undrift.core.series import MAD_TO_SIGMA, Grid, pooled, runs
 from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
 
 SPIKE = 3.0  # °C from the median of its neighbours: no chip warms and cools again so fast
@@ -20,7 +20,6 @@ COARSE = 0.2  # °C: a thermometer with steps this large is interpolated between
 HALF_WIDTHS = (8, 24, 72)
 """Windows on each side of a step. The narrow see past wander, and the wide past noise."""
 STEP_SIGMAS = 7.0  # that a step must reach, as a long log has many places to try
-MAD_SIGMAS = 1.48  # the sigma of normal values over their median size
 SHARPER = 25.0
 """The chi-square by which a step must fit better than a kink, such as a ramp's end gives."""
 LARGEST_STEP = (USUAL_BIAS, 0.3)  # rad/s and m/s²: a larger one is a turn or another pose
@@ -124,7 +123,7 @@ def _largest_step(x: Floats, temp: Floats) -> tuple[int, Floats] | None:
         t = np.arange(-half, half + 1.0)
         kernel = np.linalg.pinv(np.column_stack([np.sign(t) / 2, t]))[0]
         sizes = correlate1d(x, kernel, axis=0)[half:-half]
-        sigma = MAD_SIGMAS * np.median(np.abs(sizes), axis=0)
+        sigma = MAD_TO_SIGMA * np.median(np.abs(sizes), axis=0)
         sigma[sigma < 1e-9] = np.inf
         distance = np.linalg.norm(sizes / sigma, axis=1)
         for _ in range(MOST_STEPS):

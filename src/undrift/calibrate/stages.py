@@ -9,7 +9,7 @@ import numpy as np
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold, joined, score
-from undrift.calibrate.tracker_tuning import tune_tracker
+from undrift.calibrate.tracker.tracker_tuning import tune_tracker
 from undrift.calibrate.trials import Trials
 from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.calibration import STAGES, Calibration, Score, Validation

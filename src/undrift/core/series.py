@@ -8,6 +8,7 @@ from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
 from undrift.core.compiled import compiled
 from undrift.core.recording.logs import GAP_STEPS
 
+MAD_TO_SIGMA = 1.48  # the sigma of normal values over their median size
 EARLY = 1e-3
 """Of a block: a sample that is due on a boundary must not round to either side of it."""
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from undrift.chain.predictors import run_free
 from undrift.core.arrays import Floats
 from undrift.core.model.predictors import FRAME, BiasPredictor, Decoder
+from undrift.core.series import MAD_TO_SIGMA
 from undrift.learn.labels import Examples, Windows, scaling, span_means
 from undrift.learn.loop import Task, Trainer, one_cycle
 from undrift.learn.model import Lstm, Weights, rounded, to_layer
@@ -23,7 +24,6 @@ SPANS = (5, 20)  # frames over which errors are averaged: what lasts is what mov
 FORCED = 0.6  # the share of training over which teacher forcing falls from always to never
 BOUND = 5.0  # sigmas of the labels' means over the first span
 WALK_SPAN = 4.0  # s
-MAD_TO_SIGMA = 1.48
 
 
 class Bias(Task):

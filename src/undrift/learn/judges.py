@@ -70,7 +70,7 @@ def _piece(s: Survey) -> Recording | None:
 
 
 def _through_blackouts(fuse: Fuse, piece: Recording, calibration: Calibration) -> float:
-    """The RMS of the metres that the ESKF strays in a blackout."""
+    """The RMS of the ESKF's position error after a blackout, in metres."""
     path, log = piece.reference, piece.imu
     assert path is not None
     aided = replace(piece, reference=None, pose=path.only(paced(path.t, 1.0)), vehicle=POSES)

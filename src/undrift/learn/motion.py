@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from undrift.calibrate.tracker_tuning import regress
+from undrift.calibrate.tracker.tracker_tuning import regress
 from undrift.chain.predictors import run_motion
 from undrift.core.arrays import Floats
 from undrift.core.model.network import VIBRATION

@@ -9,7 +9,7 @@ import numpy as np
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold
-from undrift.calibrate.tracker_tuning import sigma_scales, tilt_error
+from undrift.calibrate.tracker.tracker_tuning import sigma_scales, tilt_error
 from undrift.calibrate.trials import after_power_up
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import TRIADS

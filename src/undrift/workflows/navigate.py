@@ -30,8 +30,8 @@ def choose_estimator(
         "no side slip": recording.vehicle.forward,
         "the learned velocity": chosen and chosen.velocity_model,
     }
-    sighted = recording.camera and (recording.tracks or recording.images)
-    if sighted and not (from_reference or any(outside.values())):
+    has_vision = recording.camera and (recording.tracks or recording.images)
+    if has_vision and not (from_reference or any(outside.values())):
         return "vio", "the camera"
     if aids := [name for name, aid in (outside | own).items() if aid]:
         return "eskf", " and ".join(aids)

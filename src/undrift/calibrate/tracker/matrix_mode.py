@@ -73,7 +73,7 @@ def fit_mode(evidence: list[MatrixEvidence | None], model: SensorModel) -> Float
     """(3, 3) one sigma of the error that this model leaves in the rates; zero if none shows."""
     if len(found := [e for e in evidence if e]) < 2:
         return np.zeros((3, 3))
-    typical = np.mean([e.variance for e in found])
+    typical = float(np.mean([e.variance for e in found]))
     change = model.gyro_matrix - found[0].matrix
     shift = np.array([change[i, j] + change[j, i] for i, j in _ENTRIES]) / 2
     H = np.array([e.normal / max(e.variance, typical) for e in found])

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from undrift.calibrate.accel_lead import common_lead, lead_in
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold
-from undrift.calibrate.matrix_mode import fit_mode, matrix_evidence
+from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
+from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
 from undrift.calibrate.trials import Trials
 from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.tracker.motion import SMOOTH_RATE

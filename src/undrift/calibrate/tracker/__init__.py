@@ -1,0 +1,1 @@
+"""What the tracker needs to know of a sensor and of its platform."""
