@@ -102,7 +102,7 @@ def test_a_delay_is_made_up(tumble):
     assert made_up < 1.2 * rms(errors(tumble)[1].inclination) < without / 2
 
 
-def test_smoothing_mends_a_start_in_motion(tumble):
+def test_smoothing_corrects_a_start_in_motion(tumble):
     log = tumble.imu.between(20, 90)
     (_, causal), (found, smoothed) = (errors(tumble, log, smooth=x) for x in (False, True))
     assert rms(smoothed.inclination) < rms(causal.inclination) / 4
@@ -139,7 +139,7 @@ def test_a_bad_field_is_coasted_through_and_never_tilts(tumble, fault):
     assert not (found.status[log.t > 62] & Status.COASTING).any()
 
 
-def test_a_start_beside_a_magnet_is_mended(tumble):
+def test_a_start_beside_a_magnet_is_corrected(tumble):
     log = tumble.imu
     near = tumble.reference.R_wb.inv().apply(MAGNET) * (log.t < 8)[:, None]
     e = errors(tumble, replace(log, mag=log.mag + near))[1]

@@ -156,11 +156,11 @@ def measure(s: HeadingState, p: HeadingParameters, dt: float, rate: float, tilt:
 
     # An error of attitude moves the field as a disturbance would, the more so if it is steep.
     leverage = 1 + min((field[2] / (northward[1] + 1e-30)) ** 2, 100.0)
-    blur = leverage * (tilt + (LAG * rate) ** 2)
-    if change_from(s.candidate, field, 0.0) > TOLERANCE**2 + 4 * blur:
+    attitude_variance = leverage * (tilt + (LAG * rate) ** 2)
+    if change_from(s.candidate, field, 0.0) > TOLERANCE**2 + 4 * attitude_variance:
         s.candidate.seconds = s.candidate.turned = 0.0
     absorb(s.candidate, field, dt, rate)
-    change = max(change_from(s.usual, field, s.variance) - blur, 0.0)
+    change = max(change_from(s.usual, field, s.variance) - attitude_variance, 0.0)
     if not s.aligned or (change > TOLERANCE**2 and is_superseded(s, p)):
         store(s.usual.mean, 0, northward)
         s.usual.seconds, s.usual.turned = s.candidate.seconds, s.candidate.turned

@@ -123,7 +123,7 @@ def patience(p: RestParameters, w: Window, f: Filter, innovation: Vector) -> flo
 
 
 @kernel
-def doubt_bias(f: Filter, variance: float) -> None:
+def widen_bias(f: Filter, variance: float) -> None:
     for j in range(GYRO_BIAS, GYRO_BIAS + 3):
         f.P[j, j] = max(f.P[j, j], variance)
 
@@ -142,21 +142,21 @@ def detect(s: RestState, p: RestParameters, w: Window, f: Filter, settling_s: fl
     if not is_expected(p, w, f, innovation):
         s.refused_s += p.period
         # A bias that has moved so far about the horizontal may have about the vertical too.
-        doubt = proven_bias(p, w, innovation) / 2
+        variance = proven_bias(p, w, innovation) / 2
         if s.refused_s > patience(p, w, f, innovation):
-            doubt = dot(innovation, innovation)
-        if dot(innovation, innovation) > REST_GATE**2 * doubt:
+            variance = dot(innovation, innovation)
+        if dot(innovation, innovation) > REST_GATE**2 * variance:
             return
-        doubt_bias(f, doubt)
+        widen_bias(f, variance)
     s.found, s.refused_s = AT_REST, 0.0
 
-    leaning = (f.delta_v[0] ** 2 + f.delta_v[1] ** 2) / (STANDARD_GRAVITY * f.elapsed) ** 2
+    tilt_squared = (f.delta_v[0] ** 2 + f.delta_v[1] ** 2) / (STANDARD_GRAVITY * f.elapsed) ** 2
     expected = f.P[ATTITUDE, ATTITUDE] + f.P[ATTITUDE + 1, ATTITUDE + 1]
     expected += (force_noise(w) + f.P[ACCEL_BIAS, ACCEL_BIAS]) / STANDARD_GRAVITY**2
-    s.tilted_s = s.tilted_s + p.period if leaning > REST_GATE**2 * expected else 0.0
+    s.tilted_s = s.tilted_s + p.period if tilt_squared > REST_GATE**2 * expected else 0.0
     if s.tilted_s > TILT_PATIENCE:
-        f.P[ATTITUDE, ATTITUDE] += leaning
-        f.P[ATTITUDE + 1, ATTITUDE + 1] += leaning
+        f.P[ATTITUDE, ATTITUDE] += tilt_squared
+        f.P[ATTITUDE + 1, ATTITUDE + 1] += tilt_squared
         s.tilted_s = 0.0
 
 

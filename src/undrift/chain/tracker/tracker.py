@@ -168,8 +168,8 @@ def integrate(s: TrackerState, p: TrackerParameters, x: Floats, dt: float, statu
         start(s, p, force)
     elif dt > LONGEST_STEP * p.rest.period:
         step = add(rate, -1.0, vector(s.rate, 0))
-        doubt = math.sqrt(dot(step, step) / 4 + window.triad_variance(s.window, window.GYRO))
-        s.unseen_angle += (GAP_RATE + doubt) * dt
+        rate_sigma = math.sqrt(dot(step, step) / 4 + window.triad_variance(s.window, window.GYRO))
+        s.unseen_angle += (GAP_RATE + rate_sigma) * dt
         s.unseen_speed += UNSEEN_ACCELERATION * dt
         s.window.count = 0
     if dt > 0:
@@ -277,7 +277,7 @@ def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
 
 @kernel
 def is_lost(s: TrackerState) -> bool:
-    """Whether the tilt is too far off for a linear filter to mend."""
+    """Whether the tilt is too far off for a linear filter to correct."""
     force, velocity = vector(s.force, 0), vector(s.filter.velocity, 0)
     size = math.sqrt(dot(force, force))
     upset = force[2] < size / 2 and abs(size / STANDARD_GRAVITY - 1) < 0.4
@@ -308,7 +308,7 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
         s.heading.variance = heading.UNKNOWN
 
     tilt = f.P[ATTITUDE, ATTITUDE] + f.P[ATTITUDE + 1, ATTITUDE + 1]
-    if s.heading.aligned:  # the magnetometer has already mended what the filter now finds
+    if s.heading.aligned:  # the magnetometer has already corrected what the filter now finds
         s.heading.offset -= f.error[HEADING]
     rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
     heading.measure(s.heading, p.heading, dt, math.sqrt(dot(rate, rate)), tilt / 2)
