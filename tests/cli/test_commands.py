@@ -95,7 +95,7 @@ def test_apply_does_not_open_the_reference(cli, folder):
         ("apply absent.json run-0 -o out", "absent.json: No such file"),
         ("apply imu.json cold.csv -o out", "depends on temperature"),
         ("apply imu.json run-0 -o out --stages rest", "must be classical"),
-        ("apply imu.json run-0 -o imu.json", "is an input"),
+        ("apply imu.json run-0 -o imu.json --format csv", "is an input"),
         ("evaluate imu.json apart --report out.html", "does not overlap"),
         ("allan run-0 --report out.html", "moves, at 6-86 s"),
         ("allan cold.csv --store", "needs --calibration"),
@@ -113,7 +113,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(cli, folder, command, ca
 
     before = files()
     out, _, refusal = cli(*command.split())
-    assert re.fullmatch(rf"error: .*{cause}.*(\nThis would open it.*\n.*)?", refusal)
+    assert re.fullmatch(rf"error: .*{cause}.*(\nThe log's data bear out.*\n.*)?", refusal)
     assert not out
     assert files() == before
 

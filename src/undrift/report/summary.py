@@ -45,7 +45,9 @@ def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> 
         return f"On data that the fit never saw, attitude RMSE {change} degrees."
     if (validation := calibration.validation) is None:
         return "No gain is proven: there was too little data to leave any out."
-    if validation.blind == validation.folds:
+    # A fold that lacks a term understates the gain, so only a loss in one says nothing.
+    gains = [[*drift.values()][-1] < drift["raw"] for drift in validation.drift.values()]
+    if validation.blind == validation.folds and not all(gains):
         return "No gain is proven: each part of the data shows something that no other does."
     moved = any(source.reference_s for source in calibration.sources)
     changes = []
