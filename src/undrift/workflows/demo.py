@@ -11,6 +11,7 @@ from undrift.io.calibration_file import save_calibration
 from undrift.io.destination import claim_folder
 from undrift.io.output import write_log, write_recording
 from undrift.io.recording import read_recording
+from undrift.learn.settings import Training
 from undrift.metrics.evaluation import Evaluation
 from undrift.report.page import write_report
 from undrift.simulate.rig import consumer_sensor, record
@@ -37,7 +38,13 @@ def demo(folder: Path, progress: Progress = silent) -> tuple[Calibration, Evalua
         progress("Simulating", n, len(runs))
     *training, held_out = recordings
 
-    calibration = fit(training, checkpoint=folder / "imu.json.resume", progress=progress)
+    # The rig goes nowhere, and what the demo shows is the residual network.
+    calibration = fit(
+        training,
+        training=Training(motion=False),
+        checkpoint=folder / "imu.json.resume",
+        progress=progress,
+    )
     save_calibration(calibration, folder / "imu.json")
     corrected = apply(calibration, held_out)
     write_log(folder / "corrected.csv", corrected.log, corrected.status)
