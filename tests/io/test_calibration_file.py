@@ -22,7 +22,7 @@ def test_a_released_file_opens_whole(released, calibration, tmp_path):
     assert not holds(new, old | {"version": 4, "seed": 1})
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_later_released_files_open_whole(released, tmp_path, version):
     source = released.with_name(f"format-{version}.json")
     save_calibration(load_calibration(source), tmp_path / "again.json")

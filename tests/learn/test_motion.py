@@ -63,6 +63,14 @@ def test_the_tracker_takes_it_only_for_the_uses_that_it_won(model, plain, flight
     assert not np.array_equal(samples[0], samples[2])
 
 
+def test_the_c_gets_the_networks_of_the_use_that_is_asked_for(model, plain, tmp_path):
+    aided = plain.but(velocity_model=model, uses={"velocity": ["attitude"]})
+    for use in ("apply", "attitude"):
+        notes = undrift.write_export(aided, "c", tmp_path, use=use)
+        assert ("MOTION" in (tmp_path / "undrift_weights.h").read_text()) == (use == "attitude")
+        assert any("--use attitude" in note for note in notes) == (use == "apply")
+
+
 def test_a_drones_network_does_no_harm_in_a_hand(model, plain):
     hand = tumbling(60, rate=50)
     hand = replace(hand, imu=noisy(hand.imu, 0, 5e-3, 0.03))

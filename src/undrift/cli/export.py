@@ -24,6 +24,9 @@ def export(
     precision: Annotated[
         str, typer.Option(metavar="TYPE", help="Of the network in C: float32, int16 or int8.")
     ] = "float32",
+    use: Annotated[
+        str, typer.Option(metavar="JOB", help="Whose networks the C gets: apply or attitude.")
+    ] = "apply",
     noise: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A Kalibr imu.yaml, or a datasheet's figures in TOML."),
@@ -59,6 +62,7 @@ def export(
         to,
         output,
         precision=precision.lower(),
+        use=use.lower(),
         noise=terms,
         inflate=inflate,
         rate=rate or (loaded and loaded.rate_hz) or stated_rate,

@@ -53,7 +53,8 @@ cc -O2 *.c -lm -o example
 
 
 def c(calibration: Calibration, options: ExportOptions) -> Export:
-    calibration, bits = calibration.used_for("apply"), BITS[options.precision]
+    whole, bits = calibration, BITS[options.precision]
+    calibration = whole.used_for(options.use)
     network, motion = calibration.network, calibration.velocity_model
     files = sources(calibration, bits)
 
@@ -75,6 +76,15 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
         f"Flash: about {flash / 1024:.0f} KB on a Cortex-M4, with libm.",
         f"RAM: at most {state / 1024:.1f} KB, and {STACK} B of stack.",
     ]
+    if (
+        options.use == "apply"
+        and whole.uses
+        and any(("apply" in uses) != ("attitude" in uses) for uses in whole.uses.values())
+    ):
+        notes.append(
+            "It has the networks that correct samples best. For those of `undrift attitude`, "
+            "export with --use attitude."
+        )
     tolerance = 1e-5
     if (network or motion) and bits < 32:
         quantised = calibration.but(

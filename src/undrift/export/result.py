@@ -22,6 +22,8 @@ class ExportOptions(Checked):
     accel_id: int | None = Field(default=None, ge=1, lt=2**31)
     mag_id: int | None = Field(default=None, ge=1, lt=2**31)
     precision: Literal["float32", "int16", "int8"] = "float32"
+    use: Literal["apply", "attitude"] = "apply"
+    """The C runs one chain, with the networks that won this use."""
 
 
 @dataclass(frozen=True)
