@@ -150,12 +150,15 @@ def test_a_diverged_filter_says_so_and_claims_no_small_sigma(trip):
     assert run.sigma[run.t > 60, 1].min() > 20
 
 
-def test_a_gyro_in_the_wrong_unit_diverges(trip):
-    log = trip.recording.imu
-    turning = (log.gyro - trip.bias[:, :3]) * 4 + trip.bias[:, :3]
-    run = undrift.fuse(replace(trip.recording, imu=replace(log, gyro=turning)))
-    assert run.diverged
-    assert "gnss_offset" not in run.estimates
+@pytest.mark.parametrize(
+    ("motion", "gains", "cause"),
+    [("car", 4, r"about (4|3\.9|4\.1) times"), ("drone", (1, -1, 1), "reversed about y:")],
+)
+def test_a_gyro_with_the_wrong_scale_or_sign_is_refused(motion, gains, cause):
+    recording = trips.drive(0, 60, motion, sigma=0.1).recording
+    log = replace(recording.imu, gyro=recording.imu.gyro * gains)
+    with pytest.raises(undrift.UndriftError, match=cause):
+        undrift.fuse(replace(recording, imu=log))
 
 
 def test_understated_noise_is_inflated(trip):

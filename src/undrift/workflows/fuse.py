@@ -35,8 +35,8 @@ def fuse(
     covariance: bool = False,
     progress: Progress = silent,
 ) -> Navigation:
-    """Without `smooth` no pose rests on a later measurement; only the checks of the fixes' clock
-    and of the `Vehicle`'s priors see the whole log.
+    """Without `smooth` no pose rests on a later measurement; only the checks of the fixes' clock,
+    the gyro and the `Vehicle`'s priors see the whole log.
 
     `blackouts` are starts and lengths in seconds from the first sample, in which GNSS and poses
     are withheld. Unless `inflate` fixes it, the noise's inflation follows the innovations.

@@ -1,7 +1,8 @@
-"""From a recording to a filter's answer, with the clocks and the options checked on the way."""
+"""From a recording to a filter's answer, with its clocks, gyro and options checked on the way."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.logs import Fixes, Recording
 from undrift.core.rotations import angle_between
+from undrift.core.series import nearest
 from undrift.navigate.clocks import on_log_clock
 from undrift.navigate.filter import manoeuvres, measurements, models, results, start
 from undrift.navigate.filter import state as s
@@ -27,6 +29,17 @@ DECISIVE = 25.0  # the gain in log-likelihood that an offset must bring
 MOST_STEPS = 5  # of that search: to the likeliest suggestion, and then a second at a time
 LARGEST_LATENCY = 0.35  # s: a larger one may be part of a whole second
 CONTRADICTED = 4.0  # sigmas between an option and what the data show without it
+LEAST_FIXES = 10  # that a trial needs
+GYRO_GAINS = np.array(
+    [
+        [np.inf] * 3,
+        *product((1, -1), repeat=3),
+        *([gain**power] * 3 for gain in (1.4, 2, 3, 4, 8, np.degrees(1)) for power in (1, -1)),
+    ]
+)
+"""What a gyro may read, over the true rate: only noise; the rate; or it with a wrong sign, range
+or unit. The first two are no mistake."""
+CONVICTING = 100.0  # the gain in log-likelihood for which a log is refused
 
 
 def aids_of(recording: Recording, imu: Inertial, zero_velocity: bool, blackouts: Floats) -> Problem:
@@ -69,7 +82,8 @@ def navigate(
         options = []
     free = replace(problem, vehicle=problem.vehicle.but(**dict.fromkeys(options)))
     solution = (free if options else problem).filtered(progress, covariance)
-    if fixes and _is_troubled(solution):
+    troubled = bool(fixes) and _is_troubled(solution)
+    if fixes and troubled:
         _check_not_mirrored(solution, fixes)
         if offset := _clock_offset(free, progress):
             shifted = _shifted(free, offset).filtered(progress, covariance)
@@ -77,6 +91,8 @@ def navigate(
             after, before = (len(x.of_kind(models.GNSS_POSITION)) for x in (shifted, solution))
             if results.is_suspect(shifted) or 2 * after < before:
                 offset = 0
+    if troubled or np.abs(solution.x[s.entries(s.GYRO_SCALE)]).max() > 2 * start.RAW_SCALE:
+        _check_gyro(solution, shifted if offset else solution, progress)
     if offset:
         problem, solution = _shifted(problem, offset), shifted
         notes.append(
@@ -142,9 +158,50 @@ def _check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
     mirrored = replace(problem, outside=(*gnss, *poses), unscented=False).filtered()
     if mirrored.likelihood > solution.likelihood + DECISIVE and not _is_troubled(mirrored):
         raise UndriftError(
-            f"the GNSS track is a mirror image of the motion: {cause}. If not, one of the IMU's "
-            "axes is reversed."
+            f"the GNSS track is a mirror image of the motion: {cause}. If not, the gyro or one "
+            "of the IMU's axes is reversed."
         )
+
+
+def _check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
+    """Try the usual mistakes of sign and scale where the gyro fitted worst. The likeliest must then
+    explain the whole log far better than the `best` other explanation does."""
+    whole = replace(solution.problem, unscented=False)
+    fixes = solution.of_kind(models.GNSS_POSITION)["t"]
+    if len(fixes) < LEAST_FIXES:
+        return
+    worst = fixes[nearest(fixes, solution.t[[solution.bias_excursion.argmax()]])][0]
+    near = tuple(m.only(m.t > worst - TRIAL_S) for m in whole.outside)
+    part = replace(whole, outside=near, until=worst + TRIAL_S)
+
+    def divided(problem: Problem, gains: Floats) -> Solution:
+        log = problem.imu.log
+        imu = replace(problem.imu, log=replace(log, gyro=log.gyro / gains))
+        rests = measurements.at_rest(imu, problem.earth)
+        own = tuple(rests if m.kind == models.RESTING else m for m in problem.own)
+        return replace(problem, imu=imu, own=own).filtered()
+
+    likelihoods = np.empty(len(GYRO_GAINS))
+    for k, gains in enumerate(GYRO_GAINS):
+        progress("Checking the gyro", k, len(GYRO_GAINS))
+        likelihoods[k] = np.nan_to_num(divided(part, gains).likelihood, nan=-np.inf)
+    if not likelihoods.max() > likelihoods[:2].max() + CONVICTING:
+        return
+    gains = GYRO_GAINS[likelihoods.argmax()]
+    cured = divided(whole, gains)
+    to_beat = best.likelihood * len(fixes) / len(best.of_kind(models.GNSS_POSITION))
+    if results.is_suspect(cured) or not cured.likelihood > to_beat + CONVICTING:
+        return
+    if axes := [axis for axis, gain in zip("xyz", gains, strict=True) if gain < 0]:
+        raise UndriftError(
+            f"the gyro is reversed about {', '.join(axes)}: the fixes fit only with that sign "
+            "changed. The gyro and the accelerometer must share right-handed axes."
+        )
+    errors = cured.x[s.entries(s.GYRO_SCALE)]
+    raise UndriftError(
+        f"the gyro reads about {gains[0] / (1 - max(errors, key=abs)):.2g} times the rate that "
+        "the fixes show. Check its unit and its range."
+    )
 
 
 def _clock_offset(problem: Problem, progress: Progress) -> int:
@@ -163,7 +220,7 @@ def _clock_offset(problem: Problem, progress: Progress) -> int:
         begin = max(seen.first + int(np.argmax(totals[width:] - totals[:-width])), first)
         end = min(begin + TRIAL_S, last)
         fixes = tuple(m.only((m.t > begin + 1) & (m.t < end)) for m in gnss)
-        if len(fixes[0].t) < 10 or np.ptp(fixes[0].t) < 10:
+        if len(fixes[0].t) < LEAST_FIXES or np.ptp(fixes[0].t) < 10:
             return 0.0
         ours, theirs = (_likelihood(problem, fixes, shift) for shift in (offset, over))
         return (ours - theirs - DECISIVE * (over == 0)) / (end - begin)
