@@ -58,6 +58,8 @@ class QuietWindows(NamedTuple):
     """Of its blocks' means."""
     idling: Mask
     """Whether it shakes too much for rest to be sure."""
+    creep: Floats
+    """m/s² by which the force has lately changed."""
     block_s: float
 
 
@@ -120,7 +122,8 @@ class Inertial:
         creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)
         quiet &= creep < LARGEST_CREEP + np.linalg.norm(spread[:, 3:], axis=1)
         idling = ~is_quiet(mean, spread, STILL) & (number < since + SURE_WINDOWS)
-        return QuietWindows(t[quiet], mean[quiet], spread[quiet], idling[quiet], grid.period)
+        found = t, mean, spread, idling, creep
+        return QuietWindows._make((*(x[quiet] for x in found), grid.period))
 
     def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:
         """(rows, 2, 2, 6) on the way to each of these samples from the one before: the sensor's

@@ -20,6 +20,7 @@ from undrift.core.earth import gravity_at
 from undrift.navigate.filter import models
 from undrift.navigate.filter.state import (
     ACCEL_BIAS,
+    ACCEL_SCALE,
     ATTITUDE,
     CORE,
     ERRORS,
@@ -38,6 +39,7 @@ from undrift.navigate.filter.state import (
     difference,
     retract,
     rewind,
+    specific_force,
     value,
 )
 from undrift.navigate.filter.tuning import Tuning
@@ -46,7 +48,11 @@ from undrift.navigate.strapdown import step
 SIGMA_POINT = math.sqrt(3.0)  # sigmas from the state
 DIFFERENCE_STEP = 1e-6
 LARGEST_HEADING_SIGMA = 1.7  # rad: sigma points must not wrap
-_TILT_AND_BIAS = ATTITUDE, ATTITUDE + 1, ACCEL_BIAS, ACCEL_BIAS + 1, ACCEL_BIAS + 2
+_FORCE_ERRORS = (
+    ATTITUDE,
+    ATTITUDE + 1,
+    *(k + j for k in (ACCEL_BIAS, ACCEL_SCALE) for j in range(3)),
+)
 _AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 
 
@@ -272,14 +278,15 @@ def _second_order(P: Floats, F: Floats, mean: Floats, dt: float, tuning: Tuning)
     points along axes can see. Without it, a filter that lacks its heading learns false biases."""
     tilt, heading = P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], P[HEADING, HEADING]
     level, vertical = mean[0, 3] ** 2 + mean[1, 3] ** 2, mean[2, 3] ** 2
-    force = 0.0  # the variance of the level force's error, from tilt and bias
+    force = 0.0  # the variance of the level force's error, from tilt, bias and scale
     for axis in range(VELOCITY, VELOCITY + 2):
-        for i in _TILT_AND_BIAS:
-            for j in _TILT_AND_BIAS:
-                force += F[axis, i] * P[i, j] * F[axis, j] / (dt * dt)
+        for i in _FORCE_ERRORS:
+            for j in _FORCE_ERRORS:
+                if max(i, j) < len(P):
+                    force += F[axis, i] * P[i, j] * F[axis, j] / (dt * dt)
     by_heading = tuning.heading_products_s * (force * heading + level * heading**2) / 2
     by_tilt = tuning.tilt_products_s * vertical * tilt**2 / 2
-    return by_heading + by_tilt, by_heading + by_tilt, by_tilt
+    return by_heading, by_heading, by_tilt
 
 
 @kernel
@@ -402,6 +409,32 @@ def inject(x: Floats, P: Floats, error: Floats) -> None:
         )
 
 
+@kernel
+def _follow_gravity(x: Floats, P: Floats, error: Floats) -> None:
+    """Before an error is injected. Until the body turns, gravity fixes only a sum of tilt and the
+    accelerometer's errors, which holds on a sphere. Keep the state on it, and P along it."""
+    tilt = models.to_body(x, (error[ATTITUDE], error[ATTITUDE + 1], 0.0))
+    force, scaled = specific_force(x), len(P) > ACCEL_SCALE
+    shift = cross(tilt, add(_force_error(error, force, scaled), -0.5, cross(tilt, force)))
+    for i in range(3):
+        x[ACCEL_BIAS + 1 + i] -= shift[i]
+    for j in range(len(P)):
+        change = cross(tilt, _force_error(P[j], force, scaled))
+        for i in range(3):
+            P[j, ACCEL_BIAS + i] -= change[i]
+    for j in range(len(P)):
+        change = cross(tilt, _force_error(P[:, j], force, scaled))
+        for i in range(3):
+            P[ACCEL_BIAS + i, j] -= change[i]
+
+
+@kernel
+def _force_error(error: Floats, force: Vector, scaled: bool) -> Vector:
+    scale = vector(error, ACCEL_SCALE) if scaled else (0.0, 0.0, 0.0)
+    by_scale = scale[0] * force[0], scale[1] * force[1], scale[2] * force[2]
+    return add(vector(error, ACCEL_BIAS), 1.0, by_scale)
+
+
 @compiled(error_model="numpy", fastmath=True)
 def update(
     x: Floats,
@@ -435,5 +468,7 @@ def update(
                     P[i, j] -= factor * cross_covariance[k, j]
     if not in_world:
         _transport(P, error)
+    if not held[ACCEL_BIAS]:
+        _follow_gravity(x, P, error)
     inject(x, P, error)
     return error

@@ -24,6 +24,7 @@ PERIOD = 0.2  # s between uses of a constraint or a wheel, whose errors last at 
 WHEEL_SIGMA, WHEEL_SLIP = 0.1, 0.005  # m/s, and a share of the speed
 SLOWEST_WHEEL = 0.5  # m/s: below it, a tooth passes too seldom
 STOPPED_SIGMA, REST_SIGMA = 0.1, 3e-4  # m/s: with the wheels stopped; with the IMU quiet
+CREEP_S = 3.0  # for which a creeping force may have acted
 IDLING = 3
 """Among the settings of a rest, after the Earth's rate: whether it shakes too much to be sure."""
 
@@ -167,11 +168,14 @@ def at_rest(imu: Inertial, earth: Earth) -> Measurements:
 
     Smooth cruising is quiet too. The filter tells it from rest by its own speed.
     """
-    t, mean, spread, idling, period = imu.quiet_windows
+    t, mean, spread, idling, creep, period = imu.quiet_windows
     rate = np.maximum(spread[:, :3] ** 2, imu.noise.density[:3] ** 2 / period) / WINDOW
     # An idling vehicle rocks by about what its force's spread gives in a block.
     rocking = np.maximum(spread[:, 3:] ** 2 - imu.noise.density[3:] ** 2 / period, 0)
     velocity = rocking.sum(axis=1, keepdims=True) * period**2 + REST_SIGMA**2
+    # A force that creeps by more than its noise may be a ferry's first motion.
+    noise = 2 * np.linalg.norm(spread[:, 3:], axis=1) * np.sqrt(2 / WINDOW)
+    velocity += (CREEP_S * np.maximum(creep - noise, 0)[:, None]) ** 2
     covariance = np.hstack([np.repeat(velocity, 3, axis=1), rate])[:, :, None] * np.eye(6)
     z = np.hstack([np.zeros_like(rate), mean[:, :3]])
     settings = np.column_stack([np.tile(earth.rate, (len(t), 1)), idling])

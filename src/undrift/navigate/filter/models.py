@@ -94,7 +94,7 @@ def resting_rate(x: Floats, earth_rate: Floats, out: Floats) -> None:
 @kernel
 def resting(x: Floats, earth_rate: Floats, out: Floats) -> None:
     """Both at once, so that a smooth, slow turn on the move is not taken for the gyro's bias."""
-    out[0], out[1], out[2] = vector(x, s.VELOCITY)
+    body_velocity(x, earth_rate, out)  # in the world's axes it would seem to show the heading
     resting_rate(x, earth_rate, out[3:])
 
 
@@ -128,9 +128,14 @@ def side_slip(x: Floats, _: Floats, out: Floats) -> None:
     """The axle's velocity to the left and upwards, less what tyres and suspension explain."""
     q_vb = inverse(vehicle_frame(x))
     forward, left, up = rotate(q_vb, to_body(x, _velocity_at(x, triple(x, s.AXLE))))
-    force = rotate(q_vb, specific_force(x))
-    out[0] = left + value(x, s.COMPLIANCE) * force[1] * forward
-    out[1] = up + value(x, s.COMPLIANCE + 1) * force[0] * forward
+    # The measured force to the left holds the slip's own rate of change, and would be fitted to it.
+    centripetal = rotate(q_vb, angular_rate(x))[2] * forward
+    left += value(x, s.COMPLIANCE) * centripetal * forward
+    up += value(x, s.COMPLIANCE + 1) * rotate(q_vb, specific_force(x))[0] * forward
+    # As the accelerometer read it. Otherwise shrinking its scale would seem to lessen the slip.
+    v, scale = rotate(inverse(q_vb), (0.0, left, up)), triple(x, s.ACCEL_SCALE)
+    read = add(v, 1.0, (v[0] * scale[0], v[1] * scale[1], v[2] * scale[2]))
+    out[0], out[1] = rotate(q_vb, read)[1:]
 
 
 @kernel
@@ -154,7 +159,9 @@ _BUILT_IN = {
     resting: error_mask(_MOTION),
     body_velocity: error_mask(_MOTION),
     wheel_speed: error_mask(_MOTION, (s.AXLE, 3), (s.WHEEL_SCALE, 1)),
-    side_slip: error_mask(_MOTION, (s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
+    side_slip: error_mask(
+        _MOTION, (s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2), (s.ACCEL_SCALE, 3)
+    ),
     learned_velocity: error_mask(_MOTION, (s.LEARNED_OFFSET, 3)),
 }
 BUILT_IN = tuple(_BUILT_IN)

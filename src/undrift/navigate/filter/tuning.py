@@ -6,9 +6,9 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     smoothing_s: float = 0.05
     """Of the samples that lever arms and latency are applied with, to keep vibration out."""
-    heading_products_s: float = 0.2
+    heading_products_s: float = 2.0
     tilt_products_s: float = 12.0
-    """How long errors of the second order are taken to last. Tilt is settled only by turns."""
+    """How long errors of the second order are taken to last: a manoeuvre, and until a turn."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
     learned_offset: float = 0.7
