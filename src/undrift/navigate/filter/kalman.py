@@ -284,7 +284,8 @@ def _second_order(P: Floats, F: Floats, mean: Floats, dt: float, tuning: Tuning)
             for j in _FORCE_ERRORS:
                 if max(i, j) < len(P):
                     force += F[axis, i] * P[i, j] * F[axis, j] / (dt * dt)
-    by_heading = tuning.heading_products_s * (force * heading + level * heading**2) / 2
+    by_heading = tuning.force_products_s * force * heading / 2
+    by_heading += tuning.heading_products_s * level * heading**2 / 2
     by_tilt = tuning.tilt_products_s * vertical * tilt**2 / 2
     return by_heading, by_heading, by_tilt
 

@@ -166,7 +166,8 @@ def _check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
 def _check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
     """Try the usual mistakes of sign and scale where the gyro fitted worst. The likeliest must then
     explain the whole log far better than the `best` other explanation does."""
-    whole = replace(solution.problem, unscented=False)
+    # A wrong first heading must not be blamed on the gyro.
+    whole = replace(solution.problem, unscented=False, heading=None, splits=True)
     fixes = solution.of_kind(models.GNSS_POSITION)["t"]
     if len(fixes) < LEAST_FIXES:
         return

@@ -6,9 +6,11 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     smoothing_s: float = 0.05
     """Of the samples that lever arms and latency are applied with, to keep vibration out."""
-    heading_products_s: float = 2.0
+    force_products_s: float = 0.5
+    heading_products_s: float = 5.0
     tilt_products_s: float = 12.0
-    """How long errors of the second order are taken to last: a manoeuvre, and until a turn."""
+    """How long errors of the second order are taken to last. Those of heading and force last
+    until the next fix, of heading alone through a manoeuvre, and of tilt until a turn."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
     learned_offset: float = 0.7
