@@ -234,7 +234,8 @@ def _clock_offset(problem: Problem, progress: Progress) -> int:
         if max(gains.values()) <= 0:
             break
         best = max(gains, key=gains.__getitem__)
-        offsets = {best - 1, best + 1}
+        # Each was tried on its own stretch, so the others that gained now meet it on a shared one.
+        offsets = {best - 1, best + 1, *(x for x in gains if gains[x] > 0)} - {best}
     return best
 
 
