@@ -172,7 +172,7 @@ def _check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
     if len(fixes) < LEAST_FIXES:
         return
     worst = fixes[nearest(fixes, solution.t[[solution.bias_excursion.argmax()]])][0]
-    near = tuple(m.only(m.t > worst - TRIAL_S) for m in whole.outside)
+    near = tuple(m.only(m.t > worst - 2 * TRIAL_S) for m in whole.outside)
     part = replace(whole, outside=near, until=worst + TRIAL_S)
 
     def divided(problem: Problem, gains: Floats) -> Solution:
@@ -188,7 +188,8 @@ def _check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
         likelihoods[k] = np.nan_to_num(divided(part, gains).likelihood, nan=-np.inf)
     if not likelihoods.max() > likelihoods[:2].max() + CONVICTING:
         return
-    gains = GYRO_GAINS[likelihoods.argmax()]
+    # The first of those that fit alike, so that an axis that never turned is not named.
+    gains = GYRO_GAINS[np.argmax(likelihoods > likelihoods.max() - DECISIVE)]
     cured = divided(whole, gains)
     to_beat = best.likelihood * len(fixes) / len(best.of_kind(models.GNSS_POSITION))
     if results.is_suspect(cured) or not cured.likelihood > to_beat + CONVICTING:
