@@ -75,7 +75,7 @@ def test_openvins_reproduces_the_matrices_in_the_imus_own_axes(exported, calibra
     Da, Dw = (np.tril(np.linalg.inv(keys[name])) for name in ("Ta", "Tw"))
     a = keys["R_IMUtoACC"].T @ Da @ (log.accel - model.accel_bias).T
     w = keys["R_IMUtoGYRO"].T @ Dw @ ((log.gyro - model.gyro_bias).T - keys["Tg"] @ a)
-    np.testing.assert_allclose(np.vstack([w, a]).T, model.correct(log).samples, atol=1e-7)
+    np.testing.assert_allclose(np.vstack([w, a]).T, model.correct(log).samples, atol=1e-8)
     np.testing.assert_allclose(keys["R_IMUtoGYRO"] @ keys["R_IMUtoGYRO"].T, np.eye(3), atol=1e-8)
     assert "thermal bias" in notes
     assert "misalignment" not in notes

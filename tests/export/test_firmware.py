@@ -147,6 +147,16 @@ def test_two_layers_of_64_on_a_cortex_m4(calibration, tmp_path, precision, toler
 
 
 @needs_board
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="missed: see docs/benchmarks.md")
+def test_two_layers_of_64_fit_128_kb_of_flash_and_4_kb_of_ram(calibration, tmp_path):
+    large = firmware.enlarged(calibration)
+    truth, samples = faults.faulty("none", 0, 8, 200)
+    cost = firmware.emulate(large, tmp_path, "int16", truth.t, samples, truth.temp)[2]
+    assert cost.flash <= 128 * 1024
+    assert cost.state + cost.stack <= 4096
+
+
+@needs_board
 def test_with_no_network_it_fits_3_kb_of_ram(calibration, tmp_path):
     truth, samples = faults.faulty("none", 0, 12)
     plain = calibration.but(network=None)
