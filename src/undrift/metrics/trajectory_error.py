@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory, times_on
-from undrift.core.rotations import best_rotation
+from undrift.core.rotations import best_rotation, compose, rotation
 from undrift.core.series import interpolate, nearest
 from undrift.metrics.open_loop import rms
 
@@ -50,16 +50,13 @@ def trajectory_error(
     kept = np.abs(estimate.t[beside] - t) <= 0.51 * usual_step(estimate.t)
     if kept.sum() < 3:
         raise UndriftError("the reference does not overlap the trajectory. Give reference_offset.")
-    t, R_est = t[kept], estimate.R_wb[beside[kept]]
-    position, true, R_ref = (
-        interpolate(t, estimate.t, estimate.position),
-        reference.position[kept],
-        reference.R_wb[kept],
-    )
+    t, q_est, q_ref = t[kept], estimate.q_wb[beside[kept]], reference.q_wb[kept]
+    position, true = interpolate(t, estimate.t, estimate.position), reference.position[kept]
+    R_align = Rotation.identity()
     if alignment == "start":
-        _, _, z, w = (R_est[0] * R_ref[0].inv()).as_quat()
+        _, _, z, w = (rotation(q_est[0]) * rotation(q_ref[0]).inv()).as_quat()
         R_align = Rotation.from_quat([0, 0, z, w])
-        true, R_ref = R_align.apply(true - true[0]) + position[0], R_align * R_ref
+        true = R_align.apply(true - true[0]) + position[0]
     elif alignment != "none":
         a, b = position - position.mean(axis=0), true - true.mean(axis=0)
         R_align = best_rotation(a, b)
@@ -67,17 +64,19 @@ def trajectory_error(
             R_align = Rotation.from_rotvec(
                 [0, 0, np.arctan2(np.cross(b, a)[:, 2].sum(), np.sum(a[:, :2] * b[:, :2]))]
             )
-        true, R_ref = R_align.apply(b) + position.mean(axis=0), R_align * R_ref
-    attitude = (R_est * R_ref.inv()).as_rotvec()
+        true = R_align.apply(b) + position.mean(axis=0)
+    q_ref = compose(np.tile(R_align.as_quat(scalar_first=True), (len(t), 1)), q_ref)
+    attitude = rotation(compose(q_est, q_ref, invert=True)).as_rotvec()
 
     k = np.arange(0, len(t), max(1, round(span_s / usual_step(t))))
     rpe_m = rpe_deg = None
     if len(k) > 1:
+        R_est, R_ref = rotation(q_est[k]), rotation(q_ref[k])
         translations = [
-            R[k[:-1]].apply(np.diff(p[k], axis=0), inverse=True)
+            R[:-1].apply(np.diff(p[k], axis=0), inverse=True)
             for R, p in ((R_est, position), (R_ref, true))
         ]
-        rotations = [R[k[:-1]].inv() * R[k[1:]] for R in (R_est, R_ref)]
+        rotations = [R[:-1].inv() * R[1:] for R in (R_est, R_ref)]
         rpe_m = rms(np.linalg.norm(translations[0] - translations[1], axis=1))
         rpe_deg = float(
             np.degrees(rms(np.asarray((rotations[1].inv() * rotations[0]).magnitude())))
