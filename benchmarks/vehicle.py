@@ -42,9 +42,9 @@ def session(calibration):
     undrift.write_export(calibration, "onnx", path := folder() / "a.onnx")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    network = calibration.network
-    zeros = np.zeros((len(network.layers), 1, network.hidden), np.float32)
-    return onnxruntime.InferenceSession(path, options), {"h": zeros, "c": zeros}
+    runtime = onnxruntime.InferenceSession(path, options)
+    states = (x for x in runtime.get_inputs() if x.name != "means")
+    return runtime, {x.name: np.zeros(x.shape, np.float32) for x in states}
 
 
 def demo_run(seconds, seed=5):
@@ -75,7 +75,7 @@ def agreement(name, calibration, logs):
             )
             means = Grid(log.t, calibration.block_s).mean(signals)
             runtime, state = session(calibration)
-            errors = runtime.run(None, {"means": means.astype(np.float32), **state})[0]
+            errors = runtime.run(["error"], {"means": means.astype(np.float32), **state})[0]
             found["ONNX"] = errors - NetworkRunner(network)(means)
         worst = {way: max(worst.get(way, 0), np.abs(d).max()) for way, d in found.items()}
     for way, difference in worst.items():
@@ -103,7 +103,7 @@ def ports():
     training, test = (
         undrift.read_recordings(p) for p in (datasets.EUROC_TRAIN, datasets.EUROC_TEST)
     )
-    euroc = undrift.fit(training, levelling=False)  # with it, no network is kept
+    euroc = undrift.fit(training, levelling=False)  # with it, the network gains nothing here
     levelled = euroc.but(rest=euroc.rest.but(levelling=True))
     agreement("EuRoC", levelled, [r.imu for r in test])
     gain_kept("EuRoC", euroc, test)
