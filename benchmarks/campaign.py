@@ -9,6 +9,7 @@ true signal. `ours` also draws docs/campaign.png. Exits with 1 if a target is mi
 import time
 from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ import undrift
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.solver.choice import USUAL
 from undrift.calibrate.solver.gauss_newton import solve
+from undrift.core.rotations import unit
 from undrift.metrics.open_loop import rms
 from undrift.noise.allan import allan_deviation, averaging_factors
 from undrift.report.plots import panels
@@ -136,8 +138,11 @@ def fitted(preset, stages):
 
 
 def gains(seed, calibration):
-    """How much of a small true rotation, added to the test cycle, comes out of the whole chain."""
-    log = data(seed)[1].imu
+    """How much of a small rate, added to the test cycle's gyro, comes out of the whole chain.
+
+    Only about the vertical is it a true rotation: about z, gravity would mostly have to turn too.
+    """
+    log, up = data(seed)[1].imu, unit(data(seed)[2][:, 3:])
     plain = undrift.apply(calibration, log).log.gyro
     since = (log.t - 60) % 97
     shapes = {
@@ -146,11 +151,11 @@ def gains(seed, calibration):
         "0.1 °/s at 0.5 Hz": 0.1 * np.sin(np.pi * log.t),
     }
     found = {}
-    for name, shape in shapes.items():
-        extra = np.outer(np.radians(shape) * (log.t > 60), [0, 0, 1])
+    for (about, axis), (name, shape) in product({"z": [0, 0, 1], "up": up}.items(), shapes.items()):
+        extra = (np.radians(shape) * (log.t > 60))[:, None] * axis
         sensed = replace(log, gyro=log.gyro + extra @ calibration.model.gyro_matrix.T)
         change = undrift.apply(calibration, sensed).log.gyro - plain
-        found[name] = np.sum(change * extra) / np.sum(extra**2)
+        found[f"{name} about {about}"] = np.sum(change * extra) / np.sum(extra**2)
     return found
 
 
