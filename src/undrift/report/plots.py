@@ -65,9 +65,9 @@ def attitude_errors(score: AttitudeScore) -> Figure:
         panel.plot(t, error, color=_COLOURS["network"], lw=1, label="error")
         # The first seconds' sigma would flatten all that follows.
         panel.set_ylim(0, 1.2 * max(np.quantile([error, 2 * sigma], 0.95, axis=1).max(), 0.01))
-        panel.set_title(f"{name} error of `attitude` (°)")
+        panel.set_title(f"{name} error of the attitude filter (°)")
         panel.set_xlabel("time (s)")
-    axes[0].legend()
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
 
