@@ -13,7 +13,9 @@ from scipy.stats import chi2
 import undrift
 from undrift.chain.predictors import Velocities
 from undrift.io.output import write_recording
-from undrift.navigate.filter import kalman, state
+from undrift.navigate.filter import state
+from undrift.navigate.filter.kalman.predict import predict
+from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import learned_velocity
 from undrift.navigate.filter.start import packed
 from undrift.navigate.filter.tuning import TUNING
@@ -68,9 +70,9 @@ def test_the_transition_is_the_jacobian_that_sigma_points_find():
     x, t, earth = some_state(rng), np.arange(11) / 100, frame_of(undrift.Earth(9.8, 0.8))
     samples, P = np.tile([0.02, -0.01, 0.03, 1, 2, 9], (11, 1)), 1e-8 * np.eye(state.ERRORS)
     t.flags.writeable = False
-    setups = (kalman.Setup(*earth, 9.8, u, False, False, False, TUNING) for u in (False, True))
+    setups = (Setup(*earth, 9.8, u, False, False, False, TUNING) for u in (False, True))
     ours, theirs = (
-        kalman.predict(x.copy(), P.copy(), t, samples, np.zeros((2, 6)), setup) for setup in setups
+        predict(x.copy(), P.copy(), t, samples, np.zeros((2, 6)), setup) for setup in setups
     )
     assert ours == pytest.approx(theirs, abs=5e-4)
 

@@ -7,12 +7,12 @@ from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
 from undrift.core.earth import Earth, gravity_at
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.navigate.filter.kalman import corrected
 from undrift.navigate.filter.state import (
     ATTITUDE,
     KINEMATIC,
     POSITION,
     VELOCITY,
+    corrected,
     difference,
     retract,
 )

@@ -1,7 +1,6 @@
 """GNSS fixes as measurements in the local frame."""
 
 import numpy as np
-import pymap3d
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import CEP_SIGMAS, UNKNOWN_VARIANCE, USUAL_SPEED_SIGMA, east_north_up
@@ -19,11 +18,9 @@ _VERTICAL = np.array([1.0, 1.0, 4.0])
 def gnss_measurements(fixes: Fixes, log: ImuLog, vehicle: Vehicle) -> list[Measurements]:
     """The frame is east-north-up at the first fix."""
     t = times_on(log, fixes)
-    position, R_enu = fixes.position, np.broadcast_to(np.eye(3), (len(t), 3, 3))
+    R_enu = np.broadcast_to(np.eye(3), (len(t), 3, 3))
     if not fixes.local:
-        origin = fixes.position[0]
-        position = np.column_stack(pymap3d.geodetic2enu(*fixes.position.T, *origin, deg=False))
-        R_enu = east_north_up(*origin[:2]) @ east_north_up(*fixes.position.T[:2]).mT
+        R_enu = east_north_up(*fixes.position[0, :2]) @ east_north_up(*fixes.position.T[:2]).mT
 
     def covariance(reported: Floats | None, sigma: float, least: float) -> Floats:
         """On an axis for which none is reported, the usual one."""
@@ -37,7 +34,7 @@ def gnss_measurements(fixes: Fixes, log: ImuLog, vehicle: Vehicle) -> list[Measu
     if vehicle.gnss_cep and reported is not None:
         reported = np.where(reported >= UNKNOWN_VARIANCE, reported, 0.0)
     R = covariance(reported, (vehicle.gnss_cep or USUAL_CEP) / CEP_SIGMAS, LEAST_SIGMA)
-    found = [Measurements("GNSS position", models.gnss_position, t, position, R)]
+    found = [Measurements("GNSS position", models.gnss_position, t, fixes.metres, R)]
     if fixes.velocity is not None:
         velocity = np.einsum("nij,nj->ni", R_enu, fixes.velocity)
         R = covariance(fixes.velocity_covariance, USUAL_SPEED_SIGMA, LEAST_SPEED_SIGMA)

@@ -13,11 +13,13 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.vehicle import Vehicle
 from undrift.core.series import within
-from undrift.navigate.filter import engine, kalman, models, start
+from undrift.navigate.filter import models, start
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.bank import HYPOTHESES, SPLIT_AT, new_bank
+from undrift.navigate.filter.kalman import engine
+from undrift.navigate.filter.kalman.bank import HYPOTHESES, SPLIT_AT, new_bank
+from undrift.navigate.filter.kalman.setup import Setup
+from undrift.navigate.filter.kalman.smoother import smooth
 from undrift.navigate.filter.measurements import Measurements
-from undrift.navigate.filter.smoother import smooth
 from undrift.navigate.filter.tuning import TUNING, Tuning
 from undrift.navigate.inertial import Inertial
 from undrift.navigate.strapdown import State, frame_of
@@ -136,7 +138,7 @@ class Problem:
                 aid["suspended"], aid["misfit"] = True, np.inf
             elif m.kind == models.LEARNED_VELOCITY and anchored:
                 aid["suspended"], aid["misfit"] = True, self.tuning.suspend_at
-        setup = kalman.Setup(
+        setup = Setup(
             *frame_of(self.earth),
             gravity=float(self.earth.gravity),
             unscented=self.unscented,

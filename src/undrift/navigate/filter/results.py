@@ -11,7 +11,7 @@ from undrift.core.series import interpolate, nearest
 from undrift.navigate import blackouts
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.correction import REOPENED, SUSPENDED, USED
+from undrift.navigate.filter.kalman.monitors import REOPENED, SUSPENDED, USED
 from undrift.navigate.filter.problem import Solution
 from undrift.navigate.path import densify
 from undrift.navigate.result import Estimate, Innovations, Navigation

@@ -14,8 +14,8 @@ from undrift.core.series import Grid, block_period
 from undrift.navigate.alignment import levelled
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.correction import CRUISING, aim_vehicle
-from undrift.navigate.filter.kalman import LARGEST_HEADING_SIGMA
+from undrift.navigate.filter.kalman.monitors import CRUISING, aim_vehicle
+from undrift.navigate.filter.kalman.predict import LARGEST_HEADING_SIGMA
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.inertial import IDLING
 from undrift.navigate.strapdown import State

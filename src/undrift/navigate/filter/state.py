@@ -87,6 +87,16 @@ def specific_force(x: Floats) -> Vector:
 
 
 @kernel
+def corrected(x: Floats, samples: Floats, k: int, out: Floats) -> None:
+    """A sample, less the state's biases and its errors of scale and axes."""
+    for j in range(6):
+        out[j] = samples[k, j] - value(x, GYRO_BIAS + j)
+    unbiased = out[0], out[1], out[2], out[3], out[4], out[5]
+    for j in range(ERRORS - GYRO_SCALE):
+        out[MATRIX_ROW[j]] -= value(x, GYRO_SCALE + j) * unbiased[MATRIX_COLUMN[j]]
+
+
+@kernel
 def _heading_jacobian(angle: float) -> complex:
     """The left Jacobian of a rotation about the vertical, which acts on east + i north."""
     if abs(angle) < 1e-4:

@@ -10,9 +10,10 @@ from undrift.core.arrays import Floats, frozen_array
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Noise
-from undrift.navigate.filter import bank, engine, kalman
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.correction import REOPENED, USED, AidMonitor
+from undrift.navigate.filter.kalman import bank, engine
+from undrift.navigate.filter.kalman.monitors import REOPENED, USED, AidMonitor
+from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.start import packed
 from undrift.navigate.filter.tuning import TUNING
@@ -44,7 +45,7 @@ class Filter:
         earth = earth or Earth()
         self._bank = bank.new_bank(packed(start, np.zeros(6)), np.zeros((s.CORE, s.CORE)), 0)
         self.covariance = covariance
-        self._setup = kalman.Setup(
+        self._setup = Setup(
             *frame_of(earth),
             gravity=float(earth.gravity),
             unscented=unscented,

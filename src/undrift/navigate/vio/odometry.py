@@ -14,7 +14,7 @@ from undrift.core.arrays import Floats
 from undrift.core.recording.camera import Camera, Frame
 from undrift.core.recording.logs import GAP_STEPS
 from undrift.navigate.alignment import levelled
-from undrift.navigate.filter.correction import CRUISING
+from undrift.navigate.filter.kalman.monitors import CRUISING
 from undrift.navigate.filter.state import ATTITUDE, HEADING, POSITION, VELOCITY
 from undrift.navigate.inertial import Inertial, VehicleNoise
 from undrift.navigate.vio import factors

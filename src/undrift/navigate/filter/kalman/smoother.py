@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.navigate.filter.engine import History
+from undrift.navigate.filter.kalman.engine import History
 from undrift.navigate.filter.state import CORE, KINEMATIC, LEARNED_OFFSET, retract
 
 _CHUNK = 2000  # epochs whose gains are found at once

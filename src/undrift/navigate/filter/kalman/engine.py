@@ -8,10 +8,11 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled, kernel
 from undrift.core.progress import Progress
-from undrift.navigate.filter import bank as banks
-from undrift.navigate.filter import kalman, models
-from undrift.navigate.filter.bank import Bank
-from undrift.navigate.filter.kalman import Setup
+from undrift.navigate.filter import models
+from undrift.navigate.filter.kalman import bank as banks
+from undrift.navigate.filter.kalman.bank import Bank
+from undrift.navigate.filter.kalman.linearise import probes
+from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.state import CORE, KINEMATIC, SIZE, copy
 from undrift.navigate.inertial import Inertial, VehicleNoise
@@ -111,7 +112,7 @@ def evaluate(measurements: Measurements, event: Any, bank: Bank, setup: Setup) -
     if measurements.kind != models.OTHER:
         return _NOT_GIVEN
     states = (
-        kalman.probes(bank.x[k], bank.P[k], models.OTHER, event["lag"], setup)
+        probes(bank.x[k], bank.P[k], models.OTHER, event["lag"], setup)
         for k in range(bank.alive[0])
     )
     return np.array([measurements.expected(x, event["settings"]) for x in states])

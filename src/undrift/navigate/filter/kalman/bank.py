@@ -11,34 +11,41 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
-from undrift.navigate.filter import correction, kalman, models
-from undrift.navigate.filter.kalman import Setup
+from undrift.navigate.filter import models
+from undrift.navigate.filter.kalman import correction
+from undrift.navigate.filter.kalman.linalg import scale_error
+from undrift.navigate.filter.kalman.linearise import probes
+from undrift.navigate.filter.kalman.monitors import SUSPENDED, AidMonitor, Monitor, applies
+from undrift.navigate.filter.kalman.predict import predict as predict_one
+from undrift.navigate.filter.kalman.setup import Setup
+from undrift.navigate.filter.kalman.update import inject
 from undrift.navigate.filter.measurements import Event
 from undrift.navigate.filter.state import CORE, HEADING, SIZE, VARYING, copy, difference
 
 HYPOTHESES = 8
 SPLIT_AT = 0.6  # rad: the heading's sigma
 UNLIKELY = 15.0  # in the log of the weight: how far behind a hypothesis is dropped
+CLEAR_LEAD = 0.5  # likewise, to take the first place: the output must not switch between equals
 
 
 class Bank(NamedTuple):
     x: Floats
     P: Floats
     monitors: Any
-    """Of `correction.Monitor`."""
+    """Of `Monitor`."""
     aids: Any
-    """(hypotheses, series) of `correction.AidMonitor`."""
+    """(hypotheses, series) of `AidMonitor`."""
     alive: Ints
     """(1,) how many."""
 
 
 def new_bank(x: Floats, P: Floats, series: int) -> Bank:
     slots = HYPOTHESES + 1  # the last is for swapping two
-    monitors = np.zeros(slots, correction.Monitor.dtype)
+    monitors = np.zeros(slots, Monitor.dtype)
     for name in ("anchored_at", "reopened_at", "lost_at", "jumped_at", "rolled_at"):
         monitors[name] = -np.inf
     monitors["heading_offset"] = np.nan
-    aids = np.zeros((slots, series), correction.AidMonitor.dtype)
+    aids = np.zeros((slots, series), AidMonitor.dtype)
     each = np.tile(x, (slots, 1)), np.tile(P, (slots, 1, 1))
     return Bank(*each, monitors, aids, np.ones(1, np.int64))
 
@@ -60,13 +67,13 @@ def _split(bank: Bank, setup: Setup) -> None:
     if not setup.splits or P[HEADING, HEADING] < SPLIT_AT**2:
         return
     # A heading that could be anything says nothing of the other errors.
-    kalman.scale_error(P, HEADING, 0.0)
+    scale_error(P, HEADING, 0.0)
     P[HEADING, HEADING], error = (spacing / 2) ** 2, np.zeros(CORE)
     bank.alive[0] = HYPOTHESES
     for k in range(HYPOTHESES - 1, -1, -1):
         _assign(bank, 0, k)
         error[HEADING] = rotation = spacing * k
-        kalman.inject(bank.x[k], bank.P[k], error)
+        inject(bank.x[k], bank.P[k], error)
         if math.isnan(bank.monitors[k].heading_offset):
             bank.monitors[k].heading_offset = rotation
 
@@ -83,7 +90,7 @@ def predict(bank: Bank, t: Floats, samples: Floats, noise: Floats, setup: Setup)
                 total[i, j] = scale * noise[0, i, j] + noise[1, i, j]
         for j in range(VARYING):
             bank.monitors[k].inflated[j] = 0.0
-        F = kalman.predict(bank.x[k], bank.P[k], t, samples, total, setup)
+        F = predict_one(bank.x[k], bank.P[k], t, samples, total, setup)
     return F
 
 
@@ -95,13 +102,13 @@ def correct(bank: Bank, event: Event, given: Floats, setup: Setup) -> Floats:
         _split(bank, setup)
     for k in range(bank.alive[0] - 1, -1, -1):
         x, P, monitor, aid = bank.x[k], bank.P[k], bank.monitors[k], bank.aids[k, event.series]
-        if not correction.applies(x, P, monitor, aid, event, setup):
-            event.outcome, event.square, error = correction.SUSPENDED, np.nan, np.zeros(len(P))
+        if not applies(x, P, monitor, aid, event, setup):
+            event.outcome, event.square, error = SUSPENDED, np.nan, np.zeros(len(P))
             continue
         if event.kind == models.OTHER:
             values = given[k]
         else:
-            states = kalman.probes(x, P, event.kind, event.lag, setup)
+            states = probes(x, P, event.kind, event.lag, setup)
             values = np.empty((len(states), event.size))
             settings = np.empty(len(event.settings))
             copy(event.settings, settings)
@@ -133,8 +140,7 @@ def _prune(bank: Bank) -> None:
             _assign(bank, bank.alive[0], k)
     first = 0
     for k in range(1, bank.alive[0]):
-        # A clear lead, so that the output does not flit between equals.
-        if monitors[k].weight > monitors[first].weight + 0.5 * (first == 0):
+        if monitors[k].weight > monitors[first].weight + (CLEAR_LEAD if first == 0 else 0.0):
             first = k
     if first:
         _assign(bank, 0, HYPOTHESES)
@@ -157,7 +163,7 @@ def covariance(bank: Bank) -> Floats:
             copy(bank.x[k], x)
             difference(x, bank.x[0], error)
             rotation[HEADING] = -error[HEADING]
-            kalman.inject(x, P, rotation)
+            inject(x, P, rotation)
         for i in range(CORE):
             for j in range(CORE):
                 out[i, j] += weight * (P[i, j] + error[i] * error[j])

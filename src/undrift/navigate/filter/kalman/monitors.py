@@ -1,4 +1,4 @@
-"""What one filter does with one measurement: gate it, weigh it, and recover if it was lost."""
+"""What a filter watches beside its state: its noise, jumps in the fixes, and aids that fail."""
 
 import math
 from typing import Annotated
@@ -7,11 +7,13 @@ import numpy as np
 
 from undrift.core.algebra import Vector, add, exp, inverse, product, rotate, store, vector
 from undrift.core.arrays import Floats
-from undrift.core.compiled import compiled, kernel
+from undrift.core.compiled import kernel
 from undrift.core.records import Record
-from undrift.navigate.filter import kalman, models
+from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.kalman import Setup
+from undrift.navigate.filter.kalman.linalg import scale_error
+from undrift.navigate.filter.kalman.predict import LARGEST_HEADING_SIGMA
+from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import IDLING, Event
 from undrift.navigate.filter.models import length
 from undrift.navigate.filter.tuning import Tuning
@@ -20,12 +22,12 @@ GATES = np.array([0.0, 15.137, 18.421, 21.108, 23.513, 25.745, 27.856])
 """By a measurement's size: chi-square at 99.99%, the largest squared innovation that is used."""
 REJECTED, USED, REOPENED, SUSPENDED = 0, 1, 2, 3
 """What became of a measurement. A suspended one was only compared with the state."""
-
 MOST_PROCESS_SCALE, MOST_MEASUREMENT_SCALE = 2 * math.log(100.0), 2 * math.log(10.0)
 MOST_CORRELATION = 2.0  # that one innovation counts for, so that a short upset is soon forgotten
 PATIENCE, PATIENCE_S = 3, 1.0
 """An anchor that has been rejected this often in a row, and for this long, is used after all."""
 LOST_M = 5.0  # a smaller residual is a step in the fixes, as when RTK changes its ambiguities
+TILT_PER_DRIFT, LARGEST_TILT = 0.02, 0.1  # rad per m/s, as gravity gives in five seconds; rad
 RECENT_S = 30.0  # a filter that is lost again this soon reopens its heading too
 ANCHORED_S = 2.0  # since the last anchor, within which other aids can be checked
 CRUISING = 3.0  # m/s: a quiet IMU this fast is not at rest, even deep in a blackout
@@ -34,7 +36,6 @@ SLOWEST_ROLLING, ROLLING_SPEED = 0.7, 5.0  # m/s
 GUESSED_SPEED = 3.0  # m/s: how well a network knows a car's speed
 CARRIED_ANGLE = 0.3  # rad: a vehicle that sets off this far sideways is being carried
 UNKNOWN_MOUNTING = 0.5  # rad, about the direction of travel
-
 ABANDONED = 3.0  # the log of the odds against an aid's ceasing to be true
 
 
@@ -82,20 +83,6 @@ class AidMonitor(Record):
     proof: float
     """Seconds of motion that looked wheeled."""
     last_at: float
-
-
-def _held(*free: tuple[int, int]) -> list[bool]:
-    return [not held for held in models.error_mask(*free)]
-
-
-_ALL_FREE, _BIASES_HELD, _VEHICLE_FREE, _ALL_HELD = range(4)
-_HELD = np.array(
-    [
-        _held((0, s.ERRORS)),
-        _held((0, s.KINEMATIC)),
-        _held((s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
-    ]
-)
 
 
 @kernel
@@ -149,81 +136,12 @@ def aim_vehicle(x: Floats, forward: Vector) -> None:
 def _restart_mounting(x: Floats, P: Floats) -> None:
     aim_vehicle(x, models.to_body(x, vector(x, s.VELOCITY)))
     for j in range(s.MOUNTING, s.MOUNTING + 2):
-        kalman.scale_error(P, j, 0.0)
+        scale_error(P, j, 0.0)
         P[j, j] = UNKNOWN_MOUNTING**2
 
 
-@compiled(error_model="numpy")
-def correct(
-    x: Floats,
-    P: Floats,
-    monitor: Monitor,
-    aid: AidMonitor,
-    event: Event,
-    values: Floats,
-    setup: Setup,
-) -> Floats:
-    """`values` are the model's at the `probes`. It fills in the event's outcome, and returns the
-    error that was injected."""
-    kind, size, tuning = event.kind, event.size, setup.tuning
-    expected, H, R = kalman.linearise(values, P, kind, setup)
-    innovation, scale = np.empty(size), math.exp(aid.noise_scale)
-    if kind == models.SIDE_SLIP:
-        scale = 1 + (length(vector(x, s.VELOCITY)) / tuning.slip_speed) ** 2
-    elif kind == models.LEARNED_VELOCITY and not aid.suspended:
-        scale = max(aid.misfit, 1.0)
-    for i in range(size):
-        innovation[i] = event.z[i] - expected[i]
-        for j in range(size):
-            R[i, j] += scale * event.R[i, j] * (event.oversampling[i] if i == j else 1.0)
-    elapsed, aid.last_at = abs(event.t - aid.last_at), event.t
-    if setup.adaptive and models.is_anchor(kind):
-        _watch_jumps(P, monitor, aid, event, innovation, elapsed, tuning)
-        for i in range(3):
-            R[i, i] += aid.jump_variance
-    white, _, lower = whitened = kalman.whiten(P, H, R, innovation)
-    square = log_determinant = 0.0
-    for i in range(size):
-        event.white[i] = white[0, i]
-        square += white[0, i] ** 2
-        log_determinant += 2 * math.log(lower[i, i])
-    event.square, event.outcome = square, USED if square < GATES[size] else REJECTED
-
-    in_world = kind <= models.GNSS_VELOCITY or kind == models.OTHER
-    if in_world:
-        # Past the gate the cost grows slowly: one outlier must not decide between hypotheses.
-        cost = min(square, GATES[size] * (1 + math.log1p(square / GATES[size]) / 4))
-        monitor.weight -= (cost + log_determinant) / 2
-        monitor.likelihood -= (cost + log_determinant) / 2
-    held = _BIASES_HELD if event.rough else _ALL_FREE
-    if setup.adaptive and kind <= models.GNSS_VELOCITY:
-        _adapt(monitor, aid, event, elapsed, tuning)
-    if models.is_anchor(kind):
-        _watch_anchor(P, monitor, aid, event, innovation)
-    elif models.WHEEL_SPEED <= kind <= models.LEARNED_VELOCITY:
-        if aid.suspended:
-            held = _VEHICLE_FREE if kind == models.SIDE_SLIP else _ALL_HELD
-        _watch_assumption(x, monitor, aid, event, innovation, lower, elapsed, tuning)
-
-    if event.outcome == REJECTED or held == _ALL_HELD:
-        return np.zeros(len(P))
-    excess = square / size / tuning.outlier
-    if event.outcome == REOPENED:
-        whitened = kalman.whiten(P, H, R, innovation)
-    elif setup.adaptive and excess > 1:
-        for i in range(size):
-            for j in range(size):
-                R[i, j] *= excess
-        whitened = kalman.whiten(P, H, R, innovation)
-    error = kalman.update(x, P, (H, R, innovation), whitened, _HELD[held], in_world)
-    for i in range(3 * models.is_anchor(kind)):
-        for j in range(len(error)):
-            aid.last_residual[i] -= H[i, j] * error[j]
-    return error
-
-
 @kernel
-def _watch_jumps(
+def watch_jumps(
     P: Floats,
     monitor: Monitor,
     aid: AidMonitor,
@@ -253,7 +171,9 @@ def _watch_jumps(
 
 
 @kernel
-def _adapt(monitor: Monitor, aid: AidMonitor, event: Event, elapsed: float, tuning: Tuning) -> None:
+def adapt_noise(
+    monitor: Monitor, aid: AidMonitor, event: Event, elapsed: float, tuning: Tuning
+) -> None:
     """Too little process noise makes successive innovations alike. Too little measurement noise
     makes them large, and leaves them independent."""
     square = correlation = 0.0
@@ -273,7 +193,7 @@ def _adapt(monitor: Monitor, aid: AidMonitor, event: Event, elapsed: float, tuni
 
 
 @kernel
-def _watch_anchor(
+def watch_anchor(
     P: Floats, monitor: Monitor, aid: AidMonitor, event: Event, innovation: Floats
 ) -> None:
     """After several rejections in a row, either the fixes have jumped or the filter has drifted.
@@ -293,13 +213,13 @@ def _watch_anchor(
         return
 
     drift = length(add(residual, -1.0, vector(aid.first_residual, 0))) / elapsed
-    tilt = min(0.02 * drift, 0.1)  # rad: what gives that drift in five seconds
+    tilt = min(TILT_PER_DRIFT * drift, LARGEST_TILT)
     if event.kind == models.POSE:
         tilt = max(tilt, length(vector(innovation, 3)))
     heading = 3 * tilt
     if length(residual) > LOST_M:
         if event.t - monitor.lost_at < RECENT_S:
-            heading = kalman.LARGEST_HEADING_SIGMA
+            heading = LARGEST_HEADING_SIGMA
         monitor.lost_at = event.t
     for j in range(3):
         sigmas = 3 * length(residual), drift, heading if j == 2 else tilt
@@ -310,7 +230,7 @@ def _watch_anchor(
 
 
 @kernel
-def _watch_assumption(
+def watch_assumption(
     x: Floats,
     monitor: Monitor,
     aid: AidMonitor,

@@ -1,0 +1,1 @@
+"""Mistakes in the input that a filter's likelihood reveals."""

@@ -1,0 +1,90 @@
+"""Refuse a mirrored track, or a gyro with the wrong sign, range or unit."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from undrift.core.arrays import Floats
+from undrift.core.errors import UndriftError
+from undrift.core.progress import Progress
+from undrift.core.recording.logs import Fixes
+from undrift.core.series import nearest
+from undrift.navigate.filter import measurements, models, results
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S, is_troubled
+from undrift.navigate.filter.gnss import gnss_measurements
+from undrift.navigate.filter.problem import Problem, Solution
+
+GYRO_GAINS = np.array(
+    [
+        [np.inf] * 3,
+        *product((1, -1), repeat=3),
+        *([gain**power] * 3 for gain in (1.4, 2, 3, 4, 8, np.degrees(1)) for power in (1, -1)),
+    ]
+)
+"""What a gyro may read, over the true rate: only noise; the rate; or it with a wrong sign, range
+or unit. The first two are no mistake."""
+CONCLUSIVE = 100.0  # the gain in log-likelihood for which a log is refused
+
+
+def check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
+    """Swapping two coordinates mirrors the track, so that left turns go right."""
+    problem, swapped = solution.problem, fixes.position[:, [1, 0, 2]]
+    cause = "latitude and longitude are swapped"
+    if fixes.local:
+        swapped[:, 2] *= -1
+        cause = 'if x, y and z are north, east and down, put gnss_frame = "ned" in recording.toml'
+    elif np.abs(swapped[:, 0]).max() > np.pi / 2:
+        return
+    gnss = gnss_measurements(replace(fixes, position=swapped), problem.imu.log, problem.vehicle)
+    poses = problem.outside[len(gnss) :]
+    mirrored = replace(problem, outside=(*gnss, *poses), unscented=False).filtered()
+    if mirrored.likelihood > solution.likelihood + DECISIVE and not is_troubled(mirrored):
+        raise UndriftError(
+            f"the GNSS track is a mirror image of the motion: {cause}. If not, the gyro or one "
+            "of the IMU's axes is reversed."
+        )
+
+
+def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
+    """Try the usual mistakes of sign and scale where the gyro fitted worst. The likeliest must then
+    explain the whole log far better than the `best` other explanation does."""
+    # A wrong first heading must not be blamed on the gyro.
+    whole = replace(solution.problem, unscented=False, heading=None, splits=True)
+    fixes = solution.of_kind(models.GNSS_POSITION)["t"]
+    if len(fixes) < LEAST_FIXES:
+        return
+    worst = fixes[nearest(fixes, solution.t[[solution.bias_excursion.argmax()]])][0]
+    near = tuple(m.only(m.t > worst - 2 * TRIAL_S) for m in whole.outside)
+    part = replace(whole, outside=near, until=worst + TRIAL_S)
+
+    def divided(problem: Problem, gains: Floats) -> Solution:
+        log = problem.imu.log
+        imu = replace(problem.imu, log=replace(log, gyro=log.gyro / gains))
+        rests = measurements.at_rest(imu, problem.earth)
+        own = tuple(rests if m.kind == models.RESTING else m for m in problem.own)
+        return replace(problem, imu=imu, own=own).filtered()
+
+    likelihoods = np.empty(len(GYRO_GAINS))
+    for k, gains in enumerate(GYRO_GAINS):
+        progress("Checking the gyro", k, len(GYRO_GAINS))
+        likelihoods[k] = np.nan_to_num(divided(part, gains).likelihood, nan=-np.inf)
+    if not likelihoods.max() > likelihoods[:2].max() + CONCLUSIVE:
+        return
+    # The first of those that fit alike, so that an axis that never turned is not named.
+    gains = GYRO_GAINS[np.argmax(likelihoods > likelihoods.max() - DECISIVE)]
+    cured = divided(whole, gains)
+    to_beat = best.likelihood * len(fixes) / len(best.of_kind(models.GNSS_POSITION))
+    if results.is_suspect(cured) or not cured.likelihood > to_beat + CONCLUSIVE:
+        return
+    if axes := [axis for axis, gain in zip("xyz", gains, strict=True) if gain < 0]:
+        raise UndriftError(
+            f"the gyro is reversed about {', '.join(axes)}: the fixes fit only with that sign "
+            "changed. The gyro and the accelerometer must share right-handed axes."
+        )
+    errors = cured.x[s.entries(s.GYRO_SCALE)]
+    raise UndriftError(
+        f"the gyro reads about {gains[0] / (1 - max(errors, key=abs)):.2g} times the rate that "
+        "the fixes show. Check its unit and its range."
+    )

@@ -1,0 +1,29 @@
+"""Whether the fixes fit a run, and what it takes for another explanation to win."""
+
+import numpy as np
+
+from undrift.navigate.filter import models, results
+from undrift.navigate.filter import state as s
+from undrift.navigate.filter.kalman.monitors import USED
+from undrift.navigate.filter.problem import Solution
+
+TRIAL_S = 120.0  # of fixes, on which an explanation is tried
+LEAST_FIXES = 10  # that a trial needs
+DECISIVE = 25.0  # the gain in log-likelihood that another explanation must bring
+LEAST_USED, LARGEST_SQUARE, LARGEST_INFLATION = 0.97, 1.5, 2.0
+"""Of fixes that fit: the share accepted, their mean square in sigmas, and the noise's inflation."""
+LARGEST_LATENCY = 0.35  # s: a larger one may be part of a whole second
+
+
+def is_troubled(solution: Solution) -> bool:
+    """Whether the fixes fit badly enough for a search of other clocks to be worth its time."""
+    events = np.concatenate(
+        [solution.of_kind(kind) for kind in (models.GNSS_POSITION, models.GNSS_VELOCITY)]
+    )
+    return len(events) > 0 and not (
+        np.mean(events["outcome"] == USED) > LEAST_USED
+        and np.mean(events["square"]) < 3 * LARGEST_SQUARE
+        and solution.inflation.max() < LARGEST_INFLATION
+        and not results.is_suspect(solution)
+        and abs(s.value(solution.x, s.LATENCY)) < LARGEST_LATENCY
+    )

@@ -1,0 +1,20 @@
+"""What stays the same through a filter's run."""
+
+from typing import NamedTuple
+
+from undrift.core.algebra import Quaternion, Vector
+from undrift.navigate.filter.tuning import Tuning
+
+
+class Setup(NamedTuple):
+    earth_rate: Vector
+    place: Quaternion
+    gravity: float
+    unscented: bool
+    adaptive: bool
+    """Whether the noise follows the innovations."""
+    splits: bool
+    """Whether an unknown heading is split into hypotheses."""
+    knows_speed: bool
+    """Whether its own speed can tell rest from smooth cruising."""
+    tuning: Tuning
