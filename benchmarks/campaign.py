@@ -22,7 +22,7 @@ from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.rotations import unit
 from undrift.metrics.open_loop import rms
 from undrift.noise.allan import allan_deviation, averaging_factors
-from undrift.report.plots import panels
+from undrift.report.figures.style import panels
 
 from harness import check, main, row
 

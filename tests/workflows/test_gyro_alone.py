@@ -9,7 +9,7 @@ import polars as pl
 
 import undrift
 from undrift.io.output import log_table
-from undrift.report.plots import before_and_after
+from undrift.report.figures.evaluation import before_and_after
 
 from makers import noisy, still
 

@@ -1,8 +1,10 @@
 """Operations on time series."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
 from undrift.core.compiled import compiled
@@ -61,6 +63,11 @@ def within(t: Floats, spans: Floats) -> Mask:
 def pooled(x: Floats, size: int) -> Floats:
     """The means of each `size` rows in turn. Rows that are left over are dropped."""
     return x[: len(x) // size * size].reshape(len(x) // size, size, *x.shape[1:]).mean(axis=1)
+
+
+def thinned(x: NDArray[Any], most: int) -> NDArray[Any]:
+    """Evenly spaced rows, for a plot."""
+    return x[:: len(x) // most + 1]
 
 
 def paced(t: Floats, period: float) -> Ints:

@@ -14,8 +14,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
 from undrift.core.rotations import roll_pitch_heading
 from undrift.core.series import paced
-from undrift.io.destination import write_bytes
-from undrift.io.files import atomic
+from undrift.io.files import atomic, write_bytes
 from undrift.io.output import seconds_column, write_tum
 from undrift.navigate.result import Navigation
 

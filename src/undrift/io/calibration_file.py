@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from undrift.core.arrays import first_fault
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import Calibration
-from undrift.io.files import atomic
+from undrift.io.files import write_bytes
 
 FORMAT = "undrift calibration"
 VERSION = 4
@@ -20,15 +20,7 @@ LARGEST_FILE = 64 << 20
 _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
     3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
-    4: {
-        "dead_zone",
-        "delay_s",
-        "tracker",
-        "enabled",
-        "trials",
-        "uses",
-        "magnetometer",
-    },
+    4: {"dead_zone", "delay_s", "tracker", "enabled", "trials", "uses", "magnetometer"},
 }
 """Each version only adds fields, and their defaults mean what the one before meant."""
 
@@ -39,8 +31,7 @@ def save_calibration(calibration: Calibration, path: str | os.PathLike[str]) -> 
     document = {"format": FORMAT, "version": VERSION, "units": UNITS}
     text = json.dumps(document | calibration.model_dump(mode="json"), indent=1)
     text = _LIST_OF_NUMBERS.sub(lambda numbers: "".join(numbers[0].split()), text)
-    with atomic(Path(path)) as temporary:
-        temporary.write_text(text + "\n", encoding="utf-8")
+    write_bytes(Path(path), f"{text}\n".encode())
 
 
 def load_calibration(path: str | os.PathLike[str]) -> Calibration:

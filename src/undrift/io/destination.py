@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from undrift.core.errors import UndriftError, about
-from undrift.io.files import atomic
+from undrift.io.files import write_bytes
 
 _HEAD_BYTES = 2048
 
@@ -98,11 +98,6 @@ def claim_folder(folder: Path, owner: str) -> None:
 
 def _marker(folder: Path, owner: str) -> Path:
     return folder / f".undrift-{owner}"
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as temporary:
-        temporary.write_bytes(content)
 
 
 def write_folder(folder: Path, owner: str, files: dict[str, str], obsolete: Iterable[str]) -> None:

@@ -57,3 +57,8 @@ def atomic_new(path: Path) -> Iterator[Path]:
         if target.is_dir():
             target.replace(f"{new}.old")
         new.replace(target)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)

@@ -12,7 +12,7 @@ import polars as pl
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import Calibration
 from undrift.io.calibration_file import load_calibration, save_calibration
-from undrift.io.destination import write_bytes
+from undrift.io.files import write_bytes
 from undrift.io.manifest import input_files, is_recording
 from undrift.io.output import write_table
 from undrift.io.settings.quantities import to_si

@@ -12,8 +12,7 @@ from undrift.core.arrays import Floats, Ints, whole_nanoseconds
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
-from undrift.io.destination import write_bytes
-from undrift.io.files import atomic
+from undrift.io.files import atomic, write_bytes
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}

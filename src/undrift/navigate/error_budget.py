@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.core.series import nearest
+from undrift.core.series import nearest, thinned
 from undrift.metrics.budget import Budget, Drift
 from undrift.navigate.strapdown import State, strapdown
 from undrift.simulate.datasheet import draw_sensor, sources
@@ -105,7 +105,7 @@ def summarise(course: Course, scenario: Scenario, runs: Iterable[tuple[int, Run]
 
 
 def _thinned(path: Trajectory) -> Floats:
-    return path.position[:: len(path.t) // _DRAWN_POINTS + 1].copy()
+    return thinned(path.position, _DRAWN_POINTS).copy()
 
 
 def _errors(found: Trajectory, k: Ints, true: Trajectory, j: Ints) -> Floats:

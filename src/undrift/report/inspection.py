@@ -1,24 +1,14 @@
-"""An inspection in words, and a log as a picture."""
-
-from typing import TYPE_CHECKING
-
-import numpy as np
+"""An inspection in words."""
 
 from undrift.calibrate.guidance.inspection import Inspection
 from undrift.core.arrays import Floats
-from undrift.core.recording.logs import ImuLog
 from undrift.report.summary import evidence
-from undrift.report.text import DEGREES, Table, figure
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_POINTS = 1500
+from undrift.report.text import DEGREES, Table, number
 
 
 def overview(found: Inspection) -> Table:
     def vector(v: Floats | None) -> str:
-        return "none" if v is None else ", ".join(map(figure, v))
+        return "none" if v is None else ", ".join(map(number, v))
 
     rows = [
         ["Samples", f"{found.samples:,} over {found.duration_s:.1f} s"],
@@ -52,28 +42,3 @@ def sections(found: Inspection) -> dict[str, list[str]]:
         ]
         lists["To calibrate more"] = list(prospect.advice)
     return {heading: lines for heading, lines in lists.items() if lines}
-
-
-def traces(log: ImuLog) -> "Figure":
-    """Each channel's envelope, so that no spike is lost in thinning."""
-    from matplotlib.figure import Figure
-
-    signals = {
-        "Rate (°/s)": DEGREES * log.gyro,
-        "Specific force (m/s²)": log.accel,
-        "Step in time (ms)": 1e3 * np.diff(log.t, append=log.t[-1] + log.step)[:, None],
-    }
-    if not log.has_accel:
-        del signals["Specific force (m/s²)"]
-    if log.temp is not None:
-        signals["Temperature (°C)"] = log.temp[:, None]
-    drawing = Figure(figsize=(11, 1.9 * len(signals)), layout="constrained")
-    starts = np.arange(0, len(log.t), len(log.t) // _POINTS + 1)
-    panels = drawing.subplots(len(signals), sharex=True, squeeze=False)[:, 0]
-    for panel, (title, x) in zip(panels, signals.items(), strict=True):
-        ends = np.stack([np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)], axis=1)
-        panel.plot(np.repeat(log.t[starts], 2), ends.reshape(-1, x.shape[1]), lw=0.7)
-        panel.set_title(title)
-    panels[0].legend(list("xyz"), ncols=3, loc="lower right", bbox_to_anchor=(1, 1))
-    panels[-1].set_xlabel("time (s)")
-    return drawing

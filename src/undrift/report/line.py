@@ -1,13 +1,9 @@
-"""A production line in words, tables and histograms."""
+"""A production line in words and tables."""
 
 from collections import Counter
-from itertools import groupby
-
-from matplotlib.figure import Figure
 
 from undrift.metrics.line import Line
-from undrift.report.plots import panels
-from undrift.report.text import GREEN, RED, Table, figure, shown_in
+from undrift.report.text import Table, number, shown_in
 
 
 def verdict(line: Line) -> str:
@@ -34,32 +30,7 @@ def spread_table(line: Line) -> Table:
     for s in line.spreads:
         factor, unit = shown_in(s.unit)
         values = s.mean, s.deviation, s.least, s.most
-        cells = [figure(x and factor * x) for x in values]
+        cells = [number(x and factor * x) for x in values]
         rows.append([f"{s.parameter} ({unit})", str(s.units), *cells])
     header = ["", "units", "mean", "standard deviation", "least", "most"]
     return Table("Spread of each parameter", header, rows)
-
-
-def histograms(line: Line) -> list[Figure]:
-    """Of biases, scales and errors, and whatever else has a limit, which is drawn in red."""
-    drawn = [
-        s
-        for s in line.spreads
-        if s.parameter in line.limits or s.parameter.split()[1] in ("bias", "scale", "error")
-    ]
-    drawn.sort(key=lambda s: s.parameter.endswith("error"))
-    figures = []
-    for _, group in groupby(drawn, lambda s: s.parameter.endswith("error") or s.parameter[:-1]):
-        spreads = list(group)
-        drawing, axes = panels(len(spreads))
-        drawing.set_figheight(2)
-        for panel, s in zip(axes, spreads, strict=True):
-            factor, unit = shown_in(s.unit)
-            found = (u.parameters.get(s.parameter) for u in line.units)
-            panel.hist([factor * e.value for e in found if e], bins=30, color=GREEN)
-            for limit in line.limits.get(s.parameter, ()):
-                if limit > 0 or not s.parameter.endswith("error"):
-                    panel.axvline(factor * limit, color=RED)
-            panel.set_title(f"{s.parameter} ({unit})")
-        figures.append(drawing)
-    return figures

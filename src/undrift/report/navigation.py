@@ -10,27 +10,27 @@ from undrift.core.errors import UndriftError
 from undrift.metrics.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
 from undrift.navigate.filter.state import HEADING
 from undrift.navigate.result import Blackout, Navigation
-from undrift.report.text import DEGREES, Table, figure
+from undrift.report.text import DEGREES, Table, number
 
 
 def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
     path, end = run.trajectory, run.sigma[-1]
     lines = [
         f"The {run.estimator} {'DIVERGED. It ' * run.diverged}ran for {np.ptp(path.t):.0f} s, and "
-        f"ends with a sigma of {figure(np.hypot(*end[:2]))} m horizontally and "
-        f"{figure(DEGREES * end[HEADING])}° in heading."
+        f"ends with a sigma of {number(np.hypot(*end[:2]))} m horizontally and "
+        f"{number(DEGREES * end[HEADING])}° in heading."
     ]
     if error:
         lines.append(
             f"ATE, {ALIGNMENTS[error.alignment]}: "
-            f"{figure(error.ate_m)} m and {figure(error.ate_deg)}°."
+            f"{number(error.ate_m)} m and {number(error.ate_deg)}°."
         )
         lines.append(
-            f"RPE over {error.span_s:g} s: {figure(error.rpe_m)} m and {figure(error.rpe_deg)}°."
+            f"RPE over {error.span_s:g} s: {number(error.rpe_m)} m and {number(error.rpe_deg)}°."
         )
     gyro, accel = 60 * run.noise.density.reshape(2, 3).max(axis=1)
     lines.append(
-        f"Noise: {figure(DEGREES * gyro)} °/√h and {figure(accel)} m/s/√h before vibration, "
+        f"Noise: {number(DEGREES * gyro)} °/√h and {number(accel)} m/s/√h before vibration, "
         f"with an inflation of {np.median(run.inflation[len(run.t) // 2 :]):.1f}."
     )
     if len(run.reopened):
@@ -59,8 +59,8 @@ def drifts(run: Navigation, error: TrajectoryError | None) -> dict[Blackout, tup
 def tables(run: Navigation, error: TrajectoryError | None) -> list[Table]:
     found, rows = [], []
     for name, estimate in run.estimates.items():
-        numbers = (", ".join(f"{x:.3f}" for x in xs) for xs in (estimate.value, estimate.sigma))
-        rows.append([name + f" ({estimate.unit})" * bool(estimate.unit), *numbers])
+        cells = (", ".join(f"{x:.3f}" for x in xs) for xs in (estimate.value, estimate.sigma))
+        rows.append([name + f" ({estimate.unit})" * bool(estimate.unit), *cells])
     if rows:
         found.append(Table("Estimated, in the IMU's axes", ["", "value", "sigma"], rows))
     rows = []
@@ -69,9 +69,8 @@ def tables(run: Navigation, error: TrajectoryError | None) -> list[Table]:
         low, high = chdtri(freedom, np.array([0.975, 0.025])) / freedom
         expected = "below 1" if m.fitted else f"{low:.2f} to {high:.2f}"
         counts = (str(x.sum()) for x in (m.used, ~m.used & ~m.suspended, m.suspended))
-        rows.append(
-            [m.name, *counts, *([figure(m.consistency), expected] if m.used.any() else "--")]
-        )
+        fit = [number(m.consistency), expected] if m.used.any() else ["-", "-"]
+        rows.append([m.name, *counts, *fit])
     header = ["", "used", "rejected", "left out", "mean square", "if consistent"]
     found.append(Table("Innovations, in sigmas", header, rows))
     if run.blackouts:
@@ -79,7 +78,7 @@ def tables(run: Navigation, error: TrajectoryError | None) -> list[Table]:
         rows = [
             [
                 f"{b.start:.1f} to {b.stop:.1f} s",
-                *map(figure, (ends.get(b), b.horizontal_m, b.sigma_m)),
+                *map(number, (ends.get(b), b.horizontal_m, b.sigma_m)),
             ]
             for b in run.blackouts
         ]

@@ -1,16 +1,11 @@
-"""An Allan analysis in tables and a figure."""
-
-from typing import TYPE_CHECKING
+"""An Allan analysis in words and tables."""
 
 import numpy as np
 
 from undrift.core.arrays import TRIADS, Triad
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.noise import TERMS, Interval, NoiseAnalysis
-from undrift.report.text import BLUE, DEGREES, GREEN, GREY, SHOWN, Table
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from undrift.report.text import DEGREES, SHOWN, Table
 
 _NAMES = ("Quantisation Q", "Noise density N", "Bias instability B", "Random walk K", "Ramp R")
 _MICRO_G = 1e6 / STANDARD_GRAVITY
@@ -33,7 +28,7 @@ _UNITS: dict[Triad, list[tuple[str, str, float]]] = {
 """For each term: its SI unit, its datasheet unit, and the factor from one to the other."""
 
 
-def _number(value: float) -> str:
+def _rounded(value: float) -> str:
     return f"{float(f'{value:.3g}'):g}"
 
 
@@ -41,10 +36,10 @@ def _cell(interval: Interval, factor: float) -> str:
     if interval.high is None:
         return "unknown"
     if interval.value is None:
-        return f"< {_number(interval.high * factor)}"
+        return f"< {_rounded(interval.high * factor)}"
     low, high = (100 * (end / interval.value - 1) for end in (interval.low, interval.high))
     spread = f"±{high:.2g}" if high < 5 else f"{low:+.0f}/{high:+.0f}"
-    return f"{_number(interval.value * factor)} {spread}%"
+    return f"{_rounded(interval.value * factor)} {spread}%"
 
 
 def measured(analysis: NoiseAnalysis) -> dict[Triad, float]:
@@ -68,7 +63,7 @@ def tables(analysis: NoiseAnalysis) -> list[Table]:
                 axes = getattr(getattr(result, triad), term)
                 rows.append([f"{name[-1]} ({si})", *(_cell(axis, 1) for axis in axes)])
                 rows.append([f"{name[-1]} ({unit})", *(_cell(axis, factor) for axis in axes)])
-            found.append(Table(f"{SHOWN[triad][0]} noise{stage}", ["", "x", "y", "z"], rows))
+            found.append(Table(f"{SHOWN[triad].name} noise{stage}", ["", "x", "y", "z"], rows))
     return found
 
 
@@ -92,29 +87,3 @@ def verdict(analysis: NoiseAnalysis) -> list[str]:
         length = f"To know each random walk to about 30%, record at least {more} longer."
     legend = "; ".join(f"{name[-1]}: {name[:-2].lower()}" for name in _NAMES)
     return [first, length, f"{legend}. Intervals are 95%, and < marks a term that is only bounded."]
-
-
-def curves(analysis: NoiseAnalysis, triad: Triad) -> "Figure":
-    """One panel for each axis."""
-    from undrift.report.plots import panels
-
-    figure, axes = panels(3)
-    name, factor, unit = SHOWN[triad]
-    stages = [("measured", analysis, BLUE)]
-    if analysis.corrected:
-        stages = [("raw", analysis, GREY), ("corrected", analysis.corrected, GREEN)]
-    for panel, axis, k in zip(axes, "xyz", range(6)[TRIADS[triad]], strict=True):
-        for label, result, colour in stages:
-            c = result.curve
-            low, deviation, high, fitted = (
-                np.maximum(x[:, k] * factor, 1e-15) for x in (c.low, c.deviation, c.high, c.fitted)
-            )
-            panel.fill_between(c.tau, low, high, color=colour, alpha=0.25, lw=0)
-            panel.loglog(c.tau, deviation, ".", color=colour, label=f"{label}, with 95% band")
-            within = c.tau >= 0.45 / result.band_hz[k]
-            panel.loglog(c.tau[within], fitted[within], color="black", lw=1)
-        panel.lines[-1].set_label("fitted")
-        panel.set_title(f"{name} {axis} ({unit})")
-        panel.set_xlabel("averaging time (s)")
-    axes[0].legend(fontsize=9)
-    return figure

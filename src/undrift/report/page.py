@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
@@ -15,24 +14,23 @@ from undrift.calibrate.guidance.inspection import Inspection
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.noise import NoiseAnalysis
 from undrift.core.recording.logs import ImuLog
-from undrift.io.files import atomic
+from undrift.io.files import write_bytes
 from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
 from undrift.metrics.line import Line
 from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.result import Navigation
-from undrift.report import (
-    bench,
-    inspection,
-    navigation,
-    navigation_plots,
-    noise,
-    plots,
-    summary,
-    thermal,
-)
-from undrift.report import budget as budget_view
-from undrift.report import line as line_view
+from undrift.report import bench, inspection, navigation, noise, summary
+from undrift.report import budget as budget_text
+from undrift.report import line as line_text
+from undrift.report.figures import budget as budget_figures
+from undrift.report.figures import evaluation as evaluation_figures
+from undrift.report.figures import line as line_figures
+from undrift.report.figures import navigation as navigation_figures
+from undrift.report.figures import noise as noise_figures
+from undrift.report.figures.log import traces
+from undrift.report.figures.poses import pose_coverage
+from undrift.report.figures.thermal import bias_against_temperature
 
 _STYLE: Any = {
     "axes.titlelocation": "left",
@@ -54,37 +52,40 @@ def _write(template: str, path: str | os.PathLike[str], **values: object) -> Non
         loader=PackageLoader("undrift.report"), autoescape=True, undefined=StrictUndefined
     )
     environment.filters["data_url"] = _data_url
+    environment.globals |= {
+        f.__name__: f for f in (bias_against_temperature, pose_coverage, traces)
+    }
     with matplotlib.rc_context(_STYLE):  # the templates draw the figures
         page = environment.get_template(template).render(**values)
-    with atomic(Path(path)) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="replace")
+    write_bytes(Path(path), page.encode(errors="replace"))
 
 
 def write_report(
     calibration: Calibration, evaluation: Evaluation, path: str | os.PathLike[str]
 ) -> None:
-    values = {"calibration": calibration, "evaluation": evaluation, "thermal": thermal}
-    _write("calibration.html", path, summary=summary, plots=plots, bench=bench, **values)
+    poses = [pose for source in calibration.sources for pose in source.poses]
+    values = {"calibration": calibration, "evaluation": evaluation, "poses": poses}
+    _write("calibration.html", path, view=summary, plots=evaluation_figures, bench=bench, **values)
 
 
 def write_noise_report(analysis: NoiseAnalysis, path: str | os.PathLike[str]) -> None:
-    _write("noise.html", path, analysis=analysis, notes=analysis.notes, noise=noise)
+    _write("noise.html", path, analysis=analysis, view=noise, plots=noise_figures)
 
 
 def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathLike[str]) -> None:
-    poses = np.reshape(found.calibrates.poses if found.calibrates else (), (-1, 3))
-    _write("inspection.html", path, found=found, log=log, poses=poses, view=inspection, bench=bench)
+    poses = found.calibrates.poses if found.calibrates else ()
+    _write("inspection.html", path, found=found, log=log, poses=poses, view=inspection)
 
 
 def write_navigation_report(
     run: Navigation, error: TrajectoryError | None, path: str | os.PathLike[str]
 ) -> None:
-    _write("navigation.html", path, run=run, error=error, view=navigation, plots=navigation_plots)
+    _write("navigation.html", path, run=run, error=error, view=navigation, plots=navigation_figures)
 
 
 def write_line_report(line: Line, path: str | os.PathLike[str]) -> None:
-    _write("line.html", path, line=line, view=line_view)
+    _write("line.html", path, line=line, view=line_text, plots=line_figures)
 
 
 def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:
-    _write("budget.html", path, budget=budget, view=budget_view)
+    _write("budget.html", path, budget=budget, view=budget_text, plots=budget_figures)

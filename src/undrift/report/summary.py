@@ -11,7 +11,7 @@ from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import PART_NAMES, REST_GATE, Calibration, Estimate, Source
 from undrift.core.model.trial import Verdict
 from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, StageScore
-from undrift.report.text import DEGREES, SHOWN, Table, figure, shown_in
+from undrift.report.text import DEGREES, SHOWN, Z_95, Table, number, shown_in
 
 _HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
 _DRIFTS = {
@@ -33,9 +33,9 @@ _VERDICTS: dict[Verdict, str] = {
 
 
 def _change(before: float, after: float) -> str:
-    if figure(before) == figure(after):
-        return f"stays at {figure(after)}"
-    return f"{'falls' if after < before else 'rises'} from {figure(before)} to {figure(after)}"
+    if number(before) == number(after):
+        return f"stays at {number(after)}"
+    return f"{'falls' if after < before else 'rises'} from {number(before)} to {number(after)}"
 
 
 def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> str:
@@ -103,9 +103,9 @@ def findings(calibration: Calibration) -> list[str]:
     if calibration.delay_s:
         lines.append(f"Delay: the sensor reports {1e3 * calibration.delay_s:.1f} ms late.")
     if compass := calibration.model.magnetometer:
-        hard = ", ".join(map(figure, compass.bias))
+        hard = ", ".join(map(number, compass.bias))
         lines.append(
-            f"Magnetometer: hard iron of ({hard}) in a field of {figure(compass.strength)}."
+            f"Magnetometer: hard iron of ({hard}) in a field of {number(compass.strength)}."
         )
     scaled = any(e.group == "accel scale" and e.value for e in calibration.estimates)
     if scaled and calibration.gravity == STANDARD_GRAVITY:
@@ -128,8 +128,8 @@ def findings(calibration: Calibration) -> list[str]:
     if noise := calibration.model.noise:
         gyro, accel = noise.density.reshape(2, 3).mean(axis=1) * 60
         lines.append(
-            f"Noise: {figure(gyro * DEGREES)} °/√h"
-            + f" and {figure(accel)} m/s/√h" * bool(accel)
+            f"Noise: {number(gyro * DEGREES)} °/√h"
+            + f" and {number(accel)} m/s/√h" * bool(accel)
             + ", stored in the file."
         )
     return lines + _networks(calibration)
@@ -171,7 +171,7 @@ def validation_table(calibration: Calibration) -> Table | None:
         f"({validation.folds} folds)",
         ["", *(LABELS[stage] for stage in stages)],
         [
-            [name, *(figure((x := errors.get(stage)) and x * factor) for stage in stages)]
+            [name, *(number((x := errors.get(stage)) and x * factor) for stage in stages)]
             for name, (factor, errors) in rows.items()
         ],
     )
@@ -182,7 +182,7 @@ def verdict_table(calibration: Calibration) -> Table | None:
     rows = []
     for trial in calibration.trials:
         factor, unit = _DRIFTS.get(trial.measure, (1.0, ""))
-        drifts = [figure(x and x * factor) for x in (trial.without, trial.with_it)]
+        drifts = [number(x and x * factor) for x in (trial.without, trial.with_it)]
         rows.append([trial.name, f"{trial.measure} ({unit})", *drifts, _VERDICTS[trial.verdict]])
     header = ["", "drift", "without", "with", "verdict"]
     return Table("Trials, on data left out of the fit", header, rows, prose=True) if rows else None
@@ -213,7 +213,7 @@ _MEASURES: dict[str, Callable[[StageScore], float | None]] = {
 
 def recording_table(score: RecordingScore) -> Table:
     rows = [
-        [name, *(figure(measure(stage)) for stage in score.shown.values())]
+        [name, *(number(measure(stage)) for stage in score.shown.values())]
         for name, measure in _MEASURES.items()
         if any(measure(stage) for stage in score.stages.values())
     ]
@@ -225,7 +225,7 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
     rows = [
         [
             score.name + " (trained on)" * score.used_in_training,
-            *(figure(stage.attitude_rmse_deg) for stage in score.shown.values()),
+            *(number(stage.attitude_rmse_deg) for stage in score.shown.values()),
         ]
         for score in evaluation.recordings
         if score.stages["raw"].attitude_rmse_deg is not None
@@ -234,7 +234,7 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
         return None
     stages = evaluation.recordings[0].shown
     if mean := evaluation.held_out_attitude_rmse_deg:
-        rows.append(["Mean of the held out", *(figure(mean[stage]) for stage in stages)])
+        rows.append(["Mean of the held out", *(number(mean[stage]) for stage in stages)])
     return Table("Attitude RMSE, open loop (°)", ["", *map(LABELS.__getitem__, stages)], rows)
 
 
@@ -242,16 +242,16 @@ def aided_table(evaluation: Evaluation) -> Table | None:
     rows = [
         [
             score.name + " (trained on)" * score.used_in_training,
-            figure(a.inclination_rmse_deg),
+            number(a.inclination_rmse_deg),
             f"{a.within_two_sigma:.0%}",
-            figure(a.heading_rmse_deg),
+            number(a.heading_rmse_deg),
         ]
         for score in evaluation.recordings
         if (a := score.attitude)
     ]
     if len(rows) > 1 and (mean := evaluation.held_out_inclination_rmse_deg) is not None:
         rows.append(
-            ["Mean of the held out", figure(mean), "", figure(evaluation.held_out_heading_rmse_deg)]
+            ["Mean of the held out", number(mean), "", number(evaluation.held_out_heading_rmse_deg)]
         )
     header = ["", "inclination", "within two sigmas", "heading"]
     return (
@@ -267,8 +267,8 @@ def _estimate(estimate: Estimate) -> tuple[str, str]:
     if estimate.sigma is None:
         return unit, "unobservable"
     if estimate.value == 0:
-        return unit, f"left out (± {1.96 * estimate.sigma * factor:.2g})"
-    return unit, f"{figure(estimate.value * factor)} ± {1.96 * estimate.sigma * factor:.2g}"
+        return unit, f"left out (± {Z_95 * estimate.sigma * factor:.2g})"
+    return unit, f"{number(estimate.value * factor)} ± {Z_95 * estimate.sigma * factor:.2g}"
 
 
 def parameter_table(calibration: Calibration) -> Table:

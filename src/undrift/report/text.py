@@ -1,18 +1,27 @@
-"""Numbers, units, colours and tables as people read them."""
+"""Numbers, units and tables as people read them."""
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from undrift.core.arrays import Triad
 
 DEGREES = 180 / math.pi
-GREY, GREEN, RED = "#8a8f98", "#00734f", "#d55e00"
-ORANGE, SKY, BLUE = "#e69f00", "#56b4e9", "#0072b2"
-SHOWN: dict[Triad, tuple[str, float, str]] = {
-    "gyro": ("Gyro", DEGREES, "°/s"),
-    "accel": ("Accelerometer", 1.0, "m/s²"),
+Z_95 = 1.96  # sigmas in half of a 95% interval
+
+
+class Shown(NamedTuple):
+    """A triad's name, and the factor from SI to the unit in which people read it."""
+
+    name: str
+    factor: float
+    unit: str
+
+
+SHOWN: dict[Triad, Shown] = {
+    "gyro": Shown("Gyro", DEGREES, "°/s"),
+    "accel": Shown("Accelerometer", 1.0, "m/s²"),
 }
-"""Each triad's name, and the factor and unit in which people read it."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class Table:
     """Whether its cells are words, which wrap and start at the left."""
 
 
-def figure(value: float | None) -> str:
+def number(value: float | None) -> str:
     """Three significant digits."""
     if not value:
         return "-" if value is None else "0"

@@ -11,7 +11,8 @@ from undrift.core.model.noise import NoiseAnalysis
 from undrift.core.recording.logs import Recording
 from undrift.export.result import Export, ExportOptions
 from undrift.export.vio import ros_topic
-from undrift.io.destination import write_bytes, write_folder
+from undrift.io.destination import write_folder
+from undrift.io.files import write_bytes
 
 _MODULES = {
     "c": "firmware",

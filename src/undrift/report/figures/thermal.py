@@ -7,7 +7,8 @@ from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.sensor import SensorModel
 from undrift.core.series import interpolate, pooled
 from undrift.metrics.evaluation import Evaluation, RecordingScore
-from undrift.report.text import GREEN, GREY, ORANGE, SHOWN
+from undrift.report.figures.style import GREEN, GREY, ORANGE, new_figure
+from undrift.report.text import SHOWN
 
 LEAST_SPAN = 1.0  # °C
 POINTS = 400  # for each recording: runs of windows are averaged down to this many
@@ -19,7 +20,7 @@ def bias_against_temperature(model: SensorModel, evaluation: Evaluation) -> Figu
     if not traces or np.ptp(np.concatenate([trace[:, 1] for _, trace in traces])) < LEAST_SPAN:
         return None
     n = len(shown := {triad: SHOWN[triad] for triad in traces[0][0].triads})
-    figure = Figure(figsize=(11, 3.75 * n), layout="constrained")
+    figure = new_figure(3.75 * n)
     grid = figure.subplots(2 * n, 3, sharex=True, height_ratios=[2, 1] * n)
     for (triad, (name, factor, unit)), rows in zip(shown.items(), np.split(grid, n), strict=True):
         for score, trace in traces:

@@ -9,34 +9,33 @@ from numpy.typing import NDArray
 
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.rotations import roll_pitch_heading
-from undrift.core.series import interpolate
+from undrift.core.series import interpolate, thinned
 from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.filter.state import ATTITUDE, GYRO_BIAS, POSITION
 from undrift.navigate.result import Blackout, Navigation
-from undrift.report.plots import panels
-from undrift.report.text import DEGREES, GREEN, GREY, RED, SHOWN, SKY
+from undrift.report.figures.style import GREEN, GREY, RED, SKY, panels
+from undrift.report.text import DEGREES, SHOWN
 
 _POINTS = 3000
 _WORLD = ("east", "north", "up")
 
 
 def _thinned(x: NDArray[Any]) -> NDArray[Any]:
-    return x[:: len(x) // _POINTS + 1]
+    return thinned(x, _POINTS)
 
 
 def _over_time(run: Navigation, titles: list[str]) -> tuple[Figure, list[Axes]]:
-    drawing, axes = panels(len(titles))
+    figure, axes = panels(len(titles))
     for panel, title in zip(axes, titles, strict=True):
         panel.set_title(title)
         panel.set_xlabel("time (s)")
         for blackout in run.blackouts:
             panel.axvspan(blackout.start, blackout.stop, color=GREY, alpha=0.2, lw=0)
-    return drawing, axes
+    return figure, axes
 
 
 def track(run: Navigation, error: TrajectoryError | None) -> Figure:
-    drawing, [panel] = panels(1)
-    drawing.set_figheight(5.5)
+    figure, [panel] = panels(1, height=5.5)
     path, fixes = run.trajectory, _thinned(run.fix_errors)
     seen = interpolate(fixes[:, 0], path.t, path.position) - fixes[:, 1:]
     if len(seen):
@@ -51,16 +50,16 @@ def track(run: Navigation, error: TrajectoryError | None) -> Figure:
     panel.set(xlabel="east (m)", ylabel="north (m)")
     panel.set_aspect("equal", "datalim")
     panel.legend()
-    return drawing
+    return figure
 
 
 def through_blackouts(found: dict[Blackout, tuple[Floats, Floats]]) -> Figure:
-    drawing, [panel] = panels(1)
+    figure, [panel] = panels(1)
     for b, (t, metres) in found.items():
         panel.plot(_thinned(t), _thinned(metres), lw=1.2, label=f"from {b.start:.0f} s")
     panel.set(xlabel="time in the blackout (s)", ylabel="distance from the reference (m)")
     panel.legend(ncols=len(found) // 6 + 1)
-    return drawing
+    return figure
 
 
 def bounded(run: Navigation, t: Floats, errors: Floats, attitude: bool = False) -> Figure:
@@ -68,7 +67,7 @@ def bounded(run: Navigation, t: Floats, errors: Floats, attitude: bool = False) 
     first, factor, what = (
         (ATTITUDE, DEGREES, "Attitude about {} (°)") if attitude else (POSITION, 1, "Error {} (m)")
     )
-    drawing, axes = _over_time(run, [what.format(axis) for axis in _WORLD])
+    figure, axes = _over_time(run, [what.format(axis) for axis in _WORLD])
     for j, panel in enumerate(axes):
         bound = 3 * factor * run.sigma[:, first + j]
         band = _thinned(bound)
@@ -76,11 +75,11 @@ def bounded(run: Navigation, t: Floats, errors: Floats, attitude: bool = False) 
         panel.plot(_thinned(t), factor * _thinned(errors[:, j]), color=GREEN, lw=0.9)
         limit = 1.3 * max(np.quantile(bound, 0.9), factor * np.quantile(np.abs(errors[:, j]), 0.99))
         panel.set_ylim(-limit, limit)
-    return drawing
+    return figure
 
 
 def motion(run: Navigation) -> Figure:
-    drawing, (speed, tilt, heading) = _over_time(
+    figure, (speed, tilt, heading) = _over_time(
         run, ["Speed (m/s)", "Tilt (°)", "Heading of x (°)"]
     )
     path = run.trajectory.only(_thinned(np.arange(len(run.trajectory.t))))
@@ -91,31 +90,26 @@ def motion(run: Navigation) -> Figure:
     tilt.legend(ncols=2)
     heading.plot(path.t, DEGREES * angles[:, 2], ".", color=GREEN, ms=1)
     heading.set(ylim=(0, 360), yticks=range(0, 361, 90))
-    return drawing
+    return figure
 
 
 def biases(run: Navigation) -> Figure:
-    drawing, axes = _over_time(run, [f"{name} bias ({units})" for name, _, units in SHOWN.values()])
+    figure, axes = _over_time(run, [f"{name} bias ({units})" for name, _, units in SHOWN.values()])
     for panel, (triad, own) in zip(axes, TRIADS.items(), strict=True):
-        t, bias, sigma = map(
-            _thinned,
-            (
-                run.t,
-                SHOWN[triad][1] * run.bias[:, own],
-                SHOWN[triad][1] * run.sigma[:, GYRO_BIAS:][:, own],
-            ),
-        )
+        factor, t = SHOWN[triad].factor, _thinned(run.t)
+        bias = factor * _thinned(run.bias[:, own])
+        sigma = factor * _thinned(run.sigma[:, GYRO_BIAS:][:, own])
         for x, spread, name in zip(bias.T, 3 * sigma.T, "xyz", strict=True):
             panel.plot(t, x, lw=1, label=name)
             panel.fill_between(t, x - spread, x + spread, alpha=0.15, lw=0)
         limit = 1.3 * np.abs(bias[len(t) // 5 :]).max() + 3 * np.median(sigma)
         panel.set_ylim(-limit, limit)
     axes[0].legend(ncols=3)
-    return drawing
+    return figure
 
 
 def innovations(run: Navigation) -> Figure:
-    drawing, (left, right) = _over_time(
+    figure, (left, right) = _over_time(
         run, ["Innovations, RMS in sigmas", "Inflation of the noise"]
     )
     for m in run.innovations:
@@ -125,4 +119,4 @@ def innovations(run: Navigation) -> Figure:
         left.semilogy(_thinned(m.t[rejected]), _thinned(sizes[rejected]), "x", ms=3, color="black")
     left.legend(fontsize=8, markerscale=4, ncols=2)
     right.plot(_thinned(run.t), _thinned(run.inflation), color=GREEN)
-    return drawing
+    return figure

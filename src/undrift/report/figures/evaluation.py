@@ -1,24 +1,16 @@
-"""The report's figures."""
+"""A calibration's errors on recordings, and its training."""
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from undrift.core.model.calibration import Validation
 from undrift.core.series import pooled
 from undrift.metrics.evaluation import LABELS, AttitudeScore, RecordingScore, Residual
-from undrift.report.text import GREEN, GREY, ORANGE, SHOWN, SKY
+from undrift.report.figures.style import GREEN, GREY, ORANGE, SKY, panels
+from undrift.report.text import SHOWN
 
 _COLOURS = {"raw": GREY, "classical": ORANGE, "rest": SKY, "network": GREEN}
 _POINTS = 150
-
-
-def panels(n: int) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(11, 3.2), layout="constrained")
-    axes = list(figure.subplots(1, n, squeeze=False)[0])
-    for panel in axes:
-        panel.grid(alpha=0.25)
-    return figure, axes
 
 
 def _sizes(residual: Residual) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +70,7 @@ def loss_curves(validation: Validation) -> Figure:
         panel.plot(curve.steps, curve.held_out, ".-", color=_COLOURS["network"], label="held out")
         panel.axhline(1, color="black", lw=0.8)
         panel.axvline(validation.steps, color="black", lw=0.8, ls=":", label="best stop")
-        panel.set_title(f"{SHOWN[triad][0]} error over that with no network")
+        panel.set_title(f"{SHOWN[triad].name} error over that with no network")
         panel.set_xlabel("training step")
     axes[0].legend()
     return figure
