@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import psutil
 import pytest
 from distributed import Client
@@ -64,6 +65,15 @@ def test_a_bad_unit_loses_nothing_and_a_rerun_does_what_is_missing(cli, line):
     assert rerun() == 4
     assert [row["verdict"] for row in summary().values()][3:] == ["pass", "pass", "error", "pass"]
     assert not Path("out/unit-2.json").exists()
+
+
+def test_a_units_log_may_be_in_a_general_container(line):
+    table = pl.read_csv(line / "unit-0/imu.csv")
+    (line / "unit-0/imu.csv").unlink()
+    table.write_ndjson(line / "unit-0/imu.jsonl")
+    (line / "unit-1/details.json").write_text('{"serial": 1}')
+    found = undrift.batch(line, "out", network=False, workers=0)
+    assert [unit.verdict for unit in found.units] == ["pass"] * 4
 
 
 def test_a_killed_process_loses_no_other_job(tmp_path):

@@ -20,6 +20,8 @@ from undrift.io.settings.toml import read_toml
 from undrift.metrics.line import Limits, Line
 
 _LOGS = ".csv .tsv .txt .log .dat .gz .xlsx .parquet .bag .mcap .db3 .ulg .bin"
+_CONTAINERS = ".mat .h5 .hdf5 .npy .npz .json .jsonl .ndjson"
+"""These can hold anything, so they are taken for a unit's logs only if it has no others."""
 _TRIAD = {"bias": "{}", "scale": "1", "non-orthogonality": "rad", "mounting": "rad"}
 _TRIAD |= {"thermal slope": "{}/C", "noise": "{}/sqrt(Hz)", "error": "{}"}
 _UNITS = {
@@ -45,10 +47,10 @@ def unit_recordings(folder: Path) -> list[Path]:
     """The folder itself, if it is one; or else each log and each folder in it."""
     if is_recording(folder):
         return [folder]
-    found = [p for p in _entries(folder) if p.is_dir() or p.suffix.lower() in _LOGS.split()]
-    if not found:
-        raise UndriftError("it holds no recording")
-    return found
+    for endings in (_LOGS.split(), _CONTAINERS.split()):
+        if found := [p for p in _entries(folder) if p.is_dir() or p.suffix.lower() in endings]:
+            return found
+    raise UndriftError("it holds no recording")
 
 
 def load_limits(path: str | os.PathLike[str]) -> Limits:
