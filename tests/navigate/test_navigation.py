@@ -450,6 +450,7 @@ def test_the_command(cli, car):
     assert all(x in Path("report.html").read_text() for x in ("blackout", "Speed", "antenna"))
     for options, cause in (
         ("-o no.tum --estimator ins --blackout 5:5", "--estimator eskf"),
+        ("-o no.tum --align 2 --smooth", "cannot be given with --align"),
         ("-o no.tum --estimator ukf --blackout 5", "START:LENGTH"),
         ("-o no.tum --blackout 500:5", "within the log"),
         ("-o no.tum --antenna 1,2", "antenna"),

@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 
 
 _AIDED = "a filter or vio"
+_OPTIONS_OF = {
+    ("ins",): "earth find_north align",
+    ("ins", "eskf", "ukf"): "from_reference",
+    ("eskf", "ukf"): "fit_latency forward antenna gnss_latency gnss_cep",
+    ("vio",): "camera tracks camera_offset pixel_noise",
+    ("eskf", "ukf", "vio"): "blackout smooth noise inflate report",
+}
 
 
 def _for(estimators: str, text: str, *flags: str, **settings: Any) -> Any:
@@ -113,6 +120,7 @@ def navigate(
     report: ReportPath = None,
 ) -> None:
     """Integrate a log into a trajectory, with whatever aids it has: GNSS, wheels or a camera."""
+    allowed = _allowed(estimator, locals())
     from dataclasses import replace
 
     import undrift
@@ -122,22 +130,6 @@ def navigate(
     from undrift.io.manifest import input_files
     from undrift.report import navigation
 
-    rig = {
-        "forward": forward,
-        "antenna": antenna,
-        "gnss_latency": gnss_latency,
-        "gnss_cep": gnss_cep,
-    }
-    allowed = _allowed(
-        estimator,
-        {
-            ("ins",): [earth, find_north, align],
-            ("ins", "eskf", "ukf"): [from_reference],
-            ("eskf", "ukf"): [fit_latency, *rig.values()],
-            ("vio",): [camera, tracks, camera_offset, pixel_noise],
-            ("eskf", "ukf", "vio"): [blackout, smooth, noise, inflate, report],
-        },
-    )
     named = filter(None, [calibration, noise, camera, tracks])
     check_track_format(output, True)
     check_outputs([*input_files(recording), *named], trajectory=output, report=report)
@@ -150,7 +142,13 @@ def navigate(
         known=loaded.formats if loaded else [],
         reference=from_reference or allowed != ["ins"],
     )
-    vehicle = read.vehicle.overruled(**rig, no_side_slip=None if wheels else False)
+    vehicle = read.vehicle.overruled(
+        forward=forward,
+        antenna=antenna,
+        gnss_latency=gnss_latency,
+        gnss_cep=gnss_cep,
+        no_side_slip=None if wheels else False,
+    )
     read = replace(read, vehicle=vehicle)
     if allowed == ["vio"] or ("vio" in allowed and not (read.gnss or read.pose)):
         read = undrift.with_vision(
@@ -214,14 +212,20 @@ def navigate(
         raise UndriftError(f"{read.name}: {run.divergence} {output} is only for finding the cause.")
 
 
-def _allowed(estimator: str | None, options: dict[tuple[str, ...], list[object]]) -> list[str]:
+def _allowed(estimator: str | None, arguments: dict[str, Any]) -> list[str]:
     """The estimators that take all the options that were given."""
     allowed = [estimator] if estimator else ["ins", "eskf", "ukf", "vio"]
-    for estimators, values in options.items():
-        if any(x is not None and x is not False and x != [] for x in values):
-            allowed = [name for name in allowed if name in estimators]
-            if not allowed:
+    limited_by = f"--estimator {estimator}"
+    for estimators, options in _OPTIONS_OF.items():
+        for name in options.split():
+            if (value := arguments[name]) is None or value is False or value == []:
+                continue
+            flag, left = "--" + name.replace("_", "-"), [x for x in allowed if x in estimators]
+            if not left:
                 raise UndriftError(
-                    f"some of those options are for --estimator {' or '.join(estimators)}"
+                    f"{flag} is for --estimator {' or '.join(estimators)}, and cannot be given "
+                    f"with {limited_by}"
                 )
+            if left != allowed:
+                allowed, limited_by = left, flag
     return allowed
