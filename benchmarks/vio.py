@@ -107,7 +107,7 @@ def blackouts():
 def _unpredicted(odometry, start, stop):
     """With no prediction, nothing carries the biases: without vision they are taken as zero."""
     blind = len(odometry._views[-1].ids) < FEWEST_TRACKS
-    return -factors.swapped(odometry.window.bias().vector()) * blind
+    return -factors.swap_triads(odometry.window.bias().vector()) * blind
 
 
 def _rivals(calibration, training, seed, score):

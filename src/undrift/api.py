@@ -44,6 +44,7 @@ from undrift.report.page import (
     write_noise_report,
     write_report,
 )
+from undrift.simulate.power_up import simulate_tracks
 from undrift.simulate.scenario import Scenario, Tracking
 from undrift.workflows.allan import allan, with_noise
 from undrift.workflows.apply import apply
@@ -58,7 +59,7 @@ from undrift.workflows.fuse import fit_latency, fuse
 from undrift.workflows.inspect import inspect
 from undrift.workflows.navigate import choose_estimator, dead_reckon
 from undrift.workflows.predictors import fit_predictors
-from undrift.workflows.simulate import simulate_scenario, simulate_tracks
+from undrift.workflows.simulate import simulate_scenario
 from undrift.workflows.vio import track_images, vio
 
 __all__ = [

@@ -17,7 +17,7 @@ from undrift.navigate.strapdown import State, strapdown
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.reprojection import Scene, reproject
 from undrift.navigate.vio.window import Keyframe, Window
-from undrift.simulate.tracks import FORWARD_CAMERA
+from undrift.simulate.aids.tracks import FORWARD_CAMERA
 
 from cameras import ate, drone, euroc, film
 from makers import circling, noisy, tumbling

@@ -16,7 +16,7 @@ from undrift.navigate.filter import start, state
 from undrift.navigate.filter.measurements import PERIOD
 from undrift.navigate.filter.tuning import TUNING
 from undrift.navigate.inertial import RAW_BIAS
-from undrift.simulate.gnss import receive
+from undrift.simulate.aids.gnss import receive
 
 RTK_FORWARD = tuple(Rotation.from_euler("xyz", [180, -6.79, 185.35], degrees=True).apply([1, 0, 0]))
 """From the mounting that the data set states."""

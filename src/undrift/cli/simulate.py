@@ -24,8 +24,7 @@ def simulate(
     """Write a simulated recording, with its reference and its true calibration."""
     import undrift
     from undrift.cli import console
-    from undrift.io.destination import check_writable, claim_folder
-    from undrift.io.output import write_recording
+    from undrift.workflows.simulate import write_simulation
 
     loaded = undrift.load_scenario(scenario, sensor, duration)
     if unit is not None:
@@ -35,20 +34,7 @@ def simulate(
         progress("Simulating", 0, 2)
         run = undrift.simulate_scenario(loaded, seed, like)
         progress("Simulating", 1, 2)
-        claim_folder(output, "simulate")
-        optional = {
-            "encoder": "encoder.csv",
-            "gnss": "gnss.csv",
-            "tracks": "tracks.csv",
-            "camera": "camera.yaml",
-        }
-        names = ["imu.csv", "reference.tum", "recording.toml", "truth.json", *optional.values()]
         inputs = [scenario, calibration, getattr(loaded.motion, "reference", None)]
-        check_writable([output / name for name in names], map(Path, filter(None, inputs)))
-        write_recording(output, run.recording)
-        undrift.save_calibration(run.calibration, output / "truth.json")
-        for part, name in optional.items():
-            if getattr(run.recording, part) is None:
-                (output / name).unlink(missing_ok=True)
+        write_simulation(output, run, map(Path, filter(None, inputs)))
     log = run.recording.imu
     console.show(f"Simulated {len(log.t):,} samples over {log.duration:.0f} s into {output}")

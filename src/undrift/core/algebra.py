@@ -31,8 +31,13 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @kernel
+def norm(a: Vector) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@kernel
 def unit(a: Vector) -> Vector:
-    return scaled(1 / math.sqrt(dot(a, a)), a)
+    return scaled(1 / norm(a), a)
 
 
 @kernel

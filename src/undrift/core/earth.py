@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from undrift.core.algebra import Vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled
 
@@ -21,13 +22,18 @@ _RADIUS = 6378137.0
 _E2 = 0.00669437999014
 _EQUATOR_GRAVITY = 9.7803253359
 _SOMIGLIANA = 0.00193185265241
+_FREE_AIR, _FREE_AIR_SIN2 = 2.01360, 0.01341  # 2 (1 + f + m) and 4 f
+
+Place = tuple[float, float, float, float]
+"""Gravity over its normal value, the latitude's sine and cosine, and the height. On a flat Earth,
+gravity itself and NaN."""
 
 
 @compiled(inline="always")
 def _gravity(sin2: float, height: float) -> float:
     on_ellipsoid = _EQUATOR_GRAVITY * (1 + _SOMIGLIANA * sin2) / math.sqrt(1 - _E2 * sin2)
     up = height / _RADIUS
-    return on_ellipsoid * (1 - (2.01360 - 0.01341 * sin2) * up + 3 * up * up)
+    return on_ellipsoid * (1 - (_FREE_AIR - _FREE_AIR_SIN2 * sin2) * up + 3 * up * up)
 
 
 def normal_gravity(latitude: float, height: float = 0.0) -> float:
@@ -36,11 +42,9 @@ def normal_gravity(latitude: float, height: float = 0.0) -> float:
 
 
 @compiled
-def gravity_at(
-    east: float, north: float, up: float, place: tuple[float, float, float, float]
-) -> tuple[float, float, float]:
-    """The gravity vector at a position, for an `Earth.place`."""
-    scale, sin, cos, origin_height = place
+def gravity_at(position: Vector, place: Place) -> Vector:
+    """The gravity vector, east-north-up from the place."""
+    (east, north, up), (scale, sin, cos, origin_height) = position, place
     if math.isnan(sin):
         return 0.0, 0.0, -scale
     # To Earth-centred axes in which the origin has longitude zero.
@@ -60,10 +64,10 @@ def gravity_at(
 
 
 @compiled
-def _field(position: Floats, place: tuple[float, float, float, float]) -> Floats:
+def _field(position: Floats, place: Place) -> Floats:
     out = np.empty_like(position)
     for k in range(len(position)):
-        out[k] = gravity_at(position[k, 0], position[k, 1], position[k, 2], place)
+        out[k] = gravity_at((position[k, 0], position[k, 1], position[k, 2]), place)
     return out
 
 
@@ -92,8 +96,7 @@ class Earth:
         return EARTH_RATE * np.array([0, math.cos(self.latitude), math.sin(self.latitude)])
 
     @property
-    def place(self) -> tuple[float, float, float, float]:
-        """The numbers that `gravity_at` needs."""
+    def place(self) -> Place:
         if self.latitude is None:
             return float(self.gravity), math.nan, math.nan, 0.0
         scale = self.gravity / normal_gravity(self.latitude, self.height)

@@ -1,6 +1,6 @@
 """Operations on time series."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,11 @@ def all_within(mask: Mask, first: Ints, last: Ints) -> Mask:
     """Whether the mask holds throughout each span, from `first` to `last` inclusive."""
     outside = np.concatenate([[0], np.cumsum(~mask)])
     return np.equal(outside[last + 1], outside[first])
+
+
+def start_stop(starts_and_lengths: Sequence[tuple[float, float]]) -> Floats:
+    """(n, 2) spans, as `within` takes them."""
+    return np.cumsum(np.reshape(starts_and_lengths, (-1, 2)), axis=1)
 
 
 def within(t: Floats, spans: Floats) -> Mask:

@@ -16,9 +16,10 @@ from undrift.io import ardupilot as ap
 
 _EARTH_FIELD = (15.0, 100.0)  # µT: the Earth's, with room for a poor scale
 _PX4_SLOTS = 4
+_INT32, _REAL32 = 6, 9  # MAVLink's types of parameter
 
 
-class _Errors:
+class _BoardErrors:
     """What an autopilot can hold of a calibration, in its board's axes."""
 
     def __init__(self, calibration: Calibration, reference: float | None = None) -> None:
@@ -112,7 +113,7 @@ def _named(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
 def px4(calibration: Calibration, options: ExportOptions) -> Export:
     """PX4 gives `scale * (reading - cubic(clamp(T) - TREF) - offset)`, and finds each set of
     parameters by its device's ID. With a cubic, its constant term takes the offset's place."""
-    errors, instance = _Errors(calibration), _instance(calibration, options)
+    errors, instance = _BoardErrors(calibration), _instance(calibration, options)
     if instance >= _PX4_SLOTS:
         raise UndriftError(f"--instance must be below {_PX4_SLOTS} for PX4")
     logged = next((f.device_ids for f in calibration.formats if f.device_ids), (None, None))
@@ -162,7 +163,9 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
         for option, names in unnamed.items()
     ]
     lines = (
-        f"1\t1\t{name}\t{x}\t6\n" if isinstance(x, int) else f"1\t1\t{name}\t{x:.9g}\t9\n"
+        f"1\t1\t{name}\t{x}\t{_INT32}\n"
+        if isinstance(x, int)
+        else f"1\t1\t{name}\t{x:.9g}\t{_REAL32}\n"
         for name, x in values.items()
     )
     header = "# Vehicle-Id Component-Id Name Value Type\n"
@@ -171,7 +174,7 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
 
 def ardupilot(calibration: Calibration, options: ExportOptions) -> Export:
     """Its cubic has no constant term, so the offsets are the bias at one stated temperature."""
-    errors = _Errors(calibration, ap.REFERENCE_TEMPERATURE)
+    errors = _BoardErrors(calibration, ap.REFERENCE_TEMPERATURE)
     names, offsets = ap.Names(_instance(calibration, options)), errors.bias[0]
     values = {names.thermal("ENABLE"): float(errors.range is not None)}
     if errors.range:

@@ -1,5 +1,6 @@
 """The chain's kernels and one calibration's numbers, as C. It holds no user's text."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,11 @@ from undrift.export.translate.c_types import Array, Constants, literal
 from undrift.export.translate.functions import translate
 from undrift.export.translate.program import Program
 
-_BY_HAND = Path(__file__).with_name("c")
+_FIXED_SOURCES = Path(__file__).with_name("c")
 
 _WEIGHTS = "UNDRIFT_NETWORK_", "UNDRIFT_MOTION_NETWORK_"
 
-_YOURS = {
+_SETTINGS = {
     "UNDRIFT_CHECK_NS": "The period of the health check.",
     "UNDRIFT_ROWS_PER_SAMPLE": "Each network's work ahead of each block. 0 does all as it closes.",
 }
@@ -38,8 +39,9 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
     constants = program.constants
     config = [f"#define UNDRIFT_NEEDS_TEMPERATURE {int(calibration.temperatures is not None)}"]
     config += [*_scaling(calibration), "", "/* These are yours to change. */"]
-    for name, about in _YOURS.items():
-        config += [f"/* {about} */", constants.pop(name)] if name in constants else []
+    for name, about in _SETTINGS.items():
+        if name in constants:
+            config += [f"/* {about} */", constants.pop(name)]
     weights = [constants.pop(x) for x in list(constants) if x.startswith(_WEIGHTS)]
     numbers = [constants.pop(x) for x in sorted(constants) if x.startswith("UNDRIFT_")]
     includes = ["<math.h>", '"undrift.h"', '"undrift_calibration.h"', '"undrift_weights.h"']
@@ -47,7 +49,7 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
     chain.append(program.code())
     types = ["#include <stdbool.h>", "#include <stdint.h>", "", *program.typedefs(state)]
     return {
-        **{path.name: path.read_text() for path in sorted(_BY_HAND.glob("*.[ch]"))},
+        **{path.name: path.read_text() for path in sorted(_FIXED_SOURCES.glob("*.[ch]"))},
         **_header("config", "What this calibration needs of its caller.", config),
         **_header("state", "What the chain remembers. Allocate it, and treat it as opaque.", types),
         **_header("calibration", "The calibration, in SI.", numbers),
@@ -62,7 +64,7 @@ def _program(calibration: Calibration, bits: int) -> Program:
     for stage, network in stages:
         if network:
             between = max(int(calibration.block_s * network.inputs.rates[0]) - 2, 1)
-            p.rows_per_sample = max(p.rows_per_sample, -(-stage.lstm.gate_count // between))
+            p.rows_per_sample = max(p.rows_per_sample, math.ceil(stage.lstm.gate_count / between))
         if network and bits < 32:
             network_stage.configure(stage, network := over_unit_range(network))
             fixed_point.configure(stage.lstm, network, bits)

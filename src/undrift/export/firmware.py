@@ -20,6 +20,8 @@ from undrift.export.result import Export, ExportOptions
 from undrift.io.output import log_table
 
 _SECONDS, _MOST_SAMPLES = 30, 30_000  # of the test vectors
+_FLOAT_ERROR = 1e-5  # in SI, of single precision
+_ACTIVATION_ERROR = 0.002  # of the output's bound, from rounding the activations
 _OBSOLETE = (
     *(f"undrift_{stage}.c" for stage in ("classical", "guard", "level", "network", "rest")),
     "undrift_stages.h",
@@ -65,45 +67,46 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
         float_precision=8
     )
 
-    shape = (
-        (len(network.inputs.scale), network.hidden, len(network.layers)) if network else (6, 0, 0)
-    )
-    flash, state = flash_bytes(*shape, bits), state_bytes(*shape[1:], bits)
-    if motion:
-        flash += motion_flash_bytes(motion.network.hidden, bits)
-        state += motion_state_bytes(motion.network.hidden, bits)
-    notes = [
-        f"Flash: about {flash / 1024:.0f} KB on a Cortex-M4, with libm.",
-        f"RAM: at most {state / 1024:.1f} KB, and {STACK} B of stack.",
-    ]
-    if (
-        options.use == "apply"
-        and whole.uses
-        and any(("apply" in uses) != ("attitude" in uses) for uses in whole.uses.values())
-    ):
+    notes = _footprint(calibration, bits)
+    differ = any(("apply" in uses) != ("attitude" in uses) for uses in whole.uses.values())
+    if options.use == "apply" and differ:
         notes.append(
             "It has the networks that correct samples best. For those of `undrift attitude`, "
             "export with --use attitude."
         )
-    tolerance = 1e-5
+    tolerance = _FLOAT_ERROR
     if (network or motion) and bits < 32:
         quantised = calibration.but(
             network=network and rounded(network, bits),
             velocity_model=motion and motion.but(network=rounded(motion.network, bits)),
         )
         error = _corrected(quantised, log)[0] - expected
-        # Rounding the activations adds a few counts of the output's range.
-        tolerance += 2 * np.abs(error).max() + (network.bound.max() / 500 if network else 1e-5)
+        activations = _ACTIVATION_ERROR * network.bound.max() if network else _FLOAT_ERROR
+        tolerance += 2 * np.abs(error).max() + activations
         notes.append(
             f"Accuracy: {options.precision} weights move the test vectors by "
             f"{sizes(error.std(axis=0))} RMS."
         )
     else:
-        notes.append("Accuracy: float32 stays within 1e-05 of Python, in SI.")
+        notes.append(f"Accuracy: float32 stays within {_FLOAT_ERROR:g} of Python, in SI.")
     files["README.md"] = _README.format(
         tolerance=tolerance, statement="\n".join(f"- {x}" for x in notes)
     )
     return Export(files, notes, _OBSOLETE)
+
+
+def _footprint(calibration: Calibration, bits: int) -> list[str]:
+    inputs, hidden, layers = 6, 0, 0
+    if network := calibration.network:
+        inputs, hidden, layers = len(network.inputs.scale), network.hidden, len(network.layers)
+    flash, state = flash_bytes(inputs, hidden, layers, bits), state_bytes(hidden, layers, bits)
+    if motion := calibration.velocity_model:
+        flash += motion_flash_bytes(motion.network.hidden, bits)
+        state += motion_state_bytes(motion.network.hidden, bits)
+    return [
+        f"Flash: about {flash / 1024:.0f} KB on a Cortex-M4, with libm.",
+        f"RAM: at most {state / 1024:.1f} KB, and {STACK} B of stack.",
+    ]
 
 
 def _corrected(calibration: Calibration, log: ImuLog) -> tuple[Floats, Ints]:

@@ -28,7 +28,7 @@ def configure(p: lstm.LstmParameters, network: Network, bits: int) -> None:
     p.weights = np.concatenate([part.integers.ravel() for part in parts], dtype=float)
     # A weight times Q15, shifted by this, is Q16.
     p.shifts = np.concatenate([part.exponents - 1 for part in parts])
-    p.biases = np.round(p.biases.clip(-4000, 4000) * 2**16)
+    p.biases = np.round(p.biases * 2**16).clip(-MOST_Q16, MOST_Q16)
 
 
 def storage(bits: int) -> dict[tuple[type[Record], str], str]:

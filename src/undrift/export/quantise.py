@@ -35,9 +35,9 @@ class Quantised:
 
     @classmethod
     def of(cls, matrix: Floats, bits: int) -> "Quantised":
-        room = (2 ** (bits - 1) - 1) / (np.abs(matrix).max(axis=1) + 1e-30)
-        exponents = np.floor(np.log2(room)).clip(2, 30).astype(np.int64)
         limit = 2 ** (bits - 1) - 1
+        room = limit / (np.abs(matrix).max(axis=1) + 1e-30)
+        exponents = np.floor(np.log2(room)).clip(2, 30).astype(np.int64)
         integers = np.round(matrix * 2.0 ** exponents[:, None]).clip(-limit, limit)
         return cls(integers.astype(np.int64), exponents)
 

@@ -13,6 +13,8 @@ from undrift.core.units import LogFormat
 from undrift.export.losses import losses, observed
 from undrift.export.result import Export, ExportOptions
 
+_Values = dict[str, float | str | Floats]
+
 _SIGNATURE = "# Written by undrift.\n"
 _OPENCV = f"%YAML:1.0\n---\n{_SIGNATURE}"
 _CORRECT_FIRST = "To keep all of that, give it a bag or a EuRoC log from `undrift apply`"
@@ -23,7 +25,7 @@ def _number(x: float) -> str:
     return f"{x:.9e}"
 
 
-def _lines(values: dict[str, float | str | Floats], indent: str = "") -> str:
+def _lines(values: _Values, indent: str = "") -> str:
     text = ""
     for key, value in values.items():
         if isinstance(value, np.ndarray):
@@ -54,20 +56,19 @@ class _Settings:
         if not (rate := options.rate or (calibration and calibration.rate_hz)):
             raise UndriftError("the IMU's rate is not known. Give --rate in Hz.")
         terms = np.reshape([noise.density, noise.walk], (2, 2, 3))
-        if not terms.max(axis=2).all():
+        if not (worst := terms.max(axis=2)).all():
             raise UndriftError("a noise density or a random walk is zero, which no filter can take")
         self.rate = rate
-        (self.gyro, self.accel), (self.gyro_walk, self.accel_walk) = options.inflate * terms.max(
-            axis=2
-        )
-        spread = 1 - (terms.min(axis=2) / terms.max(axis=2)).min(axis=1)
-        self.notes = [
-            "Each triad takes its noisiest axis. The quietest are up to "
-            f"{spread[0]:.0%} lower in density, and {spread[1]:.0%} in random walk."
-        ] * bool(spread.max() > 0.005)
+        (self.gyro, self.accel), (self.gyro_walk, self.accel_walk) = options.inflate * worst
+        self.notes = []
+        if (spread := 1 - (terms.min(axis=2) / worst).min(axis=1)).max() > 0.005:
+            self.notes.append(
+                "Each triad takes its noisiest axis. The quietest are up to "
+                f"{spread[0]:.0%} lower in density, and {spread[1]:.0%} in random walk."
+            )
         if options.inflate == 1:
             self.notes.append("These hold on a bench. On a vehicle, --inflate 5 or 10 is usual.")
-        self.kalibr: dict[str, float | str | Floats] = {
+        self.kalibr: _Values = {
             "rostopic": options.topic or ros_topic(calibration.formats if calibration else []),
             "update_rate": rate,
             "gyroscope_noise_density": self.gyro,
@@ -82,11 +83,10 @@ class _Settings:
         if calibration := self._calibration:
             lost = losses(calibration, calibration.model.matrix if matrices else np.eye(6), False)
         if lost:
-            lost.append(
-                _CORRECT_FIRST
-                + ", and set Tw, Ta and the rotations to identity and Tg to zero" * matrices
-                + "."
+            also = (
+                ", and set Tw, Ta and the rotations to identity and Tg to zero" if matrices else ""
             )
+            lost.append(f"{_CORRECT_FIRST}{also}.")
         return Export(text.encode(), self.notes + lost)
 
 
@@ -111,7 +111,7 @@ def openvins(calibration: Calibration | None, options: ExportOptions) -> Export:
     referenced = calibration and any(source.reference_s for source in calibration.sources)
     if calibration and referenced and not observed(calibration, "accel mounting"):
         R_accel = R_gyro  # only the gyro showed the mounting, which both triads share
-    values: dict[str, float | str | Floats] = {
+    values: _Values = {
         **settings.kalibr,
         "T_i_b": np.eye(4),
         "time_offset": 0.0,
@@ -129,7 +129,7 @@ def vins(calibration: Calibration | None, options: ExportOptions) -> Export:
     """VINS takes sigmas per step, and counts each step's noise at both of its ends by halves."""
     s = _Settings(calibration, options)
     white, walk = np.sqrt(2 * s.rate), np.sqrt(s.rate)
-    values: dict[str, float | str | Floats] = {
+    values: _Values = {
         "acc_n": s.accel * white,
         "gyr_n": s.gyro * white,
         "acc_w": s.accel_walk * walk,
@@ -141,7 +141,7 @@ def vins(calibration: Calibration | None, options: ExportOptions) -> Export:
 
 def orbslam3(calibration: Calibration | None, options: ExportOptions) -> Export:
     s = _Settings(calibration, options)
-    values: dict[str, float | str | Floats] = {
+    values: _Values = {
         "IMU.NoiseGyro": s.gyro,
         "IMU.NoiseAcc": s.accel,
         "IMU.GyroWalk": s.gyro_walk,

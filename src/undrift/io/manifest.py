@@ -89,10 +89,8 @@ class Manifest(ReadOptions, Vehicle):
 
     @property
     def files(self) -> list[str]:
-        logs, vision = (
-            (self.imu, self.gyro, self.accel, self.mag),
-            (self.camera, self.tracks, self.images),
-        )
+        logs = self.imu, self.gyro, self.accel, self.mag
+        vision = self.camera, self.tracks, self.images
         return list(filter(None, (*logs, *self.aids, *vision)))
 
     @property

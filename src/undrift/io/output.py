@@ -15,6 +15,15 @@ from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.io.files import atomic, write_bytes
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 
+AID_FILES = {
+    "reference": "reference.tum",
+    "encoder": "encoder.csv",
+    "gnss": "gnss.csv",
+    "camera": "camera.yaml",
+    "tracks": "tracks.csv",
+}
+"""Of a recording's folder, by their fields of `Recording` and keys of recording.toml."""
+
 _UNITS = {"t": "s", **dict.fromkeys(GYRO, "rad/s"), **dict.fromkeys(ACCEL, "m/s2"), "temp": "C"}
 _UNITS |= dict.fromkeys(MAG, "uT")
 _EUROC_HEADER = [
@@ -160,20 +169,22 @@ def write_recording(folder: Path, recording: Recording) -> None:
     manifest = f'imu = "imu.csv"\ngravity = {recording.gravity}\n'
     if recording.latitude is not None:
         manifest += f"latitude = {np.degrees(recording.latitude):.12g}\n"
+
+    def listed(aid: str) -> Path:
+        nonlocal manifest
+        manifest += f'{aid} = "{AID_FILES[aid]}"\n'
+        return folder / AID_FILES[aid]
+
     if recording.reference is not None:
-        write_tum(folder / "reference.tum", recording.reference)
-        manifest += 'reference = "reference.tum"\n'
+        write_tum(listed("reference"), recording.reference)
     if (encoder := recording.encoder) is not None:
         angles = pl.DataFrame({"t [s]": seconds_column(0, encoder.t), "angle [rad]": encoder.angle})
-        write_table(folder / "encoder.csv", angles)
-        manifest += 'encoder = "encoder.csv"\n'
+        write_table(listed("encoder"), angles)
     if recording.gnss is not None:
-        write_table(folder / "gnss.csv", _fixes_table(recording.gnss))
-        manifest += 'gnss = "gnss.csv"\n'
+        write_table(listed("gnss"), _fixes_table(recording.gnss))
     if recording.camera and recording.tracks:
         from undrift.io.aids.camera_file import camera_text  # `apply` needs no YAML
 
-        write_bytes(folder / "camera.yaml", camera_text(recording.camera).encode())
-        write_tracks(folder / "tracks.csv", recording.tracks)
-        manifest += 'camera = "camera.yaml"\ntracks = "tracks.csv"\n'
+        write_bytes(listed("camera"), camera_text(recording.camera).encode())
+        write_tracks(listed("tracks"), recording.tracks)
     write_bytes(folder / "recording.toml", manifest.encode())

@@ -15,6 +15,8 @@ from undrift.navigate.strapdown import State
 from undrift.preprocess.alignment import upright
 from undrift.preprocess.rests import is_quiet
 
+RATE_TOLERANCE = 1.25  # the factor within which a gyro must read the Earth's rate, to find north
+
 
 def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: Earth) -> State:
     """Level from gravity over the log's first `seconds`.
@@ -30,16 +32,17 @@ def static_alignment(log: ImuLog, seconds: float, heading: float | None, earth: 
             f"the sensor moves in its first {seconds:g} s, so it cannot be levelled. Begin the "
             "log at rest, shorten --align, or give --from-reference."
         )
-    up = force / np.linalg.norm(force)
     if heading is None:
-        level = np.linalg.norm(np.cross(up, rate))
-        if not 0.8 * earth.rate[1] < level < 1.25 * earth.rate[1]:
+        level = np.linalg.norm(np.cross(unit(force), rate))
+        if not earth.rate[1] / RATE_TOLERANCE < level < earth.rate[1] * RATE_TOLERANCE:
             raise UndriftError(
                 f"north cannot be found: the gyro reads {np.degrees(level) * 3600:.3g} °/h "
                 f"horizontally, and the Earth gives {np.degrees(earth.rate[1]) * 3600:.3g}. It "
                 "takes --latitude, a long --align and a gyro good to about 1 °/h."
             )
-    R_wb = levelled(force, 0.0, rate) if heading is None else levelled(force, heading)
+        R_wb = levelled(force, 0.0, rate)
+    else:
+        R_wb = levelled(force, heading)
     return State(R_wb, np.zeros(3), np.zeros(3))
 
 

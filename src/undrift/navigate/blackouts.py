@@ -7,6 +7,7 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
+from undrift.core.series import start_stop
 from undrift.navigate.result import Blackout
 
 
@@ -18,7 +19,7 @@ def blackout_spans(log: ImuLog, blackouts: Sequence[tuple[float, float]]) -> Flo
                 f"the blackout {start:g}:{length:g} must have a length, and start within "
                 f"the log's {log.duration:.0f} s"
             )
-    return log.t[0] + np.cumsum(np.reshape(blackouts, (-1, 2)), axis=1)
+    return log.t[0] + start_stop(blackouts)
 
 
 def scored(spans: Floats, t: Floats, sigma: Floats, fix_errors: Floats) -> tuple[Blackout, ...]:

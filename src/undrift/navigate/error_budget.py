@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.rotations import rotation
 from undrift.core.series import nearest, thinned
 from undrift.metrics.budget import Budget, Drift
 from undrift.navigate.strapdown import State, strapdown
@@ -21,6 +21,7 @@ from undrift.simulate.sensor import ROOM, Sensor
 _SCORED_TIMES = 200
 _DRAWN_RUNS = 8  # whose paths are kept for a plot
 _DRAWN_POINTS = 1000
+_UNIT, _POWER_UP = 3, 4  # random streams
 
 Run = tuple[dict[str, Floats], dict[str, Floats]]
 """One unit's (3, times) errors by source, and its raw and compensated paths."""
@@ -56,15 +57,12 @@ def run_unit(course: Course, scenario: Scenario, seed: int, run: int) -> Run:
         return found
 
     def measure(only: list[str] | None) -> tuple[Sensor, ImuLog, Ints]:
-        sensor = draw_sensor(scenario, np.random.default_rng([seed, 3, run]), only)
-        return sensor, *sensor.measure(course.log, np.random.default_rng([seed, 4, run]))
+        sensor = draw_sensor(scenario, np.random.default_rng([seed, _UNIT, run]), only)
+        return sensor, *sensor.measure(course.log, np.random.default_rng([seed, _POWER_UP, run]))
 
     sensor, log, kept = measure(None)
     temp = np.full(len(log.t), ROOM) if log.temp is None else log.temp
-    for name, whole in {
-        "raw": log,
-        "compensated": sensor.model.correct(replace(log, temp=temp)),
-    }.items():
+    for name, whole in ("raw", log), ("compensated", sensor.model.correct(replace(log, temp=temp))):
         paths[name] = _thinned(integrate(name, whole, kept))
     for source in sources(scenario):
         _, log, kept = measure([source])
@@ -111,6 +109,6 @@ def _thinned(path: Trajectory) -> Floats:
 def _errors(found: Trajectory, k: Ints, true: Trajectory, j: Ints) -> Floats:
     """(3, times) in attitude, velocity and position."""
     assert found.velocity is not None and true.velocity is not None
-    a, b = (Rotation.from_quat(q, scalar_first=True) for q in (found.q_wb[k], true.q_wb[j]))
+    a, b = rotation(found.q_wb[k]), rotation(true.q_wb[j])
     moved = [found.velocity[k] - true.velocity[j], found.position[k] - true.position[j]]
     return np.array([(a * b.inv()).magnitude(), *np.linalg.norm(moved, axis=2)])

@@ -20,24 +20,23 @@ from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
 
 RAW_BIAS = np.repeat([np.radians(2), 0.25], 3)
 """One sigma of an uncalibrated sensor's biases."""
-MOST_LEFT = 0.1  # m/s²: the same of an accelerometer that has been calibrated, at worst
-UNSEEN = np.repeat([0.3, 3.0], 3) ** 2
+CALIBRATED_ACCEL_BIAS = 0.1  # m/s²: the same after a calibration, at worst
+LOST_MOTION_VARIANCE = np.repeat([0.3, 3.0], 3) ** 2
 """The variance of the motion that is lost in a shock or clipping..."""
-UNSEEN_CORRELATION_S = 0.1
+LOST_MOTION_S = 0.1
 """...and for how long that lasts."""
 GAP_SHARE, GAP_MEMORY_S = 0.5, 10.0
 """What is lost in a gap is this share of the spread that the samples had in the time before it."""
-LEAST_IN_GAP = np.repeat([0.01, 0.2], 3) ** 2
+LEAST_GAP_VARIANCE = np.repeat([0.01, 0.2], 3) ** 2
 VIBRATION_S = 0.5  # the time constant with which it is measured
-MOST_FASTER = 40.0  # times the bench's: the limit on a good IMU's walk in a vehicle
+MOST_WALK_RATIO = 40.0  # times the bench's: the limit on a good IMU's walk in a vehicle
 FALLBACK_S = 10.0  # in which what a faded network had removed comes back, to an estimator
-LOSSY = 0.1  # √s of the tracker's agility noise: the fit has found a gyro that loses samples
+NETWORK_SHARE = 0.2  # of its bound: one sigma of that
+LOSSY_AGILITY_NOISE = 0.1  # √s: with this much, the fit has found a gyro that loses samples
 STILL, IDLING = 0.12, np.repeat([0.25, 0.7], 3)
 """The shares of the limits on a rest's spreads that a still sensor stays within, and an idling
 car. A car that moves can be within the whole of them."""
-
-
-SURE_WINDOWS = 2  # after which a steady force shows rest too: no ride stays so smooth
+CONFIRMING_WINDOWS = 2  # after which a steady force shows rest too: no ride stays so smooth
 LARGEST_CREEP, CREEP_WINDOWS = 0.02, 30  # m/s² by which the force at rest may change in so many
 
 
@@ -107,7 +106,9 @@ class Inertial:
         if self.calibration is None:
             return RAW_BIAS
         rest = self.calibration.rest
-        return np.append(rest.bias_spread, [min((rest.gravity_limit or 0.2) / 4, MOST_LEFT)] * 3)
+        return np.append(
+            rest.bias_spread, [min((rest.gravity_limit or 0.2) / 4, CALIBRATED_ACCEL_BIAS)] * 3
+        )
 
     @cached_property
     def quiet_windows(self) -> QuietWindows:
@@ -121,7 +122,7 @@ class Inertial:
         earlier = np.clip(number - CREEP_WINDOWS, np.minimum(since, number), None)
         creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)
         quiet &= creep < LARGEST_CREEP + np.linalg.norm(spread[:, 3:], axis=1)
-        idling = ~is_quiet(mean, spread, STILL) & (number < since + SURE_WINDOWS)
+        idling = ~is_quiet(mean, spread, STILL) & (number < since + CONFIRMING_WINDOWS)
         found = t, mean, spread, idling, creep
         return QuietWindows._make((*(x[quiet] for x in found), grid.period))
 
@@ -129,22 +130,24 @@ class Inertial:
         """(rows, 2, 2, 6) on the way to each of these samples from the one before: the sensor's
         in its vehicle, and what faults add, each as squared densities and squared walks."""
         log, noise = self.log, np.zeros((len(rows), 2, 2, 6))
-        noise[:, 0] = bench = (
-            np.square([self.noise.density, self.noise.walk]) * (self.inflate or 1) ** 2
-        )
+        bench = np.square([self.noise.density, self.noise.walk]) * (self.inflate or 1) ** 2
+        noise[:, 0] = bench
         densities, walks = noise[:, 1, 0], noise[:, 1, 1]
-        vibration, unseen = _disturbances(log.t, self.samples, self.rough, rows, log.step)
-        densities += unseen
+        vibration, lost_motion = _disturbances(log.t, self.samples, self.rough, rows, log.step)
+        densities += lost_motion
         if self.inflate is None:
             noise[:, 0, 0] = np.maximum(vehicle.aliased**2 * vibration, bench[0])
-            moving = np.minimum(vehicle.walk, MOST_FASTER * self.noise.walk)
+            moving = np.minimum(vehicle.walk, MOST_WALK_RATIO * self.noise.walk)
             noise[:, 0, 1] = np.maximum(moving**2, bench[1])
-            if self.calibration and (lossy := self.calibration.tracker.agility_noise) >= LOSSY:
+            if (
+                self.calibration
+                and (lossy := self.calibration.tracker.agility_noise) >= LOSSY_AGILITY_NOISE
+            ):
                 rates = np.linalg.norm(self.samples[rows, :3], axis=1, keepdims=True)
                 densities[:, :3] += (lossy * np.minimum(rates, AGILE_RATE)) ** 2
         if self.calibration and (network := self.calibration.network):
             faded = self.status[rows] & Status.FALLBACK > 0
-            walks[faded] += (network.bound / 5) ** 2 / FALLBACK_S
+            walks[faded] += (NETWORK_SHARE * network.bound) ** 2 / FALLBACK_S
         if self.calibration and (predictor := self.calibration.bias_predictor):
             walks += predictor.walk**2
         return noise
@@ -155,8 +158,8 @@ def _disturbances(
     t: Floats, samples: Floats, rough: Mask, rows: Ints, step: float
 ) -> tuple[Floats, Floats]:
     """Squared densities at these samples: of the white noise that would give the samples' recent
-    second differences, and of the motion that went unseen since the row before."""
-    vibration, unseen, level = np.zeros((len(rows), 6)), np.zeros((len(rows), 6)), np.zeros(6)
+    second differences, and of the motion that was lost since the row before."""
+    vibration, lost_motion, level = np.zeros((len(rows), 6)), np.zeros((len(rows), 6)), np.zeros(6)
     start = max(rows[0] - int(4 * VIBRATION_S / step), 0)
     opening = start
     for n, row in enumerate(rows):
@@ -165,16 +168,18 @@ def _disturbances(
             if dt > GAP_STEPS * step or rough[k]:
                 before = samples[max(k - int(GAP_MEMORY_S / step), 0) : k + 1]
                 for j in range(6):
-                    lost = UNSEEN[j] * UNSEEN_CORRELATION_S
+                    lost = LOST_MOTION_VARIANCE[j] * LOST_MOTION_S
                     if not rough[k]:
-                        variance = GAP_SHARE**2 * before[:, j].var() + LEAST_IN_GAP[j]
-                        lost = variance * max(dt, UNSEEN_CORRELATION_S)
-                    unseen[n, j] += lost * dt / (t[row] - t[start])
+                        variance = GAP_SHARE**2 * before[:, j].var() + LEAST_GAP_VARIANCE[j]
+                        lost = variance * max(dt, LOST_MOTION_S)
+                    lost_motion[n, j] += lost * dt / (t[row] - t[start])
             gain = min(max(step / VIBRATION_S, 1 / max(k - opening - 1, 1)), 1.0)
-            for j in range(6 * (k > opening + 1)):
+            if k < opening + 2:
+                continue
+            for j in range(6):
                 second = samples[k, j] - 2 * samples[k - 1, j] + samples[k - 2, j]
                 level[j] += gain * (second * second * step / 6 - level[j])
         for j in range(6):
             vibration[n, j] = level[j]
         start = row
-    return vibration, unseen
+    return vibration, lost_motion

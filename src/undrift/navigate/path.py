@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from undrift.core.algebra import Quaternion, Vector, add, quaternion, store, vector
+from undrift.core.algebra import Vector, add, quaternion, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
-from undrift.core.earth import Earth, gravity_at
+from undrift.core.earth import Earth, Place, gravity_at
 from undrift.core.recording.logs import ImuLog, Trajectory
 from undrift.navigate.filter.state import (
     ATTITUDE,
@@ -24,24 +24,24 @@ def densify(
 ) -> Trajectory:
     """Each state, as `filter.state` lays it out, is carried on by the samples until the next. With
     `smooth`, the jump to that is spread over the time before it."""
-    path = _carry(log.t, samples, rows, states, *frame_of(earth))
+    path = _propagate(log.t, samples, rows, states, *frame_of(earth))
     if smooth:
-        _spread(log.t[rows[0] :], rows - rows[0], states, path)
+        _spread_jumps(log.t[rows[0] :], rows - rows[0], states, path)
     path[rows - rows[0]] = states[:, : path.shape[1]]
     position, velocity, q_wb = (x.copy() for x in np.split(path, [VELOCITY, ATTITUDE], axis=1))
     return trajectory_of(log, q_wb, position, velocity)
 
 
 @compiled(error_model="numpy")
-def _carry(
-    t: Floats, samples: Floats, rows: Ints, states: Floats, earth_rate: Vector, place: Quaternion
+def _propagate(
+    t: Floats, samples: Floats, rows: Ints, states: Floats, earth_rate: Vector, place: Place
 ) -> Floats:
     path, sample = np.empty((len(t) - rows[0], KINEMATIC + 1)), np.empty(6)
     for n in range(len(rows)):
         x, stop = states[n], rows[n + 1] + 1 if n + 1 < len(rows) else len(t)
         motion = quaternion(x, ATTITUDE), vector(x, POSITION), vector(x, VELOCITY)
         middle = add(motion[1], (t[stop - 1] - t[rows[n]]) / 2, motion[2])
-        gravity = gravity_at(middle[0], middle[1], middle[2], place)
+        gravity = gravity_at(middle, place)
         corrected(x, samples, rows[n], sample)
         for k in range(rows[n] + 1, stop):
             w0, f0 = vector(sample, 0), vector(sample, 3)
@@ -53,7 +53,7 @@ def _carry(
 
 
 @compiled(error_model="numpy")
-def _spread(t: Floats, rows: Ints, states: Floats, path: Floats) -> None:
+def _spread_jumps(t: Floats, rows: Ints, states: Floats, path: Floats) -> None:
     jump, part = np.empty(KINEMATIC), np.empty(KINEMATIC)
     for n in range(1, len(rows)):
         difference(states[n], path[rows[n]], jump)

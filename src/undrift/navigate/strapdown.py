@@ -24,8 +24,9 @@ from undrift.core.algebra import (
 )
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled, kernel
-from undrift.core.earth import Earth, gravity_at
+from undrift.core.earth import Earth, Place, gravity_at
 from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.rotations import rotation
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +44,7 @@ class State:
             near = slice(k, max(k + 3, int(np.searchsorted(trajectory.t, trajectory.t[k] + 0.1))))
             t = trajectory.t[near] - trajectory.t[k]
             velocity = np.polyfit(t, trajectory.position[near], min(2, len(t) - 1))[-2]
-        R_wb = Rotation.from_quat(np.array(trajectory.q_wb[k]), scalar_first=True)
-        return cls(R_wb, trajectory.position[k], velocity)
+        return cls(rotation(trajectory.q_wb[k]), trajectory.position[k], velocity)
 
     @property
     def packed(self) -> Floats:
@@ -56,9 +56,7 @@ class State:
 Motion = tuple[Quaternion, Vector, Vector]
 """q_wb, position and velocity."""
 
-GRAVITY_PERIOD = (
-    0.1  # s: gravity changes so slowly that it is worked out this often, with its trend
-)
+GRAVITY_PERIOD = 0.1  # s between evaluations of gravity and its trend
 
 
 @kernel
@@ -96,7 +94,7 @@ def integrate(
     accel: Floats,
     motion: Motion,
     earth_rate: Vector,
-    place: Quaternion,
+    place: Place,
 ) -> tuple[Floats, Floats, Floats]:
     """q_wb, position and velocity at every sample."""
     n = len(t)
@@ -111,8 +109,8 @@ def integrate(
         if t[k] - evaluated > GRAVITY_PERIOD:
             evaluated, here = t[k] - dt, motion[1]
             ahead = add(here, GRAVITY_PERIOD, motion[2])
-            g = gravity_at(here[0], here[1], here[2], place)
-            change = add(gravity_at(ahead[0], ahead[1], ahead[2], place), -1.0, g)
+            g = gravity_at(here, place)
+            change = add(gravity_at(ahead, place), -1.0, g)
             g_rate = scaled(1 / GRAVITY_PERIOD, change)
         gravity = add(g, t[k] - dt / 2 - evaluated, g_rate)
         q, p, v = motion = step(motion, (w0, w1), (f0, f1), dt, gravity, earth_rate)
@@ -122,7 +120,7 @@ def integrate(
     return attitude, position, velocity
 
 
-def frame_of(earth: Earth) -> tuple[Vector, Quaternion]:
+def frame_of(earth: Earth) -> tuple[Vector, Place]:
     """The Earth's rate and place, as compiled loops take them."""
     east, north, up = map(float, earth.rate)
     return (east, north, up), earth.place

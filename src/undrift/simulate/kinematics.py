@@ -11,6 +11,7 @@ from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog, Trajectory
 
 _TONES = 12
+_FULLY_MOVING = 0.05  # rad/s or m/s, from which vibration has its full size
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,9 @@ class Kinematics:
         """With tones between a tenth and a third of the sample rate, while it is moving."""
         t = self.t
         moving = np.linalg.norm(np.hstack([self.rate, self.velocity]), axis=1)
-        level = np.minimum(moving / 0.05, 1)[:, None] if moving.any() else np.ones((len(t), 1))
+        level = (
+            np.minimum(moving / _FULLY_MOVING, 1)[:, None] if moving.any() else np.ones((len(t), 1))
+        )
         # The envelope is slow beside the tones, so its first derivative is enough.
         slope = np.gradient(level, t, axis=0)
         p, v, a = self.position.copy(), self.velocity.copy(), self.acceleration.copy()

@@ -11,7 +11,9 @@ from undrift.core.rotations import unit
 from undrift.core.series import nearest
 from undrift.simulate.kinematics import Kinematics
 
+FEWEST_REPLAYED = 12  # poses, for a spline of the fifth degree
 _WAIT = 6.0  # s at rest before setting off
+_TUMBLING = 80.0  # s between rests
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -85,12 +87,13 @@ def multirotor(t: Floats, speed: float, rng: np.random.Generator) -> Kinematics:
 
 
 def tumble(t: Floats, rng: np.random.Generator) -> Kinematics:
-    """By turns 6 s still and 80 s through random poses, as if waved about in motion capture.
+    """By turns still and moving through random poses, as if waved about in motion capture.
 
     A smooth path is followed at a speed that eases between 0 and 1.
     """
-    cycles = np.arange(t[-1] // (_WAIT + 80) + 2)[:, None] * (_WAIT + 80)
-    corners = (cycles + np.array([0, _WAIT, _WAIT + 1, _WAIT + 79])).ravel()
+    period = _WAIT + _TUMBLING
+    cycles = np.arange(t[-1] // period + 2)[:, None] * period
+    corners = (cycles + np.array([0, _WAIT, _WAIT + 1, period - 1])).ravel()
     speed = _eased(corners, np.tile([0.0, 0.0, 1.0, 1.0], len(cycles)))
     s, ds, dds = speed.antiderivative()(t), speed(t)[:, None], speed(t, 1)[:, None]
 

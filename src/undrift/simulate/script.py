@@ -12,6 +12,7 @@ from undrift.simulate.scenario import Poses, Table
 _UP = np.array([0.0, 0.0, 1.0])
 _REMOUNT = 3.0  # s
 _SPIN_UP = 1.0  # s
+_HAND_ARM = np.array([0.1, 0.05, 0.02])  # m from the wrist to the IMU
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ def poses(motion: Poses, rng: np.random.Generator) -> Script:
     legs = [_rest(motion.dwell)]
     for start, end in zip([Rotation.identity(), *attitudes], attitudes, strict=False):
         legs += [_move(start, end), _rest(motion.dwell)]
-    return Script(legs, np.array([0.1, 0.05, 0.02]) * by_hand)
+    return Script(legs, _HAND_ARM if by_hand else np.zeros(3))
 
 
 def table(motion: Table, rng: np.random.Generator) -> Script:
@@ -104,9 +105,8 @@ def table(motion: Table, rng: np.random.Generator) -> Script:
     axis = _UP
     for step in motion.steps * motion.repeat:
         if step.up is not None:
-            fixture = Rotation.from_rotvec(rng.normal(0, abs(motion.mounting), 3)) * _facing(
-                step.up
-            )
+            error = Rotation.from_rotvec(rng.normal(0, abs(motion.mounting), 3))
+            fixture = error * _facing(step.up)
             tilt = Rotation.from_rotvec([step.tilt, 0, 0])
             axis = tilt.apply(_UP)
             legs.append(_move(attitude, tilt * Rotation.from_rotvec(angle * _UP) * fixture))

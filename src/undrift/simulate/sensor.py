@@ -16,9 +16,11 @@ ROOM = 25.0
 
 _HYSTERESIS_WIDTH = 2.0  # °C
 _VIBRATION = 3.0  # Hz: what changes faster is vibration
+_MOST_JITTER = 0.45  # steps at most, so that the stamps stay in order
+_WIDEST_BAND = 0.45  # of the sample rate: a filter that is wider is left out
 
 
-def _none() -> Floats:
+def _zeros() -> Floats:
     return np.zeros(6)
 
 
@@ -27,21 +29,21 @@ class Sensor:
     """A `SensorModel`, and the errors that it cannot hold, as six-vectors in SI. Zero is off."""
 
     model: SensorModel = field(default_factory=SensorModel)
-    turn_on: Floats = field(default_factory=_none)
+    turn_on: Floats = field(default_factory=_zeros)
     """One sigma of the bias drawn at each power-up."""
-    markov: Floats = field(default_factory=_none)
+    markov: Floats = field(default_factory=_zeros)
     markov_time: Floats = field(default_factory=lambda: np.ones(6))
-    ramp: Floats = field(default_factory=_none)
-    cubic: Floats = field(default_factory=_none)
-    asymmetry: Floats = field(default_factory=_none)
-    thermal_scale: Floats = field(default_factory=_none)
-    hysteresis: Floats = field(default_factory=_none)
+    ramp: Floats = field(default_factory=_zeros)
+    cubic: Floats = field(default_factory=_zeros)
+    asymmetry: Floats = field(default_factory=_zeros)
+    thermal_scale: Floats = field(default_factory=_zeros)
+    hysteresis: Floats = field(default_factory=_zeros)
     """The bias added while warming, and subtracted while cooling."""
-    rectification: Floats = field(default_factory=_none)
-    bandwidth: Floats = field(default_factory=_none)
-    resolution: Floats = field(default_factory=_none)
-    carry: Floats = field(default_factory=_none)
-    range: Floats = field(default_factory=_none)
+    rectification: Floats = field(default_factory=_zeros)
+    bandwidth: Floats = field(default_factory=_zeros)
+    resolution: Floats = field(default_factory=_zeros)
+    carry: Floats = field(default_factory=_zeros)
+    range: Floats = field(default_factory=_zeros)
     jitter: float = 0.0
     dropped: float = 0.0
 
@@ -65,7 +67,9 @@ class Sensor:
 
         kept = np.arange(n)
         if self.jitter:
-            t = t + np.clip(rng.normal(0, self.jitter, n), -0.45 * step, 0.45 * step)
+            t = t + np.clip(
+                rng.normal(0, self.jitter, n), -_MOST_JITTER * step, _MOST_JITTER * step
+            )
         if not self.dropped:
             return replace(truth, t=t, gyro=x[:, :3], accel=x[:, 3:]), kept
         kept = kept[(rng.random(n) >= self.dropped) | (kept == 0) | (kept == n - 1)]
@@ -92,7 +96,7 @@ class Sensor:
 
     def _digitise(self, x: Floats, step: float) -> None:
         """Filter, round and clip. A second-order Butterworth delays by 0.225 / bandwidth."""
-        for j in np.flatnonzero((self.bandwidth > 0) & (self.bandwidth < 0.45 / step)):
+        for j in np.flatnonzero((self.bandwidth > 0) & (self.bandwidth < _WIDEST_BAND / step)):
             sections = signal.butter(2, self.bandwidth[j], fs=1 / step, output="sos")
             x[:, j] = x[0, j] + signal.sosfilt(sections, x[:, j] - x[0, j])
         _round_and_clip(x, self.resolution, self.carry, self.range)

@@ -10,7 +10,7 @@ from undrift.navigate.error_budget import Course, Run, run_unit, summarise
 from undrift.parallel.jobs import run_all
 from undrift.simulate.datasheet import sources
 from undrift.simulate.scenario import Scenario
-from undrift.workflows.simulate import make_truth
+from undrift.workflows.simulate import truth_of
 
 MOST_SAMPLES = 3e9
 MOST_RUNS = 10_000
@@ -52,7 +52,7 @@ def drift_budget(
 @lru_cache(maxsize=1)
 def _course(scenario: Scenario, seed: int) -> Course:
     """Each process makes it once."""
-    truth = make_truth(scenario, seed)
+    truth = truth_of(scenario, seed)
     return Course.of(truth.log, truth.trajectory, truth.earth)
 
 

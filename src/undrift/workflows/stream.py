@@ -63,5 +63,6 @@ class Live:
     def _note(self, t: Floats, status: Ints) -> None:
         for bit, text in WARNINGS.items():
             if len(flagged := np.flatnonzero(status & bit)):
-                self._tell([f"{text}: from {t[flagged[0]]:.1f} s"] * (not self._seen[text]))
+                if not self._seen[text]:
+                    self._tell([f"{text}: from {t[flagged[0]]:.1f} s"])
                 self._seen[text] += len(flagged)

@@ -67,16 +67,9 @@ def vio(
 def track_images(recording: Recording, *, progress: Progress = silent) -> Tracks:
     """The front end alone. Its tracks serve in place of the images from then on."""
     with needs_extra("vio"):
-        from undrift.navigate.vio.run import camera_of
-        from undrift.navigate.vio.tracker import track
+        from undrift.navigate.vio.run import camera_of, tracks_of
     with about(recording.name):
         if (images := recording.images) is None:
             raise UndriftError("it has no images. Name their folder in recording.toml.")
         camera = camera_of(recording)
-    frames = []
-    for frame in track(images, camera):
-        frames.append(frame)
-        progress("Tracking", len(frames), len(images.t))
-    t, ids, xy = zip(*frames, strict=True)
-    t_each = np.repeat(t, list(map(len, ids)))
-    return Tracks(t_each, np.concatenate(ids), np.vstack(xy), images.epoch_ns)
+    return tracks_of(images, camera, progress)

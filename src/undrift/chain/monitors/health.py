@@ -11,7 +11,7 @@ import numpy as np
 
 from undrift.chain.monitors.screen import LARGEST
 from undrift.chain.status import BIT
-from undrift.core.algebra import Vector, dot
+from undrift.core.algebra import Vector, dot, norm
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.model.calibration import WINDOW, Calibration
@@ -110,7 +110,7 @@ def watch(
     """Takes the corrected means of a block, and gives the status bits of health."""
     quiet = quiet and dot(rate, rate) < FASTEST_REST**2
     if quiet:
-        errors = rate[0], rate[1], rate[2], math.sqrt(dot(force, force)) - p.gravity
+        errors = rate[0], rate[1], rate[2], norm(force) - p.gravity
         for j in range(4):
             s.window[j] += errors[j] * p.scales[j] / WINDOW
         s.blocks += 1

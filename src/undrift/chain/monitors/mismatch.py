@@ -9,7 +9,7 @@ from typing import Annotated
 
 import numpy as np
 
-from undrift.core.algebra import Vector, add, cross, dot, store, vector
+from undrift.core.algebra import Vector, add, cross, dot, norm, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
@@ -95,11 +95,6 @@ def configure(p: MismatchParameters, calibration: Calibration) -> None:
 
 def cause(s: MismatchState) -> str | None:
     return next((x for x, score in zip(CAUSES, s.scores, strict=True) if score >= DETECTED), None)
-
-
-@kernel
-def norm(a: Vector) -> float:
-    return math.sqrt(dot(a, a))
 
 
 @kernel

@@ -29,6 +29,9 @@ DEGREE = 3
 LAGS = (10.0, 30.0, 100.0, 300.0, 1000.0)
 """Seconds: the time constants on offer."""
 
+INSTABILITY_TIME = 100.0
+"""Seconds in which a bias is taken to walk through its instability, if no walk is given."""
+
 SMALLEST_RANGE = np.repeat([np.radians(120), 18.5], 3)
 """rad/s and m/s²: no sensor clips below these."""
 

@@ -16,8 +16,9 @@ from typing import Any, cast
 
 from undrift.core.errors import UndriftError
 
+LONGEST_LINE = 1 << 20  # bytes
 _POLL = 0.1  # s, after which a waiting thread looks whether to stop
-_JUDGED = 2000  # bytes, after which what is not text is refused
+_SNIFFED = 2000  # bytes, after which what is not text is refused
 _PORT_NAME = r"(?i:(\\\\\.\\)?COM\d+)|/dev/(tty.|cu\.|serial|rfcomm|pts/).*"
 
 
@@ -50,10 +51,10 @@ class Port(io.BufferedIOBase):
         try:
             while not self._stopping:
                 more = self._device.read(self._device.in_waiting or 1)
-                if len(head) < _JUDGED <= len(head := (head + more)[:_JUDGED]):
-                    _check_text(head[_JUDGED // 2 :])  # a board may boot at another speed
+                if len(head) < _SNIFFED <= len(head := (head + more)[:_SNIFFED]):
+                    _check_text(head[_SNIFFED // 2 :])  # a board may boot at another speed
                 lines, end, rest = (rest + more).replace(b"\r", b"\n").rpartition(b"\n")
-                rest = rest[-(1 << 20) :]
+                rest = rest[-LONGEST_LINE:]
                 if end:
                     self._queue.put((epoch + time.monotonic(), lines + end))
         except OSError:
@@ -133,7 +134,8 @@ def open_port(
         finally:
             for stop, handler in before.items():
                 signal.signal(stop, handler)
-        tell(["the device was unplugged. All that it sent was read."] * port.unplugged)
+        if port.unplugged:
+            tell(["the device was unplugged. All that it sent was read."])
 
 
 @contextmanager

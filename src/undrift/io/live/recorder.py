@@ -28,6 +28,14 @@ _TOGETHER = 1e-5  # s between the stamps of lines that arrived together
 _BATCH = 0.2  # s of lines that are parsed at once
 
 
+def _rows(lines: bytes, separator: str) -> Iterator[tuple[bytes, list[str]]]:
+    """The lines that have three fields or more, each with those."""
+    for line in lines.splitlines(keepends=True):
+        fields = split_fields(line.decode(errors="replace").strip("\n"), separator)
+        if len(fields) > 2:
+            yield line, fields
+
+
 class Recorder:
     """Writes each line as it comes, and gives times and (n, 6) samples to show progress by: the
     gyro in rad/s, or zero if its unit is not known yet, and the accelerometer in any unit."""
@@ -81,7 +89,7 @@ class Recorder:
         rate = self._options.rate or (self._plan and not self._stamped and self._plan.format.rate)
         keys = ("gyro_counts", "accel_counts", "gyro_zero", "accel_zero")
         lines = [f"# {key} = {x:.9g}" for key in keys if (x := getattr(units, key)) is not None]
-        return lines + [f"# sample rate: {rate} Hz"] * bool(rate)
+        return [*lines, f"# sample rate: {rate} Hz"] if rate else lines
 
     def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
         waiting, stamps, due = list[bytes](), list[float](), 0.0
@@ -89,16 +97,7 @@ class Recorder:
             file = None
             for lines in Lines(self._port, self._begin):
                 layout = self._table.layout
-                rows = [
-                    (line, fields)
-                    for line in lines.splitlines(keepends=True)
-                    if len(
-                        fields := split_fields(
-                            line.decode(errors="replace").strip("\n"), layout.separator
-                        )
-                    )
-                    > 2
-                ]
+                rows = list(_rows(lines, layout.separator))
                 times = self._arrivals(len(rows))
                 with about(self._path):
                     if file is None:
@@ -109,8 +108,9 @@ class Recorder:
                         writer.writerows([[line] for line in self._preamble()])
                         writer.writerow(self._header + [ARRIVAL] * self._stamped)
                     for (_, fields), stamp in zip(rows, times, strict=True):
-                        padding = [""] * (layout.width - len(fields))
-                        writer.writerow(fields + [*padding, f"{stamp:.6f}"] * self._stamped)
+                        if self._stamped:
+                            fields += [""] * (layout.width - len(fields)) + [f"{stamp:.6f}"]
+                        writer.writerow(fields)
                     file.flush()
                 self.rows += len(rows)
                 waiting += [line for line, _ in rows]

@@ -12,6 +12,7 @@ from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.series import held
 from undrift.core.units import LogFormat
+from undrift.io.live.port import LONGEST_LINE
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import make_plan
@@ -27,7 +28,6 @@ from undrift.io.tables.labelled import Template, find_template, looks_labelled
 from undrift.io.tables.layout import find_layout
 from undrift.io.tables.text import TextTable, parse_lines
 
-_MOST = 1 << 20  # bytes in one read, and in a line
 _LONGEST_PREAMBLE = 1 << 18
 MOST_TRIED = 30  # rows, before a refusal stands
 
@@ -47,9 +47,9 @@ class Rows:
 def _whole_lines(file: io.BufferedIOBase) -> Iterator[bytes]:
     """As soon as any have come."""
     rest = b""
-    while more := file.read1(_MOST):
+    while more := file.read1(LONGEST_LINE):
         lines, end, rest = (rest + more).replace(b"\r", b"\n").rpartition(b"\n")
-        if len(rest) > _MOST:
+        if len(rest) > LONGEST_LINE:
             raise UndriftError("a line is longer than the limit of 1 MiB")
         if lines.strip():
             yield (lines + end).replace(b"\n\n", b"\n")

@@ -6,12 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from undrift.core.errors import UndriftError, about
-from undrift.core.model.sensor import Noise
+from undrift.core.model.sensor import INSTABILITY_TIME, Noise
 from undrift.io.settings.scenario import load_scenario
 from undrift.io.settings.yaml_file import read_yaml
-
-INSTABILITY_TIME = 100.0
-"""Seconds in which a bias is taken to walk through its instability, if no walk is given."""
 
 _TRIADS = ("gyroscope", "accelerometer")
 

@@ -4,8 +4,6 @@ new kind needs no Jacobian.
 Each takes a state, as `state` lays it out, and a row of its own settings, and fills `out`.
 """
 
-import math
-
 import numpy as np
 
 from undrift.core.algebra import (
@@ -17,6 +15,7 @@ from undrift.core.algebra import (
     exp,
     inverse,
     log,
+    norm,
     product,
     quaternion,
     rotate,
@@ -45,11 +44,6 @@ def to_body(x: Floats, v: Vector) -> Vector:
 
 
 @kernel
-def length(v: Vector) -> float:
-    return math.sqrt(dot(v, v))
-
-
-@kernel
 def vehicle_frame(x: Floats) -> Quaternion:
     """q_bv."""
     correction = exp((0.0, value(x, s.MOUNTING), value(x, s.MOUNTING + 1)))
@@ -69,7 +63,7 @@ def velocity(x: Floats, arm: Floats, out: Floats) -> None:
 
 @kernel
 def speed(x: Floats, arm: Floats, out: Floats) -> None:
-    out[0] = length(_velocity_at(x, vector(arm, 0)))
+    out[0] = norm(_velocity_at(x, vector(arm, 0)))
 
 
 @kernel
@@ -120,7 +114,7 @@ def gnss_velocity(x: Floats, _: Floats, out: Floats) -> None:
 
 @kernel
 def wheel_speed(x: Floats, _: Floats, out: Floats) -> None:
-    out[0] = (1 + value(x, s.WHEEL_SCALE)) * length(_velocity_at(x, triple(x, s.AXLE)))
+    out[0] = (1 + value(x, s.WHEEL_SCALE)) * norm(_velocity_at(x, triple(x, s.AXLE)))
 
 
 @kernel
@@ -186,6 +180,18 @@ DEPENDS_ON = np.array([*_BUILT_IN.values(), error_mask((s.POSITION, s.CORE))])
 def is_anchor(kind: int) -> bool:
     """Whether it says where the body is. An anchor is believed in the end, if it keeps on."""
     return kind <= POSE
+
+
+@kernel
+def is_outside(kind: int) -> bool:
+    """Whether it is an anchor or a GNSS velocity, which show the heading."""
+    return kind <= GNSS_VELOCITY
+
+
+@kernel
+def is_assumption(kind: int) -> bool:
+    """Whether it can stop being true, as when wheels skid."""
+    return WHEEL_SPEED <= kind <= LEARNED_VELOCITY
 
 
 @kernel

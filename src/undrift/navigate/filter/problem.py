@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.vehicle import Vehicle
+from undrift.core.rotations import rotation
 from undrift.core.series import within
 from undrift.navigate.filter import models, start
 from undrift.navigate.filter import state as s
@@ -165,11 +165,11 @@ class Problem:
         x, sigma = self._prior()
         first = self._run(x, np.diag(sigma**2), self.splits, progress)
         constants = s.entries(s.VARYING, s.ERRORS - s.VARYING)
-        x[constants], rotation = first.x[constants], np.zeros(s.KINEMATIC)
+        x[constants], error = first.x[constants], np.zeros(s.KINEMATIC)
         if sigma[s.HEADING] > SPLIT_AT:
-            rotation[s.HEADING] = np.nan_to_num(first.history.monitors["heading_offset"][-1])
+            error[s.HEADING] = np.nan_to_num(first.history.monitors["heading_offset"][-1])
             sigma[s.HEADING] = np.pi / HYPOTHESES
-            s.retract(x, rotation)
+            s.retract(x, error)
         P = np.diag(sigma[: s.VARYING] ** 2)
         second = self._run(x, P, False, progress, covariances=covariances, for_smoother=True)
         with one_thread():
@@ -183,7 +183,7 @@ def _variance_of_constants(first: Solution, states: Floats) -> Floats:
     if not len(first.of_kind(models.GNSS_POSITION)):
         return np.zeros(3)
     q_wb, velocity = states[:, s.ATTITUDE : s.ATTITUDE + 4], states[:, s.VELOCITY : s.ATTITUDE]
-    R_wb = Rotation.from_quat(q_wb, scalar_first=True).as_matrix()
+    R_wb = rotation(q_wb).as_matrix()
     H = np.concatenate([-velocity[:, :, None], R_wb], axis=2)
     errors = [s.LATENCY, *range(s.ANTENNA, s.ANTENNA + 3)]
     return np.sum(H @ first.P[np.ix_(errors, errors)] * H, axis=2)

@@ -1,12 +1,12 @@
 """A filter's solution as a user gets it: its estimates, its fit, and whether it diverged."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from undrift.core.algebra import rotate
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
+from undrift.core.rotations import rotation
 from undrift.core.series import interpolate, nearest
 from undrift.navigate import blackouts
 from undrift.navigate.filter import models
@@ -96,7 +96,7 @@ def _forward(solution: Solution) -> Estimate:
     events = solution.of_kind(models.SIDE_SLIP)
     states = solution.history.states[events["epoch"][events["outcome"] == USED]]
     forward = np.array(rotate(models.vehicle_frame(states[-1]), (1.0, 0.0, 0.0)))
-    R_wb = Rotation.from_quat(states[:, s.ATTITUDE : s.ATTITUDE + 4], scalar_first=True)
+    R_wb = rotation(states[:, s.ATTITUDE : s.ATTITUDE + 4])
     travel = np.sum(R_wb.apply(forward) * states[:, s.VELOCITY : s.ATTITUDE])
     sigma = np.sqrt(solution.P.diagonal()[s.MOUNTING : s.MOUNTING + 2].max())
     return Estimate(np.copysign(1, travel) * forward, np.full(3, sigma))
@@ -159,9 +159,7 @@ def _fix_errors(solution: Solution, trajectory: Trajectory) -> Floats:
         interpolate(fixes.t, trajectory.t, x) for x in (trajectory.position, trajectory.velocity)
     )
     if fixes.kind == models.GNSS_POSITION and len(fixes.t):
-        R_wb = Rotation.from_quat(
-            trajectory.q_wb[nearest(trajectory.t, fixes.t)], scalar_first=True
-        )
+        R_wb = rotation(trajectory.q_wb[nearest(trajectory.t, fixes.t)])
         position += R_wb.apply(states[:, s.entries(s.ANTENNA)])
         position -= velocity * states[:, s.entries(s.LATENCY, 1)]
     return np.column_stack([fixes.t, position - fixes.z[:, :3]])

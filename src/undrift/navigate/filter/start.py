@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.recording.logs import ImuLog
 from undrift.core.recording.vehicle import Vehicle
-from undrift.core.rotations import OpenLoop
+from undrift.core.rotations import OpenLoop, rotation
 from undrift.core.series import Grid, block_period
 from undrift.navigate.alignment import levelled
 from undrift.navigate.filter import models
@@ -67,15 +66,12 @@ def first_state(
     R_wb = levelled(force, np.pi / 2 if heading is None else heading)
     heading_sigma = LARGEST_HEADING_SIGMA if anchor and heading is None else GIVEN_HEADING
     if anchor and anchor.kind == models.POSE:
-        R_wb = Rotation.from_quat(np.array(anchor.settings[0]), scalar_first=True)
+        R_wb = rotation(anchor.settings[0])
         heading_sigma = POSE_HEADING
     means = Grid(before.t, block_period(before.step)).mean(before.samples)
     smooth = is_quiet(means.mean(axis=0), means.std(axis=0) / IDLING)
-    tilt = (
-        QUIET_TILT
-        if smooth and not (moving and np.linalg.norm(moving.z[0]) > CRUISING)
-        else MOVING_TILT
-    )
+    cruising = moving and np.linalg.norm(moving.z[0]) > CRUISING
+    tilt = QUIET_TILT if smooth and not cruising else MOVING_TILT
     sigma = [*[position_sigma] * 3, *[UNKNOWN_SPEED] * 3, tilt, tilt, heading_sigma]
     return State(R_wb, position, moving.z[0] if moving else np.zeros(3)), np.array(sigma)
 

@@ -19,10 +19,12 @@ from undrift.core.algebra import (
     exp,
     inverse,
     log,
+    normalised,
     product,
     quaternion,
     rotate,
     scaled,
+    store,
     vector,
 )
 from undrift.core.arrays import Floats
@@ -115,9 +117,7 @@ def retract(x: Floats, error: Floats) -> None:
         x[at + 1] += level.imag
         x[at + 2] += error[at + 2]
     q = product(product(exp((0.0, 0.0, heading)), exp((east, north, 0.0))), quaternion(x, ATTITUDE))
-    norm = math.sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3])
-    for j in range(4):
-        x[ATTITUDE + j] = q[j] / norm
+    store(x, ATTITUDE, normalised(q))
     for j in range(KINEMATIC, len(error)):
         x[j + 1] += error[j]
 
@@ -145,8 +145,7 @@ def rewind(x: Floats, seconds: float, gravity: float) -> None:
     for j in range(3):
         x[POSITION + j] += seconds * (seconds / 2 * acceleration[j] - x[VELOCITY + j])
         x[VELOCITY + j] -= seconds * acceleration[j]
-    for j in range(4):
-        x[ATTITUDE + j] = q[j]
+    store(x, ATTITUDE, q)
 
 
 @kernel

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, frozen_array
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Noise
+from undrift.core.rotations import rotation
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman import bank, engine
 from undrift.navigate.filter.kalman.monitors import REOPENED, USED, AidMonitor
@@ -61,7 +61,7 @@ class Filter:
     @property
     def state(self) -> State:
         x = self._bank.x[0].copy()
-        R_wb = Rotation.from_quat(x[s.ATTITUDE : s.ATTITUDE + 4], scalar_first=True)
+        R_wb = rotation(x[s.ATTITUDE : s.ATTITUDE + 4])
         return State(R_wb, x[: s.VELOCITY], x[s.VELOCITY : s.ATTITUDE])
 
     @property

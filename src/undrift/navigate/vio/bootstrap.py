@@ -10,12 +10,13 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
-from undrift.navigate.vio.reprojection import Scene, reproject
-from undrift.navigate.vio.window import Window
+from undrift.navigate.vio.reprojection import reproject
+from undrift.navigate.vio.window import UNKNOWN_SCENE, Window
 
 SPREADS = (*[0.01] * 4, *[0.03] * 3, *[0.1] * 5)
 """Of inverse depth, step by step. A scene at one depth shows which way the camera went, and its
 structure is let in afterwards."""
+FIRST_SIGMA = 0.2  # of an observation on the plane z = 1, so that the first step gates none
 PATH_SIGMA = 0.01  # m
 
 _DIFFERENCE_STEP = 1e-3  # rad/s
@@ -57,27 +58,26 @@ def _structure(
 ) -> tuple[Floats, Floats]:
     """The gyro's bias, and the cameras' positions from the first. `rotations` is (cameras, 3, 3),
     the Jacobians of their attitudes in that bias."""
+
+    def positions(x: Floats) -> Floats:
+        return np.append(np.zeros(3), x[3:]).reshape(-1, 3)
+
     n = len(R_wc)
     each = np.zeros((n, 6, 3 * n))
     each[:, :3, :3] = rotations
     each[1:, 3:, 3:] = np.eye(3 * n - 3).reshape(n - 1, 3, -1)
     jacobian, prior = each.reshape(6 * n, -1), np.append(spread**-2, np.full(3 * n - 3, 1e-2))
-    x, widened = np.zeros(3 * n), 0.2
+    x, widened = np.zeros(3 * n), FIRST_SIGMA
     for depth_spread in SPREADS:
         R = R_wc @ Rotation.from_rotvec(rotations @ x[:3]).as_matrix()
-        seen = reproject(
-            R,
-            np.append(0 * x[:3], x[3:]).reshape(n, 3),
-            observations,
-            widened,
-            Scene(0.2, depth_spread),
-        )
+        scene = UNKNOWN_SCENE._replace(spread=depth_spread)
+        seen = reproject(R, positions(x), observations, widened, scene)
         x += np.linalg.solve(
             jacobian.T @ seen.H @ jacobian + np.diag(prior), jacobian.T @ seen.g - prior * x
         )
         residuals = seen.residuals[~np.isnan(seen.residuals)]
         widened = max(widened * np.median(residuals) if len(residuals) else 0.0, widened / 3, sigma)
-    return x[:3], np.append(0 * x[:3], x[3:]).reshape(n, 3)
+    return x[:3], positions(x)
 
 
 def _aligned(path: Floats, inertial: Floats, t: Floats, gravity: float) -> tuple[Rotation, Floats]:

@@ -11,7 +11,7 @@ import numpy as np
 from undrift.core.arrays import Floats
 
 MOUNTING, OFFSET = 0, 1
-RIG, EACH = 7, 15  # errors
+RIG_SIZE, STATE_SIZE = 7, 15  # errors
 ATTITUDE, POSITION, VELOCITY, BIASES = slice(0, 3), slice(3, 6), slice(6, 9), slice(9, 15)
 """Of a keyframe's errors."""
 
@@ -24,7 +24,7 @@ def bias_key(keyframe: int) -> int:
     return 3 + 2 * keyframe
 
 
-def swapped(six: Floats) -> Floats:
+def swap_triads(six: Floats) -> Floats:
     """Between undrift's order and GTSAM's, which has the accelerometer first."""
     return six[[3, 4, 5, 0, 1, 2]]
 
@@ -55,7 +55,7 @@ def bias_change(to: int, change: Floats, variance: Floats) -> gtsam.NonlinearFac
     """A bias is all that is left in the samples. A prediction moves it, and is not also
     subtracted from them."""
     mean = gtsam.imuBias.ConstantBias(change[3:], change[:3])
-    noise = gtsam.noiseModel.Diagonal.Variances(swapped(variance))
+    noise = gtsam.noiseModel.Diagonal.Variances(swap_triads(variance))
     return gtsam.BetweenFactorConstantBias(bias_key(to - 1), bias_key(to), mean, noise)
 
 

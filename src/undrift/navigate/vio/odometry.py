@@ -26,13 +26,15 @@ from undrift.navigate.vio.window import Keyframe, Solution, Window
 from undrift.preprocess.rests import is_quiet
 
 SPACING = 0.25  # s between keyframes, unless the view changes sooner
-SOONEST, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left
+EARLY, LONGEST_SPACING = 0.025, 0.375  # s: a frame so early will do; an empty one is due
+LEAST_SPACING, OVERLAP = 0.08, 0.6  # s; the share of tracks that are left
 KEYFRAMES, MOST_KEYFRAMES = 16, 18  # in the window; while it is initialising
 FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
 KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
 """m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
 FAILED_RESIDUAL = 3.0  # sigmas: with a larger median residual, a solve has failed
 QUIET = 0.25  # of the limits on a rest's spreads: a hover can be within the whole of them
+SLOW = 0.2  # m/s, beyond the speed's own error, above which it cannot be at rest
 STILL_FOR = 4  # keyframes
 STILL_SIGMA, RESTING_SIGMA = 0.02, 0.001  # m/s: if the camera or the IMU says so; if both do
 
@@ -44,10 +46,10 @@ Snapshot = tuple[int, gtsam.NavState, gtsam.imuBias.ConstantBias]
 """A sample, and the state there."""
 
 _UNOBSERVED = [*range(POSITION, VELOCITY), HEADING]
-_NOTHING = np.zeros(0, np.int64), np.zeros((0, 2))
+_NO_TRACKS = np.zeros(0, np.int64), np.zeros((0, 2))
 
 
-class Estimate(NamedTuple):
+class KeyframeState(NamedTuple):
     """At one keyframe, from what had come by then."""
 
     row: int
@@ -82,13 +84,13 @@ class Odometry:
         self._marginalised: dict[int, tuple[Floats, Floats]] = {}
         self._views: deque[Frame] = deque(maxlen=STILL_FOR + 1)
         self._row, self._failures, self._initialised, self._solvable = -1, 0, False, True
-        self._covariance = np.eye(factors.EACH) * FIRST_SPEED**2
-        self._inherited = np.zeros(factors.EACH)
+        self._covariance = np.eye(factors.STATE_SIZE) * FIRST_SPEED**2
+        self._inherited = np.zeros(factors.STATE_SIZE)
         """The variances that earlier starts had run up."""
         self._last_good: Snapshot | None = None
         self.window: Window
 
-    def run(self, frames: Iterable[Frame]) -> Iterator[Estimate]:
+    def run(self, frames: Iterable[Frame]) -> Iterator[KeyframeState]:
         """From the moment that it has initialised. Frames are in the log's seconds."""
         started = False
         for frame in self._keyframes(frames):
@@ -104,7 +106,7 @@ class Odometry:
         """Seconds that the frames' stamps have been found to lack."""
         return self.window.offset
 
-    def smoothed(self, estimates: list[Estimate]) -> list[Estimate]:
+    def smoothed(self, estimates: list[KeyframeState]) -> list[KeyframeState]:
         """After a run: its estimates, with each state as it was when it left the window."""
         last = {k.row: self._packed(n) for n, k in enumerate(self.window.keyframes)}
         known = self._marginalised | last
@@ -115,26 +117,26 @@ class Odometry:
         """Where no frame comes, an empty one stands in, so that the window moves on."""
         t = self.imu.log.t
 
-        def blind(until: float) -> Iterator[Frame]:
-            while self._row >= 0 and (due := t[self._row] + 1.5 * SPACING) < min(until, t[-1]):
-                yield Frame(due - self.window.offset, *_NOTHING)
+        def empty_frames(until: float) -> Iterator[Frame]:
+            while self._row >= 0 and (due := t[self._row] + LONGEST_SPACING) < min(until, t[-1]):
+                yield Frame(due - self.window.offset, *_NO_TRACKS)
 
         for frame in frames:
             if self._row < 0:
                 if t[0] <= frame.t < t[-1] and len(frame.ids) >= FEWEST_TRACKS:
                     yield frame
                 continue
-            yield from blind(frame.t + self.window.offset - SOONEST)
+            yield from empty_frames(frame.t + self.window.offset - LEAST_SPACING)
             if (now := frame.t + self.window.offset) > t[-1]:
                 break
             if t[np.searchsorted(t, now)] - now > GAP_STEPS * self.imu.log.step:
                 continue  # in a gap of the log
             since, last = now - t[self._row], self._views[-1]
-            if since > 0.9 * SPACING or (
-                since > SOONEST and shared(last, frame) <= OVERLAP * len(last.ids)
+            if since > SPACING - EARLY or (
+                since > LEAST_SPACING and shared(last, frame) <= OVERLAP * len(last.ids)
             ):
                 yield frame
-        yield from blind(np.inf)
+        yield from empty_frames(np.inf)
 
     def _keyframe(self, frame: Frame, number: int, offset: float, bias: Floats) -> Keyframe:
         t = self.imu.log.t
@@ -150,7 +152,7 @@ class Odometry:
         state = gtsam.NavState(gtsam.Rot3(R_wb.as_matrix()), np.zeros(3), np.zeros(3))
         self.window = Window(first, state, self.camera, self._sigma)
 
-    def _step(self, frame: Frame) -> Estimate:
+    def _step(self, frame: Frame) -> KeyframeState:
         window, start = self.window, self.imu.log.t[self._row]
         tracked = shared(self._views[-1], frame) >= FEWEST_TRACKS
         tracked = tracked and not (self._initialised and self._failures)
@@ -176,7 +178,7 @@ class Odometry:
             self.velocity.observe(now, state.bodyVelocity())
         inliers = residuals[(residuals < GATE) | failed]
         square = float(np.mean(inliers**2)) if len(inliers) else np.nan
-        return Estimate(
+        return KeyframeState(
             self._row, *self._packed(-1), sigma, square, failed or not self._initialised
         )
 
@@ -184,14 +186,13 @@ class Odometry:
         self, start: float, now: float, tracked: bool
     ) -> tuple[Floats, Floats] | None:
         """In the body's axes, with its covariance: zero at rest, and otherwise the learned one."""
-        views, quiet = (
-            self._views,
-            np.ptp(np.searchsorted(self._still, [start, now], "right")),
-        )
+        views, quiet = self._views, np.ptp(np.searchsorted(self._still, [start, now], "right"))
         unmoved = len(views) > STILL_FOR and is_unmoved(views[0], views[-1], self._sigma)
         # A far scene also seems not to move, and a smooth flight is quiet.
         speed_sigma = np.sqrt(np.trace(self._covariance[factors.VELOCITY, factors.VELOCITY]))
-        slow = np.linalg.norm(self.window.state().velocity()) < min(0.2 + 3 * speed_sigma, CRUISING)
+        slow = np.linalg.norm(self.window.state().velocity()) < min(
+            SLOW + 3 * speed_sigma, CRUISING
+        )
         if (unmoved if tracked else quiet) and (slow or not self._initialised):
             sigma = RESTING_SIGMA if quiet and tracked else STILL_SIGMA
             return np.zeros(3), sigma**2 * np.eye(3)
@@ -222,13 +223,13 @@ class Odometry:
         rotation = block_diag(R_wb, R_wb, R_wb, np.eye(6))
         own = np.abs(np.diag(rotation @ self._covariance @ rotation.T))
         kinematic = (own[part] for part in (factors.POSITION, factors.VELOCITY, factors.ATTITUDE))
-        own = np.concatenate([*kinematic, factors.swapped(own[factors.BIASES])])
+        own = np.concatenate([*kinematic, factors.swap_triads(own[factors.BIASES])])
         return np.sqrt(own + self._inherited)
 
     def _packed(self, k: int) -> tuple[Floats, Floats]:
         state = self.window.state(k)
         q_wb = Rotation.from_matrix(state.attitude().matrix()).as_quat(scalar_first=True)
-        bias = factors.swapped(self.window.bias(k).vector())
+        bias = factors.swap_triads(self.window.bias(k).vector())
         return np.concatenate([state.position(), state.velocity(), q_wb]), bias
 
     def _extend(self, frame: Frame) -> None:
@@ -246,7 +247,7 @@ class Odometry:
             factors.inertial(keyframe.number, motion),
             factors.bias_change(keyframe.number, change, walks * seconds),
         ]
-        moved = bias.retract(factors.swapped(change))
+        moved = bias.retract(factors.swap_triads(change))
         window.add(keyframe, motion.predict(window.state(), bias), moved)
 
     def _bias_change(self, start: float, stop: float) -> Floats:
@@ -269,17 +270,15 @@ class Odometry:
         ):
             window.values = before
             if self._initialised:
-                newest.ids, newest.xy = _NOTHING
+                newest.ids, newest.xy = _NO_TRACKS
                 found = self._attempt()
         self._solvable = found is not None
         if found:
             self._covariance = found.covariance
-        if (
-            failed
-            or np.count_nonzero(residuals < GATE) >= FEWEST_TRACKS
-            or not len(self._views[-1].ids)
-        ):
-            self._failures = self._failures + 1 if failed else 0
+        if failed:
+            self._failures += 1
+        elif np.count_nonzero(residuals < GATE) >= FEWEST_TRACKS or not len(self._views[-1].ids):
+            self._failures = 0
         if self._initialised and self._failures >= KEYFRAMES:
             self._inherited[_UNOBSERVED] = self._sigmas()[_UNOBSERVED] ** 2
             self._initialised = False

@@ -15,10 +15,13 @@ from undrift.core.compiled import compiled
 
 CAUCHY = 2.5  # sigmas
 GATE = 4.0  # sigmas
-CLEAR = 3.0  # the scene's spread over a depth's own sigma, at which its parallax is enough
+ENOUGH_PARALLAX = (
+    3.0  # the scene's spread over a depth's own sigma, at which its parallax is enough
+)
 
-
+_GRAZING = 0.02  # a landmark with less depth, over that from its anchor, is behind the camera
 _BEHIND = 1e4  # sigmas: what an observation behind the camera counts as
+_WIDEST_PRIOR = 3.0  # 1/m
 
 
 class Scene(NamedTuple):
@@ -51,7 +54,7 @@ def _residual(
     x = R[0, 0] * point[0] + R[0, 1] * point[1] + R[0, 2] + point[2] * base[0]
     y = R[1, 0] * point[0] + R[1, 1] * point[1] + R[1, 2] + point[2] * base[1]
     z = R[2, 0] * point[0] + R[2, 1] * point[1] + R[2, 2] + point[2] * base[2]
-    if z < 0.02:
+    if z < _GRAZING:
         out[:] = 0.0
         return _BEHIND**2
     k = 1 / (z * sigma)
@@ -75,7 +78,7 @@ def _weight(square: float, gated: bool) -> float:
 
 
 @compiled(error_model="numpy")
-def _normal(
+def _normal_equations(
     R: Floats,
     base: Floats,
     point: Floats,
@@ -154,17 +157,19 @@ def _triangulate(
         )
         if k == 0:
             depth_sigma = sigma * np.sqrt(2 / (information + 1e-18))
-            freedom = 1 + (scene.spread / depth_sigma / CLEAR) ** 2
-            prior = Scene(scene.inverse_depth, min(scene.spread * freedom, 3.0))
+            freedom = 1 + (scene.spread / depth_sigma / ENOUGH_PARALLAX) ** 2
+            prior = Scene(scene.inverse_depth, min(scene.spread * freedom, _WIDEST_PRIOR))
         weight = 2 * (sigma / prior.spread) ** 2
         point[:2] = observations[a]
         point[2] = max((weighted + weight * prior.inverse_depth) / (information + weight), 0.0)
-        cost = _normal(R[a], base[a], point, observations, sigma, prior, False, normal)
+        cost = _normal_equations(R[a], base[a], point, observations, sigma, prior, False, normal)
         if cost < least:
             least, anchor = cost, a
             best[:] = point
     for step in range(3):
-        _normal(R[anchor], base[anchor], best, observations, sigma, prior, step > 0, normal)
+        _normal_equations(
+            R[anchor], base[anchor], best, observations, sigma, prior, step > 0, normal
+        )
         x, y, z = _whiten(normal, scratch)
         best[0], best[1], best[2] = best[0] + x, best[1] + y, best[2] + z
     return anchor, best, prior, depth_sigma
@@ -185,7 +190,7 @@ def _eliminate(
     for k in range(len(observations)):
         a, point, prior, inverse_depth[k, 1] = _triangulate(R, base, observations[k], sigma, scene)
         inverse_depth[k, 0] = point[2]
-        cost += _normal(R[a], base[a], point, observations[k], sigma, prior, True, normal)
+        cost += _normal_equations(R[a], base[a], point, observations[k], sigma, prior, True, normal)
         own = shared[3 * k : 3 * k + 3]
         for c in np.flatnonzero(~np.isnan(observations[k, :, 0])):
             square = _residual(R[a, c], base[a, c], point, observations[k, c], sigma, row)

@@ -9,7 +9,7 @@ from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
-from undrift.core.recording.camera import Camera, Frame, Tracks
+from undrift.core.recording.camera import Camera, Frame, Images, Tracks
 from undrift.core.recording.logs import Recording
 from undrift.core.series import within
 from undrift.navigate import blackouts
@@ -32,6 +32,16 @@ def camera_of(recording: Recording) -> Camera:
             "name one as camera in recording.toml."
         )
     return recording.camera
+
+
+def tracks_of(images: Images, camera: Camera, progress: Progress) -> Tracks:
+    frames = []
+    for frame in track(images, camera):
+        frames.append(frame)
+        progress("Tracking", len(frames), len(images.t))
+    t, ids, xy = zip(*frames, strict=True)
+    t_each = np.repeat(t, list(map(len, ids)))
+    return Tracks(t_each, np.concatenate(ids), np.vstack(xy), images.epoch_ns)
 
 
 def frames_of(
@@ -93,7 +103,7 @@ def navigate(
     seen = np.isfinite(squares)
     never = np.zeros(seen.sum(), bool)
     return Navigation(
-        estimator="vio" + " smoothed" * smooth,
+        estimator="vio smoothed" if smooth else "vio",
         trajectory=trajectory,
         t=t,
         bias=bias,

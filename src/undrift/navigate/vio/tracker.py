@@ -12,9 +12,11 @@ from undrift.core.recording.camera import Camera, Frame, Images
 
 FEATURES = 150
 REFILL = 0.9  # of those: with fewer, new corners are sought
-APART = 1 / 24  # of the image's height, between corners
+CORNER_SPACING = 1 / 24  # of the image's height, between corners
 ROUND_TRIP = 0.5  # pixels by which tracking back may be off
 EPIPOLAR = 1.5  # pixels
+FEWEST_FOR_RANSAC = 15  # tracks
+CORNER_QUALITY = 0.01  # of the best corner's response
 
 _WINDOW, _LEVELS = (21, 21), 3
 
@@ -82,7 +84,7 @@ def _tracked(
     returned, back = _flow(image, last, moved)
     kept = there & back & (np.linalg.norm(returned - points, axis=1) < ROUND_TRIP)
     kept &= ((moved > 2) & (moved < np.subtract(camera.resolution, 3))).all(axis=1)
-    if kept.sum() >= 15:
+    if kept.sum() >= FEWEST_FOR_RANSAC:
         a, b = (undistort(x[kept], camera) / camera.pixel for x in (points, moved))
         matrix, agree = cv2.findFundamentalMat(a, b, cv2.FM_RANSAC, EPIPOLAR, 0.99)
         if matrix is not None:
@@ -91,8 +93,11 @@ def _tracked(
 
 
 def _corners(image: cv2.typing.MatLike, taken: Floats) -> Floats:
-    free, apart = np.full(image.shape, 255, np.uint8), max(round(APART * image.shape[0]), 3)
+    free, apart = (
+        np.full(image.shape, 255, np.uint8),
+        max(round(CORNER_SPACING * image.shape[0]), 3),
+    )
     for u, v in taken.astype(int).tolist():
         cv2.circle(free, (u, v), apart, (0,), -1)
-    found = cv2.goodFeaturesToTrack(image, FEATURES - len(taken), 0.01, apart, mask=free)
+    found = cv2.goodFeaturesToTrack(image, FEATURES - len(taken), CORNER_QUALITY, apart, mask=free)
     return np.asarray(() if found is None else found, float).reshape(-1, 2)

@@ -7,6 +7,7 @@ from undrift.core.arrays import Floats
 from undrift.navigate.filter.tuning import TUNING
 
 OFFSET_PRIOR_S = 2.0  # what an offset of zero counts for, beside the seconds that have shown one
+LONGEST_STEP = 0.5  # s that one observation counts for
 PARKED = 0.05  # m/s: on the ground, a slope passes for speed
 
 
@@ -23,7 +24,7 @@ class LearnedVelocity:
     def observe(self, t: float, velocity: Floats) -> None:
         """What vision gives, in the body's axes. Wind, a payload and the accelerometer's own bias
         shift the network's by an amount that lasts, which is learned here."""
-        step, self._last = min(t - self._last, 0.5), t
+        step, self._last = min(t - self._last, LONGEST_STEP), t
         if (row := self._row(t)) is None or np.linalg.norm(velocity) < PARKED:
             return
         residual = self._found.values[row] - self._axes @ velocity

@@ -16,15 +16,15 @@ from undrift.core.recording.camera import Camera
 from undrift.core.rotations import cross_matrix
 from undrift.navigate.vio.factors import (
     ATTITUDE,
-    EACH,
     MOUNTING,
     OFFSET,
     POSITION,
-    RIG,
+    RIG_SIZE,
+    STATE_SIZE,
     VELOCITY,
     bias_key,
     state_key,
-    swapped,
+    swap_triads,
 )
 from undrift.navigate.vio.reprojection import Reprojection, Scene, reproject
 
@@ -34,6 +34,10 @@ CONVERGED = 2.0  # in cost: a step that promises less is the last
 MOST_STEPS = 12
 SPREAD = 0.5  # of inverse depths, over their mean
 UNKNOWN_SCENE = Scene(0.2, 1.0)
+SCENE_MEMORY = 50  # landmarks, that the scene so far counts for
+STEP_SHARES = 1, 0.4, 0.1  # of the line search
+MEDIAN_RESIDUAL = 1.2  # sigmas: that of a normal error in two dimensions
+USUAL_SPREAD = 0.4, 1.5  # of residuals over their sigma, within which that is left alone
 
 
 @dataclass(eq=False)
@@ -113,7 +117,7 @@ class Window:
         state, number = self.state(0), self.keyframes[0].number
         R_wb = state.attitude().matrix()
         attitude = R_wb.T @ np.diag(np.array([tilt, tilt, GAUGE]) ** -2) @ R_wb
-        others = np.array([*[GAUGE] * 3, *[speed] * 3, *swapped(bias)])
+        others = np.array([*[GAUGE] * 3, *[speed] * 3, *swap_triads(bias)])
         H = block_diag(np.diag(RIG_SIGMAS**-2), attitude, np.diag(others**-2))
         self._point = self._rig()
         self._point.insert(state_key(number), state)
@@ -142,7 +146,7 @@ class Window:
             if step @ here.g / 2 < CONVERGED:
                 self.values = self._moved(step)
                 break
-            for share in (1, 0.4, 0.1):
+            for share in STEP_SHARES:
                 values = self._moved(share * step)
                 there, found = self._cost(values, self.keyframes, observations, sigma)
                 if there.cost < here.cost:
@@ -150,8 +154,8 @@ class Window:
                     break
             else:
                 break
-        newest = np.eye(len(step), EACH, EACH - len(step))
-        covariance = cho_solve(lower, newest, check_finite=False)[-EACH:]
+        newest = np.eye(len(step), STATE_SIZE, STATE_SIZE - len(step))
+        covariance = cho_solve(lower, newest, check_finite=False)[-STATE_SIZE:]
         return Solution(covariance, seen.residuals * sigma / self.sigma)
 
     def marginalise(self) -> None:
@@ -162,13 +166,13 @@ class Window:
         (H, g, _), seen = self._cost(
             self.values, self.keyframes[:1], observations[leaving], self.sigma
         )
-        out = np.arange(RIG, RIG + EACH)
+        out = np.arange(RIG_SIZE, RIG_SIZE + STATE_SIZE)
         stay = np.delete(np.arange(len(g)), out)
         gain = np.linalg.solve(H[np.ix_(out, out)], H[np.ix_(out, stay)]).T
         left = H[np.ix_(stay, stay)] - gain @ H[np.ix_(out, stay)]
         self._prior = Quadratic((left + left.T) / 2, g[stay] - gain @ g[out], 0.0)
         self.drop_oldest()
-        self._scene = _learned(self._scene, *seen.inverse_depth.T)
+        self._scene = _updated_scene(self._scene, *seen.inverse_depth.T)
         self._point = gtsam.Values(self.values)
         for keyframe in self.keyframes[:-1]:
             kept = ~np.isin(keyframe.ids, ids[leaving])
@@ -203,7 +207,7 @@ class Window:
             graph.add(factor)
         if graph.size():
             both = graph.linearize(values).augmentedHessian()
-            own = slice(RIG, RIG + len(both) - 1)
+            own = slice(RIG_SIZE, RIG_SIZE + len(both) - 1)
             H[own, own] += both[:-1, :-1]
             g[own] += both[:-1, -1]
             cost += both[-1, -1] / 2
@@ -229,25 +233,25 @@ class Window:
         rotations = np.array([gtsam.Rot3.Expmap(x).matrix() for x in rates * ahead])
         R_wc = R_wb @ rotations @ R_bc
 
-        jacobian, k = np.zeros((n, 6, RIG + EACH * n)), np.arange(n)
+        jacobian, k = np.zeros((n, 6, RIG_SIZE + STATE_SIZE * n)), np.arange(n)
         jacobian[:, :3, :3], jacobian[:, 3:, 3:6] = np.eye(3), R_wc
         jacobian[:, :3, 6], jacobian[:, 3:, 6] = rates @ R_bc, v
-        own = np.zeros((n, 6, EACH))
+        own = np.zeros((n, 6, STATE_SIZE))
         own[:, :3, ATTITUDE], own[:, 3:, ATTITUDE] = (
             (rotations @ R_bc).mT,
             -R_wb @ cross_matrix(p_bc),
         )
         own[:, 3:, POSITION], own[:, 3:, VELOCITY] = R_wb, R_wb * ahead[:, None]
-        jacobian[:, :, RIG:].reshape(n, 6, n, EACH)[k, :, k] = own
+        jacobian[:, :, RIG_SIZE:].reshape(n, 6, n, STATE_SIZE)[k, :, k] = own
         return R_wc, p + v * ahead + R_wb @ rotations @ p_bc, jacobian.reshape(6 * n, -1)
 
 
-def _learned(scene: Scene, inverse_depth: Floats, depth_sigma: Floats) -> Scene:
+def _updated_scene(scene: Scene, inverse_depth: Floats, depth_sigma: Floats) -> Scene:
     """Moved towards those of these landmarks that have a clear depth."""
     clear = inverse_depth[(depth_sigma < scene.inverse_depth / 4) & (inverse_depth > 0)]
     if not len(clear):
         return scene
-    gain, middle = len(clear) / (len(clear) + 50), np.median(clear)
+    gain, middle = len(clear) / (len(clear) + SCENE_MEMORY), np.median(clear)
     mean = scene.inverse_depth + gain * (np.minimum(clear, 3 * middle).mean() - scene.inverse_depth)
     return Scene(float(mean), float(scene.spread + gain * (SPREAD * mean - scene.spread)))
 
@@ -256,6 +260,6 @@ def _sigma_factor(residuals: Floats) -> float:
     """What to multiply a sigma by, for these residuals in it: of the newest frame that has any."""
     for column in residuals.T[::-1]:
         if len(seen := column[~np.isnan(column)]):
-            spread = np.median(seen) / 1.2
-            return float(spread) if not 0.4 < spread < 1.5 else 1.0
+            spread = np.median(seen) / MEDIAN_RESIDUAL
+            return float(spread) if not USUAL_SPREAD[0] < spread < USUAL_SPREAD[1] else 1.0
     return 1.0

@@ -24,13 +24,5 @@ def receive(truth: Trajectory, receiver: Receiver, earth: Earth, rng: np.random.
         R_lw = east_north_up(*position.T[:2]) @ east_north_up(*origin[:2]).T
         velocity = np.einsum("nij,nj->ni", R_lw, velocity)
     velocity += rng.normal(0, speed_sigma, velocity.shape)
-    covariances = [np.tile(np.diag(x**2), (len(t), 1, 1)) for x in (sigma, speed_sigma)]
-    return Fixes(
-        t,
-        position,
-        truth.epoch_ns,
-        covariances[0],
-        velocity,
-        covariances[1],
-        earth.latitude is None,
-    )
+    C, C_velocity = (np.tile(np.diag(x**2), (len(t), 1, 1)) for x in (sigma, speed_sigma))
+    return Fixes(t, position, truth.epoch_ns, C, velocity, C_velocity, local=earth.latitude is None)

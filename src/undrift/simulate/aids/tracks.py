@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Camera, Tracks
 from undrift.core.recording.logs import Trajectory
-from undrift.core.series import nearest, within
+from undrift.core.series import nearest, start_stop, within
 from undrift.simulate.scenario import MOST_SAMPLES, Tracking
+
+NEAREST = 0.2  # m: a landmark that is nearer is lost
+OUTLIER_PIXELS = 5, 200  # the least and the most
 
 FORWARD_CAMERA = Camera(
     R_bc=np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]),
@@ -20,15 +22,14 @@ FORWARD_CAMERA = Camera(
 
 def observe(path: Trajectory, camera: Camera, spec: Tracking, rng: np.random.Generator) -> Tracks:
     """Frames are taken at the trajectory's own poses, so none is interpolated. Landmarks are
-    made as they are needed, and a track ends when it leaves the image, or by chance.
-    An outlier is between 5 and 200 pixels off."""
+    made as they are needed, and a track ends when it leaves the image, or by chance."""
     due = np.arange(path.t[0], path.t[-1], 1 / spec.rate)
     if len(due) * spec.features > MOST_SAMPLES:
         raise UndriftError(f"camera: that is over the limit of {MOST_SAMPLES:,} observations")
     rows = np.unique(nearest(path.t, due))
     since = path.t[rows] - path.t[0]
-    wanted = np.where(within(since, _spans(spec.thin)), spec.thin_features, spec.features)
-    wanted[within(since, _spans(spec.blackouts))] = 0
+    wanted = np.where(within(since, start_stop(spec.thin)), spec.thin_features, spec.features)
+    wanted[within(since, start_stop(spec.blackouts))] = 0
 
     R_wb = path.R_wb[rows].as_matrix()
     R_wc, p_wc = R_wb @ camera.R_bc, path.position[rows] + R_wb @ camera.p_bc
@@ -39,7 +40,7 @@ def observe(path: Trajectory, camera: Camera, spec: Tracking, rng: np.random.Gen
         view = (points - p) @ R
         depth = np.maximum(view[:, 2:], 1e-9)
         xy = view[:, :2] / depth
-        kept = ((xy > low) & (xy < high) & (depth > 0.2)).all(axis=1)
+        kept = ((xy > low) & (xy < high) & (depth > NEAREST)).all(axis=1)
         kept = np.flatnonzero(kept & (rng.random(len(ids)) * spec.rate * spec.life > 1))[:n]
         new = rng.uniform(low, high, (n - len(kept), 2))
         ahead = np.column_stack([new, np.ones(len(new))]) * rng.uniform(*spec.depth, (len(new), 1))
@@ -51,12 +52,8 @@ def observe(path: Trajectory, camera: Camera, spec: Tracking, rng: np.random.Gen
     noise = rng.normal(0, spec.pixel_noise, xy.shape)
     outliers = np.flatnonzero(rng.random(len(xy)) < spec.outliers)
     angle = rng.uniform(0, 2 * np.pi, len(outliers))
-    noise[outliers] = (
-        np.exp(rng.uniform(np.log(5), np.log(200), len(outliers))) * [np.cos(angle), np.sin(angle)]
-    ).T
+    least, most = np.log(OUTLIER_PIXELS)
+    size = np.exp(rng.uniform(least, most, len(outliers)))
+    noise[outliers] = (size * [np.cos(angle), np.sin(angle)]).T
     t = np.repeat(path.t[rows], wanted) - camera.time_offset
     return Tracks(t, ids, xy + noise / focal, path.epoch_ns)
-
-
-def _spans(pairs: tuple[tuple[float, float], ...]) -> Floats:
-    return np.cumsum(np.reshape(pairs, (-1, 2)), axis=1)

@@ -115,7 +115,7 @@ def correct(bank: Bank, event: Event, given: Floats, setup: Setup) -> Floats:
             for j in range(len(states)):
                 models.built_in(event.kind, states[j], settings, values[j])
         error = correction.correct(x, P, monitor, aid, event, values, setup)
-    if bank.alive[0] > 1 and event.kind <= models.GNSS_VELOCITY:
+    if bank.alive[0] > 1 and models.is_outside(event.kind):
         _prune(bank)
     return error
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from undrift.core.algebra import vector
+from undrift.core.algebra import norm, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled
 from undrift.navigate.filter import models
@@ -25,7 +25,6 @@ from undrift.navigate.filter.kalman.monitors import (
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.kalman.update import update, whiten
 from undrift.navigate.filter.measurements import Event
-from undrift.navigate.filter.models import length
 
 
 def _held(*free: tuple[int, int]) -> list[bool]:
@@ -58,7 +57,7 @@ def correct(
     expected, H, R = linearise(values, P, kind, setup)
     innovation, scale = np.empty(size), math.exp(aid.noise_scale)
     if kind == models.SIDE_SLIP:
-        scale = 1 + (length(vector(x, s.VELOCITY)) / tuning.slip_speed) ** 2
+        scale = 1 + (norm(vector(x, s.VELOCITY)) / tuning.slip_speed) ** 2
     elif kind == models.LEARNED_VELOCITY and not aid.suspended:
         scale = max(aid.misfit, 1.0)
     for i in range(size):
@@ -78,18 +77,18 @@ def correct(
         log_determinant += 2 * math.log(lower[i, i])
     event.square, event.outcome = square, USED if square < GATES[size] else REJECTED
 
-    in_world = kind <= models.GNSS_VELOCITY or kind == models.OTHER
+    in_world = models.is_outside(kind) or kind == models.OTHER
     if in_world:
         # Past the gate the cost grows slowly: one outlier must not decide between hypotheses.
         cost = min(square, GATES[size] * (1 + math.log1p(square / GATES[size]) / 4))
         monitor.weight -= (cost + log_determinant) / 2
         monitor.likelihood -= (cost + log_determinant) / 2
     held = _BIASES_HELD if event.rough else _ALL_FREE
-    if setup.adaptive and kind <= models.GNSS_VELOCITY:
+    if setup.adaptive and models.is_outside(kind):
         adapt_noise(monitor, aid, event, elapsed, tuning)
     if models.is_anchor(kind):
         watch_anchor(P, monitor, aid, event, innovation)
-    elif models.WHEEL_SPEED <= kind <= models.LEARNED_VELOCITY:
+    elif models.is_assumption(kind):
         if aid.suspended:
             held = _VEHICLE_FREE if kind == models.SIDE_SLIP else _ALL_HELD
         watch_assumption(x, monitor, aid, event, innovation, lower, elapsed, tuning)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from undrift.core.algebra import Vector, add, exp, inverse, product, rotate, store, vector
+from undrift.core.algebra import Vector, add, exp, inverse, norm, product, rotate, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.records import Record
@@ -15,7 +15,6 @@ from undrift.navigate.filter.kalman.linalg import scale_error
 from undrift.navigate.filter.kalman.predict import LARGEST_HEADING_SIGMA
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import IDLING, Event
-from undrift.navigate.filter.models import length
 from undrift.navigate.filter.tuning import Tuning
 
 GATES = np.array([0.0, 15.137, 18.421, 21.108, 23.513, 25.745, 27.856])
@@ -96,7 +95,7 @@ def applies(
     x: Floats, P: Floats, monitor: Monitor, aid: AidMonitor, event: Event, setup: Setup
 ) -> bool:
     """Whether a measurement has any meaning in this state."""
-    speed, variance = length(vector(x, s.VELOCITY)), _velocity_variance(P)
+    speed, variance = norm(vector(x, s.VELOCITY)), _velocity_variance(P)
     if event.kind in (models.RESTING, models.BODY_VELOCITY):
         # A vehicle that stands on a ferry seems at rest, until the fixes are rejected.
         if event.t - monitor.reopened_at < RECENT_S:
@@ -124,7 +123,7 @@ def applies(
 @kernel
 def aim_vehicle(x: Floats, forward: Vector) -> None:
     """Point the vehicle's frame along a direction in the body, with its z as near up as can be."""
-    yaw, pitch = math.atan2(forward[1], forward[0]), math.asin(-forward[2] / length(forward))
+    yaw, pitch = math.atan2(forward[1], forward[0]), math.asin(-forward[2] / norm(forward))
     q = product(exp((0.0, 0.0, yaw)), exp((0.0, pitch, 0.0)))
     up = rotate(inverse(q), models.to_body(x, (0.0, 0.0, 1.0)))
     q = product(q, exp((math.atan2(-up[1], up[2]), 0.0, 0.0)))
@@ -153,7 +152,7 @@ def watch_jumps(
     """Multipath and lost ambiguities move the fixes abruptly, while their stated sigma stays the
     same. No IMU drifts like that. So the fixes count for less for a while, and if the step lasts it
     is the position that follows, and not the velocity."""
-    jump = length(add(vector(innovation, 0), -1.0, vector(aid.last_residual, 0))) ** 2
+    jump = norm(add(vector(innovation, 0), -1.0, vector(aid.last_residual, 0))) ** 2
     store(aid.last_residual, 0, vector(innovation, 0))
     aid.jump_variance *= math.exp(-elapsed / tuning.jump_s)
     if not 0 < elapsed < ANCHORED_S or monitor.anchored_at == -np.inf:
@@ -206,23 +205,23 @@ def watch_anchor(
         aid.rejected_at = event.t
         store(aid.first_residual, 0, residual)
     else:
-        monitor.unexplained = length(residual)
+        monitor.unexplained = norm(residual)
     aid.rejections += 1
     elapsed = event.t - aid.rejected_at
     if aid.rejections < PATIENCE or elapsed < PATIENCE_S:
         return
 
-    drift = length(add(residual, -1.0, vector(aid.first_residual, 0))) / elapsed
+    drift = norm(add(residual, -1.0, vector(aid.first_residual, 0))) / elapsed
     tilt = min(TILT_PER_DRIFT * drift, LARGEST_TILT)
     if event.kind == models.POSE:
-        tilt = max(tilt, length(vector(innovation, 3)))
+        tilt = max(tilt, norm(vector(innovation, 3)))
     heading = 3 * tilt
-    if length(residual) > LOST_M:
+    if norm(residual) > LOST_M:
         if event.t - monitor.lost_at < RECENT_S:
             heading = LARGEST_HEADING_SIGMA
         monitor.lost_at = event.t
     for j in range(3):
-        sigmas = 3 * length(residual), drift, heading if j == 2 else tilt
+        sigmas = 3 * norm(residual), drift, heading if j == 2 else tilt
         for k, first in enumerate((s.POSITION, s.VELOCITY, s.ATTITUDE)):
             P[first + j, first + j] += sigmas[k] ** 2
             monitor.inflated[first + j] += sigmas[k] ** 2
@@ -253,7 +252,7 @@ def watch_assumption(
     aid.misfit += tuning.misfit_gain * (min(square, 3 * tuning.suspend_at) - aid.misfit)
     lost, elapsed = monitor.lost_at > event.t - elapsed, min(elapsed, 1.0)
     wheeled = event.kind == models.SIDE_SLIP
-    speed = length(vector(x, s.VELOCITY))
+    speed = norm(vector(x, s.VELOCITY))
     if aid.suspended:
         event.outcome = SUSPENDED
     elif wheeled and speed < CREEPING and residual > (CARRIED_ANGLE * speed) ** 2:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from undrift.core.algebra import Vector, add, cross, quaternion, rotate, vector
+from undrift.core.algebra import Vector, add, cross, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled, kernel
 from undrift.core.earth import gravity_at
@@ -50,7 +50,7 @@ def _propagate(x: Floats, t: Floats, samples: Floats, setup: Setup) -> tuple[Flo
     motion = quaternion(x, ATTITUDE), vector(x, POSITION), vector(x, VELOCITY)
     duration, sample = t[-1] - t[0], np.empty(6)
     middle = add(motion[1], duration / 2, motion[2])
-    gravity = gravity_at(middle[0], middle[1], middle[2], setup.place)
+    gravity = gravity_at(middle, setup.place)
     mean, mean_sample = np.zeros((3, 4)), np.zeros(6)
     w1 = f1 = (0.0, 0.0, 0.0)
     for k in range(len(t)):
@@ -71,10 +71,7 @@ def _propagate(x: Floats, t: Floats, samples: Floats, setup: Setup) -> tuple[Flo
         for j in range(6):
             mean_sample[j] += weight * sample[j]
             x[SAMPLE + j] += smoothing * (samples[k, j] - x[SAMPLE + j])
-    for j in range(3):
-        x[POSITION + j], x[VELOCITY + j] = motion[1][j], motion[2][j]
-    for j in range(4):
-        x[ATTITUDE + j] = motion[0][j]
+    store(x, POSITION, motion[1] + motion[2] + motion[0])
     return mean, mean_sample
 
 

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
-from undrift.core.algebra import Quaternion, Vector
+from undrift.core.algebra import Vector
+from undrift.core.earth import Place
 from undrift.navigate.filter.tuning import Tuning
 
 
 class Setup(NamedTuple):
     earth_rate: Vector
-    place: Quaternion
+    place: Place
     gravity: float
     unscented: bool
     adaptive: bool

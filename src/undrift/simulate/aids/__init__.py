@@ -1,0 +1,1 @@
+"""The sensors beside the IMU: GNSS, a magnetometer and a camera."""
