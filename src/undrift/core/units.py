@@ -11,6 +11,7 @@ AccelUnit = Literal["m/s2", "g", "mg", "m/s", "counts"]
 """Radians, degrees and m/s are those of increments."""
 TimeUnit = Literal["s", "ms", "us", "ns"]
 GAUSS = 100.0  # µT
+Z_95 = 1.96  # sigmas in half of a 95% interval
 
 
 class Units(Checked):

@@ -101,10 +101,8 @@ def read_table(
 
     A plain (rows, columns) array has no names, so it needs `columns` in the options.
     """
-    options, plain = (
-        options or ReadOptions(),
-        isinstance(table, np.ndarray) and not table.dtype.names,
-    )
+    options = options or ReadOptions()
+    plain = isinstance(table, np.ndarray) and not table.dtype.names
     with about(name):
         try:
             if hasattr(table, "reset_index"):

@@ -18,6 +18,7 @@ from scipy.special import chdtrc
 
 from undrift.core.arrays import Floats, Mask
 from undrift.core.model.noise import Interval
+from undrift.core.units import Z_95
 
 _SINGLE = 64  # coefficients that are kept apart, since the ramp lives in them
 _BIN_RATIO = 1.1  # above those, they are pooled in bins this wide
@@ -242,7 +243,7 @@ def _fit_ramp(s: Spectrum, variances: Floats, sigma: Floats) -> tuple[float, Int
     def cost(value: float) -> float:
         return Likelihood(s, value).maximise(start)[0]
 
-    least, wald = cost(ramp), 1.96 * np.sqrt(ramp_variance)
+    least, wald = cost(ramp), Z_95 * np.sqrt(ramp_variance)
     outward = 1.0 if ramp >= 0 else -1.0
     down, up = (
         max(wald, _interval_end(lambda d, sign=sign: cost(ramp + sign * d) - least, wald) or 0)  # type: ignore[misc]

@@ -5,10 +5,11 @@ from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import UndriftError
-from undrift.core.series import integral, interpolate
+from undrift.core.series import integral, interpolate, thinned
 
 AGREEMENT = 0.5
 """The least share of one signal's changes that the other must explain."""
+_MOST_TRANSIENTS = 20_000
 
 
 class _Averaged:
@@ -54,8 +55,7 @@ def estimate_delay(
     size = np.linalg.norm(source, axis=1)
     if len(t) < 10 or not size.any():
         raise UndriftError("no delay can be found: the signals are too short, or never change")
-    transients = np.flatnonzero(size > np.quantile(size, 0.999) / 5)
-    transients = transients[:: len(transients) // 20_000 + 1]
+    transients = thinned(np.flatnonzero(size > np.quantile(size, 0.999) / 5), _MOST_TRANSIENTS)
     t, source = t[transients], source[transients]
 
     def misfit(delay: float) -> float:

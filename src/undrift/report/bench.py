@@ -5,8 +5,9 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import Calibration
+from undrift.core.units import Z_95
 from undrift.metrics.pair import Comparison
-from undrift.report.text import DEGREES, SHOWN, Z_95, Table, number
+from undrift.report.text import DEGREES, SHOWN, Table, number
 
 
 def _vector(v: Floats, digits: int) -> str:

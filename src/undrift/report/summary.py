@@ -10,8 +10,9 @@ from undrift.calibrate.guidance.inspection import Prospect
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import PART_NAMES, REST_GATE, Calibration, Estimate, Source
 from undrift.core.model.trial import Verdict
+from undrift.core.units import Z_95
 from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, StageScore
-from undrift.report.text import DEGREES, SHOWN, Z_95, Table, number, shown_in
+from undrift.report.text import DEGREES, SHOWN, Table, number, shown_in
 
 _HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
 _DRIFTS = {

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from undrift.core.arrays import Triad
 
 DEGREES = 180 / math.pi
-Z_95 = 1.96  # sigmas in half of a 95% interval
 
 
 class Shown(NamedTuple):

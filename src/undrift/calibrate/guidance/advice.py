@@ -9,6 +9,7 @@ from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.rotations import unit
+from undrift.core.units import Z_95
 
 _REVEALS = {
     "turns": "Turn the sensor about each of its axes while that axis is level, with rests between",
@@ -42,9 +43,9 @@ def next_steps(solution: Solution) -> list[str]:
     )
     scale_sigma = np.sqrt(np.einsum("ijij->j", solution.covariance[:3, :3, :3, :3]))
     return [
-        f"Best next pose: {pose}, in which gravity is now uncertain by {1.96 * sigma:.2g} m/s².",
+        f"Best next pose: {pose}, in which gravity is now uncertain by {Z_95 * sigma:.2g} m/s².",
         f"Best next turn: about {'xyz'[np.argmax(scale_sigma)]}, with that axis level. A half "
-        f"turn is now uncertain by {1.96 * 180 * scale_sigma.max():.2g}°.",
+        f"turn is now uncertain by {Z_95 * 180 * scale_sigma.max():.2g}°.",
     ]
 
 

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.series import all_within
 
-STUDENT = 5.0
+STUDENT_DOF = 5.0
 """Degrees of freedom of the Student-t loss."""
 
 _NORMAL_80TH = 1.2816  # sigmas: the 80th percentile of a normal value's size
@@ -194,7 +194,7 @@ def _reweigh(
     for e, step in steps.items():
         excess = _excess_variance(step / sigma) if correlated and len(steps) > 1 else 1.0
         distance = np.sum((step / sigma) ** 2, axis=1) / excess
-        weight = (e.weight / excess * STUDENT / (STUDENT + distance))[:, None]
+        weight = (e.weight / excess * STUDENT_DOF / (STUDENT_DOF + distance))[:, None]
         e.whitening = _whitening(
             np.sqrt(weight / (group.repeats * memory)) / sigma, persistence, e.follows
         )

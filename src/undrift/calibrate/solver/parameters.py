@@ -140,10 +140,8 @@ class Layout:
         ]
         for n, (name, per, prior, option) in enumerate(terms, column):
             if not (what and name.startswith("lag")):
-                group, option = (
-                    f"{triad} thermal {what}{name}",
-                    option and f"{triad} {what}{option}",
-                )
+                group = f"{triad} thermal {what}{name}"
+                option = option and f"{triad} {what}{option}"
                 self._add(group, unit + per, prior, "sweep", _column(n), option)
 
     @cached_property

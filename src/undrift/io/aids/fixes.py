@@ -92,10 +92,9 @@ def _velocity(c: dict[str, Floats]) -> tuple[Floats | None, Floats | None]:
         level = c["ve"], c["vn"]
     elif "speed" in c and "course" in c:
         # At a standstill there is no course, and none is needed.
-        course = np.radians(
-            np.where(c["speed"] < STANDSTILL, np.nan_to_num(c["course"]), c["course"])
-        )
-        level = c["speed"] * np.sin(course), c["speed"] * np.cos(course)
+        speed, course = c["speed"], np.radians(c["course"])
+        course = np.where(speed < STANDSTILL, np.nan_to_num(course), course)
+        level = speed * np.sin(course), speed * np.cos(course)
     else:
         return None, None
     velocity = np.column_stack([*level, upward(c, "vu", "vd")])
@@ -103,8 +102,7 @@ def _velocity(c: dict[str, Floats]) -> tuple[Floats | None, Floats | None]:
         return None, None
     if (covariance := _covariance(c, "sdv")) is None:
         covariance = np.zeros((len(velocity), 3, 3))
-    covariance[np.linalg.eigvalsh(covariance)[:, 0] <= 0] = USUAL_SPEED_SIGMA**2 * np.diag(
-        [1, 1, 4]
-    )
+    unstated = np.linalg.eigvalsh(covariance)[:, 0] <= 0
+    covariance[unstated] = USUAL_SPEED_SIGMA**2 * np.diag([1, 1, 4])
     absent = np.isnan(velocity)[:, :, None] * np.eye(3)
     return np.nan_to_num(velocity), covariance + UNKNOWN_VARIANCE * absent

@@ -23,6 +23,7 @@ from undrift.io.tables.dates import read_dates
 
 LARGEST_FILE = 1 << 30
 _GPS_EPOCH = 315_964_800  # s since 1970
+_DAY = 86_400  # s
 _KNOT = 1852 / 3600  # m/s
 _HDOP_SIGMA = {2: 0.5, 4: 0.02, 5: 0.3}  # m, by the kind of fix: differential, RTK fixed and float
 _PLAIN_SIGMA = 2.0
@@ -76,10 +77,9 @@ def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
     if first.str.contains("/").any():
         stamps = read_dates(first + " " + second)
     else:
-        weeks = first.cast(pl.Int64, strict=False).clip(0, 5000) * 604_800 + _GPS_EPOCH
-        stamps = weeks * 10**9 + (second.cast(pl.Float64, strict=False) * 1e9).round().cast(
-            pl.Int64, strict=False
-        )
+        week_start = first.cast(pl.Int64, strict=False).clip(0, 5000) * 7 * _DAY + _GPS_EPOCH
+        seconds = second.cast(pl.Float64, strict=False)
+        stamps = week_start * 10**9 + (seconds * 1e9).round().cast(pl.Int64, strict=False)
     return pl.DataFrame(
         {"t [ns]": stamps} | {name: lines.list.get(2 + k) for k, name in enumerate(names)}
     )
@@ -93,11 +93,11 @@ def _nmea(path: Path) -> pl.DataFrame:
         with suppress(ValueError, TypeError, AttributeError):
             s: Any = pynmea2.parse(match[0], check=True)
             clock = s.timestamp
-            ns = (
-                3600 * clock.hour + 60 * clock.minute + clock.second
-            ) * 10**9 + 1000 * clock.microsecond
-            days, last = days + (ns < last - 43_200 * 10**9), ns
-            row = rows[ns + days * 86_400 * 10**9]
+            seconds = 3600 * clock.hour + 60 * clock.minute + clock.second
+            ns = seconds * 10**9 + 1000 * clock.microsecond
+            past_midnight = ns < last - _DAY // 2 * 10**9
+            days, last = days + past_midnight, ns
+            row = rows[ns + days * _DAY * 10**9]
             if match[1] == "GGA" and s.gps_qual not in _UNMEASURED:
                 sigma = float(s.horizontal_dil or 1) * _HDOP_SIGMA.get(s.gps_qual, _PLAIN_SIGMA)
                 row |= {
@@ -117,7 +117,7 @@ def _nmea(path: Path) -> pl.DataFrame:
     fixed = {ns: row for ns, row in rows.items() if "lat" in row}
     if not fixed:
         raise UndriftError("it holds no GGA sentence with a fix and a right checksum")
-    stamps = np.array(list(fixed)) + (epoch or 0) * 86_400 * 10**9
+    stamps = np.array(list(fixed)) + (epoch or 0) * _DAY * 10**9
     return pl.DataFrame(list(fixed.values()), infer_schema_length=None).with_columns(
         pl.Series("t [ns]", stamps)
     )

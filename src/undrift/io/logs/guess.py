@@ -145,17 +145,9 @@ class Unnamed:
         if shown := [k for k, tilt in enumerate(tilts) if tilt.gain]:
             best = max(shown, key=lambda k: tilts[k].correlation)
             # Of two accelerometers that do as well, the first.
-            equals = (
-                k
-                for k in shown
-                if pairs[k][0] == pairs[best][0] and pairs[k][1][2] < pairs[best][1][0]
-            )
-            return pairs[
-                next(
-                    (k for k in equals if tilts[k].correlation > tilts[best].correlation - 0.01),
-                    best,
-                )
-            ]
+            (gyro, accel), enough = pairs[best], tilts[best].correlation - 0.01
+            as_good = (pairs[k] for k in shown if tilts[k].correlation > enough)
+            return next(((g, a) for g, a in as_good if g == gyro and a[2] < accel[0]), pairs[best])
         possible = [
             (g, a)
             for (g, a), tilt in zip(pairs, tilts, strict=True)

@@ -75,11 +75,10 @@ class Cells:
         if (bad := len(np.unique(rows))) > max(3, len(values) / 10):
             row, column = int(rows[len(rows) // 2]), columns[places[len(rows) // 2]]
             text = self.text(column)[row] or ""
+            hint = ": hexadecimal. Print them in decimal." if HEXADECIMAL.fullmatch(text) else ""
             raise UndriftError(
                 f"{bad} of {len(values)} rows hold something other than plain numbers, such as "
-                f"{text!r} in {self._name(column)}"
-                + ": hexadecimal. Print them in decimal."
-                * bool(HEXADECIMAL.fullmatch(text))
+                f"{text!r} in {self._name(column)}{hint}"
             )
 
     def _name(self, column: int) -> str:

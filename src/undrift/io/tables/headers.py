@@ -120,6 +120,11 @@ def sensor_named(text: str) -> tuple[str, int] | None:
     return found[0], 1 - raw + 2 * removed
 
 
+def sensor_of(text: str) -> str | None:
+    """As `sensor_named`, without the rank."""
+    return found[0] if (found := sensor_named(text)) else None
+
+
 def _with_axes(header: Sequence[str]) -> list[str]:
     """Three names that are numbered from 0 or from 1 become those of x, y and z."""
     names, numbered = list(header), defaultdict[tuple[str, str], list[tuple[str, int]]](list)

@@ -14,7 +14,7 @@ from undrift.core.errors import UndriftError
 from undrift.io.logs.source import Request, Source, best_named, from_sensors
 from undrift.io.tables.cells import FrameTable
 from undrift.io.tables.frames import check_depth
-from undrift.io.tables.headers import VOCABULARY, element_names, plain, sensor_named, words_in
+from undrift.io.tables.headers import VOCABULARY, element_names, plain, sensor_of, words_in
 from undrift.io.tables.layout import MOST_COLUMNS
 
 LARGEST = 4 << 30  # bytes of arrays, unpacked
@@ -44,7 +44,8 @@ def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, An
     elif (array := np.asanyarray(value)).dtype.names:
         fields = {name: array[name] for name in array.dtype.names}
     else:
-        yield from [(path or "array", array)] * bool(array.size)
+        if array.size:
+            yield path or "array", array
         return
     for name, field in fields.items():
         yield from leaves(field, f"{path}/{name}".lstrip("/"), depth + 1)
@@ -72,7 +73,7 @@ def _is_clock(path: str) -> bool:
 def _group(path: str) -> str:
     """The folder of the IMU that an array belongs to."""
     folders = path.partition(" [")[0].split("/")[:-1]
-    return "/".join(folder for folder in folders if len(folder) == 1 or not sensor_named(folder))
+    return "/".join(folder for folder in folders if len(folder) == 1 or not sensor_of(folder))
 
 
 def from_arrays(arrays: Arrays, request: Request) -> Source:
@@ -84,7 +85,7 @@ def from_arrays(arrays: Arrays, request: Request) -> Source:
             f"it holds no array of samples, among: {', '.join(arrays)[:300] or 'none'}"
         )
     notes, topic = list[str](), None
-    gyros = [p for p in shapes if (sensor_named(p) or [""])[0] == "gyro" and not _is_clock(p)]
+    gyros = [p for p in shapes if sensor_of(p) == "gyro" and not _is_clock(p)]
     matrices = [path for path, (_, width) in shapes.items() if width >= 6]
     if len(groups := dict.fromkeys(map(_group, gyros))) > 1:
         topic = request.imu(groups, False, notes)
@@ -103,11 +104,11 @@ def _by_sensor(arrays: Arrays, shapes: dict[str, tuple[int, int]]) -> Source | N
     vectors = best_named(path for path, (_, width) in shapes.items() if width in (3, 4))
     members = {}
     for sensor in ("gyro", "accel", "mag"):
-        own = [p for p in shapes if (sensor_named(p) or [""])[0] == sensor and p not in clocks]
+        own = [p for p in shapes if sensor_of(p) == sensor and p not in clocks]
         if own := [vectors[sensor]] if sensor in vectors else own:
             rows, width = shapes[own[0]]
             timed = [p for p in clocks if shapes[p][0] == rows and width != 4]
-            timed.sort(key=lambda p: {sensor: 0, "": 1}.get((sensor_named(p) or [""])[0], 2))
+            timed.sort(key=lambda p: {sensor: 0, None: 1}.get(sensor_of(p), 2))
             members[sensor] = timed[:1], own
     layouts = {(*clock, shapes[own[0]]) for clock, own in members.values()}
     if "gyro" not in members or (len(layouts) == 1 and shapes[members["gyro"][1][0]][1] != 4):
@@ -124,7 +125,7 @@ def _together(arrays: Arrays, shapes: dict[str, tuple[int, int]]) -> FrameTable:
     """All that are as long as most of the numbers' arrays are."""
     sizes = Counter[int]()
     for path, (rows, width) in shapes.items():
-        sizes[rows] += rows * width * (1 + 1000 * bool(sensor_named(path)))
+        sizes[rows] += rows * width * (1 + 1000 * bool(sensor_of(path)))
     paths = [path for path, (rows, _) in shapes.items() if rows == sizes.most_common(1)[0][0]]
     short = {path: path.removeprefix(_group(path) + "/") for path in paths}
     unique = len(set(short.values())) == len(paths)
@@ -142,7 +143,7 @@ def _table(arrays: Arrays, names: dict[str, str]) -> FrameTable:
         stem, bracket, unit = name.partition(" [")
         own = [x + bracket + unit for x in element_names(stem, len(values))]
         listed = [x for x in texts.values() if len(set(x)) == len(x) == len(values) > 3]
-        named |= bool(listed or (sensor_named(name) and len(values) == 3))
+        named |= bool(listed or (sensor_of(name) and len(values) == 3))
         columns |= dict(zip(listed[0] if listed else own, values, strict=True))
     rates = [
         f"sample rate: {float(np.asarray(x).item()):.12g} Hz"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from undrift.io.logs.source import Request, Source, best_named, from_sensors
-from undrift.io.tables.headers import element_names, sensor_named
+from undrift.io.tables.headers import element_names, sensor_of
 from undrift.io.tables.labelled import find_template
 from undrift.io.tables.text import TextTable, open_text, read_head, whole_lines
 
@@ -49,6 +49,6 @@ def _vector_header(lines: list[str]) -> str | None:
         return None
     names, cells = (next(csv.reader([line[:100_000]]), []) for line in lines[:2])
     counts = {name: cell.count(",") + 1 for name, cell in zip(names, cells, strict=False)}
-    if not any(n == 3 and (sensor_named(name) or [""])[0] == "gyro" for name, n in counts.items()):
+    if not any(n == 3 and sensor_of(name) == "gyro" for name, n in counts.items()):
         return None
     return ",".join(x for name, n in counts.items() for x in element_names(name, n))

@@ -122,9 +122,8 @@ class Conversion:
         units, unit = self.units, str(self.units.gyro_unit)
         size = _SIZES.get(unit, 1.0)
         if unit == "counts":
-            if not (
-                per_degree := units.gyro_counts or (gain and counts.nominal_gyro(gain * _DEGREE))
-            ):
+            per_degree = units.gyro_counts or (gain and counts.nominal_gyro(gain * _DEGREE))
+            if not per_degree:
                 raise MissingOption(
                     "the gyro is in counts, and the motion does not show their size. Give "
                     "--gyro-counts, the datasheet's counts per °/s.",
