@@ -18,7 +18,7 @@ from undrift.core.arrays import TRIADS, Floats, Mask, Triad
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import SensorModel
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.core.rotations import OpenLoop
+from undrift.core.rotations import OpenLoop, matrices, unit
 from undrift.core.series import Grid, all_within, paced
 from undrift.metrics.open_loop import rms, stretch_at
 
@@ -36,7 +36,7 @@ class BlockMeans:
 
     def __init__(self, survey: Survey) -> None:
         self._grid, self._log = grid, log = survey.grid, survey.recording.imu
-        self.raw = np.hstack([grid.mean(log.gyro), grid.mean(log.accel)])
+        self.raw = grid.means(log)
         self.t = grid.mean(log.t)
         self._temp = None if log.temp is None else grid.mean(log.temp)
 
@@ -57,7 +57,7 @@ class DriftMeter:
     def __init__(self, survey: Survey, base: SensorModel) -> None:
         self.survey, grid, log = survey, survey.grid, survey.recording.imu
         self.base_model, corrected = base, base.correct(log)
-        self._base, self._means = grid.mean(corrected.samples), BlockMeans(survey)
+        self._base, self._means = grid.means(corrected), BlockMeans(survey)
         self.raw = self._means.raw
         # Every model is taken to rectify what the base does.
         self._rectified = self._base - self._means.corrected(base)
@@ -163,13 +163,13 @@ class _AttitudeError:
         self._stretch = stretch_at(base, self._t)
         self._block = np.searchsorted(grid.edges, self._t, "right") - 1
         loop = OpenLoop(base.t, base.gyro)
-        self._R_w0 = (reference.R_wb[poses] * loop.at(self._t).inv()).as_matrix()
-        self._R_blocks = grid.mean(loop.at_samples.as_matrix())
+        self._R_w0 = matrices(loop.q_w0(self._t, unit(reference.q_wb[poses])))
+        self._R_blocks = grid.mean(matrices(loop.q))
         self._block_t = grid.mean(base.t)
 
     def __call__(self, change: Floats, pieces: list[Mask]) -> list[float]:
         rates = np.einsum("nij,nj->ni", self._R_blocks, change)
-        R_w0 = self._R_w0 @ OpenLoop(self._block_t, rates).at(self._t).as_matrix().mT
+        R_w0 = self._R_w0 @ matrices(OpenLoop(self._block_t, rates).q_at(self._t)).mT
         found = []
         for piece in pieces:
             k = np.flatnonzero(piece[self._block])

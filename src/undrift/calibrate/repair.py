@@ -75,7 +75,7 @@ def _dequantised(t: Floats, temp: Floats) -> Floats:
 def _without_steps(log: ImuLog, grid: Grid) -> tuple[ImuLog, list[str]]:
     """Steps in long rests. The level that is kept is the one at which the gyro reads least,
     since a step may also be the start or end of a slow turn."""
-    mean, spread = window_statistics(grid.mean(log.samples))
+    mean, spread = window_statistics(grid.means(log))
     temp = np.zeros(len(log.t)) if log.temp is None else log.temp
     temp = pooled(grid.mean(temp), WINDOW)
     first = np.append(grid.first, len(log.t))[::WINDOW]

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
-from undrift.core.compiled import compiled
+from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
 
 Floats = NDArray[np.float64]
@@ -30,9 +30,9 @@ TRIADS: dict[Triad, slice] = {"gyro": slice(0, 3), "accel": slice(3, 6)}
 def frozen_array(value: Any, *shape: int | None) -> Floats:
     """A read-only, finite float64 array of the given shape, in which None is any length. It is a
     copy, unless the value is such an array already."""
-    frozen = isinstance(value, np.ndarray) and value.base is None and not value.flags.writeable
+    ready = isinstance(value, np.ndarray) and value.base is None and not value.flags.writeable
     try:
-        array = np.array(value, dtype=np.float64, order="C", copy=None if frozen else True)
+        array = np.array(value, dtype=np.float64, order="C", copy=None if ready else True)
     except (TypeError, ValueError, OverflowError):
         raise ValueError("must be an array of numbers") from None
     if array.ndim != len(shape) or any(
@@ -41,8 +41,7 @@ def frozen_array(value: Any, *shape: int | None) -> Floats:
         raise ValueError(f"must have shape {shape}, not {array.shape}".replace("None", "n"))
     if not np.isfinite(array).all():
         raise ValueError("must be finite")
-    array.flags.writeable = False
-    return array
+    return frozen(array)
 
 
 def freeze_series(series: Any, **widths: tuple[int, ...]) -> None:
@@ -59,9 +58,18 @@ def freeze_series(series: Any, **widths: tuple[int, ...]) -> None:
 
 def read_only(x: Floats) -> Floats:
     """numba compiles afresh for each layout and writability, so every array is given as one."""
-    view = np.ascontiguousarray(x, dtype=np.float64).view()
-    view.flags.writeable = False
-    return view
+    return frozen(np.ascontiguousarray(x, dtype=np.float64).view())
+
+
+def frozen(x: Floats) -> Floats:
+    """A new array of one's own, made read-only, so that a checked type need not copy it."""
+    x.flags.writeable = False
+    return x
+
+
+def norms(x: Floats) -> Floats:
+    """Along the last axis. Three times as fast as `np.linalg.norm` on short rows."""
+    return np.sqrt(np.einsum("...i,...i", x, x))
 
 
 def whole_nanoseconds(epoch_ns: int, t: Floats) -> Ints:
@@ -75,7 +83,7 @@ def usual_step(t: NDArray[Any]) -> float:
     return float(np.median(t[1::every] - t[:-1:every]))
 
 
-@compiled
+@kernel
 def step_range(t: NDArray[Any]) -> tuple[float, float]:
     """The shortest step and the longest."""
     least, most = np.inf, -np.inf
@@ -100,7 +108,7 @@ Matrix = Annotated[_Array, _shaped(None, None), _AS_LIST]
 class Checked(BaseModel):
     """Frozen, checked on construction, and strict about unknown fields."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def of(cls, **values: Any) -> Self:

@@ -2,6 +2,9 @@
 
 Numba's own cache watches only a function's file, though the machine code also holds the functions
 and constants that it takes from others.
+
+A loop over a whole log fills an array that its caller made: NumPy asks for huge pages, and numba
+does not. Plain loops also compile and load several times faster than numba's NumPy functions.
 """
 
 import hashlib
@@ -14,6 +17,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from numba import njit  # noqa: TID251
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -59,7 +63,12 @@ class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
         return key, hashlib.sha256(parts.encode()).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        found = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call,unused-ignore]
+        """Numba's would first import and register all that a compiler needs, for 0.3 s. Cached
+        code needs only the allocator, and a compilation registers the rest itself."""
+        rtsys.initialize(target_context)  # type: ignore[no-untyped-call,unused-ignore]
+        found = None
+        with self._guard_against_spurious_io_errors():  # type: ignore[no-untyped-call,unused-ignore]
+            found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call,unused-ignore]
         if found is None:
             _announce()
         return found

@@ -1,5 +1,6 @@
 """Operations on time series."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,33 +8,44 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
-from undrift.core.compiled import compiled
-from undrift.core.recording.logs import GAP_STEPS
+from undrift.core.compiled import compiled, kernel
+from undrift.core.recording.logs import GAP_STEPS, ImuLog
 
 MAD_TO_SIGMA = 1.48  # the sigma of normal values over their median size
+_CHUNK = 1 << 14
 EARLY = 1e-3
 """Of a block: a sample that is due on a boundary must not round to either side of it."""
 
 
-@compiled
-def _trapezoids(t: Floats, x: Floats, longest: float) -> Floats:
-    total = np.zeros(x.shape)
+@kernel
+def _trapezoids(t: Floats, x: Floats, longest: float, total: Floats) -> None:
     for k in range(1, len(t)):
         step = t[k] - t[k - 1] if t[k] - t[k - 1] <= longest else 0.0
         for j in range(x.shape[1]):
             total[k, j] = total[k - 1, j] + (x[k - 1, j] + x[k, j]) * step / 2
-    return total
 
 
 def integral(t: Floats, x: Floats) -> Floats:
     """The running trapezoid integral of (n, m) samples, from zero. It pauses in gaps, across
     which it would mean nothing and could grow until it lost its precision."""
-    return _trapezoids(read_only(t), read_only(x), GAP_STEPS * usual_step(t))
+    total = np.empty(x.shape)
+    total[:1] = 0
+    _trapezoids(read_only(t), read_only(x), GAP_STEPS * usual_step(t), total)
+    return total
 
 
 def interpolate(at: Floats, t: Floats, x: Floats) -> Floats:
     """(n, m) samples, linearly interpolated to other times."""
+    if 0 < 10 * len(at) < len(t):  # NumPy would copy each column whole
+        after = following(t, at)
+        near = np.union1d(after - 1, after)
+        t, x = t[near], x[near]
     return np.column_stack([np.interp(at, t, column) for column in x.T])
+
+
+def chunks(n: int) -> list[slice]:
+    """So many rows, in parts whose working arrays stay in the processor's cache."""
+    return [slice(start, start + _CHUNK) for start in range(0, n, _CHUNK)]
 
 
 def runs(mask: Mask) -> Ints:
@@ -77,7 +89,7 @@ def thinned(x: NDArray[Any], most: int) -> NDArray[Any]:
 
 def paced(t: Floats, period: float) -> Ints:
     """The index of the first of these increasing times in each period."""
-    return np.unique(np.floor(t / period), return_index=True)[1]
+    return np.flatnonzero(np.diff(np.floor(t / period), prepend=-np.inf))
 
 
 def held(x: Floats, valid: Mask) -> Floats:
@@ -85,9 +97,32 @@ def held(x: Floats, valid: Mask) -> Floats:
     return x[np.maximum.accumulate(np.where(valid, np.arange(len(x)), valid.argmax()))]
 
 
+@kernel
+def _search(t: Floats, at: Floats, after: Ints) -> None:
+    k = 0
+    for n in range(len(at)):
+        low, high = 1, len(t) - 1
+        if k and t[k - 1] < at[n]:  # times mostly come in order, so gallop from the last
+            low, reach = k, 1
+            while low + reach < high and t[low + reach] < at[n]:
+                low, reach = low + reach + 1, 2 * reach
+            high = min(high, low + reach)
+        while low < high:
+            middle = (low + high) // 2
+            low, high = (low, middle) if at[n] <= t[middle] else (middle + 1, high)
+        after[n] = k = high
+
+
+def following(t: Floats, at: Floats) -> Ints:
+    """For each of `at`, the k for which `t[k - 1] < at <= t[k]`, or the nearest such step."""
+    after = np.empty(np.shape(at), np.int64)
+    _search(read_only(t), read_only(at).ravel(), after.ravel())
+    return after
+
+
 def nearest(t: Floats, at: Floats) -> Ints:
     """The index of the time in `t` that is closest to each of `at`."""
-    after = np.clip(np.searchsorted(t, at), 1, len(t) - 1)
+    after = following(t, at)
     return after - (at - t[after - 1] < t[after] - at)
 
 
@@ -111,30 +146,25 @@ def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
     return out
 
 
-@compiled
+@kernel
 def _close_blocks(
-    t: Floats, x: Floats, period: float, state: Floats, total: Floats
-) -> tuple[Floats, Floats, Floats, Ints]:
-    origin, block, count = state
-    if count == 0:
-        origin = t[0]
-    most = min(len(t), int((t[-1] - origin) / period - block) + 2)
-    means, starts, counts = np.empty((most, x.shape[1])), np.empty(most), np.empty(most)
-    closed = np.empty(len(t), np.int64)
-    n = 0
+    t: Floats, x: Floats, period: float, state: Floats, total: Floats, blocks: Floats, closed: Ints
+) -> int:
+    """Fills rows of `blocks` with a start, a count and the means, and returns how many."""
+    origin, block, count, n = state[0], state[1], state[2], 0
     for k in range(len(t)):
-        now = np.floor((t[k] - origin + 5e-10) / period + EARLY)
+        now = float(math.floor((t[k] - origin + 5e-10) / period + EARLY))
         if now > block:
-            means[n], starts[n], counts[n] = total / count, block * period, count
-            n += 1
-            total[:] = 0.0
-            block, count = now, 0.0
+            blocks[n, 0], blocks[n, 1] = block * period, count
+            for j in range(x.shape[1]):
+                blocks[n, 2 + j], total[j] = total[j] / count, 0.0
+            block, count, n = now, 0.0, n + 1
         for j in range(x.shape[1]):
             total[j] += x[k, j]
         count += 1
         closed[k] = n
-    state[:] = origin, block, count
-    return means[:n], starts[:n], counts[:n], closed
+    state[1], state[2] = block, count
+    return n
 
 
 class Blocks:
@@ -142,18 +172,23 @@ class Blocks:
 
     def __init__(self, period: float, width: int) -> None:
         self._period = period
-        self._state = np.zeros(3)
+        self._state = np.zeros(3)  # the first time, the open block, and the samples in it
         self._total = np.zeros(width)
 
     def __call__(self, t: Floats, x: Floats) -> tuple[Floats, Floats, Floats, Ints]:
         """The blocks that these samples close: their means, their start times since the first
         sample, their numbers of samples, and how many of them had closed when each one arrived."""
-        return _close_blocks(t, x, self._period, self._state, self._total)
+        if not self._state[2]:
+            self._state[0] = t[0]
+        most = min(len(t), int((t[-1] - self._state[0]) / self._period - self._state[1]) + 2)
+        blocks, closed = np.empty((most, 2 + x.shape[1])), np.empty(len(t), np.int64)
+        t, x = read_only(t), read_only(x)
+        n = _close_blocks(t, x, self._period, self._state, self._total, blocks, closed)
+        return blocks[:n, 2:], blocks[:n, 0], blocks[:n, 1], closed
 
 
-@compiled
-def _block_means(first: Ints, x: Floats) -> Floats:
-    means = np.zeros((len(first), x.shape[1]))
+@kernel
+def _block_means(first: Ints, x: Floats, means: Floats) -> None:
     for block in range(len(first)):
         stop = first[block + 1] if block + 1 < len(first) else len(x)
         for k in range(first[block], stop):
@@ -161,7 +196,6 @@ def _block_means(first: Ints, x: Floats) -> Floats:
                 means[block, j] += x[k, j]
         for j in range(x.shape[1]):
             means[block, j] /= stop - first[block]
-    return means
 
 
 class Grid:
@@ -186,8 +220,13 @@ class Grid:
 
     def mean(self, x: Floats) -> Floats:
         """(n, ...) samples to (blocks, ...) means."""
-        means = _block_means(self.first, read_only(x).reshape(len(x), -1))
-        return means.reshape(len(self), *x.shape[1:])
+        means = np.zeros((len(self), *x.shape[1:]))
+        _block_means(self.first, read_only(x).reshape(len(x), -1), means.reshape(len(self), -1))
+        return means
+
+    def means(self, log: ImuLog) -> Floats:
+        """(blocks, 6) of a log's samples."""
+        return np.hstack([self.mean(log.gyro), self.mean(log.accel)])
 
 
 def block_period(step: float) -> float:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import Floats, Ints, norms
 from undrift.core.recording.logs import GAP_STEPS, Trajectory
-from undrift.core.rotations import compose, unit
-from undrift.core.series import nearest
+from undrift.core.rotations import compose
+from undrift.core.series import following
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,17 +30,20 @@ class AttitudeErrors:
 
 
 def attitude_errors(t: Floats, q_wb: Floats, reference: Trajectory) -> AttitudeErrors:
-    after = np.clip(np.searchsorted(t, reference.t), 1, len(t) - 1)
+    after = following(t, reference.t)
     step = t[after] - t[after - 1]
     share = (reference.t - t[after - 1]) / step
     keep = (np.abs(share - 0.5) <= 0.5 + 1e-6) & (step <= GAP_STEPS * np.median(step))
-    a, b, share = q_wb[after[keep] - 1], q_wb[after[keep]], share[keep, None]
-    sign = np.sign(np.sum(a * b, axis=1, keepdims=True))
-    q, truth = unit(a + share * (sign * b - a)), unit(reference.q_wb[keep])
-    w, _, _, z = compose(q, truth, invert=True).T  # the error, in the world
+    after, share = after[keep], share[keep]
+    a, b = q_wb.take(after - 1, axis=0), q_wb.take(after, axis=0)
+    b *= (share * np.sign(np.einsum("ni,ni->n", a, b)))[:, None]
+    a *= (1 - share)[:, None]
+    a += b
+    error = compose(a, reference.q_wb.compress(keep, axis=0), invert=True)  # in the world
+    w, z = error[:, ::3].T / norms(error)
     return AttitudeErrors(
         t=reference.t[keep],
-        sample=nearest(t, reference.t[keep]),
+        sample=after - (share < 0.5),
         inclination=2 * np.arccos(np.minimum(np.hypot(w, z), 1)),
         heading=2 * np.arctan2(z * np.copysign(1, w), np.abs(w)),
         total=2 * np.arccos(np.minimum(np.abs(w), 1)),

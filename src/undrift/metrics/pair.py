@@ -69,7 +69,7 @@ def _size(difference: Floats) -> Disagreement:
 def pair(a: ImuLog, b: ImuLog) -> Pair:
     """The two logs must be on one clock."""
     grid = Grid(a.t, block_period(a.step))
-    other, means = SecondImu(a, grid, b), grid.mean(a.samples)
+    other, means = SecondImu(a, grid, b), grid.means(a)
     placement = other.place(means)
     windows = Grid(grid.edges[:-1][other.known], WINDOW)
     first, second = (windows.mean(x[other.known])[:-1] for x in (means, placement.means))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats, usual_step
+from undrift.core.arrays import Floats, norms, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory, times_on
-from undrift.core.rotations import best_rotation, compose, rotation
+from undrift.core.rotations import best_rotation, compose, rotation, rotation_vectors
 from undrift.core.series import interpolate, nearest
 from undrift.metrics.open_loop import rms
 
@@ -50,23 +50,24 @@ def trajectory_error(
     kept = np.abs(estimate.t[beside] - t) <= 0.51 * usual_step(estimate.t)
     if kept.sum() < 3:
         raise UndriftError("the reference does not overlap the trajectory. Give reference_offset.")
-    t, q_est, q_ref = t[kept], estimate.q_wb[beside[kept]], reference.q_wb[kept]
-    position, true = interpolate(t, estimate.t, estimate.position), reference.position[kept]
+    t, q_est = t[kept], estimate.q_wb.take(beside[kept], axis=0)
+    q_ref, true = (x.compress(kept, axis=0) for x in (reference.q_wb, reference.position))
+    position = interpolate(t, estimate.t, estimate.position)
     R_align = Rotation.identity()
     if alignment == "start":
         _, _, z, w = (rotation(q_est[0]) * rotation(q_ref[0]).inv()).as_quat()
         R_align = Rotation.from_quat([0, 0, z, w])
         true = R_align.apply(true - true[0]) + position[0]
     elif alignment != "none":
-        a, b = position - position.mean(axis=0), true - true.mean(axis=0)
+        centre = position.mean(axis=0)
+        a, b = position - centre, true - true.mean(axis=0)
         R_align = best_rotation(a, b)
         if alignment == "yaw":
-            R_align = Rotation.from_rotvec(
-                [0, 0, np.arctan2(np.cross(b, a)[:, 2].sum(), np.sum(a[:, :2] * b[:, :2]))]
-            )
-        true = R_align.apply(b) + position.mean(axis=0)
-    q_ref = compose(np.tile(R_align.as_quat(scalar_first=True), (len(t), 1)), q_ref)
-    attitude = rotation(compose(q_est, q_ref, invert=True)).as_rotvec()
+            (xx, xy), (yx, yy) = (a.T @ b)[:2, :2]
+            R_align = Rotation.from_rotvec([0, 0, np.arctan2(yx - xy, xx + yy)])
+        true = R_align.apply(b) + centre
+    q_ref = compose(R_align.as_quat(scalar_first=True), q_ref)
+    attitude = rotation_vectors(compose(q_est, q_ref, invert=True))
 
     k = np.arange(0, len(t), max(1, round(span_s / usual_step(t))))
     rpe_m = rpe_deg = None
@@ -81,7 +82,8 @@ def trajectory_error(
         rpe_deg = float(
             np.degrees(rms(np.asarray((rotations[1].inv() * rotations[0]).magnitude())))
         )
-    ate_m, ate = (rms(np.linalg.norm(x, axis=1)) for x in (position - true, attitude))
+    position -= true
+    ate_m, ate = rms(norms(position)), rms(norms(attitude))
     return TrajectoryError(
         alignment,
         ate_m,
@@ -90,7 +92,7 @@ def trajectory_error(
         rpe_deg,
         span_s,
         t,
-        position - true,
+        position,
         attitude,
         estimate,
         reference,

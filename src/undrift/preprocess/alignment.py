@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from undrift.core.arrays import Floats, usual_step
+from undrift.core.arrays import Floats, frozen, usual_step
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory, times_on
 from undrift.core.rotations import best_rotation, unit
@@ -38,10 +38,10 @@ def align_with_offset(recording: Recording) -> tuple[Recording, float | None]:
             raise UndriftError(
                 f"the reference has a pose every {step:.3g} s, and needs one a second"
             )
-        reference = replace(reference, t=t, epoch_ns=log.epoch_ns)
+        reference = replace(reference, t=frozen(t), epoch_ns=log.epoch_ns)
         offset = clock_offset(log, reference)
-        reference = replace(reference, t=t + (offset or 0.0)).between(log.t[0], log.t[-1])
-        some = reference.only(np.arange(0, len(reference.t), len(reference.t) // MOST_POSES + 1))
+        reference = replace(reference, t=frozen(t + (offset or 0.0))).between(log.t[0], log.t[-1])
+        some = reference.only(np.s_[:: len(reference.t) // MOST_POSES + 1])
         force = some.R_wb.apply(log.accel[nearest(log.t, some.t)])
         _check_metres(some, force)
         reference, up = upright(reference, force.mean(axis=0))

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats, Mask, usual_step
+from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
@@ -14,6 +15,7 @@ from undrift.core.rotations import body_increments, propagated, unit
 from undrift.core.series import interpolate, on_rows
 
 _QUARTILE_STEP = 1.63  # sigmas of white noise: the upper quartile of the size of its steps
+_SPREAD_WINDOW = 51  # samples
 
 
 @overload
@@ -48,33 +50,44 @@ def resample(series: ImuLog | Trajectory, t: ArrayLike) -> ImuLog | Trajectory:
     )
 
 
+@kernel
+def _spikes(x: Floats, limits: Floats, least: float, flags: Mask) -> None:
+    """Each is padded for its window. A sample is flagged if its distance from the median of five
+    exceeds the `least` limit, and the upper quartile of the `limits` about it."""
+    for k in range(len(flags)):
+        low = max(min(x[k], x[k + 1]), min(x[k + 3], x[k + 4]))
+        high = min(max(x[k], x[k + 1]), max(x[k + 3], x[k + 4]))
+        deviation = max(min(low, high) - x[k + 2], x[k + 2] - max(low, high))
+        if deviation > least:
+            window, exceeded = limits[k : k + _SPREAD_WINDOW], 0
+            for j in range(_SPREAD_WINDOW):
+                exceeded += deviation > window[j]
+            flags[k] = exceeded > 0.75 * _SPREAD_WINDOW
+
+
 def flag_outliers(log: ImuLog, sigmas: float = 8.0) -> Mask:
     """(n, 6) spikes of up to two samples: values this far from the median of their neighbours,
     in sigmas of how far the samples around them lie from theirs."""
-    from scipy import ndimage
-
-    flags = np.empty((len(log.t), 6), dtype=bool)
-    for j, x in enumerate(log.samples.T):
-        deviation = np.abs(x - ndimage.median_filter(x, 5, mode="mirror"))
-        steps = np.abs(np.diff(x, prepend=x[1]))
+    flags = np.zeros((6, len(log.t)), dtype=bool)
+    for channel, flagged in zip(log.channels, flags, strict=True):
+        x = np.pad(channel, 2, "reflect")
+        steps = np.abs(np.diff(x[1:-2]))
         # A coarse sensor may not change for many samples, and then steps by one count.
-        count = steps[steps > 0].min(initial=steps.max())
-        sigma = ndimage.percentile_filter(steps, 75, 51, mode="mirror") / _QUARTILE_STEP
-        flags[:, j] = deviation > sigmas * np.maximum(
-            sigma, count * (np.count_nonzero(steps) > 20) / 2
-        )
-    return flags
+        count = steps.min(where=steps > 0, initial=steps.max()) * (np.count_nonzero(steps) > 20)
+        limits = np.pad(sigmas * (steps / _QUARTILE_STEP), _SPREAD_WINDOW // 2, "reflect")
+        _spikes(x, limits, sigmas * count / 2, flagged)
+    return flags.T
 
 
 def flag_clipping(log: ImuLog) -> Mask:
     """(n, 6) samples that pile up at an extreme which could be a sensor's range."""
-    x = log.samples
-    flags = np.zeros(x.shape, dtype=bool)
-    for extreme in (x.min(axis=0), x.max(axis=0)):
-        for j in np.flatnonzero(np.abs(extreme) > SMALLEST_RANGE):
-            at, near = (np.abs(x[:, j] / extreme[j] - 1) <= share for share in (0, 0.01))
-            flags[:, j] |= at & (at.sum() >= max(3, near.sum() / 2))
-    return flags
+    flags = np.zeros((6, len(log.t)), dtype=bool)
+    for x, smallest, flagged in zip(log.channels, SMALLEST_RANGE, flags, strict=True):
+        for extreme in (x.min(), x.max()):
+            if abs(extreme) > smallest:
+                at, near = x == extreme, np.abs(x / extreme - 1) <= 0.01
+                flagged |= at & (at.sum() >= max(3, near.sum() / 2))
+    return flags.T
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,16 +13,15 @@ SKETCH = 128
 
 
 def sha256(log: ImuLog) -> str:
-    return hashlib.sha256(log.samples.astype("<f8").tobytes()).hexdigest()
+    return hashlib.sha256(log.samples.astype("<f8", copy=False).data).hexdigest()
 
 
 def _hashes(log: ImuLog) -> Ints:
     """A 48-bit hash of each run of samples that is not constant, to 1e-4 rad/s and m/s²."""
-    counts = np.round(log.samples * 1e4).astype(np.int64).view(np.uint64)
     mix = np.uint64(0x9E3779B97F4A7C15)
-    row = np.zeros(len(counts), np.uint64)
-    for column in counts.T:
-        row = (row + column) * mix
+    row = np.zeros(len(log.t), np.uint64)
+    for x in log.channels:
+        row = (row + np.round(x * 1e4).astype(np.int64).view(np.uint64)) * mix
     n = max(0, len(row) - RUN + 1)
     run = np.zeros(n, np.uint64)
     for k in range(RUN):

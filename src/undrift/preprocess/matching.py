@@ -11,10 +11,10 @@ from typing import Self
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask, usual_step
+from undrift.core.arrays import Floats, Ints, Mask, norms, usual_step
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import body_increments, unit
-from undrift.core.series import integral, nearest
+from undrift.core.series import following, integral, nearest
 from undrift.preprocess.delay import correlation
 
 SEARCH = 2.0  # s either way of where two clocks are thought to agree
@@ -49,8 +49,9 @@ class Angles:
 
     @classmethod
     def of_reference(cls, reference: Trajectory) -> Self:
-        steps = body_increments(reference.q_wb)
-        return cls(reference.t, np.cumsum(np.vstack([np.zeros(3), steps]), axis=0))
+        angle = np.zeros((len(reference.t), 3))
+        np.cumsum(body_increments(reference.q_wb), axis=0, out=angle[1:])
+        return cls(reference.t, angle)
 
     @cached_property
     def step(self) -> float:
@@ -68,9 +69,10 @@ class Angles:
 
     def rates(self, start: Floats, stop: Floats) -> Floats:
         t = np.append(start, stop)
-        k = np.searchsorted(self.t, t).clip(1, len(self.t) - 1)
+        k = following(self.t, t)
         share = ((t - self.t[k - 1]) / (self.t[k] - self.t[k - 1])).clip(0, 1)[:, None]
-        a, b = np.split(self.angle[k - 1] * (1 - share) + self.angle[k] * share, 2)
+        before, after = self.angle.take([k - 1, k], axis=0)
+        a, b = np.split(before * (1 - share) + after * share, 2)
         return (b - a) / (stop - start)[:, None]
 
     def span_pairs(self, seconds: float, first: float, last: float) -> Floats:
@@ -204,7 +206,7 @@ def _sigma_of_sum(terms: Floats) -> float:
 def winsorised(rates: Floats) -> Floats:
     """Centred, with the largest clipped: motion capture has spikes."""
     centred = rates - rates.mean(axis=0)
-    size = np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
+    size = norms(centred)[:, None] + 1e-12
     return centred * np.minimum(1, np.quantile(size, 0.98) / size)
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Ints, Mask, norms
 from undrift.core.model.calibration import WINDOW
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, times_on
 from undrift.core.recording.vehicle import WheelSpeed
@@ -77,9 +77,9 @@ def distinct(directions: Floats, apart: float) -> Floats:
 def is_quiet(mean: Floats, spread: Floats, slack: float = 1.0) -> Mask:
     """The test that every rest passes, on the (..., 6) mean and spread of its block means."""
     return (
-        (_norm(mean[..., GYRO]) < LARGEST_BIAS)
-        & (_norm(spread[..., GYRO]) < slack * GYRO_LIMIT)
-        & (_norm(spread[..., ACCEL]) < slack * ACCEL_LIMIT)
+        (norms(mean[..., GYRO]) < LARGEST_BIAS)
+        & (norms(spread[..., GYRO]) < slack * GYRO_LIMIT)
+        & (norms(spread[..., ACCEL]) < slack * ACCEL_LIMIT)
     )
 
 
@@ -117,7 +117,7 @@ def _speed(recording: Recording, edges: Floats) -> Floats:
             found = np.maximum(np.abs(aid.speed[a]), np.abs(aid.speed[b]))
         else:
             place = aid.metres[:, :2] if isinstance(aid, Fixes) else aid.position
-            found = _norm(place[b] - place[a]) / np.maximum(t[b] - t[a], 1e-9)
+            found = norms(place[b] - place[a]) / np.maximum(t[b] - t[a], 1e-9)
         covers = (b > a) & (
             np.abs(t[a] - edges[:-1]) + np.abs(t[b] - edges[1:]) < 2 * np.diff(edges)
         )
@@ -127,8 +127,8 @@ def _speed(recording: Recording, edges: Floats) -> Floats:
 
 def _riding(log: ImuLog, grid: Grid, means: Floats, spread: Floats) -> Mask:
     """Windows in which both triads vary by more than the sensor's noise explains."""
-    gyro = _norm(spread[:, GYRO])
-    riding = (gyro > GYRO_RIDE) & (_norm(spread[:, ACCEL]) > ACCEL_RIDE)
+    gyro = norms(spread[:, GYRO])
+    riding = (gyro > GYRO_RIDE) & (norms(spread[:, ACCEL]) > ACCEL_RIDE)
     if not riding.any():
         return riding
     within = np.sum(grid.mean(log.gyro**2) - means[:, GYRO] ** 2, axis=1, keepdims=True).clip(0)
@@ -143,12 +143,12 @@ def _quiet_runs(
     quiet = possible & is_quiet(mean, spread, slack)
     if not quiet.any():
         return runs(quiet)
-    noise = float(np.median(_norm(spread[quiet, GYRO]))) / np.sqrt(WINDOW)
+    noise = float(np.median(norms(spread[quiet, GYRO]))) / np.sqrt(WINDOW)
     tolerance = SAME_RATE + 3 * noise + (slack - 1) * GYRO_LIMIT
     # A window that holds a step in rate or in pose lies between two that disagree.
-    change = _norm(mean[2:, GYRO] - mean[:-2, GYRO])
+    change = norms(mean[2:, GYRO] - mean[:-2, GYRO])
     allowed = tolerance + THERMAL_SLOPE * np.abs(mean[2:, TEMP] - mean[:-2, TEMP])
-    moved = _norm(mean[2:, ACCEL] - mean[:-2, ACCEL]) > 2 * slack * ACCEL_LIMIT
+    moved = norms(mean[2:, ACCEL] - mean[:-2, ACCEL]) > 2 * slack * ACCEL_LIMIT
     quiet[1:-1] &= ~(quiet[2:] & quiet[:-2] & ((change > allowed) | moved))
 
     found = runs(quiet)
@@ -157,10 +157,6 @@ def _quiet_runs(
     level = angle_between(first[:, ACCEL], last[:, ACCEL]) < LARGEST_TILT * np.sqrt(slack)
     found = found[level & ~_reference_turns(recording, first[:, TIME], last[:, TIME])]
     return _agreeing(found, mean, tolerance)
-
-
-def _norm(x: Floats) -> Floats:
-    return np.linalg.norm(x, axis=-1)
 
 
 def _reference_turns(recording: Recording, start: Floats, stop: Floats) -> Mask:
@@ -184,10 +180,10 @@ def _agreeing(found: Ints, mean: Floats, tolerance: float) -> Ints:
         later = np.arange(len(found))[:, None] > k
         d = np.abs(np.where(later, start - end[k], start[k] - end))
         d[k] = 0
-        allowed = tolerance + G_SENSITIVITY * _norm(d[:, ACCEL])
+        allowed = tolerance + G_SENSITIVITY * norms(d[:, ACCEL])
         allowed += THERMAL_SLOPE * d[:, TEMP] + BIAS_RAMP * d[:, TIME]
-        return _norm(d[:, GYRO]) < allowed
+        return norms(d[:, GYRO]) < allowed
 
-    likelihood = np.exp(-((_norm(start[:, GYRO]) / USUAL_BIAS) ** 2) / 2)
+    likelihood = np.exp(-((norms(start[:, GYRO]) / USUAL_BIAS) ** 2) / 2)
     candidates = range(0, len(found), len(found) // 200 + 1)
     return found[max(map(agrees, candidates), key=lambda family: likelihood[family].sum())]

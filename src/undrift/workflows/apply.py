@@ -9,13 +9,12 @@ from undrift.chain.corrector import Chain, Corrector
 from undrift.chain.monitors.health import PERIOD
 from undrift.chain.networks.guard import trusted_counts
 from undrift.chain.status import Status
-from undrift.core.arrays import Ints
+from undrift.core.arrays import Ints, frozen
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording
-
-_CHUNK = 1 << 14  # samples: keeps the working arrays in the cache
+from undrift.core.series import chunks
 
 WARNINGS = {
     Status.TEMPERATURE_CLAMPED: "samples outside the fitted temperatures, clamped and flagged",
@@ -100,12 +99,10 @@ def apply(
         log = raw_log(calibration.used_for("apply"), recording, stages)
         gyro, accel = np.empty_like(log.gyro), np.empty_like(log.accel)
         status = np.empty(len(log.t), dtype=np.int64)
-        for start in range(0, len(log.t), _CHUNK):
-            progress("Correcting", start, len(log.t))
-            k = slice(start, start + _CHUNK)
+        for k in chunks(len(log.t)):
+            progress("Correcting", k.start, len(log.t))
             temp = None if log.temp is None else log.temp[k]
             samples, status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
             gyro[k], accel[k] = samples[:, :3], samples[:, 3:] * log.has_accel
         check_fit(corrector)
-    gyro.flags.writeable = accel.flags.writeable = False  # which spares them a copy
-    return Corrected(replace(log, gyro=gyro, accel=accel), status)
+    return Corrected(replace(log, gyro=frozen(gyro), accel=frozen(accel)), status)

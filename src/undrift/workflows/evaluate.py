@@ -61,16 +61,18 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
     log = recording.imu
     s = survey(recording, max(calibration.block_s, block_period(log.step)))
     # The shortest span that the evidence allows: a slow reference has none of one window.
-    windows = next((n for n in SPANS if any(r.span for r in s.errors(log, [n]))), None)
-    if windows is None:
+    for windows in SPANS:
+        if errors := _errors(s, log, windows):
+            break
+    else:
         raise UndriftError(f"{recording.name}: too little data: no rest, and too few poses")
-    stages = {"raw": _score_stage(s, log, windows)}
+    stages = {"raw": _score_stage(s, log, errors)}
     for n, stage in enumerate(STAGES, 1):
         if stage == "network" and stage not in calibration.used_for("apply").stages:
             stages[stage] = stages["rest"]
             continue
         corrected = apply(calibration, recording, STAGES[:n])
-        stages[stage] = _score_stage(s, corrected.log, windows)
+        stages[stage] = _score_stage(s, corrected.log, _errors(s, corrected.log, windows))
     sources = calibration.sources
     return RecordingScore(
         name=recording.name,
@@ -102,16 +104,19 @@ def _score_attitude(
         inclination_rmse_deg=rms(curves[0]),
         heading_rmse_deg=rms(curves[2]),
         within_two_sigma=float(np.mean(e.inclination <= 2 * tilt_sigma)),
-        trace=_thinned(np.column_stack([e.t - found.t[0], *curves])),
+        trace=_trace(e.t - found.t[0], *curves),
     )
 
 
-def _thinned(trace: Floats) -> Floats:
-    return trace[:: len(trace) // PLOTTED + 1]
+def _trace(*columns: Floats) -> Floats:
+    return np.column_stack([x[:: len(x) // PLOTTED + 1] for x in columns])
 
 
-def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
-    found = [r for r in s.errors(log, [windows]) if r.span]
+def _errors(s: Survey, log: ImuLog, windows: int) -> list[Residuals]:
+    return [r for r in s.errors(log, [windows]) if r.span]
+
+
+def _score_stage(s: Survey, log: ImuLog, found: list[Residuals]) -> StageScore:
     # A reference covers the rests too, and knows more about them. So does a table, on its own.
     found = [r for r in found if r.kind in ("reference", "gnss")] or [
         r.within(~s.on_table) if r.kind == "rest" else r for r in found
@@ -126,7 +131,7 @@ def _score_stage(s: Survey, log: ImuLog, windows: int) -> StageScore:
     if s.attitude is None:
         return score
     t, error = attitude_error(log, s.attitude)
-    trace = _thinned(np.column_stack([t - log.t[0], np.degrees(error)]))
+    trace = _trace(t - log.t[0], np.degrees(error))
     update = {"attitude_rmse_deg": float(np.degrees(rms(error))), "attitude_trace": trace}
     reference = s.recording.reference if log.has_accel else None
     if short := reference and after_one_second(log, reference, s.recording.gravity):

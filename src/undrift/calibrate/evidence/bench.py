@@ -45,7 +45,7 @@ class Bench:
 def read_bench(recording: Recording, grid: Grid) -> Bench:
     """A reference says all that turns and a table would, so with one only rests are sought."""
     log, n, notes = recording.imu, len(grid), list[str]()
-    means = grid.mean(log.samples)
+    means = grid.means(log)
     placed = {s: grid.between(log.t[0] + s.start, log.t[0] + s.stop) for s in recording.segments}
     if outside := [s for s in placed if s.start >= log.duration + log.step / 2]:
         raise UndriftError(f"{outside[0]} begins after the log, which lasts {log.duration:.1f} s")
@@ -148,7 +148,7 @@ def _consistent_turns(
     turns, paths = find_turns(log, grid, rests, free)
     if not len(turns):
         return turns
-    bias = _bias(grid.mean(log.samples), rests)[grid.index]
+    bias = _bias(grid.means(log), rests)[grid.index]
     unbiased = log.with_samples(np.hstack([log.gyro - bias, log.accel]))
     [raw] = TurnEvidence(grid, turns, recording.gravity).residuals(unbiased, ())
     wrong = closures(grid, raw) > WRONG_TURN + paths / 10

@@ -19,7 +19,7 @@ from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes, ImuLog, Inference, Trajectory, times_on
-from undrift.core.rotations import OpenLoop, best_rotation, cross_matrix, unit
+from undrift.core.rotations import OpenLoop, best_rotation, cross_matrix, matrices, unit
 from undrift.core.series import Grid, integral, interpolate
 from undrift.preprocess.matching import SEARCH, Angles
 
@@ -131,7 +131,7 @@ class GnssEvidence:
         self.covered = np.interp(grid.edges[:-1], t, known) > 0.5
 
         loop = OpenLoop(log.t, log.gyro)
-        R_w0 = self._to_world(log, loop.at_samples.as_matrix())[0]
+        R_w0 = self._to_world(log, matrices(loop.q))[0]
         a, c = self._knots(CHECK, stride=1.0)
         if not len(a):
             raise too_short
@@ -176,13 +176,13 @@ class GnssEvidence:
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
         grid, t, curvature = self._grid, self._t, self._track.curvature
-        R_0b = OpenLoop(corrected.t, corrected.gyro).at_samples.as_matrix()
+        R_0b = matrices(OpenLoop(corrected.t, corrected.gyro).q)
         R_w0, excess = self._to_world(corrected, R_0b)
         excess_total, rates = np.cumsum(excess) * STEP, _mean_at(t, corrected, corrected.gyro)
         angles = np.cumsum(rates, axis=0) * STEP
         R_blocks = grid.mean(R_0b)
         middles, lengths = (grid.edges[1:] + grid.edges[:-1]) / 2, np.diff(grid.edges)
-        truth, found = excited(grid.mean(corrected.samples)), []
+        truth, found = excited(grid.means(corrected)), []
         # A vehicle stays so near one pose that the norm shows only the error in that pose.
         truth[:, 3:] = truth[:, 3:].mean(axis=0)
         up = unit(truth[0, 3:])

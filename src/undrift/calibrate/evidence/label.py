@@ -46,7 +46,7 @@ class FaceEvidence:
         truth = np.zeros((len(self.grid), 6))
         for face in self.faces:
             truth[face.first : face.stop, 3:] = self.gravity * np.array(face.up)
-        values = (operator @ self.grid.mean(corrected.samples).ravel()).reshape(n, 3)
+        values = (operator @ self.grid.means(corrected).ravel()).reshape(n, 3)
         # A sheared box tilts opposite faces alike, exactly as non-orthogonality would.
         shear = np.abs(cross_matrix(up)) * up.sum(axis=1)[:, None, None] / 2
         return [
@@ -76,7 +76,7 @@ class AngleEvidence:
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
         grid, n = self.grid, len(self.angles)
-        means, first, last = grid.mean(corrected.samples), self.blocks[:, 0], self.blocks[:, 1] - 1
+        means, first, last = grid.means(corrected), self.blocks[:, 0], self.blocks[:, 1] - 1
         turn, block = cover(first, last)
         starts = np.flatnonzero(block == first[turn])
         step = np.diff(grid.edges)[block]

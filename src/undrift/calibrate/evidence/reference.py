@@ -12,10 +12,10 @@ from scipy import sparse
 from undrift.calibrate.evidence.residuals import Residuals, cover, excited, on_triad
 from undrift.core.algebra import dot, matrix, normalised, product, quaternion, vector
 from undrift.core.arrays import Floats, Ints, Triad
-from undrift.core.compiled import compiled
+from undrift.core.compiled import kernel
 from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.core.rotations import OpenLoop, compose, rotation
+from undrift.core.rotations import OpenLoop, compose, matrices, rotation_vectors
 from undrift.core.series import Grid, integral, interpolate, nearest, paced
 from undrift.metrics.open_loop import spans as usable_spans
 
@@ -39,24 +39,22 @@ class ReferenceEvidence:
 
 def _knots(log: ImuLog, t: Floats, seconds: float) -> Ints:
     """(n, 3) the poses at the start, middle and end of each span."""
-    starts = t[0] + seconds * np.floor((t - t[0]) / seconds)[paced(t - t[0], seconds)]
+    starts = t[0] + seconds * np.floor((t[paced(t - t[0], seconds)] - t[0]) / seconds)
     starts = starts[starts < t[-1] - seconds]
     return usable_spans(log, t, starts[:, None] + [0, seconds / 2, seconds], seconds / 4)
 
 
-@compiled
+@kernel
 def _in_world(
-    q_w0: Floats, pose: Ints, q_0b: Floats, accel: Floats, block: Ints
-) -> tuple[Floats, Floats]:
-    """Each sample's specific force in the world, and the sum of `R_wb` over each block."""
-    force, sums = np.empty((len(accel), 3)), np.zeros((block[-1] + 1, 3, 3))
+    q_w0: Floats, pose: Ints, q_0b: Floats, accel: Floats, block: Ints, force: Floats, sums: Floats
+) -> None:
+    """Fill in each sample's specific force in the world, and sum `R_wb` over each block."""
     for k in range(len(accel)):
         rows = matrix(normalised(product(quaternion(q_w0[pose[k]], 0), quaternion(q_0b[k], 0))))
         for i in range(3):
             force[k, i] = dot(rows[i], vector(accel[k], 0))
             for j in range(3):
                 sums[block[k], i, j] += rows[i][j]
-    return force, sums
 
 
 class _Comparison:
@@ -67,17 +65,17 @@ class _Comparison:
         self.gravity, self.earth_rate = evidence.earth.gravity, evidence.earth.rate
         self._knots = evidence.knots
         loop = OpenLoop(log.t, log.gyro)
-        self.q_w0 = compose(evidence.q_wb, loop.q_at(self.t), invert=True)
-        """Constant, for a perfect gyro."""
-        force, sums = _in_world(self.q_w0, evidence.nearest, loop.q, log.accel, self.grid.index)
-        self.R_blocks = sums / np.bincount(self.grid.index)[:, None, None]
+        self.q_w0 = loop.q_w0(self.t, evidence.q_wb)
+        force, sums = np.empty(log.accel.shape), np.zeros((len(self.grid), 3, 3))
+        _in_world(self.q_w0, evidence.nearest, loop.q, log.accel, self.grid.index, force, sums)
+        del loop  # the arrays of a long log are large
+        self.R_blocks = sums / np.diff(self.grid.first, append=len(force))[:, None, None]
         force[:, 2] -= self.gravity
         self._log_t, self._position = log.t, integral(log.t, integral(log.t, force))
-        self.truth = excited(self.grid.mean(log.samples))
+        self.truth = excited(self.grid.means(log))
 
     def _R_wb(self, poses: Ints) -> Floats:
-        R_wb = rotation(self._evidence.q_wb[poses.ravel()]).as_matrix()
-        return R_wb.reshape(*poses.shape, 3, 3)
+        return matrices(self._evidence.q_wb[poses.ravel()]).reshape(*poses.shape, 3, 3)
 
     def _drift(self, poses: Ints) -> Floats:
         """The integrated position less the reference's: a straight line, for a perfect IMU."""
@@ -88,7 +86,7 @@ class _Comparison:
         """The attitude error gained over a span, divided by its length."""
         knots = self._knots(seconds)
         a, _, c = knots.T
-        delta_theta = rotation(compose(self.q_w0[a], self.q_w0[c], invert=True)).as_rotvec()
+        delta_theta = rotation_vectors(compose(self.q_w0[a], self.q_w0[c], invert=True))
         error = delta_theta / (self.t[c] - self.t[a])[:, None] - self.earth_rate * [0, 0, 1]
         # The reference's world may face any way.
         north = np.broadcast_to(self.earth_rate[1] / np.sqrt(2) * np.eye(3, 2), (len(a), 3, 2))

@@ -26,7 +26,7 @@ class ReferenceImuEvidence:
         better = replace(better, t=better.t + offset, epoch_ns=log.epoch_ns)
         self._grid, self._better = grid, SecondImu(log, grid, better)
         self.covered = self._better.known
-        placement = self._better.place(grid.mean(log.samples))
+        placement = self._better.place(grid.means(log))
         R_ab = Rotation.from_matrix(placement.R_ab)
         angle, distance = np.degrees(R_ab.magnitude()), np.linalg.norm(placement.lever_arm)
         self.note = Inference(
@@ -43,7 +43,7 @@ class ReferenceImuEvidence:
         """By the better gyro, open loop. It has no positions."""
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
-        grid, means = self._grid, self._grid.mean(corrected.samples)
+        grid, means = self._grid, self._grid.means(corrected)
         placement = self._better.place(means)
         error, truth = (means - placement.means).ravel(), excited(placement.means)
         effect = np.zeros((len(grid), 6, 6))

@@ -32,7 +32,7 @@ class RestEvidence:
     earth: Earth
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
-        means = self.grid.mean(corrected.samples)
+        means = self.grid.means(corrected)
         up = unit(rest_means(means, self.rests)[:, 3:])
         _, north, vertical = self.earth.rate
         # Regressing on this ideal signal, not on the measured one, keeps the solver from

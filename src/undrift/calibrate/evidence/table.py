@@ -117,7 +117,7 @@ class TableEvidence:
         return [_Geometry(s, means[s.blocks], seconds[s.blocks], self.earth) for s in self.spins]
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
-        means = self.grid.mean(corrected.samples)
+        means = self.grid.means(corrected)
         geometries = self._geometries(means)
         truth, effect = np.zeros_like(means), np.zeros((*means.shape, len(_PRIOR)))
         compared = np.zeros((*means.shape, 6))
@@ -158,9 +158,7 @@ class TableEvidence:
 
     def mountings(self, corrected: ImuLog) -> list[Mounting]:
         found = []
-        for spin, g in zip(
-            self.spins, self._geometries(self.grid.mean(corrected.samples)), strict=True
-        ):
+        for spin, g in zip(self.spins, self._geometries(self.grid.means(corrected)), strict=True):
             tilt = float(angle_between(g.axis, g.up))
             found.append(
                 Mounting(

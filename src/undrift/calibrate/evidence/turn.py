@@ -14,7 +14,7 @@ from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import WINDOW
 from undrift.core.recording.logs import ImuLog
-from undrift.core.rotations import OpenLoop, across, cross_matrix, unit
+from undrift.core.rotations import OpenLoop, across, cross_matrix, matrices, unit
 from undrift.core.series import Grid
 from undrift.preprocess.rests import Rest
 
@@ -35,7 +35,7 @@ def _end_length(means: Floats, rests: list[Rest], period: float) -> int:
 
 def find_turns(log: ImuLog, grid: Grid, rests: list[Rest], free: Mask) -> tuple[Ints, Floats]:
     """The turns that lie in `free` blocks, as `TurnEvidence.blocks`, and each one's path in rad."""
-    means = grid.mean(log.samples)
+    means = grid.means(log)
     rates, end = means[:, :3], _end_length(means, rests, grid.period)
     stretch = log.stretch[grid.first]
     turns, paths = [], []
@@ -63,7 +63,7 @@ class TurnEvidence:
 
     def residuals(self, corrected: ImuLog, spans: tuple[float, ...]) -> list[Residuals]:
         grid, n = self.grid, len(self.blocks)
-        R_0b = OpenLoop(corrected.t, corrected.gyro).at_samples.as_matrix()
+        R_0b = matrices(OpenLoop(corrected.t, corrected.gyro).q)
         force = grid.mean(np.einsum("nij,nj->ni", R_0b, corrected.accel))
         R_blocks = grid.mean(R_0b)
         first, last = self.blocks[:, 0], self.blocks[:, 3] - 1
@@ -98,7 +98,7 @@ class TurnEvidence:
                 + on_triad("accel", turn, block, by_accel * per_second, n, len(grid)),
                 first=first,
                 last=last,
-                truth=grid.mean(corrected.samples),
+                truth=grid.means(corrected),
                 nuisance=no_nuisance(n),
                 axes=across(before) * np.sqrt(TYPICAL * seconds)[:, None, None],
             )

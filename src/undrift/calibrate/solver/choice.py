@@ -4,7 +4,6 @@ from collections.abc import Callable
 from itertools import combinations, groupby, product
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.dead_zone import find_dead_zone
@@ -42,7 +41,7 @@ PLAUSIBLE = {
 def layout_for(surveys: list[Survey]) -> Layout:
     """Every term on offer, over the temperatures and readings at which there is evidence."""
     seen = [(s.recording.imu, (s.usable & s.covered)[s.grid.index]) for s in surveys]
-    reach = np.max([np.abs(log.samples[k]).max(axis=0, initial=0.1) for log, k in seen], axis=0)
+    reach = np.max([[np.abs(x[k]).max(initial=0.1) for x in log.channels] for log, k in seen], 0)
     nonlinearity = Nonlinearity(reach=reach, coefficients=np.zeros((6, len(NONLINEAR_TERMS))))
     temps = [log.temp[k] for log, k in seen if log.temp is not None and k.any()]
     dead_zone = find_dead_zone([log for log, _ in seen])
@@ -66,6 +65,8 @@ def layout_for(surveys: list[Survey]) -> Layout:
 def _warms_and_cools(surveys: list[Survey], span: float) -> bool:
     """On a one-way ramp a lag is a function of temperature like any other, and would take the
     slope's place. Only the same temperatures, met in both directions, show it."""
+    from scipy.ndimage import median_filter  # slow to import
+
     rise = fall = 0.0
     for s in surveys:
         if (temp := s.recording.imu.temp) is not None:

@@ -1,5 +1,6 @@
 """The errors of an IMU that repeat from one power-up to the next."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -16,12 +17,13 @@ from undrift.core.arrays import (
     Vector,
     Vector3,
     Vector6,
+    frozen,
     read_only,
 )
-from undrift.core.compiled import compiled
+from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import ImuLog
-from undrift.core.series import leads
+from undrift.core.series import chunks, leads
 
 DEGREE = 3
 """Of the polynomial in temperature."""
@@ -96,17 +98,16 @@ class Nonlinearity(Checked):
 
     def error(self, v: Floats) -> Floats:
         """Of (n, 6) readings."""
-        return _nonlinear_error(read_only(v), self.reach, self.coefficients)
+        _nonlinear_error(read_only(v), self.reach, self.coefficients, error := np.empty(v.shape))
+        return error
 
 
-@compiled
-def _nonlinear_error(v: Floats, reach: Floats, c: Floats) -> Floats:
-    error = np.empty(v.shape)
+@kernel
+def _nonlinear_error(v: Floats, reach: Floats, c: Floats, error: Floats) -> None:
     for k in range(len(v)):
         for j in range(6):
             x = min(max(v[k, j], -reach[j]), reach[j])
             error[k, j] = c[j, 0] * abs(x) + (c[j, 1] + c[j, 2] * x) * x * x
-    return error
 
 
 def require_temperature(temp: Floats | None) -> Floats:
@@ -265,10 +266,18 @@ class SensorModel(Checked):
 
     def correct(self, log: ImuLog) -> ImuLog:
         """The truth, given what this sensor read."""
-        return log.with_samples(self.corrected(log.t, log.samples, log.temp))
+        bias, scale = self.at_temperature(log.t, log.temp)
+        gyro, accel = np.empty(log.gyro.shape), np.empty(log.accel.shape)
+        for k in chunks(len(log.t)):
+            samples = np.hstack([log.gyro[k], log.accel[k]])
+            own = bias[k] if self.thermal else bias, None if scale is None else scale[k]
+            gyro[k], accel[k] = np.hsplit(self._corrected(samples, *own), 2)
+        return replace(log, gyro=frozen(gyro), accel=frozen(accel))
 
     def corrected(self, t: Floats, samples: Floats, temp: Floats | None) -> Floats:
-        bias, scale = self.at_temperature(t, temp)
+        return self._corrected(samples, *self.at_temperature(t, temp))
+
+    def _corrected(self, samples: Floats, bias: Floats, scale: Floats | None) -> Floats:
         if self.dead_zone.any():
             samples = samples + self.dead_zone * np.sign(samples)
         return self._linearised(samples - bias, scale) @ self.inverse.T

@@ -13,6 +13,8 @@ from undrift.core.arrays import (
     Ints,
     Mask,
     freeze_series,
+    frozen,
+    norms,
     step_range,
     usual_step,
     whole_nanoseconds,
@@ -58,6 +60,13 @@ def _freeze(series: Any, **widths: tuple[int, ...]) -> None:
         raise UndriftError(f"{type(series).__name__}.t must increase at every sample")
 
 
+def _rows(series: Any, keep: Mask | Ints | slice, *names: str) -> dict[str, Any]:
+    """These rows of `t` and of the named fields, as arrays that need no further copy."""
+    rows = np.arange(len(series.t))[keep]
+    fields = {name: getattr(series, name) for name in ("t", *names)}
+    return {name: frozen(x.take(rows, axis=0)) for name, x in fields.items() if x is not None}
+
+
 @dataclass(frozen=True, eq=False)
 class ImuLog:
     """Samples in the IMU's own axes."""
@@ -96,6 +105,11 @@ class ImuLog:
         return np.hstack([self.gyro, self.accel])
 
     @property
+    def channels(self) -> list[Floats]:
+        """The six columns of `samples`, with no copy."""
+        return [*self.gyro.T, *self.accel.T]
+
+    @property
     def stamps(self) -> Ints:
         """(n,) whole nanoseconds on the log's own clock."""
         return whole_nanoseconds(self.epoch_ns, self.t)
@@ -132,12 +146,8 @@ class ImuLog:
 
     def between(self, start: float, stop: float) -> Self:
         """The samples with `start <= t < stop`."""
-        keep = (self.t >= start) & (self.t < stop)
-        temp = None if self.temp is None else self.temp[keep]
-        mag = None if self.mag is None else self.mag[keep]
-        return replace(
-            self, t=self.t[keep], gyro=self.gyro[keep], accel=self.accel[keep], temp=temp, mag=mag
-        )
+        keep = slice(*np.searchsorted(self.t, [start, stop]))
+        return replace(self, **_rows(self, keep, "gyro", "accel", "temp", "mag"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,7 +166,7 @@ class Trajectory:
 
     def __post_init__(self) -> None:
         _freeze(self, position=(3,), q_wb=(4,), velocity=(3,))
-        if np.abs(np.linalg.norm(self.q_wb, axis=1) - 1).max() > 0.05:
+        if np.abs(norms(self.q_wb) - 1).max() > 0.05:
             raise UndriftError("Trajectory.q_wb must hold unit quaternions")
 
     @cached_property
@@ -165,7 +175,7 @@ class Trajectory:
 
         return Rotation.from_quat(np.array(self.q_wb), scalar_first=True)
 
-    @property
+    @cached_property
     def gaps(self) -> Floats:
         """The length of each, in seconds."""
         steps = np.diff(self.t)
@@ -183,17 +193,10 @@ class Trajectory:
 
     def between(self, start: float, stop: float) -> Self:
         """The poses with `start <= t < stop`."""
-        return self.only((self.t >= start) & (self.t < stop))
+        return self.only(slice(*np.searchsorted(self.t, [start, stop])))
 
-    def only(self, keep: Mask | Ints) -> Self:
-        velocity = None if self.velocity is None else self.velocity[keep]
-        return replace(
-            self,
-            t=self.t[keep],
-            position=self.position[keep],
-            q_wb=self.q_wb[keep],
-            velocity=velocity,
-        )
+    def only(self, keep: Mask | Ints | slice) -> Self:
+        return replace(self, **_rows(self, keep, "position", "q_wb", "velocity"))
 
 
 @dataclass(frozen=True, eq=False)

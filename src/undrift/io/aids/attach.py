@@ -11,9 +11,11 @@ import numpy as np
 import pymap3d
 from scipy.spatial.transform import Rotation
 
+from undrift.core.arrays import frozen, norms
 from undrift.core.earth import east_north_up
 from undrift.core.errors import about
 from undrift.core.recording.logs import Fixes, Recording, Trajectory
+from undrift.core.rotations import compose
 from undrift.core.units import TimeUnit
 from undrift.io.aids.camera_file import load_camera
 from undrift.io.aids.encoder import read_encoder
@@ -56,9 +58,9 @@ def with_aids(
         read = replace(read, pose=_local(read.pose, read.gnss))
     if read.reference:
         local = _local(read.reference, read.gnss)
-        R_mb = Rotation.from_quat(manifest.reference_rotation, scalar_first=True)
-        q_wb = (local.R_wb * R_mb).as_quat(scalar_first=True)
-        read = replace(read, reference=replace(local, q_wb=q_wb))
+        q_wb = compose(local.q_wb, np.array(manifest.reference_rotation))
+        q_wb /= norms(q_wb)[:, None]
+        read = replace(read, reference=replace(local, q_wb=frozen(q_wb)))
     return read
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Mask
+from undrift.core.arrays import Floats, Mask, frozen, norms
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
 from undrift.core.units import TimeUnit
@@ -66,15 +66,16 @@ def read_reference(
         raise UndriftError(f"its positions are not in metres. {_FORMS}")
 
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
-        values = cells.numbers(columns)
-        valid = np.count_nonzero(np.abs(values) < LARGEST_VALUE, axis=1) == len(columns)
-        valid[valid] = np.abs(np.linalg.norm(values[valid, 3:7], axis=1) - 1) < 0.01
-        return [values], valid
+        parts = [columns[:3], columns[3:7], columns[7:]]
+        position, q_wb, *velocity = values = [cells.numbers(part) for part in parts if part]
+        valid = np.abs(norms(q_wb) - 1) < 0.01
+        for x in (position, *velocity):
+            valid &= norms(x) < LARGEST_VALUE
+        return values, valid
 
     series = read_series(
         table, Clock(time, unit), columns, parse, f"numbers with a unit quaternion. {_FORMS}"
     )
-    [values] = series.values
-    velocity = values[:, 7:] if len(columns) > 7 else None
-    trajectory = Trajectory(series.t, values[:, :3], values[:, 3:7], velocity, series.epoch_ns)
+    t, position, q_wb, *velocity = map(frozen, (series.t, *series.values))
+    trajectory = Trajectory(t, position, q_wb, velocity[0] if velocity else None, series.epoch_ns)
     return trajectory, [f"reference: {note}" for note in series.notes]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from undrift.core.arrays import step_range, usual_step
+from undrift.core.arrays import frozen, step_range, usual_step
 from undrift.core.errors import MissingOption, UndriftError, about
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.labels import Segment
@@ -99,8 +99,7 @@ def _read(
         notes.append(Inference("the log has no accelerometer: only the gyro was read"))
     conversion.to_si(t, gyro, None if alone else accel, segments)
 
-    for array in (t, gyro, accel):
-        array.flags.writeable = False  # so that the log need not copy it
+    t, gyro, accel = map(frozen, (t, gyro, accel))
     notes += conversion.notes
     log = ImuLog(t, gyro, accel, samples.temp, samples.epoch_ns, usable(samples.mag, notes))
     if dead := log.dead_channel:

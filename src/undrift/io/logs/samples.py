@@ -11,7 +11,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, Inference, times_on
-from undrift.core.series import held, interpolate, on_rows
+from undrift.core.series import following, held, interpolate, on_rows
 from undrift.io.logs.labels import LabelCodes
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.plan import Part
@@ -42,7 +42,7 @@ class Samples:
         """With another's triad, interpolated to these times wherever it has samples about them."""
         own = times_on(self, other) + offset
         steps = np.diff(own)
-        after = np.clip(np.searchsorted(own, self.t), 1, len(steps))
+        after = following(own, self.t)
         keep = (self.t >= own[0]) & (self.t <= own[-1])
         if 2 * keep.sum() < min(len(keep), np.ptp(own) / usual_step(self.t)) or keep.sum() < 2:
             raise UndriftError(

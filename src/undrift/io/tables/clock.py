@@ -1,10 +1,12 @@
 """Time stamps: their unit, their exact value in nanoseconds, and their repair."""
 
+import math
+
 import numpy as np
 import polars as pl
 
-from undrift.core.arrays import Floats, Ints, Mask, step_range, usual_step
-from undrift.core.compiled import compiled
+from undrift.core.arrays import Floats, Ints, Mask, read_only, step_range, usual_step
+from undrift.core.compiled import kernel
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import TimeUnit
 from undrift.io.tables.cells import Cells
@@ -63,12 +65,18 @@ def read_stamps(
     return *_split(stamps), unit
 
 
-@compiled
+@kernel
+def _round_stamps(times: Floats, ticks: int, stamps: Ints, valid: Mask) -> None:
+    for k in range(len(times)):
+        valid[k] = abs(times[k]) < 4e18 / ticks
+        time = times[k] if valid[k] else 0.0
+        whole = math.floor(time)
+        stamps[k] = whole * ticks + round((time - whole) * ticks)
+
+
 def _from_floats(times: Floats, ticks: int) -> tuple[Ints, Mask]:
-    stamps, valid = np.zeros(len(times), np.int64), np.abs(times) < 4e18 / ticks
-    for k in np.flatnonzero(valid):
-        whole = np.floor(times[k])
-        stamps[k] = int(whole) * ticks + round((times[k] - whole) * ticks)
+    stamps, valid = np.empty(len(times), np.int64), np.empty(len(times), bool)
+    _round_stamps(read_only(times), ticks, stamps, valid)
     return stamps, valid
 
 
