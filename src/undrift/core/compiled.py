@@ -17,7 +17,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from numba import njit  # noqa: TID251
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -104,5 +104,5 @@ KERNEL: dict[str, Any] = {
 
 
 def kernel(function: F) -> F:
-    """Compile a function that `undrift.export.translate` can also write as C."""
+    """Compile a function that allocates nothing, as all that `export.translate` writes as C do."""
     return compiled(function, **KERNEL)

@@ -14,8 +14,8 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
 from undrift.core.rotations import roll_pitch_heading
 from undrift.core.series import paced
-from undrift.io.files import atomic, write_bytes
-from undrift.io.output import seconds_column, write_tum
+from undrift.io.files import write_bytes
+from undrift.io.output import seconds_column, write_table, write_tum
 from undrift.navigate.result import Navigation
 
 MAP_PERIOD = 0.2  # s between the points of a GPX or KML track
@@ -61,8 +61,7 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
         write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
     else:
         table = _table(trajectory, origin)
-        with atomic(path) as temporary, temporary.open("wb") as file:
-            table.hstack(_estimated(run) if run else []).write_csv(file, float_precision=9)
+        write_table(path, table.hstack(_estimated(run) if run else []), float_precision=9)
 
 
 def _geodetic(position: Floats, origin: Floats) -> Floats:

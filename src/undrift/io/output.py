@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -117,9 +118,9 @@ def write_csv(tables: Iterable[pl.DataFrame], path: Path) -> None:
             file.flush()
 
 
-def write_table(path: Path, table: pl.DataFrame, parquet: bool = False) -> None:
+def write_table(path: Path, table: pl.DataFrame, parquet: bool = False, **options: Any) -> None:
     with atomic(path) as temporary, temporary.open("wb") as file:  # Polars takes only UTF-8 names
-        (table.write_parquet if parquet else table.write_csv)(file)
+        (table.write_parquet if parquet else table.write_csv)(file, **options)
 
 
 def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
@@ -129,8 +130,7 @@ def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
 def write_tum(path: Path, trajectory: Trajectory) -> None:
     poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
     poses.insert_column(0, seconds_column(trajectory.epoch_ns, trajectory.t).rename("t"))
-    with atomic(path) as temporary, temporary.open("wb") as file:
-        poses.write_csv(file, separator=" ", include_header=False, float_precision=9)
+    write_table(path, poses, separator=" ", include_header=False, float_precision=9)
 
 
 def _fixes_table(fixes: Fixes) -> pl.DataFrame:

@@ -117,6 +117,8 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
     """The rows to keep in order of time, their strictly increasing stamps, and what was done."""
     if len(stamps) < 2:
         raise UndriftError(f"too little data: {len(stamps)} valid rows")
+    if in_order(stamps):
+        return np.arange(len(stamps)), stamps, []
     notes: list[str] = []
     step = usual_step(stamps)
     if step < 0:
