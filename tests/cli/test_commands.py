@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -176,3 +177,20 @@ def test_simulate_allan_navigate_drift(cli, tmp_path, monkeypatch):
     out, _, _ = cli("drift", "car", "--duration", 20, "--runs", 2, "--report", "drift.html")
     assert "gyro.bias" in out
     assert Path("drift.html").read_text(encoding="utf-8").count("<img") == 2
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version") == (f"undrift {version('undrift')}\n", "", 0)
+
+
+def test_dead_reckoning_says_how_little_a_short_reference_scores(cli, runs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    whole = runs[0].reference
+    write_recording(Path("long"), runs[0])
+    write_recording(Path("short"), replace(runs[0], reference=whole.between(0, 0.9)))
+    out, notes, stop = cli("navigate", "short", "--from-reference")
+    assert not stop and "will not be saved" in notes
+    assert re.search(r"covers 0\.9 s of 120", out) and "ATE" in out and "RPE" not in out
+    out = cli("navigate", "long", "--from-reference")[0]
+    assert "covers" not in out and "RPE over 1 s" in out
+    assert sorted(path.name for path in Path().iterdir()) == ["long", "short"]

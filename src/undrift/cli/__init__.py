@@ -6,6 +6,7 @@ import io
 import logging
 import shlex
 import sys
+from typing import Annotated
 
 import typer
 
@@ -52,6 +53,23 @@ for command in (
     drift.drift,
 ):
     app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"undrift {version('undrift')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the release and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def _suggestion(cure: dict[str, object]) -> str:

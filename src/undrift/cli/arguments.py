@@ -64,7 +64,7 @@ _READING: dict[str, tuple[Any, str, str]] = {
     "rate": (float, "HZ", "The sample rate of a log with no time column."),
     "topic": (str, "NAME", "Which IMU of a bag or a flight log; which sheet of a workbook."),
     "pose_topic": (str, "NAME", "Which poses of a bag or a flight log are its reference."),
-    "gravity": (float, "M/S2", "Local gravity. Standard gravity if not given."),
+    "gravity": (float, "M/S2", "Local gravity. By default from the place, or else 9.80665."),
     "latitude": (float, "DEGREES", "Gives local gravity, and the Earth's rate."),
     "height": (float, "M", "Above the sea, for local gravity."),
     "table_rates": (str, "LIST", "The steady rates in °/s that a table was told to turn at."),

@@ -23,7 +23,7 @@ def batch(
     limits: Annotated[
         Path | None, typer.Option(metavar="FILE.toml", help="What a unit must meet to pass.")
     ] = None,
-    network: Annotated[bool, typer.Option(help="Train each unit's residual network.")] = True,
+    network: Annotated[bool, typer.Option(help="Train each unit's networks.")] = True,
     seed: Seed = 0,
     workers: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Local processes; one for each core.")

@@ -29,7 +29,7 @@ def fit(
         float | None,
         typer.Option(metavar="KB", help="Size the network so that its int16 C export fits."),
     ] = None,
-    network: Annotated[bool, typer.Option(help="Train the residual network.")] = True,
+    network: Annotated[bool, typer.Option(help="Train the networks, which takes longer.")] = True,
     levelling: Annotated[bool, typer.Option(hidden=True)] = True,
     bias_predictor: Annotated[
         bool, typer.Option("--bias-predictor", help="Also learn what bridges a blackout.")

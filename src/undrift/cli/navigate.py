@@ -16,7 +16,9 @@ from undrift.cli.arguments import (
 from undrift.core.errors import UndriftError
 
 if TYPE_CHECKING:
+    from undrift.core.recording.logs import Recording, Trajectory
     from undrift.io.logs.options import ReadOptions
+    from undrift.metrics.trajectory_error import TrajectoryError
 
 
 _AIDED = "a filter or vio"
@@ -36,10 +38,11 @@ def _for(estimators: str, text: str, *flags: str, **settings: Any) -> Any:
 @with_reading_options
 def navigate(
     recording: RecordingPath,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A .tum, .csv, .gpx or .kml.")
-    ],
     options: "ReadOptions",
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .tum, .csv, .gpx or .kml."),
+    ] = None,
     estimator: Annotated[
         Literal["ins", "eskf", "ukf", "vio"] | None,
         typer.Option(help="By default, the one that uses the aids at hand. ins is the IMU alone."),
@@ -47,11 +50,13 @@ def navigate(
     calibration: OptionalCalibration = None,
     heading: Annotated[
         float | None,
-        typer.Option(min=-360, max=360, metavar="DEGREES", help="Of x, clockwise from north."),
+        typer.Option(
+            min=-360, max=360, metavar="DEGREES", help="At the start: x, clockwise from north."
+        ),
     ] = None,
     earth: Annotated[
         Literal["flat", "wgs84"] | None,
-        _for("ins", "By default wgs84 where the latitude is known and the gyro's not fitted."),
+        _for("ins", "By default wgs84 if the latitude is known, unless `fit` removed its rate."),
     ] = None,
     find_north: Annotated[
         bool, _for("ins", "Take the heading from the Earth's rate.", "--find-north")
@@ -60,7 +65,7 @@ def navigate(
         float | None, _for("ins", "How long the log begins at rest (1).", min=0, metavar="SECONDS")
     ] = None,
     from_reference: Annotated[
-        bool, typer.Option("--from-reference", help="Dead-reckon from its first state.")
+        bool, typer.Option("--from-reference", help="Dead-reckon from the reference's first state.")
     ] = False,
     blackout: Annotated[
         list[str] | None,
@@ -93,22 +98,24 @@ def navigate(
         bool, _for("a filter", "It is always estimated.", "--fit-latency", hidden=True)
     ] = False,
     gnss_cep: Annotated[
-        float | None, _for("a filter", "In place of reported sigmas.", metavar="M")
+        float | None, _for("a filter", "The fixes' CEP, in place of their own sigmas.", metavar="M")
     ] = None,
     wheels: Annotated[bool, _for("a filter", "Assume no side slip while that holds.")] = True,
     zero_velocity: Annotated[bool, _for("a filter", "Take a quiet IMU to be at rest.")] = True,
     stages: Annotated[
-        str, _for(_AIDED, "Of the calibration.", metavar="LIST")
+        str, _for(_AIDED, "The stages of the calibration to run.", metavar="LIST")
     ] = "classical,network",
     alignment: Annotated[
-        Literal["none", "yaw", "se3"], _for(_AIDED, "To the reference, for scoring.")
+        Literal["none", "yaw", "se3"], typer.Option(help="To the reference, for scoring.")
     ] = "yaw",
     camera: CameraPath = None,
     tracks: Annotated[
-        Path | None, _for("vio", "In place of the recording's own.", metavar="FILE.csv")
+        Path | None,
+        _for("vio", "Feature tracks, in place of the recording's own.", metavar="FILE.csv"),
     ] = None,
     camera_offset: Annotated[
-        float | None, _for("vio", "To add to its stamps.", min=-4e9, max=4e9, metavar="SECONDS")
+        float | None,
+        _for("vio", "To add to the camera's stamps.", min=-4e9, max=4e9, metavar="SECONDS"),
     ] = None,
     pixel_noise: Annotated[
         float | None, _for("vio", "One sigma of a track (1).", metavar="PIXELS")
@@ -131,7 +138,8 @@ def navigate(
     from undrift.report import navigation
 
     named = filter(None, [calibration, noise, camera, tracks])
-    check_track_format(output, True)
+    if output:
+        check_track_format(output, True)
     check_outputs([*input_files(recording), *named], trajectory=output, report=report)
     loaded = undrift.load_calibration(calibration) if calibration else None
     bearing = None if heading is None else math.radians(heading)
@@ -164,7 +172,10 @@ def navigate(
     if from_reference and (read.gnss or read.pose):
         console.note(read.name, ["--from-reference dead-reckons, and leaves out GNSS and poses"])
     fixed = chosen in ("eskf", "ukf") and read.gnss and not (read.gnss.local or from_reference)
-    check_track_format(output, bool(fixed))
+    if output:
+        check_track_format(output, bool(fixed))
+    else:
+        console.note(read.name, ["no -o was given, so the trajectory will not be saved"])
 
     if chosen == "ins":
         trajectory = undrift.dead_reckon(
@@ -177,8 +188,11 @@ def navigate(
             learned=parts,
             aided=False,
         )
-        undrift.write_trajectory(trajectory, output)
-        return console.note(read.name, read.notes)
+        if output:
+            undrift.write_trajectory(trajectory, output)
+        console.note(read.name, read.notes)
+        error = _score(trajectory, read, alignment)
+        return console.show(*navigation.unaided_verdict(trajectory, error))
 
     with console.progress() as progress:
         settings: dict[str, Any] = {
@@ -197,19 +211,27 @@ def navigate(
         else:
             settings |= {"zero_velocity": zero_velocity, "from_reference": from_reference}
             run = undrift.fuse(read, loaded, estimator=chosen, **settings)
-    error, notes = None, [*read.notes, *run.notes]
-    if read.reference:
-        try:
-            error = undrift.trajectory_error(run.trajectory, read.reference, alignment)
-        except UndriftError as refusal:
-            notes.append(f"not scored: {refusal}")
-    undrift.write_trajectory(run, output)
+    console.note(read.name, [*read.notes, *run.notes])
+    error = _score(run.trajectory, read, alignment)
+    if output:
+        undrift.write_trajectory(run, output)
     if report:
         undrift.write_navigation_report(run, error, report)
-    console.note(read.name, notes)
     console.show(*navigation.verdict(run, error), *navigation.tables(run, error))
     if run.divergence:
-        raise UndriftError(f"{read.name}: {run.divergence} {output} is only for finding the cause.")
+        warning = f" {output} is only for finding the cause." if output else ""
+        raise UndriftError(f"{read.name}: {run.divergence}{warning}")
+
+
+def _score(path: "Trajectory", read: "Recording", alignment: str) -> "TrajectoryError | None":
+    import undrift
+    from undrift.cli import console
+
+    try:
+        return read.reference and undrift.trajectory_error(path, read.reference, alignment)
+    except UndriftError as refusal:
+        console.note(read.name, [f"not scored: {refusal}"])
+        return None
 
 
 def _allowed(estimator: str | None, arguments: dict[str, Any]) -> list[str]:

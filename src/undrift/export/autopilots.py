@@ -65,7 +65,9 @@ class _BoardErrors:
                 "or at rest through a wide temperature cycle."
             )
         if not self.range:
-            self.notes.append("It has no thermal terms, so it turns this IMU's off.")
+            self.notes.append(
+                "It has no thermal terms, so it turns off this IMU's temperature compensation."
+            )
         if self.has_accel:
             self.notes.append("Load it, reboot, and level the horizon again.")
         else:

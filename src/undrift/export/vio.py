@@ -67,7 +67,9 @@ class _Settings:
                 f"{spread[0]:.0%} lower in density, and {spread[1]:.0%} in random walk."
             )
         if options.inflate == 1:
-            self.notes.append("These hold on a bench. On a vehicle, --inflate 5 or 10 is usual.")
+            self.notes.append(
+                "These hold on a bench. On a vehicle, `undrift export --inflate` 5 or 10 is usual."
+            )
         self.kalibr: _Values = {
             "rostopic": options.topic or ros_topic(calibration.formats if calibration else []),
             "update_rate": rate,

@@ -12,7 +12,7 @@ def overview(found: Inspection) -> Table:
 
     rows = [
         ["Samples", f"{found.samples:,} over {found.duration_s:.1f} s"],
-        ["Rate", f"{found.rate_hz:.5g} Hz, with {found.jitter_s * 1e3:.2g} ms of jitter"],
+        ["Rate", f"{found.rate_hz:.5g} Hz, with {round(found.jitter_s * 1e3, 6):.2g} ms of jitter"],
         ["Gaps", f"{found.gaps}, {found.gap_s:.3g} s in all" if found.gaps else "none"],
         ["Mean rate (°/s)", vector(DEGREES * found.gyro_mean)],
         ["Mean force (m/s²)", vector(found.accel_mean)],
@@ -23,7 +23,8 @@ def overview(found: Inspection) -> Table:
     if found.format:
         for field, name in (("gyro_unit", "Gyro"), ("accel_unit", "Accel"), ("time_unit", "Time")):
             if unit := getattr(found.format.units, field):
-                rows.append([f"{name} unit", f"{unit}, {found.format.decided.get(field, '')}"])
+                reason = found.format.decided.get(field)
+                rows.append([f"{name} unit", f"{unit}, {reason}" if reason else unit])
     return Table(found.name, ["", ""], rows)
 
 

@@ -7,10 +7,38 @@ from scipy.special import chdtri
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
+from undrift.core.recording.logs import Trajectory
 from undrift.metrics.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
 from undrift.navigate.filter.state import HEADING
 from undrift.navigate.result import Blackout, Navigation
 from undrift.report.text import DEGREES, Table, number
+
+_COVERED = 0.9  # of a run, below which the scores say how much of it the reference covers
+
+
+def scores(error: TrajectoryError | None) -> list[str]:
+    """ATE and RPE, where there is a reference."""
+    if error is None:
+        return []
+    lines = []
+    if (scored := np.ptp(error.t)) < _COVERED * (whole := np.ptp(error.estimate.t)):
+        lines.append(f"The reference covers {scored:.1f} s of {whole:.0f}. Only that is scored.")
+    lines.append(
+        f"ATE, {ALIGNMENTS[error.alignment]}: {number(error.ate_m)} m and {number(error.ate_deg)}°."
+    )
+    if error.rpe_m is not None:
+        lines.append(
+            f"RPE over {error.span_s:g} s: {number(error.rpe_m)} m and {number(error.rpe_deg)}°."
+        )
+    return lines
+
+
+def unaided_verdict(path: Trajectory, error: TrajectoryError | None) -> list[str]:
+    distance = float(np.linalg.norm(path.position[-1] - path.position[0]))
+    return [
+        f"The ins ran for {np.ptp(path.t):.0f} s, and ends {number(distance)} m from its start.",
+        *scores(error),
+    ]
 
 
 def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
@@ -18,23 +46,16 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
     lines = [
         f"The {run.estimator} {'DIVERGED. It ' * run.diverged}ran for {np.ptp(path.t):.0f} s, and "
         f"ends with a sigma of {number(np.hypot(*end[:2]))} m horizontally and "
-        f"{number(DEGREES * end[HEADING])}° in heading."
+        f"{number(DEGREES * end[HEADING])}° in heading.",
+        *scores(error),
     ]
-    if error:
-        lines.append(
-            f"ATE, {ALIGNMENTS[error.alignment]}: "
-            f"{number(error.ate_m)} m and {number(error.ate_deg)}°."
-        )
-        lines.append(
-            f"RPE over {error.span_s:g} s: {number(error.rpe_m)} m and {number(error.rpe_deg)}°."
-        )
     gyro, accel = 60 * run.noise.density.reshape(2, 3).max(axis=1)
     lines.append(
         f"Noise: {number(DEGREES * gyro)} °/√h and {number(accel)} m/s/√h before vibration, "
         f"with an inflation of {np.median(run.inflation[len(run.t) // 2 :]):.1f}."
     )
     if len(run.reopened):
-        lines.append(f"Rejected positions were accepted after all {len(run.reopened)} times.")
+        lines.append(f"Recoveries from a run of rejected positions: {len(run.reopened)}.")
     for m in run.innovations:
         if m.name == "no side slip":
             lines.append(
