@@ -227,8 +227,10 @@ def _score(path: "Trajectory", read: "Recording", alignment: str) -> "Trajectory
     import undrift
     from undrift.cli import console
 
+    if read.reference is None:
+        return None
     try:
-        return read.reference and undrift.trajectory_error(path, read.reference, alignment)
+        return undrift.trajectory_error(path, read.reference, alignment)
     except UndriftError as refusal:
         console.note(read.name, [f"not scored: {refusal}"])
         return None
