@@ -72,6 +72,11 @@ def test_files_as_people_save_them(read, how):
     assert_same(read(SAVED[how](text())).imu)
 
 
+def test_newest_first_with_the_newest_row_twice(read):
+    rows = text().splitlines()[:0:-1]
+    assert_same(read("\n".join([HEADER, rows[0], *rows])).imu)
+
+
 @pytest.mark.parametrize(
     ("header", "options"),
     [

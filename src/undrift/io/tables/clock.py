@@ -122,8 +122,9 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
     notes: list[str] = []
     step = usual_step(stamps)
     if step < 0:
+        last = len(stamps) - 1
         rows, stamps, notes = repair(stamps[::-1])
-        return rows.max() - rows, stamps, ["rows in reverse order of time: turned round", *notes]
+        return last - rows, stamps, ["rows in reverse order of time: turned round", *notes]
     if step == 0:
         raise UndriftError(
             "most rows repeat the time of the row before: the clock is too coarse, or a "
