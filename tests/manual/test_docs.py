@@ -3,6 +3,7 @@
 import itertools
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,11 +13,13 @@ import undrift
 from undrift.cli import app
 from undrift.io.output import write_log, write_recording
 from undrift.learn import bias
-
-from makers import noisy, still
+from undrift.report import summary
 
 ROOT = Path(__file__).parents[2]
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
+APP = typer.main.get_command(app)
+OPTION = re.compile(r"(?<![-\w])--[a-z][-a-z]+")
+OF_OTHER_TOOLS = "--index-url", "--nthreads"
 
 
 def text(name):
@@ -28,12 +31,14 @@ def blocks(name, language):
 
 
 def commands(name):
+    """Without the demo, which is slow and has a test of its own."""
     lines = "".join(blocks(name, "sh")).splitlines()
-    return [shlex.split(x, comments=True) for x in lines if x.startswith(("undrift ", "mkdir "))]
+    wanted = filter(re.compile(r"(undrift (?!demo)|mkdir )").match, lines)
+    return [shlex.split(line, comments=True) for line in wanted]
 
 
 @pytest.fixture
-def own_logs(runs, tmp_path, monkeypatch):
+def own_logs(runs, released, tmp_path, monkeypatch):
     """What the pages take a reader to have. Training is cut short."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(undrift.Training, "preset", lambda _: undrift.Training(steps=10, checks=2))
@@ -43,7 +48,9 @@ def own_logs(runs, tmp_path, monkeypatch):
     scenario = undrift.load_scenario("by-hand").but(rate=50.0)
     for seed, name in enumerate(["by-hand.csv", "again.csv", "flight.csv"]):
         write_log(Path(name), undrift.simulate_scenario(scenario, seed).recording.imu)
-    write_log(Path("still.csv"), noisy(still(60)))
+    at_rest = undrift.load_scenario("rest", duration=600).but(rate=50.0)
+    write_log(Path("still.csv"), undrift.simulate_scenario(at_rest).recording.imu)
+    shutil.copy(released, "imu.json")
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if commands(name)])
@@ -70,12 +77,9 @@ def test_the_python_runs(name, own_logs, capsys):
 
 @pytest.mark.parametrize("name", PAGES)
 def test_options_and_links_exist(name):
-    parameters = [p for c in typer.main.get_command(app).commands.values() for p in c.params]
+    parameters = [p for c in (APP, *APP.commands.values()) for p in c.params]
     options = {flag for p in parameters for flag in (*p.opts, *p.secondary_opts)}
-    assert set(re.findall(r"(?<![-\w])--[a-z][-a-z]+", text(name))) <= options | {
-        "--help",
-        "--nthreads",
-    }
+    assert set(OPTION.findall(text(name))) <= {*options, "--help", *OF_OTHER_TOOLS}
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text(name)):
         path = PAGES[name].parent / target if target else PAGES[name]
         assert path.exists(), target
@@ -87,3 +91,16 @@ def test_options_and_links_exist(name):
 def test_every_public_name_is_in_the_manual():
     words = set(re.findall(r"\w+", "".join(map(text, PAGES))))
     assert set(undrift.__all__) <= words
+
+
+def test_every_command_is_listed_and_every_option_is_in_the_manual():
+    manual = set(OPTION.findall("".join(map(text, PAGES))))
+    for name, command in APP.commands.items():
+        assert f"`{name}`" in text("commands.md")
+        for p in command.params:
+            if p.param_type_name == "option" and not p.hidden and "-o" not in p.opts:
+                assert manual & {*p.opts, *p.secondary_opts}, (name, p.opts)
+
+
+def test_every_verdict_that_fit_prints_is_explained():
+    assert all(f"| {verdict} |" in text("bench.md") for verdict in summary._VERDICTS.values())
