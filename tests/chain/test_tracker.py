@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from undrift import Calibration, SensorModel, Status, apply
+from undrift import AttitudeFilter, Calibration, ImuLog, SensorModel, Status, apply
 from undrift.chain.tracker import kalman
 from undrift.core.model.calibration import RestModel
+from undrift.core.model.tracker import TrackerModel
+from undrift.core.rotations import OpenLoop
 
 from makers import noisy, still, tumbling
 
@@ -61,6 +63,31 @@ def test_levelling_finds_bias_with_no_rest():
     biased = replace(log, gyro=log.gyro + BIAS)
     assert not removed(rest_only(), biased).any()
     assert np.linalg.norm(removed(rest_only(True), biased)[-1] - BIAS) < 0.4 * np.linalg.norm(BIAS)
+
+
+def test_levelling_undoes_the_tilt_that_a_bias_caused_before_it_was_found():
+    forth = tumbling(60, seed=3).imu
+    back = forth.samples[2500:0:-1] * np.repeat([-1, 1], 3)  # so that it rests only after 19 s
+    samples = np.vstack([back, forth.samples])
+    log = ImuLog(np.arange(len(samples)) / 100, samples[:, :3], samples[:, 3:])
+    biased = noisy(replace(log, gyro=log.gyro + BIAS))
+    exact = rest_only(True).but(tracker=TrackerModel(scale_noise=0, agility_noise=0))
+    tracker = AttitudeFilter(exact)
+    less_bias = [
+        tracker.step(*row).gyro for row in zip(log.t, biased.gyro, biased.accel, strict=True)
+    ]
+    levelled = apply(exact, biased).log.gyro
+
+    true = OpenLoop(log.t, log.gyro).at_samples
+    up = true[2500].apply(forth.accel[0] / np.linalg.norm(forth.accel[0]))
+
+    def tilt(gyro):
+        return np.linalg.norm((OpenLoop(log.t, gyro).at_samples * true.inv())[-1].apply(up) - up)
+
+    assert tilt(levelled) < 0.15 * tilt(np.array(less_bias))
+    assert np.linalg.norm(levelled - less_bias, axis=1).max() <= 1.001e-3
+    resting = (log.t > 22) & (log.t < 30)
+    np.testing.assert_array_equal(levelled[resting], np.array(less_bias)[resting])
 
 
 @pytest.mark.parametrize("acceleration", [0.3, 1, 2])

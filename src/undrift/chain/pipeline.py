@@ -103,6 +103,7 @@ def configure(
     p.tracking = attitude or ("rest" in stages and not calibration.sees_earth)
     p.removes_bias = "rest" in stages and calibration.rest.enabled and not calibration.sees_earth
     tracker.configure(p.tracker, calibration)
+    p.tracker.removes_drift = p.removes_bias and calibration.rest.levelling and not attitude
     if calibration.network:
         network.configure(p.network, calibration.network)
         p.learned, p.signal_count = True, p.network.signal_count
@@ -223,8 +224,7 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
     if closes:
         track_block(s, p, start_ns)
     if p.removes_bias:
-        for j in range(3):
-            x[j] = s.tracker.rate[j] - s.tracker.filter.gyro_bias[j]
+        store(x, 0, tracker.corrected_rate(s.tracker))
     status |= s.block_status
     s.status = status
     return status

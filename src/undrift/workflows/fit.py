@@ -139,7 +139,10 @@ def _with_measured_noise(
         for rest in s.rests
         if (rest.stop - rest.first) * s.grid.period >= LONG_REST
     ]
-    advice = f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, to measure its noise."
+    advice = (
+        f"Leave the sensor still for {LONG_REST / 60:g} minutes or more, at a steady temperature, "
+        "to measure its noise."
+    )
     for log, read_as in sorted(rests, key=lambda rest: -rest[0].duration):
         if log.temp is None or np.ptp(log.temp) < WIDEST_SPAN:
             try:

@@ -52,6 +52,11 @@ class Filter(Record):
     H: Annotated[Floats, SIZE]
     """The next measurement's Jacobian, which `update` clears."""
     HP: Annotated[Floats, SIZE]
+    tracks_drift: bool
+    drift: Annotated[Floats, 2]
+    """The tilt that the errors of the gyro's bias and mode have put into the corrected rates."""
+    P_drift: Annotated[Floats, SIZE, 2]
+    """The errors' covariance with its error. Nothing measures it, so it needs no variance."""
     P_cross: Annotated[Floats, SIZE, SIZE]
     P_prior: Annotated[Floats, SIZE, SIZE]
     """For the smoother: `P F'`, and P before the measurements."""
@@ -89,9 +94,8 @@ def integrate_mode(s: Filter, by_mode: Vector, dt: float) -> None:
 
 
 @kernel
-def transition(s: Filter) -> None:
+def transition(s: Filter, P: Floats, columns: int) -> None:
     """P = F P, for the transition F over the block."""
-    P = s.P
     east, north, up = (
         vector(s.R_integral[0], 0),
         vector(s.R_integral[1], 0),
@@ -99,7 +103,7 @@ def transition(s: Filter) -> None:
     )
     by_mode = vector(s.mode_integral, 0)
     velocity, leak = vector(s.velocity, 0), STANDARD_GRAVITY * s.elapsed
-    for j in range(SIZE):
+    for j in range(columns):
         b_g = P[GYRO_BIAS, j], P[GYRO_BIAS + 1, j], P[GYRO_BIAS + 2, j]
         b_a = P[ACCEL_BIAS, j], P[ACCEL_BIAS + 1, j], P[ACCEL_BIAS + 2, j]
         by_bias = -dot(east, b_g), -dot(north, b_g), -dot(up, b_g)
@@ -125,7 +129,13 @@ def begin_propagation(s: Filter) -> None:
     """Over the block that has closed. It leaves `P F'` in P, which a smoother needs."""
     store(s.velocity, 0, add(vector(s.velocity, 0), 1.0, vector(s.delta_v, 0)))
     s.velocity[2] -= STANDARD_GRAVITY * s.elapsed
-    transition(s)
+    transition(s, s.P, SIZE)
+    if s.tracks_drift:
+        transition(s, s.P_drift, 2)
+        for i in range(SIZE):
+            for j in range(2):
+                by_bias = dot(vector(s.R_integral[j], 0), vector(s.P[i], GYRO_BIAS))
+                s.P_drift[i, j] -= by_bias + s.mode_integral[j] * s.P[i, MODE]
     for i in range(SIZE):
         for j in range(i):
             s.P[i, j], s.P[j, i] = s.P[j, i], s.P[i, j]
@@ -134,7 +144,7 @@ def begin_propagation(s: Filter) -> None:
 @kernel
 def finish_propagation(s: Filter) -> None:
     """But for the process noise."""
-    transition(s)
+    transition(s, s.P, SIZE)
     for i in range(SIZE):
         s.error[i] = 0.0
         for j in range(i):  # or rounding would make it ever less symmetric
@@ -154,6 +164,28 @@ def forget(s: Filter, first: int, count: int, variance: float) -> None:
         for j in range(SIZE):
             s.P[i, j] = s.P[j, i] = 0.0
         s.P[i, i] = variance
+        s.P_drift[i, 0] = s.P_drift[i, 1] = 0.0
+
+
+@kernel
+def forget_drift(s: Filter) -> None:
+    s.drift[0] = s.drift[1] = 0.0
+    for i in range(SIZE):
+        s.P_drift[i, 0] = s.P_drift[i, 1] = 0.0
+
+
+@kernel
+def update_drift(s: Filter, innovation: float, weight: float, share: float) -> None:
+    """Its part in `update`, where it takes the same share of its gain as the gyro's errors."""
+    for j in range(2):
+        gain = 0.0
+        for i in range(SIZE):
+            gain += s.H[i] * s.P_drift[i, j] * weight
+        s.drift[j] += share * gain * innovation
+        for i in range(SIZE):
+            s.P_drift[i, j] -= gain * s.HP[i]
+        for i in range(GYRO_BIAS, MODE + 1):
+            s.P_drift[i, j] += (1 - share) ** 2 * gain * s.HP[i]
 
 
 @kernel
@@ -171,9 +203,11 @@ def update(s: Filter, innovation: float, variance: float, bias_share: float) -> 
     predicted = 0.0
     for i in range(SIZE):
         predicted += s.H[i] * s.HP[i]
-        s.H[i] = 0.0
     weight = 1 / (max(predicted, 0.0) + variance)
+    if s.tracks_drift:
+        update_drift(s, innovation, weight, bias_share)
     for i in range(SIZE):
+        s.H[i] = 0.0
         gain = s.HP[i] * weight
         s.error[i] += gain * innovation
         for j in range(SIZE):

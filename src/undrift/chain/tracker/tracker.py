@@ -14,9 +14,11 @@ from undrift.core.algebra import (
     cross,
     dot,
     exp,
+    inverse,
     matrix,
     product,
     quaternion,
+    rotate,
     scaled,
     store,
     vector,
@@ -46,6 +48,7 @@ LOST_SPEED = 100.0  # m/s: only a wrong tilt integrates to more
 SETTLED = math.radians(10)  # of the tilt's sigma
 SETTLING = 1.0  # s for which the attitude is flagged after a fault, at least
 RIDE_MEMORY = 10.0  # s
+LEVELLING_TIME = 10.0  # s: the time constant with which a known drift in tilt is removed
 LONGEST_SETTLING = 2.5  # s more of quiet that a rest needs in a smooth ride, which has lulls
 AGILE_RATE = 0.2  # rad/s of variation, past which the attitude's noise grows no further
 
@@ -54,6 +57,7 @@ class TrackerParameters(Record):
     """Noises and spreads are variances."""
 
     levelling: bool
+    removes_drift: bool
     smoothing: bool
     has_mode: bool
     mode: Annotated[Floats, 3, 3]
@@ -67,6 +71,7 @@ class TrackerParameters(Record):
     motion_walk: Annotated[Floats, 3]
     motion_shift: float
     ordinary_bias: Annotated[Floats, 3]
+    fastest_levelling: float
     tilt_sigma_floor: float
     tilt_sigma_scale: float
     heading_sigma_scale: float
@@ -79,6 +84,8 @@ class TrackerState(Record):
     started: bool
     rate: Annotated[Floats, 3]
     """The last sample's, with its bias still in it."""
+    levelling_rate: Annotated[Floats, 2]
+    """East and north: what takes the filter's `drift` back out of the corrected rates."""
     faults: int
     """The status bits of the open block."""
     blocks: int
@@ -117,6 +124,7 @@ def configure(p: TrackerParameters, calibration: Calibration) -> None:
     p.agility_noise, p.accel_bias_spread = tuning.agility_noise**2, tuning.accel_bias_spread**2
     p.tilt_sigma_scale, p.heading_sigma_scale = tuning.tilt_sigma_scale, tuning.heading_sigma_scale
     p.delay, p.ordinary_bias = calibration.delay_s, ORDINARY_SPREADS * bias.bias_spread
+    p.fastest_levelling = math.hypot(*bias.bias_spread) / math.sqrt(3)
     p.accel_lead, p.tilt_sigma_floor = tuning.accel_lead, tuning.tilt_sigma_floor
     p.has_mode, p.mode = bool(tuning.matrix_mode.any()), tuning.matrix_mode
     rest.configure(p.rest, bias, calibration.block_s)
@@ -132,6 +140,7 @@ def level(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     f = s.filter
     kalman.rotate_world(f, kalman.levelling_rotation(force))
     kalman.forget(f, ATTITUDE, 2, FIRST_TILT**2)
+    kalman.forget_drift(f)
     motion.restart(s.motion, p.motion, f)
     store(s.force, 0, (0.0, 0.0, 0.0))
     s.blocks, s.unsettled_s, s.restarted = 0, SETTLING, True
@@ -140,7 +149,7 @@ def level(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
 @kernel
 def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     f = s.filter
-    f.q_wb[0] = 1.0
+    f.q_wb[0], f.tracks_drift = 1.0, p.removes_drift
     for j in range(3):
         f.P[GYRO_BIAS + j, GYRO_BIAS + j] = p.rest.prior[j]
     kalman.add_noise(f, ACCEL_BIAS, p.accel_bias_spread)
@@ -206,6 +215,28 @@ def ordinary_bias(s: TrackerState, p: TrackerParameters) -> Vector:
         clamp(bias[1], -most[1], most[1]),
         clamp(bias[2], -most[2], most[2]),
     )
+
+
+@kernel
+def corrected_rate(s: TrackerState) -> Vector:
+    """At the last sample."""
+    rate = add(vector(s.rate, 0), -1.0, vector(s.filter.gyro_bias, 0))
+    if not s.filter.tracks_drift:
+        return rate
+    in_world = s.levelling_rate[0], s.levelling_rate[1], 0.0
+    return add(rate, 1.0, rotate(inverse(quaternion(s.filter.q_wb, 0)), in_world))
+
+
+@kernel
+def remove_drift(s: TrackerState, p: TrackerParameters, dt: float) -> None:
+    """A bias is found late, when it has already tilted whatever integrates the corrected rates.
+    That is undone no faster than a bias would have done it, and never while the sensor is quiet."""
+    drift = s.filter.drift
+    for j in range(2):
+        drift[j] -= min(dt, LONGEST_GAP) * s.levelling_rate[j]
+    seconds = max(LEVELLING_TIME, math.sqrt(drift[0] ** 2 + drift[1] ** 2) / p.fastest_levelling)
+    for j in range(2):
+        s.levelling_rate[j] = drift[j] / seconds if s.rest.found == rest.MOVING else 0.0
 
 
 @kernel
@@ -306,6 +337,8 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
         level(s, p, vector(s.force, 0))
         f.P[HEADING, HEADING] += heading.UNKNOWN
         s.heading.variance = heading.UNKNOWN
+    if f.tracks_drift:
+        remove_drift(s, p, dt)
 
     tilt = f.P[ATTITUDE, ATTITUDE] + f.P[ATTITUDE + 1, ATTITUDE + 1]
     if s.heading.aligned:  # the magnetometer has already corrected what the filter now finds
