@@ -66,6 +66,8 @@ def test_compare(cli, folder, runs):
     out, _, stop = cli("compare", "run-0", "late.csv", "--json")
     assert not stop
     assert json.loads(out)["delay_s"] == pytest.approx(0.03, abs=0.002)
+    assert " ms behind run-0" in cli("compare", "run-0", "late.csv")[0]
+    assert " ms ahead of late.csv" in cli("compare", "late.csv", "run-0")[0]
 
 
 def test_apply_does_not_open_the_reference(cli, folder):
@@ -193,4 +195,6 @@ def test_dead_reckoning_says_how_little_a_short_reference_scores(cli, runs, tmp_
     assert re.search(r"covers 0\.9 s of 120", out) and "ATE" in out and "RPE" not in out
     out = cli("navigate", "long", "--from-reference")[0]
     assert "covers" not in out and "RPE over 1 s" in out
+    # It starts in the reference's frame, so a fitted heading would only hide its drift.
+    assert "ATE, with no alignment" in out
     assert sorted(path.name for path in Path().iterdir()) == ["long", "short"]

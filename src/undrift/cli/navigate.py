@@ -106,8 +106,9 @@ def navigate(
         str, _for(_AIDED, "The stages of the calibration to run.", metavar="LIST")
     ] = "classical,network",
     alignment: Annotated[
-        Literal["none", "yaw", "se3"], typer.Option(help="To the reference, for scoring.")
-    ] = "yaw",
+        Literal["none", "yaw", "se3"] | None,
+        typer.Option(help="To the reference, for scoring: yaw, or none with --from-reference."),
+    ] = None,
     camera: CameraPath = None,
     tracks: Annotated[
         Path | None,
@@ -143,6 +144,7 @@ def navigate(
     check_outputs([*input_files(recording), *named], trajectory=output, report=report)
     loaded = undrift.load_calibration(calibration) if calibration else None
     bearing = None if heading is None else math.radians(heading)
+    alignment = alignment or ("none" if from_reference else "yaw")
     parts = None if learned is None else [name for name in names(learned) if name != "none"]
     read = undrift.read_recording(
         recording,

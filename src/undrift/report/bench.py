@@ -33,8 +33,10 @@ def mounting_table(calibration: Calibration) -> Table | None:
 def placement(comparison: Comparison) -> str:
     a, b = comparison.names
     angles = DEGREES * Rotation.from_matrix(np.array(comparison.R_ab)).as_rotvec()
+    order = "behind" if comparison.delay_s >= 0 else "ahead of"
     return (
-        f"{b} is {1e3 * comparison.delay_s:+.2f} ms behind {a}, turned by ({_vector(angles, 2)})° "
+        f"{b} is {1e3 * abs(comparison.delay_s):.2f} ms {order} {a}, "
+        f"turned by ({_vector(angles, 2)})° "
         f"and ({_vector(1e3 * comparison.lever_arm, 0)}) mm away, in the axes of {a}."
     )
 

@@ -73,10 +73,10 @@ def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> 
 
 def evidence(found: Sequence[Source | Prospect]) -> str:
     """What was done, as a list in words."""
-    poses = sum(len(s.poses) for s in found)
+    poses, turns = sum(len(s.poses) for s in found), sum(s.turns for s in found)
     amounts = {
         f"s at rest in {poses} pose{'s' * (poses > 1)}": sum(s.rest_s for s in found),
-        "turns": sum(s.turns for s in found),
+        f"turn{'s' * (turns > 1)}": turns,
         "s on a table": sum(s.table_s for s in found),
         "s with a reference": sum(s.reference_s for s in found),
     }
