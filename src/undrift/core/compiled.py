@@ -9,8 +9,10 @@ does not. Plain loops also compile and load several times faster than numba's Nu
 
 import hashlib
 import logging
+import math
+import time
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
@@ -70,13 +72,30 @@ class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
         with self._guard_against_spurious_io_errors():  # type: ignore[no-untyped-call,unused-ignore]
             found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call,unused-ignore]
         if found is None:
-            _announce()
+            _notice.tell()
         return found
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        super().save_overload(sig, data)  # type: ignore[no-untyped-call,unused-ignore]
+        _notice.done += 1
+        _notice.tell()
 
-@cache
-def _announce() -> None:
-    logging.getLogger("undrift").info("Compiling for this machine. That is done only once.")
+
+class _Notice:
+    """The first run after an install compiles for up to a minute, and must not seem to hang."""
+
+    PERIOD = 5.0  # s
+    done, _due = 0, -math.inf
+
+    def tell(self) -> None:
+        if time.monotonic() > self._due:
+            self._due = time.monotonic() + self.PERIOD
+            first = "Compiling for this machine. That is done only once."
+            later = f"Compiling: {self.done} functions so far"
+            logging.getLogger("undrift").info(later if self.done else first)
+
+
+_notice = _Notice()
 
 
 @overload
