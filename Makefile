@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 LOWEST := .venv-lowest
 
-.PHONY: install demo test lowest lint benchmark
+.PHONY: install demo picture test lowest lint benchmark
 
 install: $(INSTALLED)
 
@@ -14,6 +14,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED)
 	$(BIN)/undrift demo
+
+# The README's picture is the first plot of the demo's report.
+picture: demo
+	grep -o 'base64,[^"]*' undrift-demo/report.html | sed -n '1s/base64,//p' | base64 -d > docs/report.png
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
