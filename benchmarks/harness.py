@@ -1,8 +1,12 @@
 """Print figures beside their targets."""
 
+import math
+import os
+import re
 import subprocess
 import sys
 import time
+from typing import NamedTuple
 
 missed = []
 
@@ -21,17 +25,33 @@ def row(name, values):
     print(f"       {name:<44}" + "".join(f"{v:10.3f}" for v in values), flush=True)
 
 
-def run(*arguments):
-    """Seconds and peak gigabytes of a Python process."""
-    # Through a small parent, since a child's peak starts at its parent's size.
-    meter = (
-        "import resource, subprocess, sys;"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    start = time.perf_counter()
-    kilobytes = subprocess.check_output([sys.executable, "-c", meter, sys.executable, *arguments])
-    return time.perf_counter() - start, int(kilobytes) * 1024 / 1e9
+class Cost(NamedTuple):
+    wall: float
+    cpu: float
+    gigabytes: float
+    """At the peak."""
+
+
+# Through a small parent, since a child's peak starts at its parent's size.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
+
+
+def run(*arguments, environment=None):
+    """The cost of a Python process; NaN if it is undrift, and refuses."""
+    start, command = time.perf_counter(), [sys.executable, "-c", _METER, sys.executable, *arguments]
+    env = os.environ | (environment or {})
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    if done.returncode and re.search("^error: ", done.stderr, re.MULTILINE):
+        return Cost(math.nan, math.nan, math.nan)
+    if done.returncode:
+        sys.exit(done.stderr)
+    cpu, kilobytes = map(float, done.stdout.split())
+    return Cost(time.perf_counter() - start, cpu, kilobytes * 1024 / 1e9)
 
 
 def best_time(work, repeats=3):

@@ -223,15 +223,15 @@ def speed():
     print(f"       on {os.cpu_count()} cores")
     peer = baselines.bare_lstm_seconds(runs=4)
     with tempfile.TemporaryDirectory() as folder:
-        seconds, memory = run(
+        seconds, _, memory = run(
             "-m", "undrift", "fit", *datasets.EUROC_TRAIN, "-o", f"{folder}/imu.json"
         )
         check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 300, " s")
         check("its memory", memory, 2, " GB")
-        seconds, _ = run("-m", "undrift", "demo", "-o", f"{folder}/demo")
+        seconds = run("-m", "undrift", "demo", "-o", f"{folder}/demo").wall
         check(f"demo, {seconds / peer:.1f}x a bare LSTM loop", seconds, 180, " s")
     seconds, peer = (
-        np.median([run(*arguments)[0] for _ in range(7)])
+        np.median([run(*arguments).wall for _ in range(7)])
         for arguments in (["-m", "undrift", "--help"], ["-m", "typer", "--help"])
     )
     check(f"--help, {seconds / peer:.1f}x Typer's own", seconds, 0.5, " s")

@@ -12,13 +12,14 @@ from undrift.core.arrays import Floats, whole_nanoseconds
 from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
-from undrift.core.rotations import roll_pitch_heading
+from undrift.core.rotations import compose, roll_pitch_heading, rotation, unit
 from undrift.core.series import paced
 from undrift.io.files import write_bytes
 from undrift.io.output import seconds_column, write_table, write_tum
 from undrift.navigate.result import Navigation
 
 MAP_PERIOD = 0.2  # s between the points of a GPX or KML track
+_DECIMALS = 9
 _YEAR_1990, _YEAR_2100 = 631_152_000, 4_102_444_800  # s: a clock between them tells the date
 _TUM, _MAPS = (".tum", ".txt", ""), (".gpx", ".kml")
 _BIASES = [f"b{triad}{axis}" for triad in "ga" for axis in "xyz"]
@@ -60,8 +61,8 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
     elif origin is not None and suffix in _MAPS:
         write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
     else:
-        table = _table(trajectory, origin)
-        write_table(path, table.hstack(_estimated(run) if run else []), float_precision=9)
+        table = _table(trajectory, origin).hstack(_estimated(run) if run else [])
+        write_table(path, table, float_precision=_DECIMALS, quote_style="never")
 
 
 def _geodetic(position: Floats, origin: Floats) -> Floats:
@@ -71,30 +72,34 @@ def _geodetic(position: Floats, origin: Floats) -> Floats:
 
 def _table(trajectory: Trajectory, origin: Floats | None) -> pl.DataFrame:
     """On the Earth, velocity and attitude are in the level frame of each point."""
-    R_wb, velocity = trajectory.R_wb, trajectory.velocity
+    q_wb, velocity = unit(trajectory.q_wb), trajectory.velocity
     groups = []
     if origin is not None:
         place = _geodetic(trajectory.position, origin)
         groups.append(("lat lon height", place))
         R_lw = east_north_up(*np.radians(place[:2])) @ east_north_up(*origin[:2]).T
-        R_wb = Rotation.from_matrix(R_lw, assume_valid=True) * R_wb
+        q_wb = compose(
+            Rotation.from_matrix(R_lw, assume_valid=True).as_quat(scalar_first=True), q_wb
+        )
         velocity = None if velocity is None else np.einsum("nij,nj->ni", R_lw, velocity)
     groups.append(("east north up", trajectory.position.T))
     if velocity is not None:
         groups.append(("ve vn vu", velocity.T))
-    groups.append(("roll pitch heading", np.degrees(roll_pitch_heading(R_wb)).T))
-    groups.append(("qw qx qy qz", R_wb.as_quat(scalar_first=True).T))
+    groups.append(("roll pitch heading", np.degrees(roll_pitch_heading(rotation(q_wb))).T))
+    groups.append(("qw qx qy qz", q_wb.T))
     columns = {name: x for names, xs in groups for name, x in zip(names.split(), xs, strict=True)}
     return pl.DataFrame({"t": seconds_column(trajectory.epoch_ns, trajectory.t), **columns})
 
 
 def _estimated(run: Navigation) -> pl.DataFrame:
-    """At each sample, the last epoch's biases and sigmas."""
+    """At each sample, the last epoch's biases and sigmas. They are one column of text, so that
+    each epoch's numbers are formatted once."""
     values = np.hstack(
         [run.bias, run.sigma[:, :6], np.degrees(run.sigma[:, 6:9]), run.sigma[:, 9:]]
     )
     table = pl.DataFrame(values, [*_BIASES, *_SIGMAS, *(f"sd_{b}" for b in _BIASES)], orient="row")
-    return table[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
+    header, *lines = table.write_csv(float_precision=_DECIMALS).splitlines()
+    return pl.DataFrame({header: lines})[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
 
 
 def _map(trajectory: Trajectory, origin: Floats, gpx: bool) -> str:
