@@ -2,7 +2,6 @@
 
 import math
 import os
-import re
 import subprocess
 import sys
 import time
@@ -35,9 +34,9 @@ class Cost(NamedTuple):
 # Through a small parent, since a child's peak starts at its parent's size.
 _METER = """
 import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss, status)
 """
 
 
@@ -45,12 +44,12 @@ def run(*arguments, environment=None):
     """The cost of a Python process; NaN if it is undrift, and refuses."""
     start, command = time.perf_counter(), [sys.executable, "-c", _METER, sys.executable, *arguments]
     env = os.environ | (environment or {})
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    if done.returncode and re.search("^error: ", done.stderr, re.MULTILINE):
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    cpu, kilobytes, status = map(float, done.stdout.split())
+    if status < 0 or "Traceback" in done.stderr:
+        sys.exit(f"{arguments} crashed: {done.stderr}")
+    if status:
         return Cost(math.nan, math.nan, math.nan)
-    if done.returncode:
-        sys.exit(done.stderr)
-    cpu, kilobytes = map(float, done.stdout.split())
     return Cost(time.perf_counter() - start, cpu, kilobytes * 1024 / 1e9)
 
 
