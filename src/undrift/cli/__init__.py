@@ -82,8 +82,8 @@ def _suggestion(cure: dict[str, object]) -> str:
 
 
 def _start_quickly() -> None:
-    """Imports make a million lasting objects, which the collector would walk again and again."""
-    gc.set_threshold(200_000)
+    """Imports make a great many lasting objects, which the collector would walk again and again."""
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
 
 

@@ -9,8 +9,8 @@ span is the gyro's error. Of the accelerometer, only the norm is left to check.
 from dataclasses import replace
 
 import numpy as np
+import scipy  # which loads `ndimage` only if it is used
 from scipy import sparse
-from scipy.ndimage import gaussian_filter1d, median_filter
 from scipy.spatial.transform import Rotation
 from scipy.special import ndtr
 
@@ -42,7 +42,7 @@ ANTENNA = 2.0  # m ahead of the axle that does not steer, so that it slips in a 
 
 
 def _smoothed(x: Floats) -> Floats:
-    return np.asarray(gaussian_filter1d(x, SMOOTHING / STEP, axis=0, mode="nearest"))
+    return np.asarray(scipy.ndimage.gaussian_filter1d(x, SMOOTHING / STEP, axis=0, mode="nearest"))
 
 
 def _frame(first: Floats, second: Floats) -> Floats:
@@ -57,7 +57,7 @@ def _without_jumps(fixes: Fixes) -> Floats:
     steps = np.diff(fixes.t)[:, None]
     size = 2 * max(2, round(SMOOTHING / usual_step(fixes.t))) + 1
     velocity = np.diff(fixes.metres, axis=0) / steps
-    usual = median_filter(velocity, (size, 1), mode="nearest")
+    usual = scipy.ndimage.median_filter(velocity, (size, 1), mode="nearest")
     deviation = np.abs(velocity - usual)
     jumps = deviation > JUMP * np.quantile(deviation, 0.68, axis=0)
     return np.cumsum(np.vstack([fixes.metres[0], np.where(jumps, usual, velocity) * steps]), axis=0)
