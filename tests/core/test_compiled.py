@@ -1,4 +1,5 @@
 import importlib
+import subprocess
 import sys
 
 import pytest
@@ -19,3 +20,21 @@ def test_the_cache_is_used_until_another_file_changes(tmp_path, monkeypatch):
         assert outer(1.0) == pytest.approx(gain * (1 + offset))
         assert sum(outer.stats.cache_hits.values()) == hits
         del sys.modules["caller"], sys.modules["callee"]
+
+
+def test_a_new_process_says_that_it_compiles_and_the_next_loads_no_compiler(tmp_path):
+    (tmp_path / "ones.py").write_text(
+        HEAD + "import numpy as np\n@compiled\ndef ones(n):\n    return np.ones(n)\n"
+    )
+    program = (
+        "import logging, sys, ones; logging.basicConfig(level='INFO');"
+        "print(ones.ones(3).sum(), 'numba.np.linalg' in sys.modules)"
+    )
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True
+        )
+        for _ in range(2)
+    )
+    assert (first.stdout, "Compiling" in first.stderr) == ("3.0 True\n", True)
+    assert (second.stdout, second.stderr) == ("3.0 False\n", "")

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from undrift import ImuLog, SensorModel, Trajectory, UndriftError
 from undrift.core.earth import normal_gravity
 from undrift.core.rotations import OpenLoop
-from undrift.core.series import Blocks, Grid, leads
+from undrift.core.series import Blocks, Grid, following, leads
 from undrift.simulate.rig import consumer_sensor
 from undrift.simulate.sensor import loop_state
 
@@ -105,3 +105,12 @@ def test_hysteresis_depends_on_the_path_and_not_the_pace():
     )
     assert fast[-1] == pytest.approx(slow[-1])
     assert slow[-1] == pytest.approx(-1 + 2 / np.e, abs=1e-5)
+
+
+@given(seeds, st.integers(2, 300), st.booleans())
+def test_following_is_a_binary_search_for_times_in_any_order(seed, n, ordered):
+    rng = np.random.default_rng(seed)
+    t = np.cumsum(rng.exponential(1, n))
+    at = np.append(rng.uniform(-1, t[-1] + 1, rng.integers(400)), rng.choice(t, 20))
+    at = np.sort(at) if ordered else at
+    assert following(t, at).tolist() == np.searchsorted(t, at).clip(1, n - 1).tolist()

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import undrift
@@ -59,6 +60,16 @@ def test_spikes_are_flagged_and_motion_is_not():
     assert np.argwhere(flags).tolist() == [[700, 0], [3000, 5], [3001, 5]]
     coarse = noisy(still(), gyro=2e-4)
     assert not undrift.flag_outliers(coarse.with_samples(np.round(coarse.samples, 3))).any()
+
+
+def test_spikes_are_those_that_scipys_filters_find():
+    samples = np.random.default_rng(0).standard_t(1.5, (3000, 6))
+    flags = undrift.flag_outliers(ImuLog(np.arange(3000) / 100, samples[:, :3], samples[:, 3:]))
+    deviation = np.abs(samples - ndimage.median_filter(samples, (5, 1), mode="mirror"))
+    steps = np.abs(np.diff(samples, axis=0, prepend=samples[1:2]))
+    sigma = ndimage.percentile_filter(steps, 75, (51, 1), mode="mirror") / 1.63
+    assert flags.sum() > 100
+    assert np.array_equal(flags, deviation > 8 * sigma)
 
 
 @pytest.mark.parametrize("order", [1, 2, 4])

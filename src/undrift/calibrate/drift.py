@@ -18,7 +18,7 @@ from undrift.core.arrays import TRIADS, Floats, Mask, Triad
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import SensorModel
 from undrift.core.recording.logs import ImuLog, Trajectory
-from undrift.core.rotations import OpenLoop, matrices, unit
+from undrift.core.rotations import OpenLoop, matrices
 from undrift.core.series import Grid, all_within, paced
 from undrift.metrics.open_loop import rms, stretch_at
 
@@ -163,7 +163,7 @@ class _AttitudeError:
         self._stretch = stretch_at(base, self._t)
         self._block = np.searchsorted(grid.edges, self._t, "right") - 1
         loop = OpenLoop(base.t, base.gyro)
-        self._R_w0 = matrices(loop.q_w0(self._t, unit(reference.q_wb[poses])))
+        self._R_w0 = matrices(loop.q_w0(self._t, reference.q_wb[poses]))
         self._R_blocks = grid.mean(matrices(loop.q))
         self._block_t = grid.mean(base.t)
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
-from undrift.core.compiled import compiled, kernel
+from undrift.core.compiled import kernel
 from undrift.core.recording.logs import GAP_STEPS, ImuLog
 
 MAD_TO_SIGMA = 1.48  # the sigma of normal values over their median size
@@ -77,9 +77,29 @@ def within(t: Floats, spans: Floats) -> Mask:
     return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0
 
 
+@kernel
+def _average(first: Ints, x: Floats, means: Floats) -> None:
+    for block in range(len(first)):
+        stop = first[block + 1] if block + 1 < len(first) else len(x)
+        rows = x[first[block] : stop]
+        for j in range(x.shape[1]):
+            total = 0.0
+            for k in range(len(rows)):
+                total += rows[k, j]
+            means[block, j] = total / len(rows)
+
+
+def _block_means(first: Ints, x: Floats) -> Floats:
+    """Of the rows from each `first` to the next, and from the last to the end."""
+    means, width = np.empty((len(first), *x.shape[1:])), math.prod(x.shape[1:])
+    _average(first, read_only(x).reshape(len(x), width), means.reshape(len(first), width))
+    return means
+
+
 def pooled(x: Floats, size: int) -> Floats:
     """The means of each `size` rows in turn. Rows that are left over are dropped."""
-    return x[: len(x) // size * size].reshape(len(x) // size, size, *x.shape[1:]).mean(axis=1)
+    whole = len(x) // size * size
+    return _block_means(np.arange(0, whole, size), x[:whole])
 
 
 def thinned(x: NDArray[Any], most: int) -> NDArray[Any]:
@@ -136,13 +156,16 @@ def on_rows(t: Floats, times: Floats, readings: Floats) -> Floats:
     return placed
 
 
-@compiled
-def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
-    """(n, lags) how far a signal is ahead of first-order lags of itself, which start settled."""
-    out = np.zeros((len(t), len(lags)))
+@kernel
+def _lead(t: Floats, x: Floats, lags: Floats, out: Floats) -> None:
     for k in range(1, len(t)):
         for j in range(len(lags)):
-            out[k, j] = (out[k - 1, j] + x[k] - x[k - 1]) * np.exp((t[k - 1] - t[k]) / lags[j])
+            out[k, j] = (out[k - 1, j] + x[k] - x[k - 1]) * math.exp((t[k - 1] - t[k]) / lags[j])
+
+
+def leads(t: Floats, x: Floats, lags: Floats) -> Floats:
+    """(n, lags) how far a signal is ahead of first-order lags of itself, which start settled."""
+    _lead(read_only(t), read_only(x), read_only(lags), out := np.zeros((len(t), len(lags))))
     return out
 
 
@@ -187,17 +210,6 @@ class Blocks:
         return blocks[:n, 2:], blocks[:n, 0], blocks[:n, 1], closed
 
 
-@kernel
-def _block_means(first: Ints, x: Floats, means: Floats) -> None:
-    for block in range(len(first)):
-        stop = first[block + 1] if block + 1 < len(first) else len(x)
-        for k in range(first[block], stop):
-            for j in range(x.shape[1]):
-                means[block, j] += x[k, j]
-        for j in range(x.shape[1]):
-            means[block, j] /= stop - first[block]
-
-
 class Grid:
     """The blocks of a whole log, exactly as `Blocks` cuts them, the last open one included."""
 
@@ -220,9 +232,7 @@ class Grid:
 
     def mean(self, x: Floats) -> Floats:
         """(n, ...) samples to (blocks, ...) means."""
-        means = np.zeros((len(self), *x.shape[1:]))
-        _block_means(self.first, read_only(x).reshape(len(x), -1), means.reshape(len(self), -1))
-        return means
+        return _block_means(self.first, x)
 
     def means(self, log: ImuLog) -> Floats:
         """(blocks, 6) of a log's samples."""

@@ -63,18 +63,6 @@ def _gather(triad: Floats, axis: int, windows: Ints, shifts: Floats, out: Floats
 
 
 @compiled
-def _block_means(triad: Floats, size: int) -> Floats:
-    means = np.zeros((len(triad) // size, 3))
-    for n in range(len(means)):
-        for axis in range(3):
-            total = 0.0
-            for k in range(n * size, (n + 1) * size):
-                total += triad[k, axis]
-            means[n, axis] = total / size
-    return means
-
-
-@compiled
 def _steps(t: Floats, usual: float, size: int) -> tuple[Mask, int, float]:
     """The windows with a gap, how many shorter steps drop rows, and the mean of the others."""
     holes = np.zeros(len(t) // size + 1, np.bool_)
@@ -105,7 +93,7 @@ def find_quiet(log: ImuLog, measurable: list[bool]) -> Quiet:
     size = WINDOW * parts
     t = log.t[: len(log.t) // size * size + 1 : size] - log.t[0]
     t = np.append(t, log.duration)[: len(log.t) // size + 1]
-    blocks = np.hstack([_block_means(log.gyro, parts), _block_means(log.accel, parts)])
+    blocks = np.hstack([pooled(log.gyro, parts), pooled(log.accel, parts)])
     mean, spread = window_statistics(blocks)
 
     disturbed = _disturbed(mean, spread, shortness=max(1, 0.1 / (parts * log.step)))

@@ -12,7 +12,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, WINDOW, Calibration
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording, Trajectory
-from undrift.core.series import block_period
+from undrift.core.series import block_period, thinned
 from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.evaluation import (
     LABELS,
@@ -109,7 +109,7 @@ def _score_attitude(
 
 
 def _trace(*columns: Floats) -> Floats:
-    return np.column_stack([x[:: len(x) // PLOTTED + 1] for x in columns])
+    return np.column_stack([thinned(x, PLOTTED) for x in columns])
 
 
 def _errors(s: Survey, log: ImuLog, windows: int) -> list[Residuals]:

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Mask, usual_step
-from undrift.core.compiled import compiled
+from undrift.core.arrays import Floats, Mask, read_only, usual_step
+from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.labels import Segment
@@ -72,15 +72,18 @@ class Samples:
         )
 
 
-@compiled
-def is_reading(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
-    """No sensor reads a huge value, or exactly zero on all six axes."""
-    valid = np.empty(len(first), np.bool_)
+@kernel
+def _judge(first: Floats, last: Floats, zero_is_real: bool, valid: Mask) -> None:
     for k in range(len(first)):
         size = 0.0
         for j in range(3):
             size += abs(first[k, j]) + abs(last[k, j])
         valid[k] = size < LARGEST_VALUE and (size > 0 or zero_is_real)
+
+
+def is_reading(first: Floats, last: Floats, zero_is_real: bool) -> Mask:
+    """No sensor reads a huge value, or exactly zero on all six axes."""
+    _judge(read_only(first), read_only(last), zero_is_real, valid := np.empty(len(first), bool))
     return valid
 
 
