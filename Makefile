@@ -23,12 +23,13 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
 
 # The main job and the readers of other tools' formats, on the lowest versions that are declared.
+# It installs a built wheel, so a data file that the wheel lacks shows here too.
 lowest: export NUMBA_CACHE_DIR = $(CURDIR)/$(LOWEST)/numba
 lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
-		--editable '.[vio,cluster,hdf5]' hypothesis pytest
+		'.[vio,cluster,hdf5]' hypothesis pytest
 	.ci/main_job $(LOWEST)/bin/undrift
 	$(LOWEST)/bin/pytest --quiet $(patsubst %,tests/io/test_%.py,devices flight_logs gnss)
 
