@@ -53,6 +53,13 @@ def test_each_recipe_follows_a_scale_error_running_free(flights, recipe, monkeyp
     assert (np.nanstd(true - found, axis=0) < 0.7 * np.nanstd(true, axis=0)).all()
 
 
+def test_what_does_not_hold_on_other_flights_is_not_predicted(flights, monkeypatch):
+    monkeypatch.setattr(bias, "STEPS", 40)
+    opposed = replace(flights[0], y=-flights[0].y)
+    [predictor] = bias.train_bias([flights[1:]], [[opposed]], 0.05, "lstm", Trainer())
+    assert not run_free(predictor, np.vstack(opposed.x)).any()
+
+
 def test_the_baseline_is_the_same_size(flights):
     plain, seq2seq = (
         sum(w.numel() for w in bias.Bias(flights, x, 0).parameters()) for x in ("lstm", "seq2seq")

@@ -1,5 +1,6 @@
 """Train the bias predictor: the recursive Seq2Seq LSTM, or a plain LSTM of the same size."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +20,7 @@ RECIPES = ("seq2seq", "free-running", "lstm")
 
 HIDDEN, PLAIN_HIDDEN = 20, 35  # which give the two as many weights, within 2%
 STEPS, PEAK_RATE = 250, 1e-2
+STOPS = (0.15, 0.4, 1.0)  # shares of those steps, of which the flights left out choose one
 LENGTH, BURN_IN, STREAMS = 60, 10, 32  # frames, frames, windows
 SPANS = (5, 20)  # frames over which errors are averaged: what lasts is what moves a position
 FORCED = 0.6  # the share of training over which teacher forcing falls from always to never
@@ -98,19 +100,44 @@ def train_bias(
 ) -> list[BiasPredictor]:
     """One for each training set. The last has seen everything, and has nothing `held_out`."""
     tasks = [Bias(examples, recipe, trainer.seed) for examples in training]
-    weights = trainer.trained("Training the bias predictor", tasks, STEPS)
-    predictors = [task.predictor(w, step_s) for task, w in zip(tasks, weights, strict=True)]
-    walk = _walk([(p, e) for p, each in zip(predictors, held_out, strict=False) for e in each])
+    stops, found = sorted({math.ceil(share * STEPS) for share in STOPS}), []
+    for weights in trainer.train("Training the bias predictor", tasks, stops):
+        predictors = [task.predictor(w, step_s) for task, w in zip(tasks, weights, strict=True)]
+        gain, error = _shrinkage(_span_means(predictors, held_out))
+        found.append((error, [p.but(bound=gain * p.bound) for p in predictors]))
+    predictors = min(found, key=lambda each: each[0])[1]
+    walk = _walk(_span_means(predictors, held_out), FRAME * step_s)
     return [p.but(walk=walk) for p in predictors]
 
 
-def _walk(held_out: list[tuple[BiasPredictor, Examples]]) -> Floats:
+def _span_means(predictors: list[BiasPredictor], held_out: list[list[Examples]]) -> list[Floats]:
+    """For each flight that is held out, (2, frames, 6) its labels and the free run's output."""
+    n = _frames_in_span(FRAME * predictors[0].step_s)
+    return [
+        np.array([span_means(y, n) for y in (e.y, run_free(p, np.vstack(list(e.x))) + 0 * e.y)])
+        for p, each in zip(predictors, held_out, strict=False)
+        for e in each
+    ]
+
+
+def _frames_in_span(frame_s: float) -> int:
+    return max(round(WALK_SPAN / frame_s), 1)
+
+
+def _shrinkage(means: list[Floats]) -> tuple[Floats, float]:
+    """The share of each output that holds on other flights, and the mean share of the labels'
+    variance that is then left. A few flights are easily memorised."""
+    true, predicted = np.nan_to_num(np.concatenate(means, axis=1))
+    gain = np.clip(np.sum(true * predicted, 0) / (np.sum(predicted**2, 0) + 1e-30), 0, 1)
+    left = np.sum((true - gain * predicted) ** 2, 0) / (np.sum(true**2, 0) + 1e-30)
+    return gain, float(left.mean())
+
+
+def _walk(means: list[Floats], frame_s: float) -> Floats:
     """From how much more the errors differ three spans apart than one, which noise does not."""
-    seconds = FRAME * held_out[0][0].step_s
-    n = max(round(WALK_SPAN / seconds), 1)
-    means = [span_means(e.y - run_free(p, np.vstack(list(e.x))), n) for p, e in held_out]
+    n, errors = _frames_in_span(frame_s), [true - predicted for true, predicted in means]
     near, far = (
-        np.nanmedian(np.abs(np.vstack([m[lag:] - m[:-lag] for m in means])), axis=0) ** 2
+        np.nanmedian(np.abs(np.vstack([m[lag:] - m[:-lag] for m in errors])), axis=0) ** 2
         for lag in (n, 3 * n)
     )
-    return MAD_TO_SIGMA * np.sqrt(np.maximum(np.nan_to_num(far - near), 0) / (2 * n * seconds))
+    return MAD_TO_SIGMA * np.sqrt(np.maximum(np.nan_to_num(far - near), 0) / (2 * n * frame_s))
