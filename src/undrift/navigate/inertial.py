@@ -30,6 +30,7 @@ GAP_SHARE, GAP_MEMORY_S = 0.5, 10.0
 LEAST_GAP_VARIANCE = np.repeat([0.01, 0.2], 3) ** 2
 VIBRATION_S = 0.5  # the time constant with which it is measured
 MOST_WALK_RATIO = 40.0  # times the bench's: the limit on a good IMU's walk in a vehicle
+WANDERING_S = 60.0  # the least time in which a bias wanders by its turn-on spread
 FALLBACK_S = 10.0  # in which what a faded network had removed comes back, to an estimator
 NETWORK_SHARE = 0.2  # of its bound: one sigma of that
 LOSSY_AGILITY_NOISE = 0.1  # √s: with this much, the fit has found a gyro that loses samples
@@ -138,6 +139,8 @@ class Inertial:
         if self.inflate is None:
             noise[:, 0, 0] = np.maximum(vehicle.aliased**2 * vibration, bench[0])
             moving = np.minimum(vehicle.walk, MOST_WALK_RATIO * self.noise.walk)
+            # A gyro's bias wanders no further than it differs between power-ups.
+            moving[:3] = np.minimum(moving[:3], self.bias_spread[:3] / np.sqrt(WANDERING_S))
             noise[:, 0, 1] = np.maximum(moving**2, bench[1])
             if (
                 self.calibration
