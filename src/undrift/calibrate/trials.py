@@ -15,7 +15,7 @@ from undrift.metrics.open_loop import rms
 MARGIN = 1.02
 """A smaller ratio of mean drifts is a tie, however consistent it is."""
 
-ROUT, MANY = 1.05, 5
+CLEAR_LOSS, MANY_PIECES = 1.05, 5
 """Over so many pieces, a candidate that raises the mean drift by this ratio loses even where they
 disagree, unless it helps the typical one."""
 
@@ -56,7 +56,7 @@ def compare(
     if abs(with_it.mean() - without.mean()) > NEGLIGIBLE.get(measure, NEGLIGIBLE["attitude"]):
         if ratio < 1 / margin and high < 1:
             verdict = "wins"
-        elif (ratio > ROUT and logs.mean() > 0 and len(logs) >= MANY) or (
+        elif (ratio > CLEAR_LOSS and logs.mean() > 0 and len(logs) >= MANY_PIECES) or (
             ratio > MARGIN and low > 1
         ):
             verdict = "loses"

@@ -27,7 +27,7 @@ _OPTIONS_OF = {
     ("ins", "eskf", "ukf"): "from_reference",
     ("eskf", "ukf"): "fit_latency forward antenna gnss_latency gnss_cep",
     ("vio",): "camera tracks camera_offset pixel_noise",
-    ("eskf", "ukf", "vio"): "blackout smooth noise inflate report",
+    ("eskf", "ukf", "vio"): "blackout smooth noise inflate stages report",
 }
 
 
@@ -103,8 +103,9 @@ def navigate(
     wheels: Annotated[bool, _for("a filter", "Assume no side slip while that holds.")] = True,
     zero_velocity: Annotated[bool, _for("a filter", "Take a quiet IMU to be at rest.")] = True,
     stages: Annotated[
-        str, _for(_AIDED, "The stages of the calibration to run.", metavar="LIST")
-    ] = "classical,network",
+        str | None,
+        _for(_AIDED, "The stages of the calibration to run (classical,network).", metavar="LIST"),
+    ] = None,
     alignment: Annotated[
         Literal["none", "yaw", "se3"] | None,
         typer.Option(help="To the reference, for scoring: yaw, or none with --from-reference."),
@@ -203,7 +204,7 @@ def navigate(
             "noise": undrift.load_noise(noise)[0] if noise else None,
             "inflate": inflate,
             "heading": bearing,
-            "stages": names(stages),
+            "stages": names("classical,network" if stages is None else stages),
             "learned": parts,
             "progress": progress,
         }

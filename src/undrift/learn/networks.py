@@ -28,7 +28,7 @@ LEAST_GAIN = 0.01
 LEAST_MOTION = 200  # blocks faster than LEAST_SPEED, in each fold, to learn a velocity from
 LEAST_SPEED = 0.2  # m/s
 TRACKER_PERSISTENCES = (0.2, 1.5, 10.0)  # s
-LASTING = ((0.3, 0.3, 0.3), (1, 1, 100))
+PERSISTENCE_FACTORS = ((0.3, 0.3, 0.3), (1, 1, 100))
 """Factors on the persistence along each axis, from the most certain to the least. A filter finds
 part of a lasting error itself. That of a car's speed lasts a whole drive, and never averages."""
 
@@ -117,7 +117,9 @@ def _enter_motion(
     period, steps = sets[0][0].block_s, settings.motion_steps
     models = train_motion(training, tests, period, MOTION_HIDDEN, steps, trainer)
     if contest.can_judge("dead reckoning"):
-        options = [[m.but(persistence=m.persistence * x) for m in models] for x in LASTING]
+        options = [
+            [m.but(persistence=m.persistence * x) for m in models] for x in PERSISTENCE_FACTORS
+        ]
         models = contest.best("velocity", "velocity_model", options, "dead reckoning")
     if contest.can_judge("attitude"):
         options = [[m.but(tracker_persistence=s) for m in models] for s in TRACKER_PERSISTENCES]

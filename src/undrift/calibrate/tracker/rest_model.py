@@ -18,7 +18,7 @@ NOISE_MARGIN = 1.8  # over a noisy sensor's stillest windows, to take in nearly 
 LEAST_NOISE = 1e-5  # rad/s
 UNKNOWN_NOISE = 1e-3  # rad/s, where no rest shows it: a poor gyro's
 LEAST_WALK = 3e-5  # rad/s/√s
-ELSEWHERE = 0.05  # m/s²: how far gravity differs over the Earth
+GRAVITY_RANGE = 0.05  # m/s²: how far gravity differs over the Earth
 LONGEST_READING = 10  # windows
 
 
@@ -61,7 +61,7 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
         motion_shift=1.0,
         motion_walk=2.0,
-        gravity_limit=ELSEWHERE + REST_GATE * np.linalg.norm(force_spreads),
+        gravity_limit=GRAVITY_RANGE + REST_GATE * np.linalg.norm(force_spreads),
     )
 
 

@@ -4,7 +4,6 @@ A quiet sensor may be turning steadily, or riding smoothly. So a reading that th
 expect is taken for bias only if gravity shows that it is no turn, or if it lasts.
 """
 
-import math
 from typing import Annotated
 
 from undrift.chain.tracker import kalman
@@ -17,7 +16,7 @@ from undrift.chain.tracker.window import (
     trend_variance,
     triad_variance,
 )
-from undrift.core.algebra import Vector, add, cross, dot, scaled, unit, vector
+from undrift.core.algebra import Vector, add, cross, dot, norm, scaled, unit, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
@@ -119,7 +118,7 @@ def patience(p: RestParameters, w: Window, f: Filter, innovation: Vector) -> flo
         return 1e30
     if excess < 0:
         return PATIENCE
-    return PATIENCE * (1 + excess) + PATIENCE_RATE * math.sqrt(dot(innovation, innovation))
+    return PATIENCE * (1 + excess) + PATIENCE_RATE * norm(innovation)
 
 
 @kernel

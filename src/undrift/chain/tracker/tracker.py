@@ -16,6 +16,7 @@ from undrift.core.algebra import (
     exp,
     inverse,
     matrix,
+    norm,
     product,
     quaternion,
     rotate,
@@ -292,7 +293,7 @@ def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     rolling = max(dot(rate, rate) - dot(rate, up) ** 2 - AGILE_RATE**2, 0.0)
     agility = window.tilting_variance(s.window, up) + rolling
     motion.observe_agility(s.motion, agility, averaging_gain(dt / motion.AGILITY_MEMORY, s.blocks))
-    add_process_noise(s, p, math.sqrt(dot(rate, rate)), agility)
+    add_process_noise(s, p, norm(rate), agility)
 
     rest.detect(s.rest, p.rest, s.window, f, LONGEST_SETTLING * s.riding)
     if s.blocks >= WINDOW:
@@ -310,7 +311,7 @@ def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
 def is_lost(s: TrackerState) -> bool:
     """Whether the tilt is too far off for a linear filter to correct."""
     force, velocity = vector(s.force, 0), vector(s.filter.velocity, 0)
-    size = math.sqrt(dot(force, force))
+    size = norm(force)
     upset = force[2] < size / 2 and abs(size / STANDARD_GRAVITY - 1) < 0.4
     return upset or not dot(velocity, velocity) < LOST_SPEED**2
 
@@ -344,7 +345,7 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     if s.heading.aligned:  # the magnetometer has already corrected what the filter now finds
         s.heading.offset -= f.error[HEADING]
     rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
-    heading.measure(s.heading, p.heading, dt, math.sqrt(dot(rate, rate)), tilt / 2)
+    heading.measure(s.heading, p.heading, dt, norm(rate), tilt / 2)
 
     unsettled = tilt > SETTLED**2 or s.rest.tilted_s > rest.TILT_PATIENCE / 2
     unsettled |= s.restarted or s.unseen_speed > 0
