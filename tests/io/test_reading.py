@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from undrift import ReadOptions, UndriftError, read_recording
+from undrift import ReadOptions, UndriftError, read_recording, read_table
 from undrift.io.aids.reference import read_reference
 from undrift.io.output import write_log, write_recording, write_tum
 from undrift.io.tables.clock import repair
@@ -407,3 +407,12 @@ def test_inspect_tells_faults_from_inferences(cli, tmp_path):
     assert "Best next pose" in out
     assert "&lt;b&gt;" in (page := (tmp_path / "a.html").read_text())
     assert page.count("data:image/png") == 2
+
+
+def test_a_long_log_in_reverse_keeps_each_row_with_its_time():
+    t = np.arange(50_000) / 100
+    columns = {"t [s]": t - 7, "gx [rad/s]": t / 1e3, "gy [rad/s]": 0 * t, "gz [rad/s]": 0 * t}
+    log = read_table({name: x[::-1] for name, x in columns.items()}).imu
+    assert log.epoch_ns == -7 * 10**9
+    assert log.t == pytest.approx(t, abs=1e-9)
+    assert log.gyro[:, 0] == pytest.approx(t / 1e3)

@@ -123,7 +123,7 @@ def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
     step = usual_step(stamps)
     if step < 0:
         last = len(stamps) - 1
-        rows, stamps, notes = repair(stamps[::-1])
+        rows, stamps, notes = repair(stamps[::-1].copy())
         return last - rows, stamps, ["rows in reverse order of time: turned round", *notes]
     if step == 0:
         raise UndriftError(

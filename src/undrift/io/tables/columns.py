@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from undrift.core.arrays import Floats, Ints, Mask, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
+from undrift.core.series import chunks
 from undrift.core.units import TimeUnit
 from undrift.io.tables.bursts import spread_bursts
 from undrift.io.tables.cells import Cells, Table
@@ -83,7 +84,8 @@ def read_series(
         arrays, valid = parse(cells)
         stamps, timed = clock(cells)
         valid = valid & timed & cells.whole
-        parts = [x if valid.all() else x[valid] for x in (stamps, *arrays)]
+        # The stamps are kept in the array that will hold their seconds.
+        parts = [x if valid.all() else x[valid] for x in (stamps.view(np.float64), *arrays)]
         # Pages that are never written cost nothing, and `resize` copies none.
         kept = kept or [np.empty((2 * table.rows, *x.shape[1:]), x.dtype) for x in parts]
         for whole, part in zip(kept, parts, strict=True):
@@ -94,7 +96,7 @@ def read_series(
     if not n or 2 * n < seen:
         raise UndriftError(f"only {n} of {seen} rows are {valid_rows}")
 
-    stamps, values, rows = kept[0][:n], kept[1:], n
+    stamps, values, rows = kept[0][:n].view(np.int64), kept[1:], n
     notes = [f"rows dropped as incomplete or invalid: {seen - n}"] * (n < seen)
     if regular and (even := spread_bursts(stamps, values[0][:n])) is not None:
         stamps = even
@@ -106,8 +108,9 @@ def read_series(
         notes, rows = notes + repairs, len(order)
         for column in (column for whole in values for column in whole.T):
             column[:rows] = column[order]
-    for whole in values:
+    t, epoch_ns = kept[0], int(stamps[0])
+    for k in chunks(rows):
+        t[:rows][k] = (stamps[k] - epoch_ns) / 1e9
+    for whole in kept:
         whole.resize((rows, *whole.shape[1:]), refcheck=False)
-    epoch_ns = int(stamps[0])
-    stamps -= epoch_ns
-    return Series(stamps / 1e9, epoch_ns, values, notes)
+    return Series(t, epoch_ns, values, notes)
