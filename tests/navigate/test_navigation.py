@@ -318,6 +318,13 @@ def test_dead_reckoning_reads_only_the_references_first_state(trip):
     assert miss(short, trip, 100) < miss(free, trip, 100) / 2
 
 
+def test_dead_reckoning_on_wheels_takes_forward_from_the_first_velocity(data):
+    drive = trips.highway(data)
+    path = undrift.fuse(drive, from_reference=True).trajectory
+    error = undrift.drift_through(path, drive.reference, path.t[0], path.t[-1])[1][-1]
+    assert error < 0.1 * np.linalg.norm(path.position[-1] - path.position[0])
+
+
 def test_poses_alone_aid_it(trip):
     truth = trip.recording.reference
     pose = undrift.Trajectory(truth.t[::20], truth.position[::20], truth.q_wb[::20])

@@ -13,6 +13,7 @@ from undrift.navigate.alignment import reference_start
 from undrift.navigate.blackouts import blackout_spans
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.navigator import aids_of, navigate
+from undrift.navigate.filter.start import rolling_as
 from undrift.navigate.result import Navigation
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare
 
@@ -51,12 +52,15 @@ def fuse(
     calibration = learned_parts(calibration, bool(fixes or recording.pose), learned)
     imu = prepare(recording, calibration, noise, stages, inflate)
     with about(recording.name):
+        known_start = reference_start(imu.log, recording.reference) if from_reference else None
         problem = aids_of(recording, imu, zero_velocity, spans)
+        if known_start and recording.wheel_speed:
+            problem = replace(problem, vehicle=rolling_as(known_start[1], problem.vehicle))
         problem = replace(
             problem,
             own=(*problem.own, *extra),
             heading=heading,
-            known_start=reference_start(imu.log, recording.reference) if from_reference else None,
+            known_start=known_start,
             unscented=estimator == "ukf",
         )
         run = navigate(problem, fixes, smooth, covariance, progress)

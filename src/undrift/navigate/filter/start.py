@@ -76,6 +76,14 @@ def first_state(
     return State(R_wb, position, moving.z[0] if moving else np.zeros(3)), np.array(sigma)
 
 
+def rolling_as(state: State, vehicle: Vehicle) -> Vehicle:
+    """A vehicle with wheels rolls the way that it moves, which nothing else may show in time."""
+    velocity = state.R_wb.apply(np.array(state.velocity), inverse=True)
+    if vehicle.forward or (speed := np.linalg.norm(velocity)) < CRUISING:
+        return vehicle
+    return vehicle.but(forward=tuple(velocity / speed))
+
+
 def packed(state: State, sample: Floats) -> Floats:
     x = np.zeros(s.SIZE)
     x[: s.KINEMATIC + 1], x[s.SAMPLE : s.SAMPLE + 6] = state.packed, sample
