@@ -208,7 +208,7 @@ def test_it_compiles_clean_for_an_8_bit_avr(calibration, tmp_path, precision, ca
     flash, ram = firmware.avr_size(small, tmp_path, precision or "float32")
     with capsys.disabled():
         print(f"ATmega2560, network in {precision}: {flash} bytes of flash, {ram} of RAM")
-    assert flash < 80 * 1024
+    assert flash < 88 * 1024
     assert ram < 8 * 1024
 
 

@@ -127,6 +127,8 @@ class Chain:
         self._settings = sorted(stages), guard, float(check_s), attitude
         self._needs_temperature = calibration.temperatures is not None
         self._parameters = pipeline.configure(calibration, *self._settings)
+        if attitude:  # nothing need integrate these rates, so they lose only their bias
+            self._parameters.tracker.removes_drift = False
         self._state, self._trial = power_up(self._parameters), clock.ClockState()
         self._records = self._state.array, self._parameters.array, self._trial.array
         self._one = np.zeros(1), np.zeros((1, 3)), np.zeros((1, 3)), np.zeros(1)

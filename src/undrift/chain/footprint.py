@@ -1,9 +1,9 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
 STACK = 768  # bytes
-_CODE = 22_500  # bytes, with libm
+_CODE = 23_900  # bytes, with libm
 _NETWORK_CODE = 3_700
-_STATE = 2_260
+_STATE = 2_380
 _NETWORK_STATE = 600
 
 

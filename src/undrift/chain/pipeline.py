@@ -103,7 +103,7 @@ def configure(
     p.tracking = attitude or ("rest" in stages and not calibration.sees_earth)
     p.removes_bias = "rest" in stages and calibration.rest.enabled and not calibration.sees_earth
     tracker.configure(p.tracker, calibration)
-    p.tracker.removes_drift = p.removes_bias and calibration.rest.levelling and not attitude
+    p.tracker.removes_drift = p.removes_bias and calibration.rest.levelling
     if calibration.network:
         network.configure(p.network, calibration.network)
         p.learned, p.signal_count = True, p.network.signal_count
