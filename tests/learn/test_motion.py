@@ -107,6 +107,18 @@ def test_a_part_serves_where_it_does_well_or_cannot_be_judged(model, plain, rati
     assert set(contest.calibration.uses_of("velocity")) == uses
 
 
+@pytest.mark.parametrize(
+    ("own", "other", "kept"), [(0.97, 1, True), (0.97, 1.005, False), (0.9, 1.005, True)]
+)
+def test_a_slight_gain_excuses_no_loss_by_another_measure(model, plain, own, other, kept):
+    def judge(_, c):
+        ratios = [[own], [other]] if c.velocity_model else [[1.0], [1.0]]
+        return dict(zip(("attitude", "velocity"), np.array(ratios), strict=True))
+
+    contest = Contest([plain] * 4, {"apply": judge}, silent)
+    assert bool(contest.enter("velocity", "velocity_model", [model] * 4)) == kept
+
+
 @pytest.mark.skipif(bool(firmware.missing("gcc")), reason="gcc is not installed")
 @pytest.mark.parametrize(("precision", "share"), [("float32", 0.002), ("int16", 0.01)])
 def test_the_c_has_it(model, plain, flight, tmp_path, precision, share):

@@ -17,6 +17,8 @@ Judge = Callable[[int, Calibration], Drifts]
 
 GREAT_GAIN, SMALL_LOSS = 0.8, 1.1
 """Ratios of drift: only such a gain by a part's own measure excuses such a loss by another."""
+SLIGHT_GAIN = 0.95
+"""A part that gains less must not raise the drift by another measure at all."""
 
 
 class Contest:
@@ -101,6 +103,8 @@ def _decisive(part: Part, use: Use, with_it: Drifts, without: Drifts) -> Trial |
         excused = _ratio(trial) < GREAT_GAIN and _ratio(other) < SMALL_LOSS
         if other.verdict == "loses" and not excused:
             return other
+        if trial.kept and _ratio(trial) > SLIGHT_GAIN and _ratio(other) > 1 + 1e-6:
+            return other.but(verdict="no gain")
     return trial
 
 
