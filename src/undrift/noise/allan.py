@@ -11,6 +11,7 @@ from undrift.core.compiled import compiled
 
 _TILE = 1 << 16  # samples, which every factor visits while they are in the cache
 _RUN = 1 << 12  # terms that are added in the phase's own precision
+_CACHE_LINE = 64  # bytes
 _LONG = 1 << 20  # samples, from which single precision pays
 _ROUNDING = 1e-7  # of a variance: the most that single precision may add
 
@@ -46,6 +47,12 @@ def _integrate(x: Floats, mean: float, phase: NDArray[Any]) -> None:
         phase[k + 1] = running
 
 
+def _aligned_zeros(n: int, dtype: type[np.floating]) -> NDArray[Any]:
+    """Starting on a cache line, since a vector load that straddles two costs double."""
+    room = np.zeros(n + _CACHE_LINE, dtype)
+    return room[-room.ctypes.data % _CACHE_LINE // room.itemsize :][:n]
+
+
 def allan_deviation(x: Floats, factors: Ints) -> Floats:
     """Of evenly spaced rates, at averaging times of `factors` samples: half of them at most.
 
@@ -54,9 +61,8 @@ def allan_deviation(x: Floats, factors: Ints) -> Floats:
     x, factors = np.asarray(x, dtype=np.float64), np.asarray(factors, dtype=np.int64)
     counts, totals = len(x) + 1 - 2 * factors, np.zeros(len(factors))
     single, mean = np.zeros(len(factors), dtype=bool), float(x.mean())
-    # NumPy asks for huge pages and numba does not, which matters at this size.
     if len(x) > _LONG:
-        _integrate(x, mean, phase := np.zeros(len(x) + 1, np.float32))
+        _integrate(x, mean, phase := _aligned_zeros(len(x) + 1, np.float32))
         ulp = np.spacing(np.abs(phase[::_TILE]).max())
         k = (np.linspace(0, 0.999, 200)[:, None] * counts).astype(np.int64)
         changes = phase[k] - 2 * phase[k + factors] + phase[k + 2 * factors]
@@ -69,7 +75,7 @@ def allan_deviation(x: Floats, factors: Ints) -> Floats:
         size = max(_LONG, 2 * reach)
         for start in range(0, len(x), size):
             part = x[start : start + size + reach]
-            _integrate(part, mean, exact := np.zeros(len(part) + 1))
+            _integrate(part, mean, exact := _aligned_zeros(len(part) + 1, np.float64))
             _add_squares(exact, size, factors, ~single, totals)
     return np.sqrt(totals / (2 * counts)) / factors
 
