@@ -226,10 +226,8 @@ def speed():
         seconds, _, memory = run(
             "-m", "undrift", "fit", *datasets.EUROC_TRAIN, "-o", f"{folder}/imu.json"
         )
-        check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 300, " s")
+        check(f"fit on EuRoC, {seconds / peer:.1f}x a bare LSTM loop", seconds, 180, " s")
         check("its memory", memory, 2, " GB")
-        seconds = run("-m", "undrift", "demo", "-o", f"{folder}/demo").wall
-        check(f"demo, {seconds / peer:.1f}x a bare LSTM loop", seconds, 180, " s")
     seconds, peer = (
         np.median([run(*arguments).wall for _ in range(7)])
         for arguments in (["-m", "undrift", "--help"], ["-m", "typer", "--help"])

@@ -57,7 +57,10 @@ def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
         return
     worst = fixes[nearest(fixes, solution.t[[solution.bias_excursion.argmax()]])][0]
     near = tuple(m.only(m.t > worst - 2 * TRIAL_S) for m in whole.outside)
-    part = replace(whole, outside=near, until=worst + TRIAL_S)
+    imu, since = whole.imu, worst - 3 * TRIAL_S
+    log, first = imu.log.between(since, worst + TRIAL_S), np.searchsorted(imu.log.t, since)
+    excerpt = replace(imu, log=log, status=imu.status[first : first + len(log.t)])
+    part = replace(whole, imu=excerpt, outside=near)
 
     def divided(problem: Problem, gains: Floats) -> Solution:
         log = problem.imu.log
