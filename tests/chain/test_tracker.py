@@ -85,7 +85,7 @@ def test_levelling_undoes_the_tilt_that_a_bias_caused_before_it_was_found():
         return np.linalg.norm((OpenLoop(log.t, gyro).at_samples * true.inv())[-1].apply(up) - up)
 
     assert tilt(levelled) < 0.15 * tilt(np.array(less_bias))
-    assert np.linalg.norm(levelled - less_bias, axis=1).max() <= 1.001e-3
+    assert np.linalg.norm(levelled - less_bias, axis=1).max() <= 0.501e-3
     resting = (log.t > 22) & (log.t < 30)
     np.testing.assert_array_equal(levelled[resting], np.array(less_bias)[resting])
 

@@ -50,6 +50,7 @@ SETTLED = math.radians(10)  # of the tilt's sigma
 SETTLING = 1.0  # s for which the attitude is flagged after a fault, at least
 RIDE_MEMORY = 10.0  # s
 LEVELLING_TIME = 10.0  # s: the time constant with which a known drift in tilt is removed
+LEVELLING_SHARE = 0.5  # of the turn-on spread: the fastest rate at which it is
 LONGEST_SETTLING = 2.5  # s more of quiet that a rest needs in a smooth ride, which has lulls
 AGILE_RATE = 0.2  # rad/s of variation, past which the attitude's noise grows no further
 
@@ -125,7 +126,7 @@ def configure(p: TrackerParameters, calibration: Calibration) -> None:
     p.agility_noise, p.accel_bias_spread = tuning.agility_noise**2, tuning.accel_bias_spread**2
     p.tilt_sigma_scale, p.heading_sigma_scale = tuning.tilt_sigma_scale, tuning.heading_sigma_scale
     p.delay, p.ordinary_bias = calibration.delay_s, ORDINARY_SPREADS * bias.bias_spread
-    p.fastest_levelling = math.hypot(*bias.bias_spread) / math.sqrt(3)
+    p.fastest_levelling = LEVELLING_SHARE * math.hypot(*bias.bias_spread) / math.sqrt(3)
     p.accel_lead, p.tilt_sigma_floor = tuning.accel_lead, tuning.tilt_sigma_floor
     p.has_mode, p.mode = bool(tuning.matrix_mode.any()), tuning.matrix_mode
     rest.configure(p.rest, bias, calibration.block_s)
@@ -231,7 +232,7 @@ def corrected_rate(s: TrackerState) -> Vector:
 @kernel
 def remove_drift(s: TrackerState, p: TrackerParameters, dt: float) -> None:
     """A bias is found late, when it has already tilted whatever integrates the corrected rates.
-    That is undone no faster than a bias would have done it, and never while the sensor is quiet."""
+    That is undone more slowly than a bias would have done it, and never while it is quiet."""
     drift = s.filter.drift
     for j in range(2):
         drift[j] -= min(dt, LONGEST_GAP) * s.levelling_rate[j]
