@@ -64,7 +64,8 @@ class _Run:
             {"params": [w for w in task.parameters() if w.ndim != 2], "weight_decay": 0},
         ]
         self._optimiser = torch.optim.AdamW(groups, weight_decay=task.weight_decay, fused=True)
-        self._average = {name: w.detach().clone() for name, w in task.named_parameters()}
+        self._parameters = dict(task.named_parameters())
+        self._average = {name: w.detach().clone() for name, w in self._parameters.items()}
 
     def advance(self, steps: range) -> None:
         task = self.task
@@ -77,10 +78,10 @@ class _Run:
             for loss in task.losses(step, np.random.default_rng([self._seed, done + 1])):
                 self._optimiser.zero_grad()
                 torch.autograd.backward(loss)
-                nn.utils.clip_grad_norm_(task.parameters(), LARGEST_GRADIENT)
+                nn.utils.clip_grad_norm_(self._parameters.values(), LARGEST_GRADIENT)
                 self._optimiser.step()
             share = max(1 - task.averaging, 4 / (done + 4))
-            for name, weights in task.named_parameters():
+            for name, weights in self._parameters.items():
                 self._average[name].lerp_(weights.detach(), share)
 
     def weights(self) -> Weights:
