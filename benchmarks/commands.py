@@ -185,6 +185,9 @@ def demo():
     command("fit", WARM_UP)
     cost = run("-m", "undrift", "demo", "-o", FOLDER / "demo")
     check(f"demo, in {cost.cpu:.0f} s of CPU, by the clock", cost.wall, 40, " s")
+    command("fit", WARM_UP, release())
+    before = run("-m", "undrift", "demo", "-o", FOLDER / "demo-before", environment=release())
+    check(f"over the release's {before.wall:.0f} s", cost.wall / before.wall, 0.5)
 
 
 if __name__ == "__main__":
