@@ -127,7 +127,7 @@ class Chain:
         self._settings = sorted(stages), guard, float(check_s), attitude
         self._needs_temperature = calibration.temperatures is not None
         self._parameters = pipeline.configure(calibration, *self._settings)
-        if attitude:  # nothing need integrate these rates, so they lose only their bias
+        if attitude:  # the filter gives the attitude itself, so only the bias is removed
             self._parameters.tracker.removes_drift = False
         self._state, self._trial = power_up(self._parameters), clock.ClockState()
         self._records = self._state.array, self._parameters.array, self._trial.array

@@ -56,7 +56,7 @@ class Filter(Record):
     drift: Annotated[Floats, 2]
     """The tilt that the errors of the gyro's bias and mode have put into the corrected rates."""
     P_drift: Annotated[Floats, SIZE, 2]
-    """The errors' covariance with its error. Nothing measures it, so it needs no variance."""
+    """The error state's cross-covariance with `drift`, whose own variance is never needed."""
     P_cross: Annotated[Floats, SIZE, SIZE]
     P_prior: Annotated[Floats, SIZE, SIZE]
     """For the smoother: `P F'`, and P before the measurements."""

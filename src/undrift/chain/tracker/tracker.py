@@ -50,7 +50,7 @@ SETTLED = math.radians(10)  # of the tilt's sigma
 SETTLING = 1.0  # s for which the attitude is flagged after a fault, at least
 RIDE_MEMORY = 10.0  # s
 LEVELLING_TIME = 10.0  # s: the time constant with which a known drift in tilt is removed
-LEVELLING_SHARE = 0.5  # of the turn-on spread: the fastest rate at which it is
+LEVELLING_SHARE = 0.5  # of the turn-on spread: the fastest rate at which it is removed
 LONGEST_SETTLING = 2.5  # s more of quiet that a rest needs in a smooth ride, which has lulls
 AGILE_RATE = 0.2  # rad/s of variation, past which the attitude's noise grows no further
 
