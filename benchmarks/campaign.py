@@ -17,7 +17,6 @@ from scipy.linalg import polar
 
 import undrift
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.solver.choice import USUAL
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.rotations import unit
 from undrift.metrics.open_loop import rms
@@ -36,11 +35,7 @@ SWEEP = {
     "gyro": {"thermal_bias": 3.7e-4, "hysteresis": 2.0e-3, "thermal_lag": 10},
     "accel": {"thermal_bias": 2.2e-3, "hysteresis": 0.027, "thermal_lag": 10},
 }
-POLYNOMIAL = {
-    f"{triad} {option}"
-    for triad in ("gyro", "accel")
-    for option in ("polynomial", "scale slope", "scale polynomial", "quadratic", "cubic")
-}
+NOT_POLYNOMIAL = ("thermal table", "thermal scale table", "asymmetry")
 
 
 def steps(rng, rates, angle):
@@ -88,9 +83,9 @@ def timed(work):
     return work(), time.perf_counter() - start
 
 
-def polynomial(seed, options):
+def polynomial(seed, without):
     training, test, _ = data(seed)
-    model, seconds = timed(lambda: solve([survey(r, 0.1) for r in training], options).model)
+    model, seconds = timed(lambda: solve([survey(r, 0.1) for r in training], without).model)
     return model.correct(test.imu), seconds
 
 
@@ -193,8 +188,8 @@ def ours():
     )
     results = {
         "raw": [(data(s)[1].imu, 0) for s in SEEDS],
-        "polynomial": [polynomial(s, POLYNOMIAL) for s in SEEDS],
-        "polynomial with lags": [polynomial(s, POLYNOMIAL | USUAL) for s in SEEDS],
+        "polynomial": [polynomial(s, (*NOT_POLYNOMIAL, "thermal lag")) for s in SEEDS],
+        "polynomial with lags": [polynomial(s, NOT_POLYNOMIAL) for s in SEEDS],
     } | stages
     means = show(results)
     lower = 100 * (1 - means[f"default: {chain}"] / means["polynomial"])

@@ -7,13 +7,14 @@ import onnxruntime
 import pytest
 
 import undrift
+from undrift.calibrate.selection import Partition
 from undrift.chain.attitude import uncalibrated
 from undrift.chain.predictors import block_means, predict_velocities, run_motion
 from undrift.core.progress import silent
-from undrift.learn.contest import Contest
 from undrift.learn.labels import velocity_examples
 from undrift.learn.loop import Trainer
 from undrift.learn.motion import train_motion
+from undrift.learn.uses import Uses
 from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.open_loop import rms
 
@@ -92,31 +93,37 @@ def test_fit_trains_it_unasked_and_it_dead_reckons(flight):
 @pytest.mark.parametrize(
     ("ratios", "uses"),
     [
-        ((0.5, 1.5, 0.99), {"apply", "aided", "dead reckoning"}),
-        ((1.01, 0.5, np.nan), {"attitude", "dead reckoning"}),
+        ((0.5, 1.5, 0.99), {"apply", "dead reckoning"}),
+        ((1.01, 0.5, np.nan), {"attitude", "aided", "dead reckoning"}),
         ((0.99, 0.99, 0.99), set()),
     ],
 )
-def test_a_part_serves_where_it_does_well_or_cannot_be_judged(model, plain, ratios, uses):
-    judges = {
-        use: lambda _, c, ratio=ratio: {"position": np.array([ratio if c.velocity_model else 1.0])}
-        for use, ratio in zip(("apply", "attitude", "aided"), ratios, strict=True)
-    }
-    contest = Contest([plain] * 4, judges, silent)
-    contest.enter("velocity", "velocity_model", [model] * 4)
-    assert set(contest.calibration.uses_of("velocity")) == uses
+def test_a_part_serves_where_it_wins_or_cannot_be_judged(model, plain, ratios, uses):
+    def metric(ratio):
+        return lambda fold: {
+            "position": np.array([ratio]) ** bool(fold.calibration.velocity_model) + 0 * ratio
+        }
+
+    metrics = dict(zip(("apply", "attitude", "aided"), map(metric, ratios), strict=True))
+    found = on_three_folds(plain, metrics)
+    found.add("velocity", [model] * 4)
+    assert set(found.calibration.uses_of("velocity")) == uses
 
 
-@pytest.mark.parametrize(
-    ("own", "other", "kept"), [(0.97, 1, True), (0.97, 1.005, False), (0.9, 1.005, True)]
-)
-def test_a_slight_gain_excuses_no_loss_by_another_measure(model, plain, own, other, kept):
-    def judge(_, c):
-        ratios = [[own], [other]] if c.velocity_model else [[1.0], [1.0]]
-        return dict(zip(("attitude", "velocity"), np.array(ratios), strict=True))
+@pytest.mark.parametrize(("drifts", "best"), [((1, 0.99, 1.2), 1), ((1, 0.9, 0.8), 3)])
+def test_a_setting_must_win_against_the_default(model, plain, drifts, best):
+    def metric(fold):
+        found = fold.calibration.velocity_model
+        return {"tilt": np.array([drifts[int(found.tracker_persistence) - 1] if found else 2.0])}
 
-    contest = Contest([plain] * 4, {"apply": judge}, silent)
-    assert bool(contest.enter("velocity", "velocity_model", [model] * 4)) == kept
+    settings = [[model.but(tracker_persistence=s)] * 4 for s in (1, 2, 3)]
+    tuned = on_three_folds(plain, {"attitude": metric}).tuned("velocity", settings, "attitude")
+    assert tuned[-1].tracker_persistence == best
+
+
+def on_three_folds(calibration, metrics):
+    whole, *folds = (Partition([], [], calibration) for _ in range(4))
+    return Uses(whole, folds, metrics, silent)
 
 
 @pytest.mark.skipif(bool(firmware.missing("gcc")), reason="gcc is not installed")

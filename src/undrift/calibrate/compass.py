@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.field import Segments, fit_magnetometer, heading_error, segments
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.trials import compare
+from undrift.calibrate.selection import Partition, Selection
 from undrift.core.model.calibration import Calibration
 from undrift.core.recording.logs import ImuLog
 
@@ -41,14 +42,22 @@ def with_magnetometer(
         return calibration.but(advice=(*calibration.advice, ADVICE))
     if len(pieces) == 1:
         pieces = [pieces[0][k : k + 1] for k in range(len(pieces[0]))]
-    errors = []
-    for fold in range(min(FOLDS, len(pieces))):
-        others = [piece for k, piece in enumerate(pieces) if k % FOLDS != fold]
-        model = fit_magnetometer(Segments.joined(others))
-        errors += [(heading_error(p, model), heading_error(p, None)) for p in pieces[fold::FOLDS]]
-    with_it, without = np.transpose(errors)
-    trial = compare("magnetometer", "heading", with_it, without, supported=False)
-    return calibration.but(
-        model=calibration.model.but(magnetometer=whole if trial.kept else None),
-        trials=(*calibration.trials, trial),
-    )
+    folds = [
+        Partition(
+            [x for n, x in enumerate(pieces) if n % FOLDS != k], pieces[k::FOLDS], calibration
+        )
+        for k in range(min(FOLDS, len(pieces)))
+    ]
+    selection = Selection(Partition(pieces, [], calibration), folds)
+
+    def fitted(fold: Partition[Segments]) -> Partition[Segments]:
+        found = fit_magnetometer(Segments.joined(fold.training)) if fold.held_out else whole
+        return fold.but(calibration.but(model=calibration.model.but(magnetometer=found)))
+
+    selection.select_best({"magnetometer": fitted}, _heading_errors, "heading")
+    return selection.calibration
+
+
+def _heading_errors(fold: Partition[Segments]) -> Drifts:
+    model = fold.calibration.model.magnetometer
+    return {"heading": np.array([heading_error(piece, model) for piece in fold.held_out])}

@@ -8,6 +8,7 @@ import numpy as np
 
 from undrift.calibrate.drift import MEASURES, DriftMeter, Drifts
 from undrift.calibrate.evidence.survey import Survey, survey
+from undrift.calibrate.selection import Partition, joined
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Posterior, Solution
 from undrift.calibrate.tracker.rest_model import measure_rest_model
@@ -17,6 +18,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.model.sensor import SensorModel
 from undrift.core.series import runs
+from undrift.metrics.open_loop import rms
 
 FOLDS = 3
 SCARCE = 18_000
@@ -93,24 +95,19 @@ def _excerpt(meter: DriftMeter, piece: Mask) -> DriftMeter | None:
         return None
 
 
-def joined(drifts: list[Drifts]) -> Drifts:
-    return {measure: np.concatenate([d[measure] for d in drifts]) for measure in drifts[0]}
-
-
 @dataclass(frozen=True, eq=False)
-class Fold:
+class Fold(Partition[Survey]):
     """A split, with the calibration that its training data gives."""
 
     split: Split
     solution: Solution
-    calibration: Calibration
     _runs: dict[tuple[DriftMeter, tuple[str, ...]], Floats] = field(
         default_factory=dict, init=False
     )
 
     @classmethod
-    def of(cls, split: Split, left_out: Mask) -> "Fold":
-        solution, first = split.posterior.solution(left_out), split.training[0]
+    def of(cls, split: Split, scales: Floats | None = None) -> "Fold":
+        solution, first = split.posterior.solution(scales), split.training[0]
         calibration = Calibration(
             model=solution.model,
             block_s=first.grid.period,
@@ -119,23 +116,17 @@ class Fold:
             gravity=first.recording.gravity,
             estimates=solution.estimates,
         )
-        return cls(split, solution, calibration)
+        return cls(split.training, list(split.pieces()), calibration, split, solution)
 
-    @property
-    def training(self) -> list[Survey]:
-        return self.split.training
-
-    @cached_property
-    def held_out(self) -> list[Survey]:
-        return list(self.split.pieces())
-
-    def but(self, calibration: Calibration) -> "Fold":
-        return Fold(self.split, self.solution, calibration)
+    def rescaled(self, term: Mask, scale: float) -> "Fold":
+        """Fitted again, with this factor on the priors of these parameters."""
+        return Fold.of(self.split, np.where(term, scale, self.solution.scales))
 
     @property
     def abridged(self) -> "Fold":
-        split = self.split.abridged
-        return self if split is self.split else Fold(split, self.solution, self.calibration)
+        if (split := self.split.abridged) is self.split:
+            return self
+        return replace(self, split=split, held_out=list(split.pieces()))
 
     def corrected(self, meter: DriftMeter, stages: tuple[str, ...] = STAGES) -> Floats:
         """The block means of a recording after these stages, which run as they would in use."""
@@ -164,6 +155,19 @@ def run_chain(
     log = s.recording.imu
     corrector = Corrector(calibration, stages)
     return s.grid.mean(corrector.run(log.t, log.gyro + gyro_offset, log.accel, log.temp)[0])
+
+
+def after_power_up(fold: Fold) -> Drifts:
+    """A metric: the whole chain's drift. A stretch of a recording that was also trained on has no
+    turn-on bias to find, so it is given the one that the next power-up may have."""
+    recordings = [s.recording for s in fold.training]
+    if all(meter.survey.recording not in recordings for meter in fold.split.held_out):
+        return fold.drifts()
+    # A gyro's bias varies by no more than its size.
+    spread = np.minimum(fold.solution.turn_on_spread[:3], rms(fold.solution.model.gyro_bias))
+    return fold.split.drifts(
+        lambda meter: run_chain(fold.calibration, meter.survey, STAGES, spread)
+    )
 
 
 def score(errors: Floats) -> Floats:

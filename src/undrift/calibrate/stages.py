@@ -1,4 +1,4 @@
-"""The stages before the network, each part of them kept or left out by its trial."""
+"""Cross-validation of the stages before the network."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,31 +8,33 @@ import numpy as np
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.folds import Fold, joined, score
+from undrift.calibrate.folds import Fold, after_power_up, score
+from undrift.calibrate.selection import Selection, joined
 from undrift.calibrate.tracker.tracker_tuning import tune_tracker
-from undrift.calibrate.trials import Trials
 from undrift.core.arrays import TRIADS, Floats, Triad
-from undrift.core.model.calibration import STAGES, Calibration, Score, Validation
+from undrift.core.model.calibration import STAGES, Score, Validation
 from undrift.core.recording.logs import ImuLog
 from undrift.metrics.open_loop import rms
 
 
-def try_stages(trials: Trials, levelling: bool) -> None:
-    calibration = trials.calibration
+def select_stages(selection: Selection[Fold], levelling: bool) -> None:
+    calibration, surveys = selection.calibration, selection.whole.training
     if calibration.model.dead_zone.any():
-        trials.defend("gyro dead zone", _without_dead_zone, judge=_zeroed_at_rests)
-    has_accel = trials.whole.training[0].recording.imu.has_accel
+        selection.ablate("gyro dead zone", _without_dead_zone, _zeroed_at_rests, "attitude")
+    has_accel = surveys[0].recording.imu.has_accel
     levelling &= has_accel
     if not calibration.sees_earth:
-        resting = trials.defend("rest stage", partial(_with_rest, enabled=False))
+        removal = partial(_with_rest, enabled=False)
+        resting = selection.ablate("rest stage", removal, after_power_up, "attitude")
         # On a bench, levelling would only be judged by the gravity that it feeds on.
-        if resting and levelling and any(s.recording.reference for s in trials.whole.training):
-            trials.contest({"levelling": partial(_with_rest, levelling=True)})
+        if resting and levelling and any(s.recording.reference for s in surveys):
+            candidate = {"levelling": partial(_with_rest, levelling=True)}
+            selection.select_best(candidate, after_power_up, "attitude")
     if has_accel:
-        tune_tracker(trials)
-    trials.defend("whole gyro chain", partial(_raw, "gyro"), judge=_chain)
+        tune_tracker(selection)
+    selection.ablate("whole gyro chain", partial(_raw, "gyro"), _chain, "attitude")
     if has_accel:
-        trials.defend("whole accel chain", partial(_raw, "accel"), "velocity", _classical)
+        selection.ablate("whole accel chain", partial(_raw, "accel"), _classical, "velocity")
 
 
 def _classical(fold: Fold) -> Drifts:
@@ -47,15 +49,15 @@ def _zeroed_at_rests(fold: Fold) -> Drifts:
     return fold.split.drifts_with(fold.calibration.model, zeroed=True)
 
 
-def _with_rest(fold: Fold, **changes: bool) -> Calibration:
-    return fold.calibration.but(rest=fold.calibration.rest.but(**changes))
+def _with_rest(fold: Fold, **changes: bool) -> Fold:
+    return fold.but(fold.calibration.but(rest=fold.calibration.rest.but(**changes)))
 
 
-def _without_dead_zone(fold: Fold) -> Calibration:
-    return fold.calibration.but(model=fold.calibration.model.but(dead_zone=np.zeros(6)))
+def _without_dead_zone(fold: Fold) -> Fold:
+    return fold.but(fold.calibration.but(model=fold.calibration.model.but(dead_zone=np.zeros(6))))
 
 
-def _raw(triad: Triad, fold: Fold) -> Calibration:
+def _raw(triad: Triad, fold: Fold) -> Fold:
     """With one triad passed through as it is read."""
     calibration = fold.calibration
     estimates = tuple(
@@ -64,11 +66,9 @@ def _raw(triad: Triad, fold: Fold) -> Calibration:
         else e
         for e in calibration.estimates
     )
-    return calibration.but(
-        model=calibration.model.without(triad),
-        estimates=estimates,
-        rest=calibration.rest.but(enabled=calibration.rest.enabled and triad != "gyro"),
-    )
+    rest = calibration.rest.but(enabled=calibration.rest.enabled and triad != "gyro")
+    model = calibration.model.without(triad)
+    return fold.but(calibration.but(model=model, estimates=estimates, rest=rest))
 
 
 def validate(folds: list[Fold], recordings: int, failures: list[str]) -> Validation | None:

@@ -1,93 +1,64 @@
-"""Try each term of the classical model, by fitting every fold again without it."""
+"""Cross-validate the shrinkage of the classical model.
 
-from contextlib import suppress
-from functools import cache
+Real errors are not those of the noise model, so the fit can be sure of a term that does not carry
+over to the next recording, or doubt one that does.
+"""
+
+from functools import partial
 
 import numpy as np
 
-from undrift.calibrate.drift import MEASURES
-from undrift.calibrate.folds import Split, joined
-from undrift.calibrate.trials import compare
-from undrift.core.arrays import Floats, Mask, Triad
-from undrift.core.errors import UndriftError
-from undrift.core.model.sensor import SensorModel
-from undrift.core.model.trial import Trial
-
-WORTHWHILE = 1.1
-"""By which a gyro's model must beat its raw readings. A smaller gain may be chance, and on a
-longer run of another day the same small terms do harm."""
+from undrift.calibrate.drift import MEASURES, Drifts
+from undrift.calibrate.folds import Fold
+from undrift.calibrate.selection import Selection
+from undrift.calibrate.solver.posterior import TURN_ON_WEIGHT
+from undrift.core.arrays import Mask
 
 
-def try_terms(whole: Split, splits: list[Split]) -> tuple[Mask, list[Trial]]:
-    """The parameters to leave out, and the trials. The most elaborate terms are tried first."""
-    terms = _Terms(whole, splits)
-    for name, triad, term in reversed(whole.posterior.layout.terms()):
-        if (term & whole.posterior.observable).any():
-            terms.try_one(name, triad, term)
-    # Only a reference, over several power-ups, shows all that a gyro's model does.
-    if len(whole.training) > 1 and splits and all(s.recording.reference for s in whole.training):
-        terms.try_gyro_together()
-    return terms.left_out, terms.trials
-
-
-class _Terms:
-    def __init__(self, whole: Split, splits: list[Split]) -> None:
-        self._posterior, self._splits = whole.posterior, splits
-        # What only one recording reveals cannot be tried without that recording.
-        self._testable = np.all([s.posterior.observable for s in [whole, *splits]], axis=0)
-        self._model = cache(lambda s, mask: s.posterior.model(np.frombuffer(mask, dtype=bool)))
-        self.left_out: Mask = np.zeros_like(self._testable)
-        self.trials: list[Trial] = []
+def select_terms(selection: Selection[Fold]) -> None:
+    """Try each triad with no shrinkage. Then ablate each term, the most elaborate first."""
+    whole, folds = selection.whole, selection.folds
+    posterior, layout = whole.split.posterior, whole.split.posterior.layout
+    # What only one recording reveals cannot be tried without that recording.
+    testable = np.all([fold.split.posterior.observable for fold in (whole, *folds)], axis=0)
+    metric = partial(_drifts, zeroed=False)
+    if folds and len(whole.training) > 1 and not posterior.sees_earth:
         # Between power-ups, turn-on bias can mask every other term. In use it is then tracked.
-        self._tracked = False
-        if len(whole.training) > 1 and not whole.posterior.sees_earth:
-            on, off = (self._drift(splits, self.left_out, "attitude", x) for x in (True, False))
-            self._tracked = bool(np.nansum(on) < np.nansum(off))
+        metrics = metric, partial(_drifts, zeroed=True)
+        metric = min(metrics, key=lambda m: np.nansum(selection.drifts(m)["attitude"]))
+    several = len(whole.training) >= TURN_ON_WEIGHT
+    gyro_bias = partial(_bias_drifts, thermal=posterior.evident & layout.named("gyro thermal"))
 
-    def try_one(self, name: str, triad: Triad, term: Mask) -> None:
-        measure, is_bias = MEASURES[triad], name == f"{triad} bias"
-        supported = self._posterior.is_significant(term, self.left_out)
-        without = self.left_out | (term & self._testable if supported else term)
-        splits = self._splits
-        if name == "gyro bias":  # only its thermal terms can stand in for it
-            thermal = self._posterior.evident & self._posterior.layout.named("gyro thermal")
-            splits = [s for s in splits if s.posterior.observable[thermal].all()]
-        elif supported or is_bias:
-            splits = [s for s in splits if measure not in s.blind]
-        zeroed = self._tracked and name != "gyro bias"
-        before = after = np.zeros(0)
-        if (term & self._testable).any():
-            # The other terms may diverge in making up for a large one, which then stays untried.
-            with suppress(UndriftError):
-                before, after = (
-                    self._drift(splits, x, measure, zeroed) for x in (self.left_out, without)
-                )
-        # A bias may be turn-on bias alone. Until a trial says so, it is the best guess there is.
-        supported |= is_bias and len(before[np.isfinite(before)]) < 2
-        self.trials.append(compare(name, measure, before, after, supported))
-        if not self.trials[-1].kept:
-            self.left_out = without
+    for triad, measure in MEASURES.items():
+        if (terms := layout.named(triad) & posterior.observable & (posterior.scales < 1)).any():
+            candidate = {f"{triad} terms unshrunk": partial(Fold.rescaled, term=terms, scale=1)}
+            selection.select_best(candidate, metric, measure)
 
-    def try_gyro_together(self) -> None:
-        layout = self._posterior.layout
-        gyro = layout.named("gyro") & self._testable
-        if not (gyro & ~self.left_out).any():
-            return
-        for zeroed in sorted({self._tracked, False}):
-            ours = self._drift(self._splits, self.left_out, "attitude", zeroed)
-            raw = joined([s.drifts_with(SensorModel(), zeroed) for s in self._splits])["attitude"]
-            trial = compare("gyro terms together", "attitude", ours, raw, False, WORTHWHILE)
-            if trial.kept:
-                break
-        else:
-            self.left_out = self.left_out | gyro
-            kept = self._posterior.observable & ~self.left_out
-            gone = {name for name, _, term in layout.terms() if not (term & kept).any()}
-            self.trials = [
-                t.but(verdict="no gain") if t.kept and t.name in gone else t for t in self.trials
-            ]
-        self.trials.append(trial)
+    for name, triad, term in reversed(layout.terms()):
+        if selection.whole.solution.scales[term].any():
+            supported = bool(posterior.scales[term].any())
+            if several and name == f"{triad} bias":  # which may be turn-on bias alone
+                supported = posterior.supports(term)
+            removal = partial(Fold.rescaled, term=term & testable if supported else term, scale=0)
+            own = gyro_bias if name == "gyro bias" else metric
+            selection.ablate(name, removal, own, MEASURES[triad], supported=supported)
 
-    def _drift(self, splits: list[Split], left_out: Mask, measure: str, zeroed: bool) -> Floats:
-        found = (s.drifts_with(self._model(s, left_out.tobytes()), zeroed) for s in splits)
-        return np.concatenate([[], *(drifts[measure] for drifts in found)])
+    # A gyro with no bias of its own was calibrated by its maker. Small terms that fit one day's
+    # recordings then do harm on another's, and only references show all that they do.
+    model, gyro = selection.calibration.model, layout.named("gyro") & testable
+    referenced = all(s.recording.reference for s in whole.training)
+    remaining = selection.whole.solution.scales[gyro].any()
+    if several and folds and referenced and remaining and not model.gyro_bias.any():
+        removal = partial(Fold.rescaled, term=gyro, scale=0)
+        selection.ablate("gyro terms together", removal, metric, "attitude", supported=False)
+
+
+def _drifts(fold: Fold, zeroed: bool) -> Drifts:
+    return fold.split.trusted(fold.split.drifts_with(fold.calibration.model, zeroed))
+
+
+def _bias_drifts(fold: Fold, thermal: Mask) -> Drifts:
+    """In a fold that lacks these `thermal` terms, the gyro's bias stands in for them."""
+    drifts = fold.split.drifts_with(fold.calibration.model, zeroed=False)
+    lacking = not fold.split.posterior.observable[thermal].all()
+    return {measure: x * np.nan if lacking else x for measure, x in drifts.items()}

@@ -8,36 +8,35 @@ import numpy as np
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.folds import Fold
+from undrift.calibrate.folds import Fold, after_power_up
+from undrift.calibrate.selection import F, Metric, Partition
 from undrift.calibrate.tracker.tracker_tuning import sigma_scales, tilt_error
-from undrift.calibrate.trials import after_power_up
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import TRIADS
 from undrift.core.model.calibration import WITHOUT_REST, Calibration, Use, Validation
 from undrift.learn.bias import train_bias
-from undrift.learn.contest import Contest, Judge
 from undrift.learn.labels import Examples, bias_examples, velocity_examples
 from undrift.learn.loop import Trainer
 from undrift.learn.motion import train_motion
 from undrift.learn.residual.training import Trained, train_residual
 from undrift.learn.settings import MOTION_HIDDEN, Training
+from undrift.learn.uses import Uses
 
 LEAST_GAIN = 0.01
-"""A triad's network that lowers the held-out residuals by less could win a trial only by luck."""
+"""A triad's network that lowers the held-out residuals by less is not worth running in trials."""
 
 LEAST_MOTION = 200  # blocks faster than LEAST_SPEED, in each fold, to learn a velocity from
 LEAST_SPEED = 0.2  # m/s
-TRACKER_PERSISTENCES = (0.2, 1.5, 10.0)  # s
+TRACKER_PERSISTENCES = (1.5, 0.2, 10.0)  # s; of each setting, the first is the default
 PERSISTENCE_FACTORS = ((0.3, 0.3, 0.3), (1, 1, 100))
 """Factors on the persistence along each axis, from the most certain to the least. A filter finds
 part of a lasting error itself. That of a car's speed lasts a whole drive, and never averages."""
 
 
 def with_networks(
-    calibration: Calibration,
-    folds: list[Fold],
     whole: Fold,
-    navigation: Mapping[Use, Judge],
+    folds: list[Fold],
+    navigation: Mapping[Use, Metric[Fold]],
     settings: Training,
     pretraining: int,
     trainer: Trainer,
@@ -45,86 +44,69 @@ def with_networks(
 ) -> Calibration:
     """With the residual and the motion network, if they win. `keep_motion` stores that one even
     if it does not. The first `pretraining` recordings of each fold are for that."""
-
-    def applied(k: int, c: Calibration) -> Drifts:
-        return after_power_up(folds[k].but(c))
-
-    def tilted(k: int, c: Calibration) -> Drifts:
-        return tilt_error(folds[k].but(c))
-
-    judges: dict[Use, Judge] = {"apply": applied, **navigation}
+    metrics: dict[Use, Metric[Fold]] = {"apply": after_power_up}
     if any(s.recording.reference for fold in folds for s in fold.held_out):
-        judges = {"apply": applied, "attitude": tilted, **navigation}
-    contest = Contest([*(f.calibration for f in folds), calibration], judges, trainer.progress)
-    before = contest.drifts("apply")
+        metrics["attitude"] = tilt_error
+    uses = Uses(whole, folds, {**metrics, **navigation}, trainer.progress)
+    before = uses.drifts("apply")
 
     trained = train_residual(folds, whole, pretraining, settings, trainer)
     for triad, share in zip(TRIADS, trained.shares, strict=True):
         if share < 1 - LEAST_GAIN:
-            contest.enter(triad, "network", trained.networks)
-    if settings.motion and len(judges) > 1:
-        sets = [(f.calibration, f.training, f.held_out) for f in (*folds, whole)]
-        _enter_motion(contest, sets, settings, trainer)
+            uses.add(triad, trained.networks)
+    if settings.motion and len(uses.metrics) > 1:
+        _add_motion(uses, [*folds, whole], settings, trainer)
 
-    found = _concluded(contest, keep_motion)
-    if "attitude" in judges and any("attitude" in uses for uses in found.uses.values()):
-        scales = sigma_scales([f.but(c) for f, c in zip(folds, contest.calibrations, strict=False)])
+    found = _concluded(uses, keep_motion)
+    if "attitude" in metrics and any("attitude" in served for served in found.uses.values()):
+        scales = sigma_scales(uses.selections["attitude"].folds)
         found = found.but(tracker=found.tracker.but(**scales))
     assert found.validation is not None
-    after = contest.drifts("apply")
+    after = uses.drifts("apply")
     return found.but(validation=_validated(found.validation, found, trained, before, after))
 
 
 def with_predictors(
-    calibration: Calibration,
-    surveys: list[Survey],
-    held_out: list[list[Survey]],
-    judges: Mapping[Use, Judge],
+    whole: Partition[Survey],
+    folds: list[Partition[Survey]],
+    metrics: Mapping[Use, Metric[Partition[Survey]]],
     recipe: str,
     velocity: bool,
     trainer: Trainer,
 ) -> Calibration:
     """With a new bias predictor, and a motion network if asked. Both are stored whatever their
-    verdicts. The stages before them have seen what is `held_out`, which favours going without."""
-    calibration = calibration.but(bias_predictor=None)
+    verdicts. The stages before them have seen what is held out, which favours going without."""
+    calibration = whole.calibration.but(bias_predictor=None)
     if velocity:
         calibration = calibration.but(velocity_model=None)
-    sets = [(calibration, [s for s in surveys if s not in out], out) for out in (*held_out, [])]
-    contest = Contest([calibration] * len(sets), judges, trainer.progress)
+    *folds, whole = every = [fold.but(calibration) for fold in (*folds, whole)]
+    uses = Uses(whole, folds, metrics, trainer.progress)
 
-    step = max(calibration.block_s / 2, 1.01 * max(s.recording.imu.step for s in surveys))
-    examples = {s: _bias_examples(s, calibration.used_for("aided"), step) for s in surveys}
-    training = [[examples[s] for s in seen] for _, seen, _ in sets]
-    tests = [[examples[s] for s in out] for out in held_out]
-    contest.enter("bias", "bias_predictor", train_bias(training, tests, step, recipe, trainer))
+    step = max(calibration.block_s / 2, 1.01 * max(s.recording.imu.step for s in whole.training))
+    examples = {s: _bias_examples(s, calibration.used_for("aided"), step) for s in whole.training}
+    training = [[examples[s] for s in fold.training] for fold in every]
+    tests = [[examples[s] for s in fold.held_out] for fold in folds]
+    uses.add("bias", train_bias(training, tests, step, recipe, trainer))
     if velocity:
-        _enter_motion(contest, sets, Training(), trainer)
-    return _concluded(contest, keep_motion=True)
+        _add_motion(uses, every, Training(), trainer)
+    return _concluded(uses, keep_motion=True)
 
 
-def _enter_motion(
-    contest: Contest,
-    sets: Sequence[tuple[Calibration, list[Survey], list[Survey]]],
-    settings: Training,
-    trainer: Trainer,
+def _add_motion(
+    uses: Uses[F], folds: Sequence[Partition[Survey]], settings: Training, trainer: Trainer
 ) -> None:
-    """Each set is a calibration, what to train on, and what is held out."""
-    training = [_velocity_examples(surveys, c) for c, surveys, _ in sets]
+    """The last of the `folds` is the final fit."""
+    training = [_velocity_examples(f.training, f.calibration) for f in folds]
     moving = [sum(np.sum(np.linalg.norm(e.y, axis=1) > LEAST_SPEED) for e in x) for x in training]
     if min(moving) < LEAST_MOTION:
         return
-    tests = [_velocity_examples(surveys, c) for c, _, surveys in sets]
-    period, steps = sets[0][0].block_s, settings.motion_steps
+    tests = [_velocity_examples(f.held_out, f.calibration) for f in folds]
+    period, steps = folds[0].calibration.block_s, settings.motion_steps
     models = train_motion(training, tests, period, MOTION_HIDDEN, steps, trainer)
-    if contest.can_judge("dead reckoning"):
-        options = [
-            [m.but(persistence=m.persistence * x) for m in models] for x in PERSISTENCE_FACTORS
-        ]
-        models = contest.best("velocity", "velocity_model", options, "dead reckoning")
-    if contest.can_judge("attitude"):
-        options = [[m.but(tracker_persistence=s) for m in models] for s in TRACKER_PERSISTENCES]
-        models = contest.best("velocity", "velocity_model", options, "attitude")
-    contest.enter("velocity", "velocity_model", models)
+    options = [[m.but(persistence=m.persistence * x) for m in models] for x in PERSISTENCE_FACTORS]
+    models = uses.tuned("velocity", options, "dead reckoning")
+    options = [[m.but(tracker_persistence=s) for m in models] for s in TRACKER_PERSISTENCES]
+    uses.add("velocity", uses.tuned("velocity", options, "attitude"))
 
 
 def _velocity_examples(surveys: list[Survey], calibration: Calibration) -> list[Examples]:
@@ -144,13 +126,13 @@ def _bias_examples(s: Survey, calibration: Calibration, step: float) -> Examples
     return bias_examples(log.with_samples(corrected), path, s.recording.gravity, step)
 
 
-def _concluded(contest: Contest, keep_motion: bool) -> Calibration:
+def _concluded(uses: Uses[F], keep_motion: bool) -> Calibration:
     """With the record of the trials, and without the networks that serve nothing."""
-    c, names = contest.calibration, {trial.name for trial in contest.record}
+    c, names = uses.calibration, {trial.name for trial in uses.trials}
     serving = np.repeat([bool(c.uses_of(triad)) for triad in TRIADS], 3)
     changes: dict[str, Any] = {
         "network": c.network.but(bound=c.network.bound * serving) if c.network else None,
-        "trials": (*(t for t in c.trials if t.name not in names), *contest.record),
+        "trials": (*(t for t in c.trials if t.name not in names), *uses.trials),
     }
     if not serving.any():
         changes["network"] = None
@@ -168,7 +150,7 @@ def _validated(
         for (triad, score), share in zip(validation.scores.items(), trained.shares, strict=False)
     }
     drift = dict(validation.drift)
-    if after is not before:
+    if any("apply" in served for served in found.uses.values()):
         for measure, stages in validation.drift.items():
             ratio = np.nansum(after[measure]) / max(np.nansum(before[measure]), 1e-300)
             drift[measure] = stages | {"network": ratio * stages["rest"]}

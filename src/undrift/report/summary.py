@@ -26,10 +26,10 @@ _VERDICTS: dict[Verdict, str] = {
     "wins": "kept: helps",
     "no harm": "kept: no harm",
     "supported": "kept: untried",
-    "no gain": "out: no gain",
-    "outdone": "out: outdone",
-    "loses": "out: harms",
-    "unsupported": "out: not shown",
+    "no gain": "dropped: no gain",
+    "outdone": "dropped: another scored better",
+    "loses": "dropped: harms",
+    "unsupported": "dropped: not shown",
 }
 
 

@@ -9,16 +9,16 @@ import numpy as np
 from undrift.calibrate.compass import with_magnetometer
 from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import Survey, survey
-from undrift.calibrate.folds import Split, make_splits
+from undrift.calibrate.folds import Fold, Split, make_splits
 from undrift.calibrate.guidance.advice import advise
 from undrift.calibrate.repair import repaired
 from undrift.calibrate.same_unit import check_one_unit
+from undrift.calibrate.selection import Selection
 from undrift.calibrate.sensor_delay import sensor_delay
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Solution
-from undrift.calibrate.stages import try_stages, validate
-from undrift.calibrate.terms import try_terms
-from undrift.calibrate.trials import Trials
+from undrift.calibrate.stages import select_stages, validate
+from undrift.calibrate.terms import select_terms
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import (
     Calibration,
@@ -27,7 +27,7 @@ from undrift.core.model.calibration import (
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
-from undrift.learn.judges import navigation_judges
+from undrift.learn.metrics import navigation_metrics
 from undrift.learn.settings import Training
 from undrift.parallel.threads import one_thread
 from undrift.preprocess import fingerprint
@@ -95,14 +95,16 @@ def fit(
         for s, turn_on in zip(surveys[n:], base.turn_on[n:], strict=True)
     ]
     splits, failures = make_splits(classical, meters)
-    trials = Trials(whole, splits, *try_terms(whole, splits))
+    selection = Selection(Fold.of(whole), [Fold.of(split) for split in splits])
+    select_terms(selection)
     progress("Held-out trials", 1, 2)
-    try_stages(trials, levelling)
-    calibration, solution, folds = trials.calibration, trials.whole.solution, trials.folds
+    select_stages(selection, levelling)
+    calibration, solution, folds = selection.calibration, selection.whole.solution, selection.folds
     validation = validate(folds, len(meters), failures)
     progress("Held-out trials", 2, 2)
     if network and len(meters) == 1:
-        folds = trials.replayed(make_splits(classical, meters, interleaved=False)[0])
+        thirds = make_splits(classical, meters, interleaved=False)[0]
+        folds = [selection.replayed(Fold.of(split)) for split in thirds]
     calibration = calibration.but(
         advice=advise(surveys, solution, len(folds) > 1),
         validation=validation,
@@ -114,9 +116,9 @@ def fit(
     if network and validation and len(folds) > 1:
         settings = training or Training()
         folds = folds[-settings.folds :]
-        judges = navigation_judges([fold.held_out for fold in folds], fuse, dead_reckon)
+        metrics = navigation_metrics(folds, fuse, dead_reckon)
         calibration = with_networks(
-            calibration, folds, trials.whole, judges, settings, n, trainer, bias_predictor
+            selection.whole.but(calibration), folds, metrics, settings, n, trainer, bias_predictor
         )
         trainer.checkpoint.discard()
     calibration = with_magnetometer(calibration, surveys, solution.corrected)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from undrift.calibrate.evidence.survey import survey
+from undrift.calibrate.selection import Partition
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Recording
-from undrift.learn.judges import navigation_judges
+from undrift.learn.metrics import navigation_metrics
 from undrift.parallel.threads import one_thread
 from undrift.workflows.fuse import fuse
 from undrift.workflows.navigate import dead_reckon
@@ -53,6 +54,9 @@ def fit_predictors(
         raise UndriftError(f"the recipe must be one of {', '.join(RECIPES)}")
     trainer = Trainer(seed, device, progress=progress)
     surveys = [survey(r, calibration.block_s) for r in usable_flights(recordings)]
-    held_out = [surveys[k::FOLDS] for k in range(min(FOLDS, len(surveys)))]
-    judges = navigation_judges(held_out, fuse, dead_reckon)
-    return with_predictors(calibration, surveys, held_out, judges, recipe, velocity, trainer)
+    *folds, whole = (
+        Partition([s for s in surveys if s not in held_out], held_out, calibration)
+        for held_out in (*(surveys[k::FOLDS] for k in range(min(FOLDS, len(surveys)))), [])
+    )
+    metrics = navigation_metrics(folds, fuse, dead_reckon)
+    return with_predictors(whole, folds, metrics, recipe, velocity, trainer)

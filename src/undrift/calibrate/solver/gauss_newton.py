@@ -3,16 +3,19 @@
 The unknowns are the model's parameters, then six turn-on biases for each recording.
 """
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.solver.choice import PARTS, PLAUSIBLE, USUAL, choose, layout_for
 from undrift.calibrate.solver.earth_rate import fine_bias
+from undrift.calibrate.solver.layout import layout_for
 from undrift.calibrate.solver.least_squares import Problem
 from undrift.calibrate.solver.linearise import linearise
+from undrift.calibrate.solver.parameters import NONLINEAR_TERMS
 from undrift.calibrate.solver.posterior import Posterior, Prior, Solution
+from undrift.calibrate.solver.shrinkage import prior_scales
 from undrift.core.arrays import TRIADS, Floats, Mask, Triad
 from undrift.core.earth import EARTH_RATE, STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
@@ -26,38 +29,44 @@ LARGEST_LAST_STEP = 5.0
 """Sigmas. The noise estimates move in steps, so a sound fit can go on moving by one or two."""
 
 
-def solve(surveys: list[Survey], options: set[str] | None = None) -> Solution:
-    """With every observable term, and no trials."""
-    return ClassicalFit(surveys, options).whole.solution()
+def solve(surveys: list[Survey], without: Sequence[str] = ()) -> Solution:
+    """With no cross-validation."""
+    return ClassicalFit(surveys, without).whole.solution()
 
 
 class ClassicalFit:
-    """The converged problem. Optional terms are cross-validated, unless `options` names them."""
+    """The converged problem. `without` names kinds of term to leave out, as `thermal lag`."""
 
     _problem: Problem
     _covariance: Floats
 
-    def __init__(self, surveys: list[Survey], options: set[str] | None = None) -> None:
+    def __init__(self, surveys: list[Survey], without: Sequence[str] = ()) -> None:
         self.surveys = surveys
         self.layout = layout = layout_for(surveys)
         self._floors: dict[Triad, float] = {"gyro": 1e-5, "accel": 1e-4}
         self._prior = self._choose_prior()
+        self._prior.sigma[layout.of_kind(*without)] = 0
         # Turn-on biases start almost free: held tight, they would pass for correlated noise.
         self._spread = 100 * self._prior.assumed_turn_on
         self._u = np.zeros(len(layout.parameters) + 6 * len(surveys))
 
-        usual = layout.with_options(USUAL)
-        self._relinearise(usual, afresh=True)
+        usual = ~layout.of_kind("thermal table", "thermal scale", *NONLINEAR_TERMS)
+        self._relinearise(usual, usual, afresh=True)
         self._converge(usual, np.ones_like(usual))
         self._settle(np.ones_like(usual))
         self._drop_unseen_scales()
-        if options is None:
-            costs = self._problem.cross_validation(PARTS)
-            options = choose(layout, lambda tried: costs(self._sigma(layout.with_options(tried))))
-        self._offered = layout.with_options(options)
-        self._plausible = layout.with_options(options | PLAUSIBLE)
+        # The other terms keep their widest priors, so that no optional one stands in for them.
+        optional = np.array([q.optional for q in layout.parameters])
+        terms = [term for *_, term in layout.terms() if optional[term].all()]
+        scales = prior_scales(self._problem.normal, self._sigma(np.ones_like(usual)), terms)
+        self._offered = scales[: len(usual)] * (~optional | (self._prior.sigma > 0))
+        # Any sensor has a little of these, whether or not the fit can show it.
+        plausible = layout.of_kind("thermal lag", "thermal scale slope", *NONLINEAR_TERMS)
+        self._plausible = (self._offered > 0) | plausible
         self._settle(self._offered)
-        if layout.patterns[self._offered, :, layout.scales :].any():  # these are far from linear
+        if layout.patterns[
+            self._offered > 0, :, layout.scales :
+        ].any():  # these are far from linear
             self._converge(self._offered, self._plausible)
 
     @cached_property
@@ -91,10 +100,10 @@ class ClassicalFit:
         knows_gravity = any(s.recording.gravity != STANDARD_GRAVITY for s in self.surveys)
         return Prior(layout, sigma, turn_on, bias is not None, knows_gravity)
 
-    def _sigma(self, active: Mask) -> Floats:
+    def _sigma(self, active: Mask | Floats) -> Floats:
         return self._prior.of(active, self._spread, len(self.surveys))
 
-    def _converge(self, active: Mask, stated: Mask) -> None:
+    def _converge(self, active: Mask | Floats, stated: Mask) -> None:
         for _ in range(MOST_ITERATIONS):
             before = self._u
             self._relinearise(active, stated)
@@ -106,9 +115,8 @@ class ClassicalFit:
                 "references. Check that all are of one sensor, with one range setting."
             )
 
-    def _relinearise(self, active: Mask, stated: Mask | None = None, afresh: bool = False) -> None:
-        """The equations are `stated` in these parameters too, which stay at zero."""
-        stated = active if stated is None else stated
+    def _relinearise(self, active: Mask | Floats, stated: Mask, afresh: bool = False) -> None:
+        """The equations are `stated` in these parameters. `active` are factors on the priors."""
         self._problem, self._moving = linearise(
             self.surveys, self.layout, self._u, stated, self._floors
         )
@@ -126,7 +134,7 @@ class ClassicalFit:
                 terms = self.layout.named(f"{triad} thermal scale")
                 self._prior.sigma[terms] *= np.resize(seen[slope], terms.sum())
 
-    def _settle(self, active: Mask) -> None:
+    def _settle(self, active: Mask | Floats) -> None:
         """Iterate the weights and the turn-on spread."""
         for _ in range(5):
             self._problem.reweigh(before := self._u)

@@ -1,7 +1,7 @@
 """Robust linear least squares that measures its own noise, and how correlated that noise is."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,8 +54,6 @@ class Equations:
     """(n,) how much each counts."""
     follows: Mask
     """(n,) whether each one's noise carries on from the one before."""
-    fold: Ints
-    """(n,) when each is held out."""
 
     def __post_init__(self) -> None:
         self.whitening = sparse.csr_array(sparse.eye_array(self.offset.size) / self.group.floor)
@@ -211,51 +209,33 @@ class Problem:
         self._families = [_Family(members) for members in owned.values()]
         self._spent = dict.fromkeys(self._groups, 0.0)
         self._shares: dict[NoiseGroup, Floats] = {}
-        self._total = np.zeros((n + 1, n + 1))
+        self.normal = np.zeros((n + 1, n + 1))
+        """The normal equations, as weighted at present. The last column is the offset's."""
 
     def reweigh(self, u: Floats, white: bool = False) -> None:
         residuals = {e: r for family in self._families for e, r in family.residuals(u).items()}
         for group, members in self._groups.items():
             _reweigh(group, {e: residuals[e] for e in members}, self._spent[group], white)
-        self._shares = {group: np.zeros_like(self._total) for group in self._groups}
-        self._total = np.zeros_like(self._total)
+        self._shares = {group: np.zeros_like(self.normal) for group in self._groups}
+        self.normal = np.zeros_like(self.normal)
         for family in self._families:
             family.white, family.z = family.eliminated()
-            family.add(family.z, self._total)
+            family.add(family.z, self.normal)
             for e, rows in zip(family.members, family.white, strict=True):
                 family.add(rows, self._shares[e.group])
-        self._total += np.sum(list(self._shares.values()), axis=0)
+        self.normal += np.sum(list(self._shares.values()), axis=0)
 
     def solve(self, prior: Floats) -> tuple[Floats, Floats]:
-        mean, covariance = solve_normal(self._total, prior)
+        mean, covariance = solve_normal(self.normal, prior)
         self._spent = {g: float(np.sum(covariance * h[:-1, :-1])) for g, h in self._shares.items()}
         return mean, covariance
 
     def normal_within(self, usable: Mapping[int, Mask]) -> Floats:
         """The normal equations of these blocks of these recordings, as weighted at present."""
-        total = np.zeros_like(self._total)
+        total = np.zeros_like(self.normal)
         for family in self._families:
             if (blocks := usable.get(family.members[0].recording)) is not None:
                 white, z = family.eliminated(blocks)
                 for rows in (z, *white):
                     family.add(rows, total)
         return total
-
-    def cross_validation(self, folds: int) -> Callable[[Floats], Floats]:
-        """A function from a prior to each fold's chi-square, as predicted by the other folds."""
-        parts = np.zeros((folds, *self._total.shape))
-        for family in self._families:
-            for e, white in zip(family.members, family.white, strict=True):
-                for k in np.unique(e.fold):
-                    family.add(white[np.repeat(e.fold == k, e.offset.shape[1])], parts[k])
-        others = self._total - parts
-
-        def costs(prior: Floats) -> Floats:
-            keep = np.append(np.flatnonzero(prior), -1)
-            scale, block = np.append(prior, 1)[keep], np.ix_(np.arange(folds), keep, keep)
-            known, held_out = (x[block] * np.outer(scale, scale) for x in (others, parts))
-            mean = np.linalg.solve(known[:, :-1, :-1] + np.eye(len(keep) - 1), -known[:, :-1, -1:])
-            x = np.concatenate([mean, np.ones((folds, 1, 1))], axis=1)
-            return (x.mT @ held_out @ x).ravel()
-
-        return costs

@@ -7,7 +7,6 @@ import numpy as np
 
 from undrift.calibrate.evidence.residuals import EVENTS, Group, Residuals, block_matrix
 from undrift.calibrate.evidence.survey import SPANS, Survey
-from undrift.calibrate.solver.choice import PARTS
 from undrift.calibrate.solver.least_squares import Equations, NoiseGroup, Problem
 from undrift.calibrate.solver.parameters import BIAS, NONLINEAR_TERMS, Layout
 from undrift.core.arrays import Floats, Mask, Triad
@@ -61,7 +60,6 @@ def linearise(
         offset = r.values.ravel() - jacobian @ u[columns]
         if r.removed is not None:
             offset += r.nuisance @ r.removed
-        place = np.cumsum(s.usable & s.covered)
         equations.append(
             Equations(
                 group=groups[r.group],
@@ -76,7 +74,6 @@ def linearise(
                 weight=_dwell_weight(s, r) * _pose_weight(s, r),
                 # Noise does not carry over a break after which the axes are others.
                 follows=np.append(False, (r.first[1:] == r.last[:-1] + 1) | (r.axes is None)),
-                fold=(PARTS * place[(r.first + r.last) // 2] // (place[-1] + 1) + n) % PARTS,
             )
         )
     return Problem(equations, len(u)), moving

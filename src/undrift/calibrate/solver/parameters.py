@@ -40,13 +40,16 @@ class Parameter:
     """One sigma of what cheap sensors show. It regularises, and sets the bar for "observed"."""
     revealed_by: str
     """The motion that would make it observable."""
-    option: str | None
-    """The optional part of the model that it belongs to, if any, as in `gyro lag 30`."""
     pattern: Floats
 
     @property
+    def optional(self) -> bool:
+        """Whether it is reported only where the data shows it."""
+        return self.revealed_by in ("sweep", "range") and "thermal slope" not in self.group
+
+    @property
     def term(self) -> str:
-        """What it is kept or left out with."""
+        """What it is shrunk with."""
         return re.sub(r" (to|at) .*", "", re.sub(r"(thermal.*) cubic", r"\1 curvature", self.group))
 
 
@@ -104,45 +107,32 @@ class Layout:
                 reach = nonlinearity.reach[TRIADS[triad]].max(initial=_LEAST_RANGE[triad])
                 for n, per in enumerate(["", f"/({unit})", f"/({unit})²"]):
                     name, prior = f"{triad} {NONLINEAR_TERMS[n]}", _NONLINEARITY[n] / reach**n
-                    self._add(name, "1" + per, prior, "range", _column(self.nonlinear + n), name)
+                    self._add(name, "1" + per, prior, "range", _column(self.nonlinear + n))
 
     def _add(
-        self,
-        group: str,
-        unit: str,
-        prior: float,
-        revealed_by: str,
-        entries: _Entries,
-        option: str | None = None,
+        self, group: str, unit: str, prior: float, revealed_by: str, entries: _Entries
     ) -> None:
         rows = np.arange(3) + (0 if group.startswith("gyro") else 3)
         for n, axis in enumerate("xyz"):
             pattern = np.zeros((6, self.width))
             for place, value in entries(*np.roll(rows, -n)).items():
                 pattern[place] = value
-            self.parameters.append(
-                Parameter(group, axis, unit, prior, revealed_by, option, pattern)
-            )
+            self.parameters.append(Parameter(group, axis, unit, prior, revealed_by, pattern))
 
     def _add_thermal(
         self, thermal: Thermal, triad: str, what: str, unit: str, slope: float, column: int
     ) -> None:
         """The terms of the bias, or with `what`, of the scale."""
-        terms: list[tuple[str, str, float, str | None]] = [
-            ("slope", "/°C", slope, "slope" if what else None),
-            ("curvature", "/°C²", slope / _POWER_SPAN, "polynomial"),
-            ("cubic", "/°C³", slope / _POWER_SPAN**2, "polynomial"),
-            *((f"lag of {lag:g} s", "/°C", slope, f"lag {lag:g}") for lag in thermal.lags),
-            *(
-                (f"table at {knot:.1f} °C", "", slope * _TABLE_SPAN, "table")
-                for knot in thermal.knots
-            ),
+        terms = [
+            ("slope", "/°C", slope),
+            ("curvature", "/°C²", slope / _POWER_SPAN),
+            ("cubic", "/°C³", slope / _POWER_SPAN**2),
+            *((f"lag of {lag:g} s", "/°C", slope) for lag in thermal.lags),
+            *((f"table at {knot:.1f} °C", "", slope * _TABLE_SPAN) for knot in thermal.knots),
         ]
-        for n, (name, per, prior, option) in enumerate(terms, column):
+        for n, (name, per, prior) in enumerate(terms, column):
             if not (what and name.startswith("lag")):
-                group = f"{triad} thermal {what}{name}"
-                option = option and f"{triad} {what}{option}"
-                self._add(group, unit + per, prior, "sweep", _column(n), option)
+                self._add(f"{triad} thermal {what}{name}", unit + per, prior, "sweep", _column(n))
 
     @cached_property
     def patterns(self) -> Floats:
@@ -152,15 +142,16 @@ class Layout:
         """The parameters whose group begins in one of these ways."""
         return np.array([q.group.startswith(starts) for q in self.parameters])
 
+    def of_kind(self, *starts: str) -> Mask:
+        """Likewise, in either triad."""
+        return self.named(*(f"{triad} {start}" for triad in TRIADS for start in starts))
+
     def terms(self) -> list[tuple[str, Triad, Mask]]:
         names = np.array([q.term for q in self.parameters])
         return [
             (name, "gyro" if name.startswith("gyro") else "accel", names == name)
             for name in dict.fromkeys(names.tolist())
         ]
-
-    def with_options(self, options: set[str]) -> Mask:
-        return np.array([q.option is None or q.option in options for q in self.parameters])
 
     def model(self, x: Floats) -> SensorModel:
         """With only those optional parts that are not zero."""

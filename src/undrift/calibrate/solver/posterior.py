@@ -1,13 +1,13 @@
-"""From the normal equations to a sensor model, with any of its terms left out."""
+"""From the normal equations to a sensor model, with each term shrunk by its own evidence."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import chdtrc
 
 from undrift.calibrate.solver.least_squares import solve_normal
 from undrift.calibrate.solver.parameters import BIAS, THERMAL, Layout
+from undrift.calibrate.solver.shrinkage import prior_scales
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Estimate
@@ -16,9 +16,6 @@ from undrift.core.recording.logs import ImuLog
 
 TURN_ON_WEIGHT = 3
 """How many recordings the assumed spread of turn-on bias is worth."""
-
-SIGNIFICANCE = 0.01
-"""The chance that a term which the sensor does not have passes for one that it has."""
 
 EVIDENT = 3.0  # sigmas
 
@@ -29,6 +26,8 @@ UNKNOWN_GRAVITY = 0.0018
 @dataclass(frozen=True, eq=False)
 class Solution:
     model: SensorModel
+    scales: Floats
+    """The factor on each parameter's prior. At zero, it is left out."""
     estimates: tuple[Estimate, ...]
     missing: dict[str, list[str]]
     """The groups with unobservable parameters, by the motion that would reveal them."""
@@ -56,7 +55,7 @@ class Prior:
     sees_earth: bool
     knows_gravity: bool
 
-    def of(self, active: Mask, spread: Floats, recordings: int) -> Floats:
+    def of(self, active: Mask | Floats, spread: Floats, recordings: int) -> Floats:
         return np.append(self.sigma * active, np.tile(spread, recordings))
 
     def turn_on_spread(self, mean: Floats, covariance: Floats) -> Floats:
@@ -77,7 +76,11 @@ class Prior:
 
 
 class Posterior:
-    """What some of the recordings say. Masks are over the layout's parameters."""
+    """What some of the recordings say. Masks are over the layout's parameters.
+
+    `offered` has a factor on each one's prior, which is zero for what the model's form lacks.
+    The intervals allow for every `plausible` one at its widest prior.
+    """
 
     def __init__(
         self,
@@ -85,26 +88,39 @@ class Posterior:
         normal: Floats,
         spread: Floats,
         moving: int,
-        offered: Mask,
+        offered: Floats,
         plausible: Mask,
     ) -> None:
         self.layout, self._prior, self._normal = prior.layout, prior, normal
-        self.sees_earth, self._offered, self._plausible = prior.sees_earth, offered, plausible
+        self.sees_earth, self._offered, self._plausible = prior.sees_earth, offered > 0, plausible
         self._recordings = (len(normal) - 1 - len(offered)) // 6
         self._spread = spread
         self._mean, self._covariance, self._spread = self._solve(offered)
-        self.observable = offered & prior.observable(self._covariance, moving)
+        self.observable = self._offered & prior.observable(self._covariance, moving)
         if not self.observable.any():
             raise UndriftError("too little data: no parameter is observable. Record for longer.")
 
     @cached_property
+    def scales(self) -> Floats:
+        """The factor on each parameter's prior. A bias is not shrunk, as the evidence for it would
+        rest on the assumed spread of turn-on bias."""
+        sigma = self._prior.of(self.observable, self._spread, self._recordings)
+        terms = [term for name, triad, term in self.layout.terms() if name != f"{triad} bias"]
+        return self.observable * prior_scales(self._normal, sigma, terms)[: len(self.observable)]
+
+    def supports(self, term: Mask) -> bool:
+        """Whether shrinkage would leave any of this term, given the others."""
+        sigma = self._prior.of(self.scales, self._spread, self._recordings)
+        return bool(prior_scales(self._normal, sigma, [term & self.observable])[: len(term)].all())
+
+    @cached_property
     def evident(self) -> Mask:
         """The parameters that are plainly not zero."""
-        mean, covariance, _ = self._solve(self.observable)
+        mean, covariance, _ = self._solve(self.scales)
         return np.greater(mean**2, EVIDENT**2 * np.diag(covariance))[: len(self.observable)]
 
     def _solve(
-        self, active: Mask, rounds: int = 3, held: Mask | None = None
+        self, active: Mask | Floats, rounds: int = 3, held: Mask | None = None
     ) -> tuple[Floats, Floats, Floats]:
         """The mean and covariance, and the spread of turn-on bias. The unknowns that are `held`
         stay at their estimates, and are returned as zero."""
@@ -118,30 +134,21 @@ class Posterior:
             spread = self._prior.turn_on_spread(mean, covariance)
         return mean, covariance, spread
 
-    def _pinned(self, left_out: Mask) -> tuple[Floats, Floats]:
+    def _pinned(self, scales: Floats) -> tuple[Floats, Floats]:
         """The unknowns and the turn-on spread, with what is unobservable or left out at zero.
         The rest of its own triad makes up for it, against the other triad's best estimate, so
         that neither triad is biased by what the other lacks."""
-        free = self.observable & ~left_out
         gyro = np.append(self.layout.named("gyro"), np.tile(np.arange(6) < 3, self._recordings))
-        for_gyro, _, gyro_spread = self._solve(free, held=~gyro)
-        for_accel, _, accel_spread = self._solve(free, held=gyro)
+        for_gyro, _, gyro_spread = self._solve(scales, held=~gyro)
+        for_accel, _, accel_spread = self._solve(scales, held=gyro)
         return for_gyro + for_accel, np.append(gyro_spread[:3], accel_spread[3:])
 
-    def model(self, left_out: Mask) -> SensorModel:
-        return self.layout.model(self._pinned(left_out)[0][: len(left_out)])
-
-    def is_significant(self, term: Mask, left_out: Mask) -> bool:
-        """By the chi-square of the term's observable parameters."""
-        mean, covariance, _ = self._solve(self.observable & ~left_out)
-        k = np.flatnonzero(term & self.observable)
-        chi_square = mean[k] @ np.linalg.solve(covariance[np.ix_(k, k)], mean[k])
-        return bool(chdtrc(len(k), chi_square) < SIGNIFICANCE)
-
-    def solution(self, left_out: Mask | None = None) -> Solution:
+    def solution(self, scales: Floats | None = None) -> Solution:
+        """With other factors on the priors, if given."""
         layout, free, p = self.layout, self.observable, len(self.observable)
-        u, spread = self._pinned(np.zeros_like(free) if left_out is None else left_out)
-        # What was left at zero may not be zero, and what correlates with it is the less certain.
+        scales = self.scales if scales is None else scales * free
+        u, spread = self._pinned(scales)
+        # What was shrunk may not be small, and what correlates with it is the less certain.
         wide_mean, wide_covariance, _ = self._solve(self._plausible, 1)
         variance = (np.diag(wide_covariance) + (wide_mean - u) ** 2)[:p]
         if not self._prior.knows_gravity:
@@ -158,6 +165,7 @@ class Posterior:
         patterns[p : p + 6, :, BIAS] = np.eye(6)
         return Solution(
             model=layout.model(u[:p]),
+            scales=scales,
             estimates=tuple(
                 Estimate(
                     group=q.group,

@@ -8,10 +8,10 @@ import numpy as np
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
-from undrift.calibrate.folds import Fold
+from undrift.calibrate.folds import Fold, after_power_up
+from undrift.calibrate.selection import Selection
 from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
 from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
-from undrift.calibrate.trials import Trials
 from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.tracker.motion import SMOOTH_RATE
 from undrift.core.arrays import Floats
@@ -36,39 +36,41 @@ LEAST_SCALE = 0.2  # or the sigma would not rise after a fault that the fit neve
 COVERAGE = 0.955  # of errors within two sigmas
 
 
-def tune_tracker(trials: Trials) -> None:
+def tune_tracker(selection: Selection[Fold]) -> None:
     """It takes a reference to know the true tilt. Without one, the defaults stand."""
-    if not any(s.recording.reference for fold in trials.folds for s in fold.held_out):
+    if not any(s.recording.reference for fold in selection.folds for s in fold.held_out):
         return
     examples = cache(_examples)
 
-    def learned(factor: float, fold: Fold) -> Calibration:
+    def learned(factor: float, fold: Fold) -> Fold:
         found = [examples(s) for s in fold.training if s.recording.reference]
         return _with_motion(fit_motion(found, fold.calibration), factor, fold)
 
-    matrices = cache(partial(matrix_evidence, model=trials.calibration.model))
+    matrices = cache(partial(matrix_evidence, model=selection.calibration.model))
 
-    def with_mode(fold: Fold) -> Calibration:
+    def with_mode(fold: Fold) -> Fold:
         mode = fit_mode([matrices(s) for s in fold.training], fold.calibration.model)
         return _tuned(fold, matrix_mode=mode, scale_noise=LOW_SCALE_NOISE)
 
-    if trials.calibration.rest.levelling and with_mode(trials.whole).tracker.matrix_mode.any():
-        trials.adopt(with_mode)
-        trials.defend(
-            "tracking the gyro's matrix", lambda f: f.calibration.but(tracker=TrackerModel())
-        )
-    lead = cache(partial(lead_in, model=trials.calibration.model))
-    if common_lead([lead(s) for s in trials.whole.training]):
-        trials.adopt(lambda f: _tuned(f, accel_lead=common_lead([lead(s) for s in f.training])))
+    if (
+        selection.calibration.rest.levelling
+        and with_mode(selection.whole).calibration.tracker.matrix_mode.any()
+    ):
+        selection.adopt(with_mode)
+        removal = partial(_tuned, **dict(TrackerModel()))
+        selection.ablate("tracking the gyro's matrix", removal, after_power_up, "attitude")
+    lead = cache(partial(lead_in, model=selection.calibration.model))
+    if common_lead([lead(s) for s in selection.whole.training]):
+        selection.adopt(lambda f: _tuned(f, accel_lead=common_lead([lead(s) for s in f.training])))
         removal = partial(_tuned, accel_lead=0.0)
-        trials.defend("accelerometer's lead", removal, MEASURE, tilt_and_drift)
+        selection.ablate("accelerometer's lead", removal, tilt_and_drift, MEASURE)
     for name, values in NOISES.items():
         noises = {
             f"{name.replace('_', ' ')} of {x:g} √s": partial(_tuned, **{name: x})
             for x in values
-            if x != getattr(trials.calibration.tracker, name)
+            if x != getattr(selection.calibration.tracker, name)
         }
-        trials.contest(noises, MEASURE, tilt_and_drift)
+        selection.select_best(noises, tilt_and_drift, MEASURE)
     motions = {
         **{
             f"zero velocity, sigma times {x:g}": partial(_with_motion, MotionModel(), x)
@@ -76,14 +78,14 @@ def tune_tracker(trials: Trials) -> None:
         },
         **{f"fitted velocity, sigma times {x:g}": partial(learned, x) for x in FITTED_FACTORS},
     }
-    trials.contest(motions, MEASURE, tilt_and_drift)
-    trials.adopt(partial(_tuned, **sigma_scales(trials.folds)))
+    selection.select_best(motions, tilt_and_drift, MEASURE)
+    selection.adopt(partial(_tuned, **sigma_scales(selection.folds)))
 
 
 def sigma_scales(folds: list[Fold]) -> dict[str, float]:
     """The tracker's settings with which its sigmas cover these folds' held-out errors."""
     plain = {"tilt_sigma_floor": 0.0, "tilt_sigma_scale": 1.0, "heading_sigma_scale": 1.0}
-    pieces = [x for f in folds for x in _held_out_errors(f.but(_tuned(f, **plain)).abridged)]
+    pieces = [x for f in folds for x in _held_out_errors(_tuned(f, **plain).abridged)]
     if not (pieces := [x for x in pieces if x is not _UNKNOWN]):
         return {}
     weights = np.concatenate([np.full(x.shape[1], 1 / x.shape[1]) for x in pieces])
@@ -104,7 +106,7 @@ def sigma_scales(folds: list[Fold]) -> dict[str, float]:
 
 
 def tilt_error(fold: Fold) -> Drifts:
-    """A judge: the RMS inclination error."""
+    """A metric: the RMS inclination error."""
     return {MEASURE: np.array([rms(rows[0]) for rows in _held_out_errors(fold.abridged)])}
 
 
@@ -135,11 +137,11 @@ def _held_out_errors(fold: Fold) -> Iterator[Floats]:
             yield rows[:, k] if k.any() else _UNKNOWN
 
 
-def _tuned(fold: Fold, /, **changes: Any) -> Calibration:
-    return fold.calibration.but(tracker=fold.calibration.tracker.but(**changes))
+def _tuned(fold: Fold, /, **changes: Any) -> Fold:
+    return fold.but(fold.calibration.but(tracker=fold.calibration.tracker.but(**changes)))
 
 
-def _with_motion(motion: MotionModel, factor: float, fold: Fold) -> Calibration:
+def _with_motion(motion: MotionModel, factor: float, fold: Fold) -> Fold:
     return _tuned(fold, motion=motion.but(covariance=factor**2 * motion.covariance))
 
 

@@ -5,8 +5,8 @@ from typing import Literal
 from undrift.core.arrays import Checked
 
 Verdict = Literal["wins", "no harm", "supported", "no gain", "outdone", "loses", "unsupported"]
-"""The first three keep a candidate. `supported` and `unsupported` are the fit's own significance
-test, where too little could be held out. What is `outdone` won, but another won by more."""
+"""The first three keep a candidate. `supported` and `unsupported` mean that too little could be
+held out. What is `outdone` won, but another won by more."""
 
 
 class Trial(Checked):
@@ -22,7 +22,7 @@ class Trial(Checked):
     with_it: float | None = None
     """The mean drift over those pieces."""
     interval: tuple[float, float] | None = None
-    """The geometric mean of `with_it / without` over the pieces, ± one standard error."""
+    """The geometric mean of `with_it / without` over the pieces: its lower and upper bound."""
 
     @property
     def kept(self) -> bool:

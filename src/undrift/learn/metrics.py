@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.selection import Metric, Partition
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration, Use
 from undrift.core.recording.logs import Recording, Trajectory
 from undrift.core.recording.vehicle import Vehicle
 from undrift.core.series import paced
-from undrift.learn.contest import Judge
 from undrift.metrics.open_loop import rms
 from undrift.metrics.trajectory_error import drift_through
 from undrift.navigate.result import Navigation
@@ -30,28 +30,29 @@ POSES = Vehicle(pose_sigma_m=0.1, pose_sigma_deg=2.0)  # once a second, as good 
 MEASURE = "position"
 
 
-def navigation_judges(
-    held_out: Sequence[Sequence[Survey]], fuse: Fuse, dead_reckon: DeadReckon
-) -> dict[Use, Judge]:
-    """Given what each fold holds out. None, unless two pieces or more are long enough."""
-    pieces = [
-        sorted(filter(None, map(_piece, surveys)), key=lambda r: -r.imu.duration)
-        for surveys in held_out
-    ]
-    pieces = [each[: max(MOST_PIECES // len(pieces), 1)] for each in pieces]
+def navigation_metrics(
+    folds: Sequence[Partition[Survey]], fuse: Fuse, dead_reckon: DeadReckon
+) -> dict[Use, Metric[Partition[Survey]]]:
+    """None, unless these folds hold out two or more pieces that are long enough."""
+    piece_of = cache(_piece)
 
-    def judge(drift: Callable[[Recording, Calibration], float], k: int, c: Calibration) -> Drifts:
-        found = np.full(len(pieces[k]), np.nan)
-        for n, piece in enumerate(pieces[k]):
+    def pieces(fold: Partition[Survey]) -> list[Recording]:
+        found = sorted(filter(None, map(piece_of, fold.held_out)), key=lambda r: -r.imu.duration)
+        return found[: max(MOST_PIECES // len(folds), 1)]
+
+    def metric(drift: Callable[[Recording, Calibration], float], fold: Partition[Survey]) -> Drifts:
+        calibration = fold.calibration.but(delay_s=0.0)  # aligning the path made up the delay
+        found = np.full(len(pieces(fold)), np.nan)
+        for n, piece in enumerate(pieces(fold)):
             with suppress(UndriftError):
-                found[n] = drift(piece, c.but(delay_s=0.0))  # aligning the path made up the delay
+                found[n] = drift(piece, calibration)
         return {MEASURE: found}
 
-    if sum(map(len, pieces)) < 2:
+    if sum(len(pieces(fold)) for fold in folds) < 2:
         return {}
     return {
-        "aided": partial(judge, partial(_through_blackouts, fuse)),
-        "dead reckoning": partial(judge, partial(_dead_reckoned, dead_reckon)),
+        "aided": partial(metric, partial(_through_blackouts, fuse)),
+        "dead reckoning": partial(metric, partial(_dead_reckoned, dead_reckon)),
     }
 
 

@@ -1,4 +1,4 @@
-"""Held-out trials: the folds, the measure of drift, the rule, and what `fit` then ships."""
+"""Selection: the folds, the measure of drift, the rule, and what `fit` then ships."""
 
 from dataclasses import replace
 
@@ -9,11 +9,11 @@ import undrift
 from undrift import Recording, SensorModel
 from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.folds import Split, make_splits
+from undrift.calibrate.folds import Fold, Split, after_power_up, make_splits
+from undrift.calibrate.selection import Partition, Selection, compare
 from undrift.calibrate.solver.dead_zone import find_dead_zone
 from undrift.calibrate.solver.gauss_newton import ClassicalFit, solve
-from undrift.calibrate.terms import try_terms
-from undrift.calibrate.trials import Trials, compare
+from undrift.calibrate.terms import select_terms
 from undrift.metrics.open_loop import attitude_error, rms
 from undrift.report import summary
 
@@ -51,16 +51,45 @@ def three():
         ([0.3, 1.2, 1.2], False, "no gain"),
         ([0.3, 1.2, 1.2], True, "no harm"),
         ([1.04, 1.05, 1.06], True, "loses"),
+        ([0.7, 0.95, 0.9], False, "no gain"),
+        ([0.7, 0.95, 0.9] * 2, False, "wins"),
+        ([1.3, 1.0, 1.1], True, "loses"),
         ([0.6, 0.6, 3.0], True, "no harm"),
-        ([0.6, 0.6, 3.0] * 2, True, "loses"),
-        ([0.5, 0.5, 3.0] * 2, True, "no harm"),
+        ([0.5, 0.5, 3.0] * 4, False, "no gain"),
         ([0.1, np.nan, np.nan], True, "supported"),
         ([0.1, np.nan, np.nan], False, "unsupported"),
     ],
 )
 def test_the_rule(with_it, supported, verdict):
-    trial = compare("", "attitude", np.array(with_it), np.ones(len(with_it)), supported)
-    assert trial.verdict == verdict
+    without = np.where(np.isnan(with_it), np.nan, 1)
+    assert compare("", "attitude", np.array(with_it), without, supported).verdict == verdict
+
+
+def test_a_piece_that_fails_only_with_the_candidate_counts_against_it():
+    assert not compare("", "attitude", np.array([0.8, 0.8, 0.8, np.nan]), np.ones(4), False).kept
+
+
+@pytest.mark.parametrize("pieces", [2, 3, 12])
+def test_chance_wins_one_trial_in_ten_however_few_the_pieces(pieces):
+    drifts = np.random.default_rng(0).lognormal(0, 0.3, (2000, 2, pieces))
+    assert 0.08 < np.mean([compare("", "attitude", *x, False).kept for x in drifts]) < 0.12
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "verdict"),
+    [(0.9, 1.01, "wins"), (0.5, 1.05, "loses"), (1, 0.5, "no gain"), (0.9, np.nan, "wins")],
+)
+def test_a_candidate_must_win_by_its_own_measure_and_lose_by_none(calibration, own, other, verdict):
+    def metric(fold):
+        ratios = np.array([[own], [other]]) ** (fold.calibration.seed == 1)
+        return {"attitude": ratios[0], "velocity": ratios[1] + 0 * other}
+
+    whole, *folds = (Partition([], [], calibration.but(seed=0)) for _ in range(4))
+    selection = Selection(whole, folds)
+    candidate = {"new": lambda fold: fold.but(calibration.but(seed=1))}
+    selection.select_best(candidate, metric, "attitude", "velocity")
+    assert verdicts(selection.calibration)["new"] == verdict
+    assert selection.calibration.seed == (verdict == "wins")
 
 
 @pytest.mark.parametrize("model", [SensorModel(), MODEL.but(gyro_matrix=np.eye(3))])
@@ -110,15 +139,17 @@ def test_a_fold_learns_nothing_from_what_it_holds_out():
 
 def test_the_best_candidate_is_adopted_in_every_fold_and_the_final_fit(three):
     whole, splits, _ = three
-    trials = Trials(whole, splits, whole.posterior.layout.named("gyro scale"), [])
+    selection = Selection(Fold.of(whole), list(map(Fold.of, splits)))
+    selection.adopt(lambda fold: fold.rescaled(whole.posterior.layout.named("gyro scale"), 0))
 
     def scaled(share):
         matrix = np.eye(3) + share * (MODEL.gyro_matrix - np.eye(3))
-        return lambda f: f.calibration.but(model=MODEL.but(gyro_matrix=matrix))
+        return lambda f: f.but(f.calibration.but(model=MODEL.but(gyro_matrix=matrix)))
 
-    assert trials.contest({"wrong": scaled(-3), "half": scaled(0.8), "right": scaled(1)}) == "right"
-    assert verdicts(trials.calibration) == {"wrong": "loses", "half": "outdone", "right": "wins"}
-    for fold in (trials.whole, *trials.folds, *trials.replayed(splits[:1])):
+    candidates = {"wrong": scaled(-3), "half": scaled(0.8), "right": scaled(1)}
+    assert selection.select_best(candidates, after_power_up, "attitude") == "right"
+    assert verdicts(selection.calibration) == {"wrong": "loses", "half": "outdone", "right": "wins"}
+    for fold in (selection.whole, *selection.folds, selection.replayed(Fold.of(splits[0]))):
         np.testing.assert_allclose(fold.calibration.model.gyro_matrix, MODEL.gyro_matrix)
 
 
@@ -168,6 +199,7 @@ def test_a_cold_log_and_a_hot_one_keep_their_bias_and_slope():
 def test_a_good_imu_in_a_car_is_not_given_one_days_bias(data):
     drives = undrift.read_recordings(sorted((data / "kitti/train").iterdir()))
     whole, splits, _ = split_up(drives, SensorModel())
-    left_out, trials = try_terms(whole, splits)
-    assert not trials[-1].kept
-    assert not whole.posterior.model(left_out).gyro_bias.any()
+    selection = Selection(Fold.of(whole), list(map(Fold.of, splits)))
+    select_terms(selection)
+    assert not selection.trials[-1].kept
+    assert not selection.calibration.model.gyro_bias.any()
