@@ -26,10 +26,9 @@ def check_one_unit(fit: ClassicalFit) -> None:
         return
     # (recordings, groups, axes, value and sigma); NaN where a recording does not show it.
     found = np.full((len(fit.surveys), len(LIMITS), 3, 2), np.nan)
-    unshrunk = np.ones(len(fit.layout.parameters))
     for own, s in zip(found, fit.surveys, strict=True):
         with suppress(UndriftError):
-            for e in fit.posterior([s]).solution(unshrunk).estimates:
+            for e in fit.posterior([s]).solution(scales=1).estimates:
                 if e.group in LIMITS and e.sigma:
                     own[list(LIMITS).index(e.group), "xyz".index(e.axis)] = e.value, e.sigma
     limits = np.array(list(LIMITS.values()))[:, None]

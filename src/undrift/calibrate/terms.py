@@ -10,7 +10,7 @@ import numpy as np
 
 from undrift.calibrate.drift import MEASURES, Drifts
 from undrift.calibrate.folds import Fold
-from undrift.calibrate.selection import Selection
+from undrift.calibrate.selection import Metric, Selection
 from undrift.calibrate.solver.posterior import TURN_ON_WEIGHT
 from undrift.core.arrays import Mask
 
@@ -21,44 +21,63 @@ def select_terms(selection: Selection[Fold]) -> None:
     posterior, layout = whole.split.posterior, whole.split.posterior.layout
     # What only one recording reveals cannot be tried without that recording.
     testable = np.all([fold.split.posterior.observable for fold in (whole, *folds)], axis=0)
-    metric = partial(_drifts, zeroed=False)
-    if folds and len(whole.training) > 1 and not posterior.sees_earth:
-        # Between power-ups, turn-on bias can mask every other term. In use it is then tracked.
-        metrics = metric, partial(_drifts, zeroed=True)
-        metric = min(metrics, key=lambda m: np.nansum(selection.drifts(m)["attitude"]))
-    several = len(whole.training) >= TURN_ON_WEIGHT
+    several, zeroed = len(whole.training) >= TURN_ON_WEIGHT, _is_tracked(selection)
+    every_fold, trusted = (partial(x, zeroed=zeroed) for x in (_drifts, _trusted_drifts))
     gyro_bias = partial(_bias_drifts, thermal=posterior.evident & layout.named("gyro thermal"))
 
     for triad, measure in MEASURES.items():
         if (terms := layout.named(triad) & posterior.observable & (posterior.scales < 1)).any():
             candidate = {f"{triad} terms unshrunk": partial(Fold.rescaled, term=terms, scale=1)}
-            selection.select_best(candidate, metric, measure)
+            selection.select_best(candidate, every_fold, measure)
 
     for name, triad, term in reversed(layout.terms()):
-        if selection.whole.solution.scales[term].any():
-            supported = bool(posterior.scales[term].any())
-            if several and name == f"{triad} bias":  # which may be turn-on bias alone
-                supported = posterior.supports(term)
-            removal = partial(Fold.rescaled, term=term & testable if supported else term, scale=0)
-            own = gyro_bias if name == "gyro bias" else metric
-            selection.ablate(name, removal, own, MEASURES[triad], supported=supported)
+        if not selection.whole.solution.scales[term].any():
+            continue
+        supported = bool(posterior.scales[term].any())
+        if several and name == f"{triad} bias":  # which may be turn-on bias alone
+            supported = posterior.supports(term)
+        metric: Metric[Fold] = trusted if supported else every_fold
+        if not testable[term].any():
+            metric = _untried
+        elif name == "gyro bias":
+            metric = gyro_bias
+        removal = partial(Fold.rescaled, term=term & testable if supported else term, scale=0)
+        selection.ablate(name, removal, metric, MEASURES[triad], supported=supported)
 
     # A gyro with no bias of its own was calibrated by its maker. Small terms that fit one day's
     # recordings then do harm on another's, and only references show all that they do.
-    model, gyro = selection.calibration.model, layout.named("gyro") & testable
-    referenced = all(s.recording.reference for s in whole.training)
-    remaining = selection.whole.solution.scales[gyro].any()
-    if several and folds and referenced and remaining and not model.gyro_bias.any():
+    solution, gyro = selection.whole.solution, layout.named("gyro") & testable
+    referenced = several and folds and all(s.recording.reference for s in whole.training)
+    if referenced and solution.scales[gyro].any() and not solution.model.gyro_bias.any():
         removal = partial(Fold.rescaled, term=gyro, scale=0)
-        selection.ablate("gyro terms together", removal, metric, "attitude", supported=False)
+        selection.ablate("gyro terms together", removal, trusted, "attitude", supported=False)
+
+
+def _is_tracked(selection: Selection[Fold]) -> bool:
+    """Whether turn-on bias would mask the other terms, unless the gyro is zeroed at each rest."""
+    whole = selection.whole
+    if len(whole.training) < 2 or whole.solution.sees_earth:
+        return False
+    on, off = (
+        sum(np.nansum(_drifts(fold, zeroed)["attitude"]) for fold in selection.folds)
+        for zeroed in (True, False)
+    )
+    return bool(on < off)
 
 
 def _drifts(fold: Fold, zeroed: bool) -> Drifts:
-    return fold.split.trusted(fold.split.drifts_with(fold.calibration.model, zeroed))
+    return fold.split.drifts_with(fold.calibration.model, zeroed)
+
+
+def _trusted_drifts(fold: Fold, zeroed: bool) -> Drifts:
+    return fold.split.trusted(_drifts(fold, zeroed))
 
 
 def _bias_drifts(fold: Fold, thermal: Mask) -> Drifts:
     """In a fold that lacks these `thermal` terms, the gyro's bias stands in for them."""
-    drifts = fold.split.drifts_with(fold.calibration.model, zeroed=False)
     lacking = not fold.split.posterior.observable[thermal].all()
-    return {measure: x * np.nan if lacking else x for measure, x in drifts.items()}
+    return {m: x * np.nan if lacking else x for m, x in _drifts(fold, zeroed=False).items()}
+
+
+def _untried(fold: Fold) -> Drifts:
+    return {}

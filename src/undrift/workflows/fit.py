@@ -89,7 +89,7 @@ def fit(
     progress("Classical fit", len(recordings) + 1, len(recordings) + 1)
 
     progress("Held-out trials", 0, 2)
-    base = whole.posterior.solution()
+    base = whole.posterior.solution(scales=1)
     meters = [
         DriftMeter(s, base.model.with_offset(turn_on))
         for s, turn_on in zip(surveys[n:], base.turn_on[n:], strict=True)

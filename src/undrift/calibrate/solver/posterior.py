@@ -116,7 +116,7 @@ class Posterior:
     @cached_property
     def evident(self) -> Mask:
         """The parameters that are plainly not zero."""
-        mean, covariance, _ = self._solve(self.scales)
+        mean, covariance, _ = self._solve(self.observable)
         return np.greater(mean**2, EVIDENT**2 * np.diag(covariance))[: len(self.observable)]
 
     def _solve(
@@ -143,8 +143,8 @@ class Posterior:
         for_accel, _, accel_spread = self._solve(scales, held=gyro)
         return for_gyro + for_accel, np.append(gyro_spread[:3], accel_spread[3:])
 
-    def solution(self, scales: Floats | None = None) -> Solution:
-        """With other factors on the priors, if given."""
+    def solution(self, scales: Floats | float | None = None) -> Solution:
+        """With other factors on the priors, if given: at 1, nothing is shrunk."""
         layout, free, p = self.layout, self.observable, len(self.observable)
         scales = self.scales if scales is None else scales * free
         u, spread = self._pinned(scales)
