@@ -93,12 +93,12 @@ def test_fit_trains_it_unasked_and_it_dead_reckons(flight):
 @pytest.mark.parametrize(
     ("ratios", "uses"),
     [
-        ((0.5, 1.5, 0.99), {"apply", "dead reckoning"}),
+        ((0.5, 1.5, 0.99), {"apply", "aided", "dead reckoning"}),
         ((1.01, 0.5, np.nan), {"attitude", "aided", "dead reckoning"}),
         ((0.99, 0.99, 0.99), set()),
     ],
 )
-def test_a_part_serves_where_it_wins_or_cannot_be_judged(model, plain, ratios, uses):
+def test_a_part_serves_where_it_does_well_or_cannot_be_judged(model, plain, ratios, uses):
     def metric(ratio):
         return lambda fold: {
             "position": np.array([ratio]) ** bool(fold.calibration.velocity_model) + 0 * ratio

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain, repeat
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -13,8 +14,8 @@ from undrift.core.arrays import Floats
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.trial import Trial, Verdict
 
-CONFIDENCE = (0.75, 0.9)
-"""Of the one-sided bounds that show a loss and a win. A harm needs less proof than a gain."""
+GAIN_CONFIDENCE, HARM_CONFIDENCE = 0.9, 0.75
+"""Of the one-sided bounds that show a win and a loss. A harm needs less proof than a gain."""
 
 MARGIN = 1.02
 """A smaller ratio of mean drifts is a tie, however consistent it is."""
@@ -53,7 +54,14 @@ def joined(drifts: Sequence[Drifts]) -> Drifts:
     return {m: np.concatenate([d[m] for d in drifts]) for m in (drifts[0] if drifts else ())}
 
 
-def compare(name: str, measure: str, with_it: Floats, without: Floats, supported: bool) -> Trial:
+def compare(
+    name: str,
+    measure: str,
+    with_it: Floats,
+    without: Floats,
+    supported: bool,
+    harm: float = HARM_CONFIDENCE,
+) -> Trial:
     """The decision rule, given the drift over each piece, or NaN where a piece does not show it.
 
     A candidate wins or loses if it moves the mean drift by the margin, and a one-sided Student-t
@@ -68,7 +76,7 @@ def compare(name: str, measure: str, with_it: Floats, without: Floats, supported
             name=name, measure=measure, verdict="supported" if supported else "unsupported"
         )
     ratio, logs = with_it.mean() / without.mean(), np.log(with_it / without)
-    reach = stdtrit(n - 1, CONFIDENCE) * logs.std(ddof=1) / np.sqrt(n)
+    reach = stdtrit(n - 1, (harm, GAIN_CONFIDENCE)) * logs.std(ddof=1) / np.sqrt(n)
     low, high = np.exp(logs.mean() + reach * [-1, 1])
     verdict: Verdict = "no harm" if supported else "no gain"
     if abs(with_it.mean() - without.mean()) > NEGLIGIBLE.get(measure, NEGLIGIBLE["attitude"]):
@@ -90,7 +98,8 @@ def compare(name: str, measure: str, with_it: Floats, without: Floats, supported
 class Selection(Generic[F]):
     """Tries changes on the folds, and makes those that pass in them and in the final fit.
 
-    Of a trial's `measures`, the first decides it, and a loss by any other overrules that.
+    Of a trial's `measures`, the first decides it, and a loss by any other overrules that if it is
+    as sure as a win must be.
     """
 
     def __init__(self, whole: F, folds: Sequence[F]) -> None:
@@ -166,10 +175,13 @@ class Selection(Generic[F]):
     ) -> Trial:
         after, before = (self._drifts(folds, metric) for folds in (with_it, without))
         none = np.zeros(0)
-        trials = [
-            compare(name, m, after.get(m, none), before.get(m, none), supported) for m in measures
-        ]
-        return next((t for t in trials if t.verdict == "loses"), trials[0])
+        own, *others = (
+            compare(name, m, after.get(m, none), before.get(m, none), supported, harm)
+            for m, harm in zip(
+                measures, chain([HARM_CONFIDENCE], repeat(GAIN_CONFIDENCE)), strict=False
+            )
+        )
+        return next((t for t in (own, *others) if t.verdict == "loses"), own)
 
     def _adopt(self, change: Change[F], folds: list[F]) -> None:
         self._adopted.append(change)

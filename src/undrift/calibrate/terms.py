@@ -21,14 +21,14 @@ def select_terms(selection: Selection[Fold]) -> None:
     posterior, layout = whole.split.posterior, whole.split.posterior.layout
     # What only one recording reveals cannot be tried without that recording.
     testable = np.all([fold.split.posterior.observable for fold in (whole, *folds)], axis=0)
-    several, zeroed = len(whole.training) >= TURN_ON_WEIGHT, _is_tracked(selection)
-    every_fold, trusted = (partial(x, zeroed=zeroed) for x in (_drifts, _trusted_drifts))
+    several = len(whole.training) >= TURN_ON_WEIGHT
+    drifts = partial(_trusted_drifts, zeroed=_is_tracked(selection))
     gyro_bias = partial(_bias_drifts, thermal=posterior.evident & layout.named("gyro thermal"))
 
     for triad, measure in MEASURES.items():
         if (terms := layout.named(triad) & posterior.observable & (posterior.scales < 1)).any():
             candidate = {f"{triad} terms unshrunk": partial(Fold.rescaled, term=terms, scale=1)}
-            selection.select_best(candidate, every_fold, measure)
+            selection.select_best(candidate, drifts, measure)
 
     for name, triad, term in reversed(layout.terms()):
         if not selection.whole.solution.scales[term].any():
@@ -36,7 +36,7 @@ def select_terms(selection: Selection[Fold]) -> None:
         supported = bool(posterior.scales[term].any())
         if several and name == f"{triad} bias":  # which may be turn-on bias alone
             supported = posterior.supports(term)
-        metric: Metric[Fold] = trusted if supported else every_fold
+        metric: Metric[Fold] = drifts
         if not testable[term].any():
             metric = _untried
         elif name == "gyro bias":
@@ -50,7 +50,7 @@ def select_terms(selection: Selection[Fold]) -> None:
     referenced = several and folds and all(s.recording.reference for s in whole.training)
     if referenced and solution.scales[gyro].any() and not solution.model.gyro_bias.any():
         removal = partial(Fold.rescaled, term=gyro, scale=0)
-        selection.ablate("gyro terms together", removal, trusted, "attitude", supported=False)
+        selection.ablate("gyro terms together", removal, drifts, "attitude", supported=False)
 
 
 def _is_tracked(selection: Selection[Fold]) -> bool:

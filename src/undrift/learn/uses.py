@@ -36,7 +36,11 @@ class Uses(Generic[F]):
         return self.selections[use].drifts(self.metrics[use])
 
     def add(self, part: Part, models: Sequence[Any]) -> tuple[Use, ...]:
-        """Gives the uses that the part wins and, if there are any, those that cannot be tried."""
+        """Gives the uses that the part wins and, if there are any, those that cannot be tried.
+
+        The motion network then also serves in a tie that does not raise the mean drift: its gain
+        grows with the length of a blackout, and the trials have only short ones.
+        """
         trials: dict[Use, Trial] = {}
         for n, (use, selection) in enumerate(self.selections.items()):
             self._progress(f"Trying the {PART_NAMES[part]}", n, len(self.metrics))
@@ -47,6 +51,11 @@ class Uses(Generic[F]):
         self._progress(f"Trying the {PART_NAMES[part]}", len(self.metrics), len(self.metrics))
         uses: tuple[Use, ...] = ()
         if any(trial.kept for trial in trials.values()):
+            for use, t in trials.items():
+                no_worse = (t.with_it or 0) <= (t.without or 0)
+                if part == "velocity" and t.verdict == "no gain" and no_worse:
+                    trials[use] = t.but(verdict="no harm")
+                    self.selections[use].adopt(_each(self.selections[use], part, models, use))
             uses = tuple(use for use in get_args(Use) if use not in trials or trials[use].kept)
         self.trials += trials.values()
         self.calibration = _with_part(self.calibration, part, models[-1], uses)

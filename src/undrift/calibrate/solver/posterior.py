@@ -146,8 +146,8 @@ class Posterior:
     def solution(self, scales: Floats | float | None = None) -> Solution:
         """With other factors on the priors, if given: at 1, nothing is shrunk."""
         layout, free, p = self.layout, self.observable, len(self.observable)
-        scales = self.scales if scales is None else scales * free
-        u, spread = self._pinned(scales)
+        factors: Floats = self.scales if scales is None else np.where(free, scales, 0.0)
+        u, spread = self._pinned(factors)
         # What was shrunk may not be small, and what correlates with it is the less certain.
         wide_mean, wide_covariance, _ = self._solve(self._plausible, 1)
         variance = (np.diag(wide_covariance) + (wide_mean - u) ** 2)[:p]
@@ -165,7 +165,7 @@ class Posterior:
         patterns[p : p + 6, :, BIAS] = np.eye(6)
         return Solution(
             model=layout.model(u[:p]),
-            scales=scales,
+            scales=factors,
             estimates=tuple(
                 Estimate(
                     group=q.group,
