@@ -101,12 +101,15 @@ class Fold(Partition[Survey]):
 
     split: Split
     solution: Solution
+    scales: Floats
+    """The factor on the prior of each classical parameter. At zero, it is left out."""
     _runs: dict[tuple[DriftMeter, tuple[str, ...]], Floats] = field(
         default_factory=dict, init=False
     )
 
     @classmethod
     def of(cls, split: Split, scales: Floats | None = None) -> "Fold":
+        scales = split.posterior.scales if scales is None else scales
         solution, first = split.posterior.solution(scales), split.training[0]
         calibration = Calibration(
             model=solution.model,
@@ -116,11 +119,14 @@ class Fold(Partition[Survey]):
             gravity=first.recording.gravity,
             estimates=solution.estimates,
         )
-        return cls(split.training, list(split.pieces()), calibration, split, solution)
+        return cls(split.training, list(split.pieces()), calibration, split, solution, scales)
 
     def rescaled(self, term: Mask, scale: float) -> "Fold":
-        """Fitted again, with this factor on the priors of these parameters."""
-        return Fold.of(self.split, np.where(term, scale, self.solution.scales))
+        """With this factor on the priors of these parameters. Only the model follows, which is
+        quick; `Fold.of` gives the rest."""
+        scales = np.where(term, scale, self.scales)
+        calibration = self.calibration.but(model=self.split.posterior.model(scales))
+        return replace(self, calibration=calibration, scales=scales)
 
     @property
     def abridged(self) -> "Fold":

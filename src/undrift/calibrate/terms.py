@@ -31,7 +31,7 @@ def select_terms(selection: Selection[Fold]) -> None:
             selection.select_best(candidate, drifts, measure)
 
     for name, triad, term in reversed(layout.terms()):
-        if not selection.whole.solution.scales[term].any():
+        if not selection.whole.scales[term].any():
             continue
         supported = bool(posterior.scales[term].any())
         if several and name == f"{triad} bias":  # which may be turn-on bias alone
@@ -46,11 +46,12 @@ def select_terms(selection: Selection[Fold]) -> None:
 
     # A gyro with no bias of its own was calibrated by its maker. Small terms that fit one day's
     # recordings then do harm on another's, and only references show all that they do.
-    solution, gyro = selection.whole.solution, layout.named("gyro") & testable
+    whole, gyro = selection.whole, layout.named("gyro") & testable
     referenced = several and folds and all(s.recording.reference for s in whole.training)
-    if referenced and solution.scales[gyro].any() and not solution.model.gyro_bias.any():
+    if referenced and whole.scales[gyro].any() and not whole.calibration.model.gyro_bias.any():
         removal = partial(Fold.rescaled, term=gyro, scale=0)
         selection.ablate("gyro terms together", removal, drifts, "attitude", supported=False)
+    selection.adopt(lambda fold: Fold.of(fold.split, fold.scales))
 
 
 def _is_tracked(selection: Selection[Fold]) -> bool:

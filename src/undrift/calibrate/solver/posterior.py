@@ -26,8 +26,6 @@ UNKNOWN_GRAVITY = 0.0018
 @dataclass(frozen=True, eq=False)
 class Solution:
     model: SensorModel
-    scales: Floats
-    """The factor on each parameter's prior. At zero, it is left out."""
     estimates: tuple[Estimate, ...]
     missing: dict[str, list[str]]
     """The groups with unobservable parameters, by the motion that would reveal them."""
@@ -134,20 +132,23 @@ class Posterior:
             spread = self._prior.turn_on_spread(mean, covariance)
         return mean, covariance, spread
 
-    def _pinned(self, scales: Floats) -> tuple[Floats, Floats]:
+    def _pinned(self, scales: Floats | float) -> tuple[Floats, Floats]:
         """The unknowns and the turn-on spread, with what is unobservable or left out at zero.
         The rest of its own triad makes up for it, against the other triad's best estimate, so
         that neither triad is biased by what the other lacks."""
+        free = np.where(self.observable, scales, 0.0)
         gyro = np.append(self.layout.named("gyro"), np.tile(np.arange(6) < 3, self._recordings))
-        for_gyro, _, gyro_spread = self._solve(scales, held=~gyro)
-        for_accel, _, accel_spread = self._solve(scales, held=gyro)
+        for_gyro, _, gyro_spread = self._solve(free, held=~gyro)
+        for_accel, _, accel_spread = self._solve(free, held=gyro)
         return for_gyro + for_accel, np.append(gyro_spread[:3], accel_spread[3:])
+
+    def model(self, scales: Floats) -> SensorModel:
+        return self.layout.model(self._pinned(scales)[0][: len(scales)])
 
     def solution(self, scales: Floats | float | None = None) -> Solution:
         """With other factors on the priors, if given: at 1, nothing is shrunk."""
         layout, free, p = self.layout, self.observable, len(self.observable)
-        factors: Floats = self.scales if scales is None else np.where(free, scales, 0.0)
-        u, spread = self._pinned(factors)
+        u, spread = self._pinned(self.scales if scales is None else scales)
         # What was shrunk may not be small, and what correlates with it is the less certain.
         wide_mean, wide_covariance, _ = self._solve(self._plausible, 1)
         variance = (np.diag(wide_covariance) + (wide_mean - u) ** 2)[:p]
@@ -165,7 +166,6 @@ class Posterior:
         patterns[p : p + 6, :, BIAS] = np.eye(6)
         return Solution(
             model=layout.model(u[:p]),
-            scales=factors,
             estimates=tuple(
                 Estimate(
                     group=q.group,
