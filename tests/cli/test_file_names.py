@@ -1,4 +1,4 @@
-"""Names from an old archive or another system's disk need not be UTF-8."""
+"""A name may hold any character, and one from an old archive need not be UTF-8."""
 
 import os
 from pathlib import Path
@@ -32,12 +32,16 @@ def test_fit_and_batch(cli):
     assert Path("out", f"{ODD}.json").exists()
 
 
-@pytest.mark.parametrize("ending", [".csv", ".parquet", ".bag", ".mcap"])
-def test_apply(cli, released, runs, ending):
-    write_log(Path(f"{ODD}.raw"), log := runs[0].imu.between(0, 3))
+@pytest.mark.parametrize("name", [ODD, "run #2", "a%20b", "why?x=1&", "[*]{0}", "'a': \"b\"\n\\"])
+@pytest.mark.parametrize("ending", [".csv", ".parquet", ".bag", ".mcap", ".db3", ""])
+def test_apply(cli, released, runs, name, ending, tmp_path):
+    (folder := tmp_path / "in" / name).mkdir(parents=True)
+    write_log(raw := folder / f"{name}.raw", log := runs[0].imu.between(0, 3))
+    output, flags = folder / (name + ending), ["--format", "ros2"] * (not ending)
     for _ in range(2):
-        assert not cli("apply", released, f"{ODD}.raw", "-o", ODD + ending)[2]
-    assert len(undrift.read_recording(ODD + ending).imu.t) == len(log.t)
+        assert not cli("apply", released, raw, "-o", output, *flags)[2]
+    assert len(undrift.read_recording(output).imu.t) == len(log.t)
+    assert {*folder.parent.iterdir(), *folder.iterdir()} == {folder, raw, output}
 
 
 def test_flight_logs(runs):
@@ -47,5 +51,4 @@ def test_flight_logs(runs):
     write_topics(Path("bag"), {"/imu": ("Imu", log.t, log.samples)})
     for name in (f"{ODD}.bin", f"{ODD}.ulg"):
         assert len(undrift.read_recording(name).imu.t) == len(log.t)
-    with pytest.raises(undrift.UndriftError, match="not UTF-8"):
-        undrift.read_recording(Path("bag").rename(ODD))
+    assert len(undrift.read_recording(Path("bag").rename(ODD)).imu.t) == len(log.t)

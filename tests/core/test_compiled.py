@@ -1,4 +1,5 @@
 import importlib
+import os
 import subprocess
 import sys
 
@@ -38,3 +39,28 @@ def test_a_new_process_says_that_it_compiles_and_the_next_loads_no_compiler(tmp_
     )
     assert (first.stdout, "Compiling" in first.stderr) == ("3.0 True\n", True)
     assert (second.stdout, second.stderr) == ("3.0 False\n", "")
+
+
+@pytest.mark.parametrize("fault", ["nowhere to write", "full", "emptied", "damaged"])
+def test_it_runs_without_a_cache(tmp_path, fault):
+    (tmp_path / "one.py").write_text(INNER.format(1, 1))
+    env = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+
+    def run(first=""):
+        program = (
+            f"{first}\nimport one; print(one.inner(1), sum(one.inner.stats.cache_hits.values()))"
+        )
+        command = [sys.executable, "-B", "-c", program]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+
+    if fault == "nowhere to write":
+        (tmp_path / "__pycache__").touch()
+        env["HOME"] = env["XDG_CACHE_HOME"] = str(tmp_path / "__pycache__")
+        assert run() == ["2", "0"]
+    elif fault == "full":
+        assert run("import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (9, 9))") == ["2", "0"]
+    else:
+        run()
+        for file in (tmp_path / "__pycache__").iterdir():
+            file.write_bytes(file.read_bytes()[: 40 * (fault == "damaged")])
+        assert [run(), run()] == [["2", "0"], ["2", "1"]]

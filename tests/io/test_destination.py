@@ -41,6 +41,10 @@ def test_a_log_is_never_overwritten(cli, logs, released, command):
         "apply {} a.csv -o out.csv",
         "apply {} a.csv -o out.csv --format euroc",
         "apply {} a.csv -o out.parquet",
+        "attitude a.csv -o out.csv",
+        "navigate a.csv -o out.tum --estimator ins",
+        "navigate a.csv -o out.csv --estimator ins",
+        "simulate rest --duration 2 -o out",
         "export {} --to onnx -o out",
         "export {} --to px4 -o out",
         "export {} --to ardupilot -o out",
@@ -51,6 +55,36 @@ def test_a_log_is_never_overwritten(cli, logs, released, command):
 def test_an_earlier_output_is_replaced(cli, logs, released, command):
     for _ in range(2):
         assert not cli(*command.format(released).split())[2]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "apply {} a.csv -o out.csv",
+        "apply {} a.csv -o out.parquet",
+        "attitude a.csv -o out.csv",
+        "navigate a.csv --estimator ins -o out.tum",
+        "navigate a.csv --estimator ins -o out.csv",
+        "export {} --to px4 -o out",
+        "export {} --to ardupilot -o out",
+    ],
+)
+def test_a_users_file_of_the_same_shape_is_kept(cli, logs, released, command):
+    arguments = command.format(released).split()
+    assert not cli(*arguments)[2]
+    theirs = (path := Path(arguments[-1])).read_bytes()
+    path.unlink()
+    path.write_bytes(theirs)
+    assert "will not be overwritten" in cli(*arguments)[2]
+    assert path.read_bytes() == theirs
+
+
+def test_ground_truth_in_a_simulations_folder_is_kept(cli, logs):
+    simulate = "simulate", "rest", "--duration", 2, "-o", "run"
+    assert not cli(*simulate)[2]
+    assert "not be overwritten" in cli("navigate", "a.csv", "-o", "run/reference.tum")[2]
+    Path("run/gnss.csv").write_text("the user's own")
+    assert "not be overwritten" in cli(*simulate)[2]
 
 
 @pytest.mark.parametrize("flags", ["out.csv", "out.parquet", "out.csv --format euroc"])

@@ -1,11 +1,14 @@
 """Arguments and printing. Each command imports its work when it runs, to keep --help quick."""
 
 import atexit
+import codecs
 import gc
 import io
+import json
 import logging
 import shlex
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -28,6 +31,8 @@ from undrift.cli import (
     tracks,
 )
 from undrift.core.errors import MissingOption, UndriftError
+
+_SPELLINGS = {"√": "sqrt ", "°": "deg", "±": "+/-", "²": "^2", "³": "^3", "µ": "u", "·": "*"}
 
 app = typer.Typer(
     help="Learn a MEMS IMU's errors from its logs, correct new logs, and prove the gain.",
@@ -87,16 +92,40 @@ def _start_quickly() -> None:
     atexit.register(gc.freeze)
 
 
+def _spelled_out(error: UnicodeError) -> tuple[str, int]:
+    """For what the console's encoding lacks. Other escapes are JSON's, so that JSON stays valid."""
+    assert isinstance(error, UnicodeEncodeError)
+    lacking = error.object[error.start : error.end]
+    return "".join(_SPELLINGS.get(c) or json.dumps(c)[1:-1] for c in lacking), error.end
+
+
+def _run() -> None:
+    try:
+        try:
+            app(prog_name="undrift")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:  # a named file's errors are refusals already
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try again at exit
+        if isinstance(error, BrokenPipeError):
+            sys.exit(1)
+        raise UndriftError(f"{error.filename or 'stdout'}: {error.strerror}") from None
+
+
 def main() -> None:
     _start_quickly()
     logger = logging.getLogger("undrift")
     logger.handlers, logger.level = [logging.StreamHandler()], logging.INFO
+    codecs.register_error("undrift.spell", _spelled_out)
     for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # a file's name need not be text
-            stream.reconfigure(errors="backslashreplace")
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="undrift.spell")
     try:
-        app(prog_name="undrift")
+        _run()
     except MissingOption as error:
         sys.exit(f"error: {error}{_suggestion(error.cure)}")
     except UndriftError as error:
         sys.exit(f"error: {error}")
+    except MemoryError:
+        sys.exit("error: out of memory. Split the log.")

@@ -73,7 +73,7 @@ def apply(
                 yield corrected_table(rows.stamps, rows.samples, rows.temp, status, form == "euroc")
 
     if streaming:
-        return write_csv(streamed(), output)
+        return write_csv(streamed(), output, "corrected_log", live=True)
     with console.progress() as progress:
         read = undrift.read_recording(
             recording, options, known=loaded.formats, reference=False, progress=progress
@@ -88,7 +88,7 @@ def apply(
         samples = log.samples if log.has_accel else log.gyro
         table = corrected_table(log.stamps, samples, log.temp, done.status, form == "euroc")
         if form == "parquet":
-            write_table(output, table, parquet=True)
+            write_table(output, table, "corrected_log", parquet=True)
         else:
-            write_csv(table.iter_slices(1 << 16), output)
+            write_csv(table.iter_slices(1 << 16), output, "corrected_log")
     console.note(read.name, read.notes + done.notes)

@@ -69,7 +69,7 @@ def attitude(
                 yield table(stamps, found)
 
     if streaming:
-        return write_csv(streamed(), output)
+        return write_csv(streamed(), output, "attitude_log", live=True)
     with console.progress() as progress:
         known = loaded.formats if loaded else []
         read = undrift.read_recording(
@@ -78,5 +78,5 @@ def attitude(
         found = undrift.attitude(
             read, loaded, smooth=smooth, magnetometer=magnetometer, progress=progress
         )
-    write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output)
+    write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log")
     console.note(read.name, read.notes + status_notes(found.status))

@@ -29,11 +29,11 @@ def record(
     """Record a sensor on a serial port, with guidance for a by-hand calibration. Ctrl-C stops."""
     from undrift.cli import console
     from undrift.io.destination import check_outputs
-    from undrift.io.live.port import open_port
+    from undrift.io.live.port import open_input
 
-    check_outputs([], raw_log=output)
+    check_outputs([], new_file=output)  # a recording cannot be made again
     tell, shown, rows = partial(console.note, str(port)), "", 0
-    with about(port), open_port(port, baud, tell, batched=False) as opened:
+    with about(port), open_input(port, baud, tell, batched=False) as opened:
         from undrift.workflows.record import record as recorded  # while the port fills
 
         tell([f"listening at {baud} baud. Hold each pose for 4 s, and press Ctrl-C to stop."])

@@ -12,13 +12,15 @@ import logging
 import math
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from pickle import UnpicklingError
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
 import numpy as np
 from numba import njit  # noqa: TID251
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -68,17 +70,29 @@ class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
         """Numba's would first import and register all that a compiler needs, for 0.3 s. Cached
         code needs only the allocator, and a compilation registers the rest itself."""
         rtsys.initialize(target_context)  # type: ignore[no-untyped-call,unused-ignore]
-        found = None
-        with self._guard_against_spurious_io_errors():  # type: ignore[no-untyped-call,unused-ignore]
+        try:
             found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call,unused-ignore]
+        except Exception:  # a damaged pickle raises anything
+            found = None
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call,unused-ignore]
         if found is None:
             _notice.tell()
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        super().save_overload(sig, data)  # type: ignore[no-untyped-call,unused-ignore]
+        with suppress(OSError, EOFError, UnpicklingError):  # the cache only saves time
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call,unused-ignore]
         _notice.done += 1
         _notice.tell()
+
+
+class _NoCache(NullCache):  # type: ignore[misc,unused-ignore]
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _notice.tell("No cache folder can be written: set NUMBA_CACHE_DIR to do that only once.")
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        _notice.done += 1
 
 
 class _Notice:
@@ -87,10 +101,10 @@ class _Notice:
     PERIOD = 5.0  # s
     done, _due = 0, -math.inf
 
-    def tell(self) -> None:
+    def tell(self, remark: str = "That is done only once.") -> None:
         if time.monotonic() > self._due:
             self._due = time.monotonic() + self.PERIOD
-            first = "Compiling for this machine. That is done only once."
+            first = f"Compiling for this machine. {remark}"
             later = f"Compiling: {self.done} functions so far"
             logging.getLogger("undrift").info(later if self.done else first)
 
@@ -108,7 +122,10 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
         return partial(compiled, **options)
     dispatcher: Any = njit(**options)(function)
     if hasattr(dispatcher, "py_func"):  # it is the plain function under NUMBA_DISABLE_JIT
-        dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call,unused-ignore]
+        try:
+            dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call,unused-ignore]
+        except RuntimeError:
+            dispatcher._cache = _NoCache()
     return dispatcher
 
 

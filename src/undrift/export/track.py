@@ -57,12 +57,12 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
     origin = run.origin if run else None
     check_track_format(path, origin is not None)
     if (suffix := path.suffix.lower()) in _TUM:
-        write_tum(path, trajectory)
+        write_tum(path, trajectory, "trajectory")
     elif origin is not None and suffix in _MAPS:
         write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
     else:
         table = _table(trajectory, origin).hstack(_estimated(run) if run else [])
-        write_table(path, table, float_precision=_DECIMALS, quote_style="never")
+        write_table(path, table, "trajectory", float_precision=_DECIMALS, quote_style="never")
 
 
 def _geodetic(position: Floats, origin: Floats) -> Floats:

@@ -1,6 +1,8 @@
 """Write a corrected log as a ROS 1 or ROS 2 bag."""
 
 import heapq
+import re
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,35 +64,33 @@ def write_bag(
     like = path if alone else original
     mcap = like is not None and (like.suffix.lower() == ".mcap" or any(like.glob("*.mcap")))
     storage = rosbag2.StoragePlugin.MCAP if mcap else rosbag2.StoragePlugin.SQLITE3
-    with atomic_new(path) as new:
-        folder = new.with_name("parts") if alone else new
-        writer = (
-            rosbag1.Writer(new)
-            if ros1
-            else rosbag2.Writer(folder, version=8, storage_plugin=storage)
-        )
+    with atomic_new(path) as new, _faults_named(original):
+        # The folder's name becomes that of its data file, in its YAML too.
+        made = new.with_name(re.sub(r"[^\w.-]", "_", path.name, flags=re.A)[:100] + "_0")
+        writer: _Writer = rosbag1.Writer(made)
+        if not ros1:
+            writer = rosbag2.Writer(made, version=8, storage_plugin=storage)
+            writer.path = ros.UriPath(made)
         with writer:
             if original is None:
-                connection = _standard(writer, imu.name, ros.IMU)
-                stamps = imu.log.stamps
-                messages = _imu_messages(
-                    writer, connection, imu, stamps, np.arange(len(stamps)), "imu"
-                )
+                connection, stamps = _standard(writer, imu.name, ros.IMU), imu.log.stamps
+                numbers = np.arange(len(stamps))
+                messages = _imu_messages(writer, connection, imu, stamps, numbers, "imu")
                 _write(writer, imu, [messages], len(stamps), progress)
             else:
-                with ros.open_bag(original) as bag, _damage_named(original):
+                with ros.open_bag(original) as bag:
                     _write(writer, imu, _replaced(bag, writer, imu), bag.message_count, progress)
-        if alone:
-            next(folder.glob("parts*")).replace(new)
+        (next(made.glob(f"{made.name}*")) if alone else made).replace(new)
 
 
 @contextmanager
-def _damage_named(original: Path) -> Iterator[None]:
-    """Reading the IMU may not have reached the damage."""
+def _faults_named(original: Path | None) -> Iterator[None]:
     try:
         yield
-    except (rosbag1.ReaderError, rosbag2.ReaderError) as error:
+    except (rosbag1.ReaderError, rosbag2.ReaderError) as error:  # beyond the IMU's messages
         raise UndriftError(f"{original} is damaged, and cannot be copied ({error})") from None
+    except sqlite3.Error as error:
+        raise UndriftError(f"cannot be written ({error}). Is the disk full?") from None
 
 
 def _write(

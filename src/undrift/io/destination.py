@@ -3,11 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
 from undrift.core.errors import UndriftError, about
-from undrift.io.files import write_bytes
+from undrift.io.files import is_signed, write_bytes
 
 _HEAD_BYTES = 2048
 
@@ -15,18 +14,12 @@ _BEGINNINGS = {
     "calibration": rb'\s*\{\s*"format":\s*"undrift calibration"',
     "checkpoint": rb"",  # its name is derived from the calibration's
     "report": rb"<!doctype html>.*<title>undrift report</title>",
-    "corrected_log": rb"t,gx,gy,gz,(ax,ay,az,)?(temp,)?status\b"
-    rb"|#timestamp[^\n]*corrected by undrift",
-    "attitude_log": rb"t,qw,qx,qy,qz,roll,pitch,yaw\b",
-    "trajectory": rb"(-?\d+\.\d{9}[ \n]){8}|t,(lat,lon,height,)?east,north,up,ve,vn,vu,roll,"
-    rb'|<\?xml[^>]*>\n<(gpx creator="undrift"|kml[^>]*><Document><name>undrift<)',
-    "track_file": rb"t \[ns\],id,(u,v|x,y)\n",
+    "corrected_log": rb"#timestamp[^\n]*corrected by undrift",
+    "trajectory": rb'<\?xml[^>]*>\n<(gpx creator="undrift"|kml[^>]*><Document><name>undrift<)',
     "onnx_export": rb"\x08.\x12\x07undrift",
     "settings_export": rb"(%YAML:1.0\n---\n)?# Written by undrift",
-    "px4_export": rb"# Vehicle-Id Component-Id Name Value Type\n1\t1\t(TC|CAL)_",
-    "ardupilot_export": rb"INS[45]?_TCAL\d?_(ENABLE|ACC1_X),",
 }
-"""How each kind of file that undrift writes begins."""
+"""How the files begin that name undrift as their writer. The others are signed."""
 
 
 def check_outputs(inputs: Iterable[Path], **outputs: Path | None) -> None:
@@ -38,12 +31,16 @@ def check_outputs(inputs: Iterable[Path], **outputs: Path | None) -> None:
     paths = {kind: path for kind, path in outputs.items() if path is not None}
     check_writable(list(paths.values()), inputs, folders="corrected_bag" in paths)
     for kind, path in paths.items():
-        with about(path):
-            if path.exists() and not _is_empty(path) and not _is_kind(path, kind):
-                raise UndriftError(
-                    f"exists, and is no {kind.replace('_', ' ')} that undrift wrote, so it will "
-                    "not be overwritten. Name another output, or delete it first."
-                )
+        check_replaceable(path, kind)
+
+
+def check_replaceable(path: Path, kind: str) -> None:
+    with about(path):
+        if path.exists() and not _is_empty(path) and not _is_kind(path, kind):
+            raise UndriftError(
+                "exists, and nothing shows it to be an earlier output of this command, so it will "
+                "not be overwritten. Name another output, or delete it first."
+            )
 
 
 def _is_empty(path: Path) -> bool:
@@ -56,14 +53,8 @@ def _is_kind(path: Path, kind: str) -> bool:
 
         return is_corrected_bag(path)
     with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-        if head.startswith(b"PAR1"):
-            import polars as pl
-
-            with suppress(pl.exceptions.PolarsError):
-                file.seek(0)
-                head = ",".join(pl.read_parquet_schema(file)).encode()
-    return kind in _BEGINNINGS and bool(re.match(_BEGINNINGS[kind], head, re.DOTALL))
+        named = kind in _BEGINNINGS and re.match(_BEGINNINGS[kind], file.read(_HEAD_BYTES), re.S)
+    return bool(named) or is_signed(path, kind)
 
 
 def check_writable(paths: list[Path], inputs: Iterable[Path], folders: bool = False) -> None:

@@ -1,44 +1,80 @@
-"""Files appear whole or not at all."""
+"""How files are written: whole or not at all, or row by row for a stream."""
 
+import os
 import secrets
 import signal
-import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from undrift.core.errors import about
 
+STOPS = [
+    getattr(signal, name)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGBREAK")
+    if hasattr(signal, name)
+]
+_TICK, _PERIOD = 100, 10**8  # ns: NTFS's resolution, and the most that a signature moves a time
+
 
 @contextmanager
-def orderly_exit() -> Iterator[None]:
-    """Inside, a signal that would end the process at once raises SystemExit, so that cleanup runs.
-
-    It is not set for the whole program, because Python's handlers wait for compiled code to return.
-    """
-    stops = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+def handling(stops: Iterable[int], handler: Callable[[int], None]) -> Iterator[None]:
+    """Only for a while, because Python's handlers wait for compiled code to return."""
     main = threading.current_thread() is threading.main_thread()
-    stops = [stop for stop in stops if main and signal.getsignal(stop) == signal.SIG_DFL]
+    before = {stop: signal.getsignal(stop) for stop in stops if main}
     try:
-        for stop in stops:
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+        for stop in before:
+            signal.signal(stop, lambda number, _: handler(number))
         yield
     finally:
-        for stop in stops:
-            signal.signal(stop, signal.SIG_DFL)
+        for stop, earlier in before.items():
+            signal.signal(stop, earlier)
+
+
+def exit_for(stop: int) -> None:
+    raise SystemExit(128 + stop)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def _replacing(path: Path) -> Iterator[Path]:
+    """Gives the file behind any link. A signal raises SystemExit inside, so that cleanup runs."""
+    fatal = [stop for stop in STOPS if signal.getsignal(stop) == signal.SIG_DFL]
+    with handling(fatal, exit_for), about(path):
+        yield path.resolve()
+
+
+def _signature(kind: str, size: int) -> int:
+    return zlib.crc32(f"{kind} {size}".encode()) % (_PERIOD // _TICK) * _TICK
+
+
+def _sign(path: Path, kind: str) -> None:
+    """A table has no room to say who wrote it, so the last digits of its modification time do.
+    Editing or copying it erases them."""
+    with suppress(OSError):  # an unsigned file is only never overwritten
+        stat = path.stat()
+        early = (stat.st_mtime_ns - _signature(kind, stat.st_size)) % _PERIOD
+        os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns - early))
+
+
+def is_signed(path: Path, kind: str) -> bool:
+    """Whether undrift wrote it as this kind of output, and nothing has changed it since."""
+    stat = path.stat()
+    return stat.st_mtime_ns % _PERIOD == _signature(kind, stat.st_size)
+
+
+@contextmanager
+def atomic(path: Path, kind: str | None = None) -> Iterator[Path]:
     """A temporary path to write to, which takes the place of `path` if all goes well."""
-    target = path.resolve()
-    temporary = target.with_name(f".undrift-{secrets.token_hex(8)}.tmp")
-    with orderly_exit(), about(path):
+    with _replacing(path) as target:
+        temporary = target.with_name(f".undrift-{secrets.token_hex(8)}.tmp")
         try:
             temporary.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
             yield temporary
+            if kind:
+                _sign(temporary, kind)
             temporary.replace(target)
         finally:
             temporary.unlink(missing_ok=True)
@@ -47,18 +83,44 @@ def atomic(path: Path) -> Iterator[Path]:
 @contextmanager
 def atomic_new(path: Path) -> Iterator[Path]:
     """The same for a file or a folder that a library insists on creating itself."""
-    target = path.resolve()
-    with (
-        orderly_exit(),
-        about(path),
-        TemporaryDirectory(".tmp", ".undrift-", target.parent) as room,
-    ):
-        yield (new := Path(room, target.name))
-        if target.is_dir():
-            target.replace(f"{new}.old")
-        new.replace(target)
+    with _replacing(path) as target, TemporaryDirectory(".tmp", ".undrift-", target.parent) as room:
+        new, old = Path(room, "new"), Path(room, "old")
+        yield new
+        try:
+            if target.is_dir():
+                target.replace(old)
+            new.replace(target)
+        finally:
+            if old.exists() and not target.exists():
+                old.replace(target)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with atomic(path) as temporary:
+def write_bytes(path: Path, content: bytes, kind: str | None = None) -> None:
+    with atomic(path, kind) as temporary:
         temporary.write_bytes(content)
+
+
+@contextmanager
+def growing(path: Path, kind: str) -> Iterator[Callable[[str], None]]:
+    """Gives a function that adds lines to a file, which keeps them whatever happens next.
+    An earlier file stays until the first lines come."""
+    file = None
+
+    def append(lines: str) -> None:
+        nonlocal file
+        with about(path):
+            file = file or path.open("wb", buffering=0)
+            whole, rest = file.tell(), lines.encode()
+            try:
+                while rest:
+                    rest = rest[file.write(rest) :]
+            except OSError:
+                file.truncate(whole)  # a full disk would leave half a line
+                raise
+
+    try:
+        yield append
+    finally:
+        if file:
+            file.close()
+            _sign(path, kind)

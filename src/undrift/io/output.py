@@ -1,8 +1,8 @@
 """Logs, trajectories, tracks and whole recordings, as files."""
 
-import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ from undrift.core.arrays import Floats, Ints, whole_nanoseconds
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
-from undrift.io.files import atomic, write_bytes
+from undrift.io.files import atomic, growing, write_bytes
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 
+RECORDING = "simulated_recording"
+"""The kind of output that the files of a recording's folder are."""
 AID_FILES = {
     "reference": "reference.tum",
     "encoder": "encoder.csv",
@@ -106,31 +108,38 @@ def attitude_table(stamps: Ints, q_wb: Floats, angles: Floats, status: Ints) -> 
     return pl.DataFrame(dict(zip(_ATTITUDE_HEADER, columns, strict=True)))
 
 
-def write_csv(tables: Iterable[pl.DataFrame], path: Path) -> None:
-    """Each part as it comes, to stdout for `-`. A file still appears whole or not at all."""
+def write_csv(tables: Iterable[pl.DataFrame], path: Path, kind: str, live: bool = False) -> None:
+    """Each part as it comes, to stdout for `-`. A `live` input cannot be read again, so its file
+    keeps every part; any other appears whole or not at all."""
     with ExitStack() as stack:
-        file = sys.stdout
-        if str(path) != "-":
-            temporary = stack.enter_context(atomic(path))
-            file = stack.enter_context(temporary.open("w", encoding="utf-8", newline=""))
+        write: Callable[[str], object] = partial(print, end="", flush=True)
+        if str(path) != "-" and live:
+            write = stack.enter_context(growing(path, kind))
+        elif str(path) != "-":
+            temporary = stack.enter_context(atomic(path, kind))
+            write = stack.enter_context(temporary.open("w", encoding="utf-8", newline="")).write
         for n, table in enumerate(tables):
-            file.write(table.write_csv(include_header=n == 0))
-            file.flush()
+            write(table.write_csv(include_header=n == 0))
 
 
-def write_table(path: Path, table: pl.DataFrame, parquet: bool = False, **options: Any) -> None:
-    with atomic(path) as temporary, temporary.open("wb") as file:  # Polars takes only UTF-8 names
-        (table.write_parquet if parquet else table.write_csv)(file, **options)
+def write_table(
+    path: Path, table: pl.DataFrame, kind: str | None = None, parquet: bool = False, **options: Any
+) -> None:
+    with atomic(path, kind) as temporary, temporary.open("wb") as file:  # for names not in UTF-8
+        try:
+            (table.write_parquet if parquet else table.write_csv)(file, **options)
+        except pl.exceptions.ComputeError as error:  # Parquet's writer wraps the system's error
+            raise OSError(str(error)) from None
 
 
 def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
-    write_table(path, log_table(log, status))
+    write_table(path, log_table(log, status), RECORDING if status is None else "corrected_log")
 
 
-def write_tum(path: Path, trajectory: Trajectory) -> None:
+def write_tum(path: Path, trajectory: Trajectory, kind: str = RECORDING) -> None:
     poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
     poses.insert_column(0, seconds_column(trajectory.epoch_ns, trajectory.t).rename("t"))
-    write_table(path, poses, separator=" ", include_header=False, float_precision=9)
+    write_table(path, poses, kind, separator=" ", include_header=False, float_precision=9)
 
 
 def _fixes_table(fixes: Fixes) -> pl.DataFrame:
@@ -153,12 +162,11 @@ def _fixes_table(fixes: Fixes) -> pl.DataFrame:
     return pl.DataFrame(columns)
 
 
-def write_tracks(path: Path, tracks: Tracks) -> None:
+def write_tracks(path: Path, tracks: Tracks, kind: str = "track_file") -> None:
     stamps = whole_nanoseconds(tracks.epoch_ns, tracks.t)
     names = ["t [ns]", "id", *("uv" if tracks.pixels else "xy")]
-    write_table(
-        path, pl.DataFrame([stamps, tracks.ids, *tracks.xy.T.round(7)], names, orient="col")
-    )
+    table = pl.DataFrame([stamps, tracks.ids, *tracks.xy.T.round(7)], names, orient="col")
+    write_table(path, table, kind)
 
 
 def write_recording(folder: Path, recording: Recording) -> None:
@@ -179,12 +187,12 @@ def write_recording(folder: Path, recording: Recording) -> None:
         write_tum(listed("reference"), recording.reference)
     if (encoder := recording.encoder) is not None:
         angles = pl.DataFrame({"t [s]": seconds_column(0, encoder.t), "angle [rad]": encoder.angle})
-        write_table(listed("encoder"), angles)
+        write_table(listed("encoder"), angles, RECORDING)
     if recording.gnss is not None:
-        write_table(listed("gnss"), _fixes_table(recording.gnss))
+        write_table(listed("gnss"), _fixes_table(recording.gnss), RECORDING)
     if recording.camera and recording.tracks:
         from undrift.io.aids.camera_file import camera_text  # `apply` needs no YAML
 
-        write_bytes(listed("camera"), camera_text(recording.camera).encode())
-        write_tracks(listed("tracks"), recording.tracks)
+        write_bytes(listed("camera"), camera_text(recording.camera).encode(), RECORDING)
+        write_tracks(listed("tracks"), recording.tracks, RECORDING)
     write_bytes(folder / "recording.toml", manifest.encode())

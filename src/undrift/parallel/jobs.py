@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import (
@@ -28,6 +29,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 MOST_WORKERS = 1024
+_MOST_ON_WINDOWS = 61  # processes that its pool can wait for
 CONNECTING = 10.0  # s
 WITHOUT_WORKERS = 30.0  # s: long enough for a cluster to start a worker, or to restart one
 _POLLING = 1.0  # s
@@ -52,7 +54,8 @@ def run_all(
     if workers == 0:
         return ((k, call()) for k, call in calls.items())
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return _locally(calls, workers or cores or 1)
+    most = _MOST_ON_WINDOWS if sys.platform == "win32" else MOST_WORKERS
+    return _locally(calls, min(workers or cores or 1, most))
 
 
 def _attempt(work: Callable[[Job], Result], job: Job) -> Result | UndriftError:

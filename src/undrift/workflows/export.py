@@ -40,7 +40,7 @@ def write_export(
         calibration, settings
     )
     if isinstance(made.content, bytes):
-        write_bytes(Path(path), made.content)
+        write_bytes(Path(path), made.content, f"{to}_export")
     else:
         write_folder(Path(path), "export", made.content, made.obsolete)
     return made.notes

@@ -7,8 +7,8 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import Calibration
 from undrift.io.aids.reference import read_reference
 from undrift.io.calibration_file import save_calibration
-from undrift.io.destination import check_writable, claim_folder
-from undrift.io.output import AID_FILES, write_recording
+from undrift.io.destination import check_replaceable, check_writable, claim_folder
+from undrift.io.output import AID_FILES, RECORDING, write_recording
 from undrift.simulate.motion import FEWEST_REPLAYED
 from undrift.simulate.power_up import Simulation, power_up
 from undrift.simulate.scenario import Replay, Scenario
@@ -38,6 +38,8 @@ def write_simulation(folder: Path, run: Simulation, inputs: Iterable[Path]) -> N
     claim_folder(folder, "simulate")
     names = ["imu.csv", "recording.toml", "truth.json", *AID_FILES.values()]
     check_writable([folder / name for name in names], inputs)
+    for name in ("imu.csv", *AID_FILES.values()):
+        check_replaceable(folder / name, RECORDING)
     write_recording(folder, run.recording)
     save_calibration(run.calibration, folder / "truth.json")
     for aid, name in AID_FILES.items():

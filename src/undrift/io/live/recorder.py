@@ -1,16 +1,18 @@
 """Save a port's lines as a CSV that opens with no options, in the device's own units."""
 
 import csv
+import io
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.errors import MissingOption, UndriftError, about
+from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import Units
+from undrift.io.files import growing
 from undrift.io.live.port import Port
 from undrift.io.live.stream import MOST_TRIED, Lines
 from undrift.io.logs.guess import Unnamed
@@ -93,25 +95,20 @@ class Recorder:
 
     def __iter__(self) -> Iterator[tuple[Floats, Floats]]:
         waiting, stamps, due = list[bytes](), list[float](), 0.0
-        with ExitStack() as stack:
-            file = None
-            for lines in Lines(self._port, self._begin):
+        with growing(self._path, "recorded_log") as append:
+            for n, lines in enumerate(Lines(self._port, self._begin)):
                 layout = self._table.layout
                 rows = list(_rows(lines, layout.separator))
                 times = self._arrivals(len(rows))
-                with about(self._path):
-                    if file is None:
-                        file = stack.enter_context(
-                            self._path.open("w", encoding="utf-8", newline="")
-                        )
-                        writer = csv.writer(file, lineterminator="\n")
-                        writer.writerows([[line] for line in self._preamble()])
-                        writer.writerow(self._header + [ARRIVAL] * self._stamped)
-                    for (_, fields), stamp in zip(rows, times, strict=True):
-                        if self._stamped:
-                            fields += [""] * (layout.width - len(fields)) + [f"{stamp:.6f}"]
-                        writer.writerow(fields)
-                    file.flush()
+                writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+                if n == 0:
+                    writer.writerows([[line] for line in self._preamble()])
+                    writer.writerow(self._header + [ARRIVAL] * self._stamped)
+                for (_, fields), stamp in zip(rows, times, strict=True):
+                    if self._stamped:
+                        fields += [""] * (layout.width - len(fields)) + [f"{stamp:.6f}"]
+                    writer.writerow(fields)
+                append(text.getvalue())
                 self.rows += len(rows)
                 waiting += [line for line, _ in rows]
                 stamps += times

@@ -21,6 +21,7 @@ from undrift.io.tables.layout import Layout, find_layout
 LARGEST_FILE = 4 << 30
 _HEAD = 1 << 18  # bytes within which the data must begin
 _CHUNK = 8 << 20
+_JUDGED = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -171,8 +172,10 @@ def whole_lines(
         for _ in range(skip):
             _read_line(file, end)
         while text := _read_chunk(file, end):
-            _check_size(size := size + len(text))
-            progress("Reading", min(size, total), total)
+            size, done = size + len(text), getattr(file, "fileobj", file).tell()
+            # A gzip file does not state its size, but its first part shows the ratio.
+            _check_size(size * total // done if size > _JUDGED else size)
+            progress("Reading", done, total)
             yield text
 
 

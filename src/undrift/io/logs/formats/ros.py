@@ -4,6 +4,7 @@ Only standard messages are read, by their standard definitions. Those in the bag
 as the library would turn them into code.
 """
 
+import os
 import re
 from array import array
 from collections import defaultdict
@@ -11,6 +12,7 @@ from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from rosbags import rosbag1, rosbag2
@@ -69,11 +71,16 @@ def _numbers(message: Any, kind: str) -> tuple[float, ...]:
 Bag = rosbag1.Reader | rosbag2.Reader
 
 
+class UriPath(type(Path())):  # type: ignore[misc]
+    """The library formats a path into an SQLite URI, where `#`, `?` and `%` have meanings."""
+
+    def __format__(self, spec: str) -> str:
+        return quote(os.fsencode(self), safe="/\\:")
+
+
 def open_bag(path: Path) -> Bag:
     ros1 = path.is_file() and path.suffix.lower() not in (".mcap", ".db3")
-    if (path.suffix.lower() == ".db3" or any(path.glob("*.db3"))) and not str(path).isprintable():
-        raise UndriftError("SQLite cannot open a path that is not UTF-8. Rename it.")
-    return rosbag1.Reader(path) if ros1 else rosbag2.Reader(path)
+    return rosbag1.Reader(path) if ros1 else rosbag2.Reader(UriPath(path))
 
 
 @cache
