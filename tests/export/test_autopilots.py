@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from pymavlink.mavparm import MAVParmDict
 
 import undrift
 from undrift import ImuLog, ReadOptions, UndriftError
@@ -94,7 +96,7 @@ def exported(calibration, tmp_path):
     def run(to, model, log_format=None, estimates=(), **options):
         sources = [calibration.sources[0].but(format=log_format)]
         given = calibration.but(model=model, sources=sources, estimates=estimates, network=None)
-        undrift.write_export(given, to, tmp_path / "out", **options)
+        run.notes = " ".join(undrift.write_export(given, to, tmp_path / "out", **options))
         lines = [x for x in (tmp_path / "out").read_text().splitlines() if x[0] != "#"]
         if to == "ardupilot":
             return {name: float(x) for name, x in (line.split(",") for line in lines)}
@@ -206,3 +208,59 @@ def test_px4_gets_the_slots_and_ids_that_its_log_shows(exported, tmp_path):
     p = defaultdict(int, exported("px4", STEADY, read.format))
     assert_same(run_px4(p, raw, 2, (11, 11, 33)), TRUTH)
     assert "CAL_GYRO0_ID" not in p
+
+
+class Board:
+    """With default parameters: it lists no thermal terms until they are enabled, and has its
+    accelerometer's ID in memory alone."""
+
+    def __init__(self, names):
+        self.memory, self.saved = dict.fromkeys(names, 0.0) | {"INS_ACC_ID": 3408138.0}, {}
+
+    def listed(self):
+        hidden = not self.memory["INS_TCAL1_ENABLE"]
+        listed = MAVParmDict()
+        listed.update(
+            (name, x)
+            for name, x in self.memory.items()
+            if not (hidden and "TCAL1" in name and "ENABLE" not in name)
+        )
+        return listed
+
+    def param_set_send(self, name, value, parm_type):
+        self.memory[name] = self.saved[name] = float(np.float32(value))
+        self.last = name
+
+    def recv_match(self, **_):
+        return SimpleNamespace(param_id=self.last)
+
+
+@pytest.mark.parametrize("checks", [[False], [True, True]], ids=["forceload", "load twice"])
+def test_ardupilot_loaded_by_mavproxys_loader_as_the_notes_say(exported, tmp_path, checks):
+    write_dataflash(tmp_path / "a.bin", readings(STEADY), {"INS_ACC_ID": 3408138})
+    board = Board(
+        exported("ardupilot", MODELS["warm"], undrift.read_recording(tmp_path / "a.bin").format)
+    )
+    assert all(x in exported.notes for x in ("param forceload", "load it again", "forcecal"))
+    for check in checks:
+        board.listed().load(tmp_path / "out", mav=board, check=check)
+    assert_same(run_ardupilot(board.memory, readings(MODELS["warm"])), TRUTH)
+    assert checks[0] or board.saved["INS_ACC_ID"] == 3408138
+
+
+@pytest.mark.parametrize("own", [{"CAL_MAG1_ID": 33}, {}], ids=["calibrated", "new"])
+@pytest.mark.parametrize("instance", [None, 2])
+def test_px4_leaves_another_compasss_slot_alone(exported, tmp_path, own, instance):
+    write_ulog(tmp_path / "a.ulg", readings(STEADY), {"CAL_MAG0_ID": 44} | own)
+    read = undrift.read_recording(tmp_path / "a.ulg", ReadOptions(topic="sensor_gyro:0"))
+    p = exported("px4", STEADY, read.format, instance=instance)
+    assert p["CAL_MAG1_ID"] == 33
+    assert not [name for name in p if name.startswith("CAL_MAG0")]
+    assert p[f"CAL_ACC{instance or 0}_ID"] == 11
+
+
+def test_px4s_dead_band_is_reported(exported):
+    exported("px4", STEADY)
+    assert "PX4 ignores" not in exported.notes
+    exported("px4", STEADY.but(accel_matrix=np.diag([1.008, 0.997, 1.002])))
+    assert "CAL_ACC0_?SCALE, by up to 0.078 m/s². PX4 ignores" in exported.notes

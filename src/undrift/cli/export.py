@@ -40,7 +40,7 @@ def export(
         int | None, typer.Option(metavar="N", help="Which of an autopilot's IMUs, from 0.")
     ] = None,
     gyro_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
-    accel_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
+    accel_id: Annotated[int | None, typer.Option(metavar="ID", help="Or ArduPilot's.")] = None,
     mag_id: Annotated[int | None, typer.Option(metavar="ID", help="PX4's device ID.")] = None,
 ) -> None:
     """Write a calibration as firmware, or as another tool's settings, and say what is lost."""

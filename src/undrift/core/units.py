@@ -56,7 +56,7 @@ class LogFormat(Checked):
     topic: str | None = None
     """Which of a bag's or a flight log's sensors was read."""
     device_ids: tuple[int, int] | None = None
-    """The gyro's and the accelerometer's, in a ULog."""
+    """The gyro's and the accelerometer's, in a flight log."""
     processed: str | None = None
     """What an autopilot had done to the samples that cannot be undone."""
     autopilot: Autopilot | None = None

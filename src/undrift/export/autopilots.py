@@ -7,6 +7,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 
 from undrift.core.arrays import Floats
+from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
 from undrift.core.units import GAUSS, Autopilot
@@ -16,6 +17,17 @@ from undrift.io import ardupilot as ap
 
 _EARTH_FIELD = (15.0, 100.0)  # µT: the Earth's, with room for a poor scale
 _PX4_SLOTS = 4
+_PX4_DEAD_BAND = (
+    0.01  # the norm by which a vector must change for `set_scale` or the like to take it
+)
+_PX4_EFFECTS = {
+    ("CAL_GYRO", True): (np.degrees(1), "°/s"),
+    ("CAL_ACC", True): (1.0, "m/s²"),
+    ("CAL_ACC", False): (STANDARD_GRAVITY, "m/s²"),
+    ("CAL_MAG", True): (GAUSS, "µT"),
+    ("CAL_MAG", False): (100.0, "% of the field"),
+}
+"""Of a change of one in an offset, or else in a scale."""
 _INT32, _REAL32 = 6, 9  # MAVLink's types of parameter
 
 
@@ -108,6 +120,12 @@ def _instance(calibration: Calibration, options: ExportOptions) -> int:
     return 0
 
 
+def _logged_ids(calibration: Calibration, dataflash: bool) -> tuple[int | None, int | None]:
+    """The gyro's and the accelerometer's. Each autopilot numbers its devices in its own way."""
+    own = (f.device_ids for f in calibration.formats if _is_dataflash(f.topic) == dataflash)
+    return next(filter(None, own), (None, None))
+
+
 def _named(names: Iterable[str], values: Iterable[float]) -> dict[str, float]:
     return dict(zip(names, map(float, values), strict=True))
 
@@ -118,8 +136,12 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
     errors, instance = _BoardErrors(calibration), _instance(calibration, options)
     if instance >= _PX4_SLOTS:
         raise UndriftError(f"--instance must be below {_PX4_SLOTS} for PX4")
-    logged = next((f.device_ids for f in calibration.formats if f.device_ids), (None, None))
-    slots = errors.autopilot.slots if options.instance is None else {}
+    logged = _logged_ids(calibration, dataflash=False)
+    slots = dict(errors.autopilot.slots)
+    if options.instance is not None:  # which counts IMUs, and not compasses
+        slots = {group: n for group, n in slots.items() if group == "CAL_MAG"}
+    if options.mag_id not in (None, errors.autopilot.mag_id):
+        slots.pop("CAL_MAG", None)
     values: dict[str, float] = {}
     unnamed: dict[str, list[str]] = {}
 
@@ -131,8 +153,16 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
             unnamed.setdefault(option, []).append(f"{name}_ID")
         return name
 
-    def vector(name: str, what: str, numbers: Iterable[float]) -> None:
+    def vector(name: str, what: str, numbers: Floats) -> None:
         values.update(_named((f"{name}_{axis}{what}" for axis in "XYZ"), numbers))
+        change = np.abs(numbers - (what == "SCALE"))
+        if 1e-6 < np.linalg.norm(change) <= _PX4_DEAD_BAND:
+            size, unit = _PX4_EFFECTS[name[:-1], what == "OFF"]
+            errors.notes.append(
+                f"Not held: {name}_?{what}, by up to {size * change.max():.2g} {unit}. PX4 ignores "
+                f"values within {_PX4_DEAD_BAND} of its defaults"
+                + (", in some versions." if what == "OFF" and "ACC" not in name else ".")
+            )
 
     gyro_bias, accel_bias = np.hsplit(errors.bias, 2)
     for triad, thermal, static, device, known, bias in (
@@ -151,11 +181,16 @@ def px4(calibration: Calibration, options: ExportOptions) -> Export:
             vector(name, "OFF", np.zeros(3) if errors.range else bias[0])
             if triad == "accel":
                 vector(name, "SCALE", 1 / errors.accel_gain)
-            if not errors.range and (thermal in slots or not slots):
+            if not errors.range and (thermal in slots or static not in slots):
                 values[f"{thermal}{slots.get(thermal, instance)}_ID"] = 0
     if errors.compass:
         offset, scale = errors.compass
         name = claim("CAL_MAG", "mag", options.mag_id or errors.autopilot.mag_id, 0)
+        if "CAL_MAG" not in slots:
+            errors.notes.append(
+                "The compass is written as CAL_MAG0. If `param show CAL_MAG*_ID` lists it under "
+                "another number, or another compass under 0, renumber those lines first."
+            )
         vector(name, "OFF", offset / GAUSS)
         vector(name, "SCALE", scale.diagonal())
         vector(name, "ODIAG", scale[ap.OFF_DIAGONAL])
@@ -195,11 +230,26 @@ def ardupilot(calibration: Calibration, options: ExportOptions) -> Export:
                 values[names.temperature(triad)] = temperature
     if errors.has_accel:
         values |= _named(names.vector("ACC", "SCAL"), 1 / errors.accel_gain)
+        fitted = names.instance == _instance(calibration, ExportOptions())
+        if device := options.accel_id or (fitted and _logged_ids(calibration, dataflash=True)[1]):
+            values[names.device("ACC")] = device
     if errors.compass:
         offset, scale = errors.compass
         values |= _named(ap.xyz("COMPASS_OFS"), -offset / ap.MILLIGAUSS)
         values |= _named(ap.xyz("COMPASS_DIA"), scale.diagonal())
         values |= _named(ap.xyz("COMPASS_ODI"), scale[ap.OFF_DIAGONAL])
         values["COMPASS_SCALE"] = 1
+    if errors.range:
+        errors.notes.append(
+            "Load it with MAVProxy's `param forceload`. Other loaders skip the thermal terms, "
+            f"which are hidden until {names.thermal('ENABLE')} is 1: with those, load it, "
+            "reboot, and load it again."
+        )
+    if errors.has_accel or errors.compass:
+        errors.notes.append(
+            "A board that was never calibrated fails its pre-arm check until the ID of each sensor "
+            f"is saved, as {names.device('ACC')} or COMPASS_DEV_ID. Once each has its offsets, "
+            "MAVProxy's `forcecal both` saves them."
+        )
     lines = (f"{name},{np.format_float_positional(x, 9, trim='-')}\n" for name, x in values.items())
     return Export("".join(lines).encode(), errors.notes)

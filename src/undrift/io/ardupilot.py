@@ -49,6 +49,9 @@ class Names:
         number = self.instance + 1 if self.instance else ""
         return xyz(self._name(f"{triad}{number}{what}", triad + what))
 
+    def device(self, triad: str) -> str:
+        return self.vector(triad, "_ID")[0].removesuffix("_X")
+
     def temperature(self, triad: str) -> str:
         return self._name(f"{triad}{self.instance + 1}_CALTEMP", f"{triad}_CALTEMP")
 

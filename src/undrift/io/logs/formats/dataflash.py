@@ -163,7 +163,9 @@ def _imu(found: dict[str, _Fields], topic: str, notes: list[str]) -> Source:
 
     mag = si_table(_stamps(compass), {"mag": values.pop("mag")}) if compass else None
     groups = [values] if together else [{triad: x} for triad, x in values.items()]
-    enable = ardupilot.Names(instance).thermal("ENABLE")
+    names = ardupilot.Names(instance)
+    enable = names.thermal("ENABLE")
+    gyro_id, accel_id = (int(settings[0].get(names.device(x), 0)) for x in ("GYR", "ACC"))
     cause = enable if any(s.get(enable) == 1 for s in settings) else "AHRS_ORIENTATION"
     unknown = f"ArduPilot had applied its settings, such as {cause}, and the log does not tell how"
     return Source(
@@ -173,6 +175,7 @@ def _imu(found: dict[str, _Fields], topic: str, notes: list[str]) -> Source:
         ],
         topic=topic,
         mag=mag,
+        device_ids=(gyro_id, accel_id) if accel_id else None,
         onboard=known[0] if known else None,
         autopilot=Autopilot(
             orientation=angles.pop() or (0, 0, 0),

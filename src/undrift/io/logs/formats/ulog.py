@@ -126,9 +126,15 @@ def _raw(
     accel = next(same, data["sensor_accel", instance])
     devices = {"CAL_GYRO": gyro, "TC_G": gyro, "CAL_ACC": accel, "TC_A": accel, "CAL_MAG": compass}
     ids = {name: int(f["device_id"][0]) for name, f in devices.items() if f and "device_id" in f}
-    slots = {
-        name: n for name in ids for n in range(4) if parameters.get(f"{name}{n}_ID") == ids[name]
-    }
+    slots = {}
+    for name, device in ids.items():
+        # Its own set of parameters; or else one that is free, and by preference its instance's.
+        held = {
+            n: parameters.get(f"{name}{n}_ID", 0)
+            for n in (instance * ("MAG" not in name), 0, 1, 2, 3)
+        }
+        if found := [n for wanted in (device, 0) for n in held if held[n] == wanted]:
+            slots[name] = found[0]
     rate = max(parameters.get("IMU_GYRO_RATEMAX", 0), SLOWEST_GYRO)
     return Source(
         [
