@@ -230,10 +230,10 @@ def _score(path: "Trajectory", read: "Recording", alignment: str) -> "Trajectory
     import undrift
     from undrift.cli import console
 
-    if read.reference is None:
+    if (reference := read.reference or read.partial_reference) is None:
         return None
     try:
-        return undrift.trajectory_error(path, read.reference, alignment)
+        return undrift.trajectory_error(path, reference, alignment)
     except UndriftError as refusal:
         console.note(read.name, [f"not scored: {refusal}"])
         return None

@@ -16,6 +16,7 @@ from undrift.io.logs.labels import MOST_SEGMENTS
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import best_named
 from undrift.io.settings.toml import read_toml
+from undrift.io.tables.headers import words_in
 
 _EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")
 _EUROC_REFERENCES = ("state_groundtruth_estimate0/data.csv", "mocap0/data.csv")
@@ -42,6 +43,8 @@ class Manifest(ReadOptions, Vehicle):
     gyro: _File | None = None
     accel: _File | None = None
     mag: _File | None = None
+    accel_gravity: _File | None = None
+    """The gravity that an app took out of `accel`."""
     accel_offset: _Offset = 0.0
     """Seconds to add to the stamps in `accel`."""
     reference: _File | None = None
@@ -89,7 +92,7 @@ class Manifest(ReadOptions, Vehicle):
 
     @property
     def files(self) -> list[str]:
-        logs = self.imu, self.gyro, self.accel, self.mag
+        logs = self.imu, self.gyro, self.accel, self.accel_gravity, self.mag
         vision = self.camera, self.tracks, self.images
         return list(filter(None, (*logs, *self.aids, *vision)))
 
@@ -147,6 +150,8 @@ def _triad_files(folder: Path) -> dict[str, str]:
     """None, unless one is the gyro's."""
     names = [file.name for file in folder.iterdir() if file.suffix.lower() not in _NOT_LOGS]
     found = best_named(name for name in names if (folder / name).is_file() and name[0] != ".")
+    if gravity := [name for name in names if "gravity" in words_in(name) and name[0] != "."]:
+        found["accel_gravity"] = min(gravity, key=len)
     return found if "gyro" in found else {}
 
 

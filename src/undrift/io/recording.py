@@ -129,6 +129,9 @@ def _open(folder: Path, manifest: Manifest, request: Request) -> Source:
         source = replace(source, gyro_only=True)
     if manifest.accel:
         source = Source([source.tables[0] for source in sources], manifest.accel_offset)
+    if manifest.accel and manifest.accel_gravity:
+        with suppress(UndriftError):  # without it, an accelerometer that needs it is refused
+            source = replace(source, gravity=open_table(folder / manifest.accel_gravity, 3))
     if manifest.mag:
         try:
             with about(manifest.mag):

@@ -10,12 +10,12 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory, times_on
 from undrift.core.rotations import best_rotation, unit
 from undrift.core.series import integral, nearest, paced
+from undrift.preprocess.gyro_check import SMALLEST_GAIN, Response
 from undrift.preprocess.matching import SEARCH, SPANS, Angles, Match, match, spread, winsorised
 
 SHORTEST_OVERLAP = 5.0  # s
 LARGEST_ANGLE = np.radians(15)  # between axes that are meant to be the same
 MOST_POSES = 50_000  # on which gravity and the unit of length are checked
-SMALLEST_GAIN = 0.75  # of either rate over the other: the next range setting would give a half
 NOISIEST = 0.05  # rad/s over a long span: what about a degree of noise in each pose gives
 SLOWEST_STEP = 1.1  # s between poses: one a second, with room for jitter
 STEADY = 0.002  # rad/s: a rate that varies less shows no clock offset
@@ -115,12 +115,7 @@ def _check_axes(found: Match) -> None:
     noise = angle(winsorised(found.explained))
     gain = float(np.linalg.norm(gyro) / np.linalg.norm(reference))
     if min(gain, 1 / gain) < SMALLEST_GAIN * np.cos(noise):
-        cause = "the sensor's range setting"
-        if gain > 30 or gain < 1 / 30:
-            cause = "degrees against radians"
-        raise UndriftError(
-            f"the gyro reads {gain:.3g} times the reference's rate. Check --gyro-unit: {cause}?"
-        )
+        Response(gain).check("the reference does")
     if angle(gyro) > noise + LARGEST_ANGLE:
         R_mb = best_rotation(reference, gyro)
         if angle(R_mb.apply(gyro)) > noise + LARGEST_ANGLE:

@@ -17,6 +17,7 @@ from undrift.preprocess.conditioning import flag_clipping, flag_outliers
 @one_thread()
 def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
     log, notes = recording.imu, recording.notes
+    reference = recording.reference or recording.partial_reference
     progress("Inspecting", 0, 2)
     steps = np.diff(log.t)
     gap = steps > GAP_STEPS * log.step
@@ -43,7 +44,7 @@ def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
         gyro_mean=log.gyro.mean(axis=0),
         accel_mean=log.accel.mean(axis=0) if log.has_accel else None,
         temperature=None if log.temp is None else (log.temp.min(), log.temp.max()),
-        poses=len(recording.reference.t) if recording.reference else 0,
+        poses=len(reference.t) if reference else 0,
         fixes=len(recording.gnss.t) if recording.gnss else 0,
         clipped=clipped,
         spikes=spikes,

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self
 
 import numpy as np
 
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 GAP_STEPS = 5.5
 """A time step this many times the usual one is a gap: nothing is integrated across it."""
+
+Holds = Literal["poses", "attitudes", "positions", "level positions"]
 
 
 class Inference(str):
@@ -163,6 +165,8 @@ class Trajectory:
     velocity: Floats | None = None
     """(n, 3) m/s in the world."""
     epoch_ns: int = 0
+    holds: Holds = "poses"
+    """What it lacks is zero, or the identity."""
 
     def __post_init__(self) -> None:
         _freeze(self, position=(3,), q_wb=(4,), velocity=(3,))
@@ -260,6 +264,8 @@ class Recording:
     vehicle: Vehicle = field(default_factory=Vehicle)
     onboard: "SensorModel | None" = None
     """The calibration that an autopilot had applied to the samples before it logged them."""
+    partial_reference: Trajectory | None = None
+    """One of positions or of attitudes alone. It is scored against, and never fitted to."""
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:

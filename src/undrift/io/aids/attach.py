@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import frozen, norms
 from undrift.core.earth import east_north_up
 from undrift.core.errors import about
-from undrift.core.recording.logs import Fixes, Recording, Trajectory
+from undrift.core.recording.logs import Fixes, Inference, Recording, Trajectory
 from undrift.core.rotations import compose
 from undrift.core.units import TimeUnit
 from undrift.io.aids.camera_file import load_camera
@@ -37,7 +37,7 @@ def with_aids(
     # A rotation that is given is from the reference's own axes, so they are not turned over.
     force = None if manifest.reference_rotation[0] < 1 else read.imu.accel[::10].mean(axis=0)
     readers: dict[str, Reader] = {
-        "reference": partial(read_reference, force=force),
+        "reference": partial(read_reference, force=force, whole=False),
         "reference_imu": read_reference_imu,
         "encoder": lambda file, unit: read_encoder(file, manifest.encoder_unit, unit),
         "gnss": partial(read_gnss, ned=manifest.gnss_frame == "ned"),
@@ -61,6 +61,10 @@ def with_aids(
         q_wb = compose(local.q_wb, np.array(manifest.reference_rotation))
         q_wb /= norms(q_wb)[:, None]
         read = replace(read, reference=replace(local, q_wb=frozen(q_wb)))
+        if local.holds != "poses":
+            note = Inference(f"the reference holds only {local.holds}: they are scored, not fitted")
+            notes = [*read.notes, note]
+            read = replace(read, reference=None, partial_reference=read.reference, notes=(*notes,))
     return read
 
 

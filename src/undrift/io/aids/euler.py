@@ -1,4 +1,4 @@
-"""Poses as a GNSS/INS writes them: a place, and roll, pitch and heading."""
+"""Poses as a GNSS/INS writes them: a place, and roll, pitch and heading; or either alone."""
 
 import numpy as np
 import pymap3d
@@ -7,12 +7,13 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Inference, Trajectory
+from undrift.core.recording.logs import Holds, Inference, Trajectory
 from undrift.core.series import interpolate
 from undrift.io.aids.fixes import positions, upward
 
 MOVING = 1.0  # m/s, above which the track gives a course
 ALONG_THE_TRACK = 0.8  # the mean cosine between a vehicle's nose and its course
+_ANGLES = "roll", "pitch", "yaw"
 _NED_TO_ENU = Rotation.from_matrix([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
 _OVER = Rotation.from_rotvec([np.pi, 0, 0])
 
@@ -22,8 +23,18 @@ def euler_poses(
 ) -> tuple[Trajectory, list[str]]:
     """Earth-centred if the places are geodetic. `force` is the IMU's mean specific force, which
     shows whether its z axis is up where the angles have it down, or the reverse."""
+    holds: Holds = "poses"
+    zeros = np.zeros(len(stamps))
+    if not columns.keys() & {"lat", "lon", "east", "north"}:
+        holds, columns = "attitudes", columns | dict.fromkeys(("east", "north", "up"), zeros)
     position, local, valid = positions(columns)
-    angles = np.column_stack([columns[name] for name in ("roll", "pitch", "yaw")])
+    if holds == "poses" and not columns.keys() >= set(_ANGLES):
+        holds, columns = "positions", columns | dict.fromkeys(_ANGLES, zeros)
+        if np.isnan(position[:, 2]).all():
+            holds, position[:, 2] = "level positions", 0
+    if missing := [name for name in _ANGLES if name not in columns]:
+        raise UndriftError(f"it has neither positions, nor a column for {missing[0]}")
+    angles = np.column_stack([columns[name] for name in _ANGLES])
     valid &= np.isfinite(np.hstack([position, angles])).all(axis=1)
     if 2 * valid.sum() < max(len(valid), 4):
         raise UndriftError(f"only {valid.sum()} of {len(valid)} rows have a place and three angles")
@@ -46,8 +57,8 @@ def euler_poses(
         velocity = np.column_stack([c["ve"], c["vn"], upward(c, "vu", "vd")])
         velocity = R_el.apply(velocity) if np.isfinite(velocity).all() else None
     q_wb = (R_el * R_lb).as_quat(scalar_first=True)
-    trajectory = Trajectory(t, position, q_wb, velocity, int(stamps[valid][0]))
-    return trajectory, [Inference(f"attitude read as {convention}")]
+    trajectory = Trajectory(t, position, q_wb, velocity, int(stamps[valid][0]), holds)
+    return trajectory, [Inference(f"attitude read as {convention}")] * ("positions" not in holds)
 
 
 def _attitude(t: Floats, position: Floats, angles: Floats) -> tuple[str, Rotation]:

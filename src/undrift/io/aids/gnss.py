@@ -17,7 +17,8 @@ from undrift.core.recording.logs import Fixes
 from undrift.core.units import TimeUnit
 from undrift.io.aids.fixes import fixes_from, with_local_axes
 from undrift.io.aids.named import read_named
-from undrift.io.logs.formats import open_table
+from undrift.io.logs.formats import open_log
+from undrift.io.logs.source import Request
 from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.dates import read_dates
 
@@ -44,8 +45,10 @@ def read_gnss(
         table = FrameTable(_nmea(path))
     elif header := re.search(r"^%\s+(?:GPST|UTC|JST)[\s,;]+(.*\bns\b.*)", head, re.M | re.I):
         table = FrameTable(_rtklib(path, re.findall(r"[^\s,;]+", header[1])))
+    elif (source := open_log(path, Request(fewest=3))).gnss:
+        return source.gnss, []
     else:
-        table = open_table(path, fewest=3)
+        table = source.tables[0]
     stamps, columns, notes = read_named(table, time_unit, "gnss")
     columns = with_local_axes(columns, ned)
     if (fixes := fixes_from(stamps, columns)) is None:

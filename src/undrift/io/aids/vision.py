@@ -9,16 +9,18 @@ from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Images, Tracks
 from undrift.core.units import TimeUnit
+from undrift.io.logs.formats import open_table
+from undrift.io.tables.cells import Table
 from undrift.io.tables.clock import read_stamps, time_column
 from undrift.io.tables.headers import VOCABULARY, plain
-from undrift.io.tables.text import TextTable, open_text
+from undrift.io.tables.text import open_text
 
 _WIDEST_VIEW = 20.0  # on the plane z = 1, which is 87° from the axis
 _FORM = "Tracks have a header: time, id, and x and y (undistorted, at z = 1) or u and v (pixels)."
 
 
 def read_tracks(path: Path, time_unit: TimeUnit | None = None) -> tuple[Tracks, list[str]]:
-    table = open_text(path, fewest=3)
+    table = open_table(path, fewest=3)
     stems = [plain(re.split(r"[\[(]", name)[0]) for name in table.header or ()]
     found = {
         role: k
@@ -47,9 +49,7 @@ def _dropped(what: str, rows: int) -> list[str]:
     return [f"{what}: rows dropped as invalid or repeated: {rows}"] * (rows > 0)
 
 
-def _rows(
-    table: TextTable, columns: list[int], time_unit: TimeUnit | None
-) -> tuple[Ints, Floats, int]:
+def _rows(table: Table, columns: list[int], time_unit: TimeUnit | None) -> tuple[Ints, Floats, int]:
     """The valid rows' stamps and numbers, and how many rows there were."""
     time, unit = time_column(table.header, table.width)
     parts, rows = [], 0

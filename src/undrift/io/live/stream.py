@@ -24,7 +24,7 @@ from undrift.io.logs.units.counts import make_signed, signed_bits
 from undrift.io.tables.cells import first_cells
 from undrift.io.tables.clock import JUMP_NS, JUMP_STEPS, RESET_STEPS
 from undrift.io.tables.headers import ACCEL, GYRO
-from undrift.io.tables.labelled import Template, find_template, looks_labelled
+from undrift.io.tables.labelled import find_template, looks_labelled
 from undrift.io.tables.layout import find_layout
 from undrift.io.tables.text import TextTable, parse_lines
 
@@ -49,8 +49,6 @@ def _whole_lines(file: io.BufferedIOBase) -> Iterator[bytes]:
     rest = b""
     while more := file.read1(LONGEST_LINE):
         lines, end, rest = (rest + more).replace(b"\r", b"\n").rpartition(b"\n")
-        if len(rest) > LONGEST_LINE:
-            raise UndriftError("a line is longer than the limit of 1 MiB")
         if lines.strip():
             yield (lines + end).replace(b"\n\n", b"\n")
     if rest.strip():
@@ -79,7 +77,7 @@ class Lines:
         yield first
         yield from filter(None, map(template, self._lines)) if template else self._lines
 
-    def _begin(self, head: bytes) -> tuple[Template | None, bytes]:
+    def _begin(self, head: bytes) -> tuple[Callable[[bytes], bytes] | None, bytes]:
         text = head
         if template := find_template(head):
             text = "\t".join(template.header).encode() + b"\n" + template(head)
@@ -156,7 +154,7 @@ class Stream:
         if "temp" in columns:
             temp = cells.numbers([columns["temp"].position])[valid][kept, 0]
             temp = np.append(self._temp, in_celsius(temp, columns["temp"].unit))
-            temp = held(temp, np.append(True, is_temperature(temp[1:])))
+            temp = held(temp, np.append(True, is_temperature(temp)[1:]))
             self._temp, temp = temp[-1], temp[1:]
         if "mx" in columns:
             keep_new(mag := read_field(cells, columns)[valid][kept], self._field)
@@ -168,15 +166,17 @@ class Stream:
             return samples
         if bits := units.signed_bits or signed_bits([raw]):
             make_signed(raw, bits)
-        first = self._factors is None
+        first, gyro, accel = self._factors is None, raw[:, :3], raw[:, 3:]
         if self._factors is None:
             if self.has_accel and not units.accel_unit and not units.accel_counts:
-                units = units.but(accel_unit=physics.settle_accel_unit(raw[:, 3:], self._step))
+                gravity = physics.Gravity.of(self._step, gyro, accel)
+                units = units.but(accel_unit=physics.settle_accel_unit(accel, gravity, self._step))
             self._factors = factors(units, self._step, raw.shape[1] // 3)
         zero, size = self._factors
         samples[:, : raw.shape[1]] = (raw - zero) * size
         if first and self.has_accel:
-            physics.check_accel(samples[:, 3:], units.accel_unit or "counts")
+            gravity = physics.Gravity.of(self._step, gyro, samples[:, 3:])
+            physics.check_accel(gravity, units.accel_unit or "counts", np.nan)
         return samples
 
 

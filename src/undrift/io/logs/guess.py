@@ -9,18 +9,33 @@ from itertools import product
 import numpy as np
 
 from undrift.core.arrays import Floats
+from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.io.logs.units import physics
 from undrift.io.tables.cells import HEAD_ROWS, Cells, Table, first_cells
 from undrift.io.tables.clock import read_stamps
-from undrift.io.tables.headers import ACCEL, GYRO, ROLES, Columns
+from undrift.io.tables.headers import ACCEL, GYRO, ROLES, Columns, words_in
+from undrift.preprocess.gyro_check import gyro_response
 
 _FEWEST_ROWS = 20  # with fewer, nothing is suggested
 _MOST_TRIADS = 24  # bounds the search over pairs
 _UNLIKE_NOISE = 5  # the largest ratio of noise between the axes of one sensor
 _LARGEST_BIAS = 100  # sigmas of a gyro's noise
 _RISING = 0.9  # of a clock's steps go up, at least; and fewer of a sensor's
-_NOMINAL_STEP = 0.01  # s, for a correlation, which does not depend on it
+_NOMINAL_STEP = 0.01  # s, for a search over all gains, which does not depend on it
+_COUNTING = {
+    "packet",
+    "number",
+    "no",
+    "nr",
+    "count",
+    "counter",
+    "index",
+    "seq",
+    "sequence",
+    "frame",
+    "iteration",
+}
 
 Triad = tuple[int, ...]
 
@@ -36,9 +51,10 @@ def column_values(cells: Cells, k: int) -> Floats:
 
 
 def rising(values: Floats) -> float:
-    """The share of the steps that go up; zero for an index, which is no clock."""
+    """The share of the steps that go up; zero for a counter, even one that skips."""
     steps = np.diff(values[np.isfinite(values)])
-    return float(np.mean(steps > 0)) if len(steps) and np.mean(steps == 1) < 0.9 else 0.0
+    counter = not len(steps) or np.mean(steps == 1) > 0.25
+    return 0.0 if counter else float(np.mean(steps > 0))
 
 
 class Unnamed:
@@ -53,7 +69,12 @@ class Unnamed:
         self._values = values[finite[:, numeric].all(axis=1) & self._cells.whole]
         taken = {column.position for column in named.values()}
         self.free = [k for k in np.flatnonzero(numeric).tolist() if k not in taken]
-        self.clocks = [k for k in self.free if rising(self._values[:, k]) > _RISING]
+        self.clocks = [
+            k
+            for k in self.free
+            if rising(self._values[:, k]) > _RISING
+            if not (table.header and _COUNTING & set(words_in(table.header[k])))
+        ]
 
     def _triads(self, roles: Sequence[str]) -> list[Triad]:
         """The named one; or else three neighbours that vary, with like names if any have those."""
@@ -99,7 +120,7 @@ class Unnamed:
         found = []
         for triad in self._triads(ACCEL):
             low, size, high = physics.norm_quartiles(x := self._values[:, triad])
-            unit = physics.accel_unit_shown(x, np.nan) if high < 1.5 * low else None
+            unit = physics.accel_unit_shown(x, size, np.nan) if high < 1.5 * low else None
             if unit and (unit != "counts" or abs(np.log2(size) - np.round(np.log2(size))) < 0.15):
                 found.append(triad)
         return found
@@ -141,18 +162,22 @@ class Unnamed:
             if time is not None:
                 step = float(np.median(np.diff(read_stamps(self._cells, time, None)[0]))) / 1e9
         t = np.arange(len(x), dtype=np.float64) * (step if step > 0 else _NOMINAL_STEP)
-        tilts = [physics.tilt_agreement(t, x[:, g], x[:, a]) for g, a in pairs]
+        tilts = [
+            gyro_response(
+                t, x[:, g], x[:, a] * STANDARD_GRAVITY / physics.norm_quartiles(x[:, a])[1], ()
+            )
+            for g, a in pairs
+        ]
         if shown := [k for k, tilt in enumerate(tilts) if tilt.gain]:
-            best = max(shown, key=lambda k: tilts[k].correlation)
+            best = min(shown, key=lambda k: tilts[k].misfit)
             # Of two accelerometers that do as well, the first.
-            (gyro, accel), enough = pairs[best], tilts[best].correlation - 0.01
-            as_good = (pairs[k] for k in shown if tilts[k].correlation > enough)
+            (gyro, accel), enough = pairs[best], tilts[best].misfit + 0.1
+            as_good = (pairs[k] for k in shown if tilts[k].misfit < enough)
             return next(((g, a) for g, a in as_good if g == gyro and a[2] < accel[0]), pairs[best])
         possible = [
             (g, a)
             for (g, a), tilt in zip(pairs, tilts, strict=True)
-            if not tilt.extent or tilt.correlation > (0.5 if tilt.wide else 0.1)
-            if len(pairs) == 1 or self._like_a_rate(g)
+            if not tilt.variation and (len(pairs) == 1 or self._like_a_rate(g))
         ]
         gyros, forces = ({pair[k] for pair in possible} for k in range(2))
         apart = len({k for a in forces for k in a}) == 3 * len(forces)
@@ -175,4 +200,4 @@ def _listed(roles: dict[int, str]) -> str:
 
 
 def names_time(name: str) -> bool:
-    return bool(re.search("time|stamp", name, re.I))
+    return bool(re.search(r"time|stamp|clock|(^|[\W_])([mun]?s|secs?)\W?$", name, re.I))

@@ -1,22 +1,28 @@
 """An IMU's log, in SI, from whichever tables hold it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from undrift.core.arrays import frozen, step_range, usual_step
+from undrift.core.arrays import frozen, norms, step_range, usual_step
 from undrift.core.errors import MissingOption, UndriftError, about
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.labels import Segment
-from undrift.core.recording.logs import GAP_STEPS, ImuLog, Inference, Recording
+from undrift.core.recording.logs import GAP_STEPS, ImuLog, Inference, Recording, times_on
+from undrift.core.series import interpolate
 from undrift.core.units import LogFormat
-from undrift.io.logs.locate import by_instance, by_tag
+from undrift.io.logs.locate import by_instance, by_tag, locate_triad
 from undrift.io.logs.magnetometer import usable
 from undrift.io.logs.options import ReadOptions
-from undrift.io.logs.plan import ARRIVAL, Plan, make_plan
+from undrift.io.logs.plan import ARRIVAL, Part, Plan, make_plan
 from undrift.io.logs.samples import Samples, read_samples
 from undrift.io.logs.source import Request, Source
+from undrift.io.logs.units.physics import Gravity
+from undrift.io.tables.clock import NANOSECONDS
+from undrift.io.tables.columns import Clock
+from undrift.io.tables.headers import ACCEL, named_triad
 
 
 def read_imu(
@@ -75,6 +81,32 @@ def _samples(plan: Plan, accel_offset: float, progress: Progress) -> Samples:
     return samples
 
 
+def _restore_gravity(source: Source, plan: Plan, samples: Samples) -> list[str]:
+    """In place, where the log gives the acceleration and gravity apart."""
+    table = source.gravity or source.tables[-1]
+    own = named_triad(table.header or (), {"gravity", "grav"}, ACCEL)
+    if source.gravity:
+        own = locate_triad(table, ACCEL)
+    elif not own:
+        return []
+    part = plan.accel or plan.gyro
+    clock = replace(part.clock, _rows=0)
+    if source.gravity and "t" in own:
+        clock = Clock(
+            own["t"].position, next((u for u in NANOSECONDS if u == own["t"].unit), clock.unit)
+        )
+    found = read_samples(Part(source.gravity or part.table, own, clock), silent)
+    gravity, accel = (
+        interpolate(samples.t, times_on(samples, found), found.triads[0]),
+        samples.triads[1],
+    )
+    shown = Gravity.of(usual_step(samples.t), samples.triads[0], accel)
+    if shown.size > np.median(norms(gravity)) * (0.5 if shown.absent else 0.05):
+        return []
+    accel += gravity
+    return [Inference("gravity, which the log gives apart, was added back to the accelerometer")]
+
+
 def _read(
     source: Source,
     options: ReadOptions,
@@ -97,6 +129,9 @@ def _read(
     if alone := accel is gyro or not (accel[0].any() or accel.any()):
         accel, conversion.units = np.zeros_like(gyro), conversion.units.but(accel_unit=None)
         notes.append(Inference("the log has no accelerometer: only the gyro was read"))
+    else:
+        with suppress(UndriftError):  # if it was needed, the accelerometer is refused next
+            notes += _restore_gravity(source, plan, samples)
     conversion.to_si(t, gyro, None if alone else accel, segments)
 
     t, gyro, accel = map(frozen, (t, gyro, accel))

@@ -22,6 +22,7 @@ from undrift.io.tables.headers import (
     Columns,
     candidates,
     find_columns,
+    named_triad,
     parse_name,
 )
 
@@ -114,8 +115,15 @@ def _unambiguous(table: Table, found: dict[str, list[Column]], timed: bool) -> C
         for r, best in found.items()
         if len(best) == 1 or r in ("label", "instance", *MAG)
     }
-    header = table.header or ()
-    clocks = found.get("t", [])
+    header, clocks = table.header or (), found.get("t", [])
+    if "temp" not in columns and (
+        temp := next((c for c in clocks if _is_temperature(table, c)), None)
+    ):
+        clocks = [clock for clock in clocks if clock != temp]
+        columns = {r: c for r, c in columns.items() if r != "t"} | {
+            "temp": Column("temp", position=temp.position)
+        }
+    named = bool(clocks)
     if not clocks and timed:
         taken = {column.position for best in found.values() for column in best}
         clocks = [
@@ -123,18 +131,37 @@ def _unambiguous(table: Table, found: dict[str, list[Column]], timed: bool) -> C
             for k, x in enumerate(header)
             if (names_time(x) or "\ufffd" in x) and k not in taken
         ]
-    elif len(clocks) < 2:
-        return columns
-    if clocks:
+    if named and len(clocks) == 1:
+        columns["t"] = clocks[0]
+    elif clocks:
         cells = first_cells(table, [clock.position for clock in clocks])
         shares = [round(rising(column_values(cells, clock.position)), 1) for clock in clocks]
         best = max(range(len(clocks)), key=lambda k: (shares[k], clocks[k].unit in NANOSECONDS))
-        if "t" in found or shares[best] > 0.8:
+        if named or shares[best] > 0.8:
             columns["t"] = clocks[best]
-        for clock, share in zip(clocks, shares, strict=True):
-            if header[clock.position] == "T" and share < 0.8 <= shares[best]:
-                columns.setdefault("temp", Column("temp", position=clock.position))
+    if (part := columns.get("nanoseconds")) and "sec" not in header[
+        columns.get("t", part).position
+    ].lower():
+        del columns["nanoseconds"]  # it belongs to another clock
     return columns
+
+
+def _is_temperature(table: Table, column: Column) -> bool:
+    """A column named just `t` whose values could be °C, and hardly move on, as a clock's do."""
+    if not table.header or table.header[column.position].lower() != "t":
+        return False
+    x = column_values(first_cells(table, [column.position]), column.position)
+    steps = np.diff(x := x[np.isfinite(x)])
+    if len(steps) < 20 or not 0 < abs(np.median(x)) < 130:
+        return False
+    up, down = np.sum(steps > 0), np.sum(steps < 0)
+    if min(up, down) > max(up, down) / 2:
+        return True
+    # A coarse clock stands still for some rows too, but moves on at an even pace.
+    waits = np.diff(np.flatnonzero(steps))
+    return bool(max(up, down) < len(steps) / 50 and len(waits) < 3 and (x % 1).any()) or bool(
+        len(waits) >= 3 and np.median(waits) > 10 and waits.std() > 0.3 * waits.mean()
+    )
 
 
 def locate_triad(table: Table, roles: Sequence[str]) -> Columns:
@@ -152,6 +179,8 @@ def locate_triad(table: Table, roles: Sequence[str]) -> Columns:
             raise UndriftError(f"it has {table.width} columns, {named}. Name them t, x, y and z.")
         for role, k in zip(roles, free, strict=True):
             columns[role] = parse_name(header[k] if header else "", role, k)
+    if roles == MAG:  # as Android logs it: with the hard iron that the phone has found
+        columns |= {f"{role} bias": c for role, c in named_triad(header, {"bias"}, MAG).items()}
     others = {*GYRO, *ACCEL, *(MAG if roles != GYRO else ())} - set(roles)
     return {role: column for role, column in columns.items() if role not in others}
 
@@ -161,7 +190,7 @@ def locate(table: Table, named_for_gyro: bool, timed: bool) -> Columns:
     header = table.header or ()
     found = candidates(header)
     columns = _unambiguous(table, found, timed)
-    rivals = next((best for role, best in found.items() if role not in columns), None)
+    rivals = next((best for role, best in found.items() if role not in columns and best[1:]), None)
     missing = [role for role in GYRO + ACCEL if role not in found]
     if not missing and not rivals:
         return columns

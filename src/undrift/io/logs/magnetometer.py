@@ -16,6 +16,10 @@ def read_field(cells: Cells, columns: Columns) -> Floats:
     """(n, 3) in µT if the header states a unit, and otherwise as logged. Never a refusal."""
     try:
         field = cells.numbers([columns[role].position for role in MAG])
+        if "mx bias" in columns:
+            field -= np.nan_to_num(
+                cells.numbers([columns[f"{role} bias"].position for role in MAG])
+            )
     except UndriftError:
         return np.full((len(cells.whole), 3), np.nan)
     return field * [_MICROTESLA.get(str(columns[role].unit), 1.0) for role in MAG]

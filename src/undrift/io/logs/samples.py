@@ -1,6 +1,7 @@
 """A table's samples, still in its own units."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from undrift.io.logs.units.physics import is_whole
 from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.columns import read_series
 from undrift.io.tables.headers import ACCEL, GYRO, MAG
+
+_JUMP = 5.0  # °C from one sample to the next, which no chip's temperature makes
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +136,21 @@ def in_celsius(temp: Floats, unit: str | None) -> Floats:
 
 
 def is_temperature(celsius: Floats) -> Mask:
-    return (celsius > -100) & (celsius < 200)
+    """A thermometer that fails often reads zero, so a jump to exactly that is no reading."""
+    valid = (celsius > -100) & (celsius < 200)
+    if (zero := celsius == 0).any() and (others := valid & ~zero).any():
+        valid &= ~zero | (np.abs(held(celsius, others)) <= _JUMP)
+    return valid
+
+
+def _stuck(celsius: Floats) -> Mask:
+    """Short runs of one value that begin with a jump, and end with a jump back."""
+    stuck = np.zeros(len(celsius), bool)
+    for before, last in pairwise(np.flatnonzero(np.abs(np.diff(celsius)) > _JUMP)):
+        run, back = celsius[before + 1 : last + 1], abs(celsius[last + 1] - celsius[before])
+        if 5 * len(run) < len(celsius) and back < _JUMP and not np.ptp(run) and not stuck[before]:
+            stuck[before + 1 : last + 1] = True
+    return stuck
 
 
 def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | None:
@@ -144,6 +161,7 @@ def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | N
         notes.append("the temperature column holds no numbers, and is ignored")
         return None
     valid = is_temperature(temp)
+    present &= temp != 0
     if 2 * valid.sum() < present.sum() and is_whole(temp[present]):
         notes.append("the temperature is in counts, not in °C, and is ignored")
         return None
@@ -152,7 +170,7 @@ def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | N
             f"temperatures near {np.median(temp[present]):.4g} are not in °C. Put [K] or [F] "
             "in the column's name, or skip it with --columns."
         )
-    if valid.all():
+    if (valid := valid & ~_stuck(temp)).all():
         return temp
     notes.append(f"missing temperatures filled with the last one: {np.sum(~valid)}")
     return held(temp, valid)

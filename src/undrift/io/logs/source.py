@@ -41,6 +41,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     mag: Table | None = None
     """The magnetometer's, if it has stamps of its own."""
+    gravity: Table | None = None
+    """What an app took out of the accelerometer's readings."""
     gyro_only: bool = False
     """Whether the one table is named for the gyro, so that its columns may be just x, y and z."""
 

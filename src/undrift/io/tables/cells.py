@@ -32,7 +32,7 @@ class Cells:
         return self.frame[str(column)]
 
     def text(self, column: int) -> pl.Series:
-        return self.column(column).cast(pl.String).str.strip_chars(' \t"')
+        return self.column(column).cast(pl.String).str.strip_chars(' \t\r"')
 
     def decimals(self, column: int) -> pl.Series:
         """Numbers as they are, and strings with a decimal point for a decimal comma."""

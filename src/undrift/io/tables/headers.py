@@ -92,6 +92,16 @@ def parse_name(name: str, role: str | None = None, position: int = 0) -> Column:
             )
             stated = stated or implied or match["unit"]
             break
+    else:
+        if (
+            role == "t"
+            and not stated
+            and len(words := words_in(name)) > 1
+            and _unit("t", words[-1])
+        ):
+            stated = words[-1]
+    if name.strip().lower() == "ts":  # short for time stamp, and not t in seconds
+        stated = None
     if (
         role is None
         or stated is None
@@ -110,14 +120,15 @@ def element_names(stem: str, count: int) -> list[str]:
 
 def sensor_named(text: str) -> tuple[str, int] | None:
     """Which one of `SENSORS` a file, an array or a row's tag is named for, and that name's rank:
-    raw readings are best, and those with gravity removed worst."""
+    raw readings are best, and those with gravity removed worst. A raw magnetometer still has the
+    hard iron that its device would remove."""
     words, known = words_in(text[:_LONGEST_NAME]), VOCABULARY["sensors"]
     said = {*words, *map("".join, pairwise(words))}
     found = [s for s in SENSORS if said & set(known[s].split()) or text.lower() == s[0]]
     if len(found) != 1 or said & set(known["derived"].split()):
         return None
     raw, removed = (bool(said & set(known[key].split())) for key in ("raw", "without_gravity"))
-    return found[0], 1 - raw + 2 * removed
+    return found[0], raw if found == ["mag"] else 1 - raw + 2 * removed
 
 
 def sensor_of(text: str) -> str | None:
@@ -179,6 +190,17 @@ def candidates(header: Sequence[str], alone: Sequence[str] = ()) -> dict[str, li
             found[column.role] += [column] * (column not in found[column.role])
     whole = set(MAG) <= set(found)
     return {role: best for role, best in found.items() if whole or role not in MAG}
+
+
+def named_triad(header: Sequence[str], words: set[str], roles: Sequence[str]) -> Columns:
+    """The columns, if there are three, that are named by one of these words and an axis."""
+    found = [
+        (role, parse_name(name, role, k))
+        for role, axis in zip(roles, "xyz", strict=True)
+        for k, name in enumerate(header)
+        if words & (said := set(words_in(name))) and axis in said
+    ]
+    return dict(found) if len(found) == len(dict(found)) == 3 else {}
 
 
 def find_columns(header: Sequence[str]) -> Columns:

@@ -7,10 +7,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice, pairwise
+from operator import xor
 
 from undrift.io.tables.cells import MINUS
-from undrift.io.tables.headers import GYRO, element_names, find_columns
+from undrift.io.tables.headers import GYRO, VOCABULARY, element_names, find_columns
 from undrift.io.tables.layout import MOST_COLUMNS
 
 _CLOCK = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d(?:[.:]\d+)?Z?"
@@ -19,7 +21,11 @@ _VALUE = re.compile(rf"(?<![\w^.])(?!(?<=\w\[)\d\])({_CLOCK}|{_NUMBER})")
 _LABELLED = re.compile(r"""[^\W_][\])"']?\s*[:=\[(][\s:=\[("']*$""")
 _UNITS = r"m/s(?:\^?2|²|/s)|(?:rad\w*|deg\w*|°)/s\w*|dps|m?g|[uµμ]T|[uµm]?s|(?:[°*]|deg\w* ?)?[CF]"
 _TRAILING_UNIT = re.compile(rf"[\s\])]*({_UNITS})(?![\w/]|[\"']?\s*[:=\[(])", re.I)
-_BARE_AXIS = re.compile(rb"\s*[xyz]\s*[:=]", re.I)
+_BARE_AXIS = re.compile(rb"\s*[xyzw]\s*[:=]", re.I)
+_SENTENCE = re.compile(
+    rf"""\W*?({_CLOCK}|{_NUMBER}|)[^$\d]*\$(\w+),(.*)\*([\dA-Fa-f]{{4}}|[\dA-Fa-f]{{2}})""".encode()
+)
+"""With NMEA's checksum, or with a CRC, which is not checked."""
 _HOST_TIME = "terminal time"
 """A name that ranks below any clock of the device's own."""
 _FEWEST_REPEATS = 3
@@ -74,6 +80,8 @@ class _Lines:
         text = text.replace(MINUS.encode(), b"-")
         text = re.sub(rb"([:=,\[(] *-) +(?=\d)", rb"\1", text) if b"- " in text else text
         for line in text.removeprefix(b"\xef\xbb\xbf").replace(b"\xc2\xa0", b" ").splitlines():
+            if (line := line.rstrip()).startswith((b"- ", b"  - ")):
+                continue  # an element of a YAML list
             if line.endswith(b":"):
                 self._heading = line
             elif self._heading and _BARE_AXIS.match(line):
@@ -122,14 +130,43 @@ class Template:
         return b"\t".join(row) + b"\n"
 
 
+class Sentences:
+    """Gives rows for the commonest kind of line like `$VNYMR,1.0,2.0*6F`, perhaps after a time."""
+
+    def __init__(self, found: list[tuple[bytes, ...]]) -> None:
+        self._tag = Counter(tag for _, tag, *_ in found).most_common(1)[0][0]
+        time, _, fields, _ = [x for x in found if x[1] == self._tag][-1]
+        known = VOCABULARY["sentences"].get(self._tag.decode(), "")
+        names = (
+            re.sub(r"\b([mag])( \[.*?\])", r"\1x\2,\1y\2,\1z\2", known).split(",") if known else []
+        )
+        names += [f"value #{k + 1}" for k in range(len(names), fields.count(b",") + 1)]
+        self.header, self._begun = [_HOST_TIME] * bool(time) + names, False
+
+    def __call__(self, lines: bytes) -> bytes:
+        rows = []
+        for line in lines.splitlines():
+            time, tag, fields, checksum = m.groups() if (m := _SENTENCE.match(line)) else [b""] * 4
+            own = reduce(xor, tag + b"," + fields)
+            if tag == self._tag and (len(checksum) > 2 or int(checksum, 16) == own):
+                rows.append(b"\t".join([*[time] * bool(time), *fields.split(b",")]) + b"\n")
+                self._begun = True
+            elif self._begun and self._tag in line:
+                rows.append(b"?\n")  # so that it is counted, and takes up its time
+        return b"".join(rows)
+
+
 def _labels(line: str) -> tuple[str, ...]:
     return tuple(" ".join(text.split()) for text in _VALUE.split(line[:_LONGEST_LINE])[::2])
 
 
 def looks_labelled(line: str) -> bool:
     labels = _labels(line)[:-1]
-    return sum(bool(_LABELLED.search(text)) for text in labels) >= 2 or any(
-        text.endswith(("->", "(", "[")) and '"' not in line for text in labels
+    marked = sum(bool(_LABELLED.search(text)) for text in labels) >= 2
+    return (
+        marked
+        or bool(_SENTENCE.match(line.encode()))
+        or any(text.endswith(("->", "(", "[")) and '"' not in line for text in labels)
     )
 
 
@@ -144,8 +181,12 @@ def _unlabelled_header(lines: list[str], first: int) -> list[str]:
     return clock + [f"value #{k + 1}" for k in range(len(values) - len(clock))]
 
 
-def find_template(head: bytes) -> Template | None:
+def find_template(head: bytes) -> Template | Sentences | None:
     """None unless most of these lines repeat a few patterns that label or bracket their values."""
+    first_lines = head[:60_000].splitlines()[:300] if b"$" in head[:5000] else []
+    found = [m.groups() for line in first_lines if (m := _SENTENCE.match(line[:_LONGEST_LINE]))]
+    if len(found) >= max(_FEWEST_REPEATS, len(first_lines) / 4):
+        return Sentences(found)
     lines = [line.decode(errors="replace") for line in islice(_Lines()(head), 300)]
     if not re.search(r"([^\W\de]|[\[(>]).*\d", "\n".join(lines[len(lines) // 2 :][:20])):
         return None

@@ -15,6 +15,7 @@ MOST_COLUMNS = 500
 _NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
 _FLOAT = re.compile(r"-?\d{1,6}(\.\d*)?(e[-+]?0?[0-5]|e-\d+)?|", re.I)
 """Plain, and small enough for a float64 to hold to a nanosecond if it is a time."""
+_AXIS = re.compile(r"([xyz])(?:[- ]?axis)?\s*(?:[\[(].*)?", re.I)
 _TRIAD = 3
 _USUAL_LINES = 250  # show the layout, unless most of them lie above the data
 _LONG = re.compile(r"\d{7,19}(\.\d{1,9})?")
@@ -122,14 +123,35 @@ def _numeric_rows(lines: list[str], fewest: int) -> tuple[str, dict[int, list[st
     return separator, full if 10 * len(full) > len(rows) else {n: x[0] for n, x in rows.items()}
 
 
+def _under_groups(names: list[str], groups: list[str]) -> list[str]:
+    """Bare x, y and z take the name that stands over any of the three."""
+    if sum(map(bool, groups)) < 2:
+        return names
+    groups, joined = groups + [""] * len(names), list(names)
+    axes = "".join(m[1].lower() if (m := _AXIS.fullmatch(name)) else " " for name in names)
+    for triad in re.finditer("xyz", axes):
+        group, mark, unit = (
+            max(groups[slice(*triad.span())], key=len).replace("(", "[").partition("[")
+        )
+        for k in range(*triad.span()):
+            joined[k] = f"{group} {names[k]} {mark}{unit}".strip()
+    return (
+        [name or group for name, group in zip(joined, groups, strict=False)]
+        if "xyz" in axes
+        else names
+    )
+
+
 def _header(above: list[str], separator: str, width: int) -> tuple[tuple[str, ...] | None, int]:
     """The last line above the numbers with a name in most columns, and the line after it.
 
-    If that is a row of units, it is joined to the names above it.
+    If that is a row of units or of axes, it is joined to the names above it.
     """
-    rows, start = [], len(above)
+    rows: list[list[str]] = []
+    names: list[str] = []
+    start = len(above)
     for n, line in enumerate(above, 1):
-        line = line.lstrip("#%/ ")
+        line, groups = line.lstrip("#%/ "), names
         if separator == " ":
             line = re.sub(r"\s*[\[(][^\])]*[\])]", lambda unit: unit[0].replace(" ", ""), line)
         names = split_fields(line, separator)
@@ -141,7 +163,7 @@ def _header(above: list[str], separator: str, width: int) -> tuple[tuple[str, ..
                 raise UndriftError(
                     f"the header has {len(names)} names, and the rows have {width} fields"
                 )
-            rows.append((names + [""] * width)[:width])
+            rows.append(_under_groups((names + [""] * width)[:width], groups))
             start = n
     if len(rows) >= 2 and len(set(rows[-1])) <= max(width - 4, 2) < width:
         pairs = zip(*rows[-2:], strict=True)

@@ -34,7 +34,7 @@ def bias_against_temperature(model: SensorModel, evaluation: Evaluation) -> Figu
         rows[1, 0].set_ylabel("residual")
     for panel in grid.flat:
         panel.grid(alpha=0.25)
-    grid[0, 0].legend(["measured", "model"])
+    grid[0, 0].legend(["measured, less turn-on bias", "model"])
     figure.supxlabel("temperature (°C)", fontsize=11)
     return figure
 
@@ -42,11 +42,12 @@ def bias_against_temperature(model: SensorModel, evaluation: Evaluation) -> Figu
 def series(
     model: SensorModel, score: RecordingScore, trace: Floats, triad: Triad
 ) -> tuple[Floats, Floats, Floats]:
-    """Temperature, and there the model's (n, 3) bias and the residual of the classical stage."""
+    """Temperature, and there the model's (n, 3) bias and the residual of the classical stage,
+    less its mean: that is this power-up's turn-on bias, which no thermal model holds."""
     residual = getattr(score.stages["classical"], triad)
     t, temp = trace.T.copy()
     bias = np.broadcast_to(model.at_temperature(t, temp)[0], (len(t), 6))[:, TRIADS[triad]]
     middles = residual.t + score.window_s / 2
     table = np.hstack([interpolate(middles, t, np.column_stack([temp, bias])), residual.values])
     means = pooled(table, len(table) // POINTS + 1)
-    return means[:, 0], means[:, 1:4], means[:, 4:]
+    return means[:, 0], means[:, 1:4], means[:, 4:] - residual.mean

@@ -12,6 +12,7 @@ from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, Inference
 from undrift.core.units import Units
 from undrift.io.logs.units import counts, physics
+from undrift.preprocess.gyro_check import Response, gyro_response
 
 _DEGREE = np.radians(1)
 _SIZES = {"g": STANDARD_GRAVITY, "mg": STANDARD_GRAVITY / 1000, "deg/s": _DEGREE, "deg": _DEGREE}
@@ -51,19 +52,20 @@ class Conversion:
                 counts.make_signed(triad, bits)
             self.units = self.units.but(signed_bits=bits)
             self.notes.append(Inference(f"counts read as signed {bits}-bit, printed unsigned"))
-        offset = steps = gain = None
+        offset = steps = None
         if accel is not None:
             offset = counts.common_offset(gyro, accel)
-            steps = self._accel_to_si(t, accel, offset)
+            steps = self._accel_to_si(t, gyro, accel, offset)
+            gravity = physics.Gravity.of(usual_step(t), gyro, accel)
+            physics.check_accel(gravity, str(self.units.accel_unit))
 
         increments = self.increments or steps is not None
         if stated := self.units.gyro_unit:
             increments = stated in ("rad", "deg")
         if increments:
             gyro /= _intervals(t, None) if steps is None else steps
-        if accel is not None:
-            gain = physics.tilt_agreement(t, gyro, accel).gain
-        gain = gain or counts.gain_over_turns(t, gyro, segments)
+        response = Response() if accel is None else gyro_response(t, gyro, accel, self._gains(gyro))
+        gain = response.gain or counts.gain_over_turns(t, gyro, segments)
         if not stated:
             rate, reason = "counts", "as their size is given"
             if not self.units.gyro_counts:
@@ -74,31 +76,64 @@ class Conversion:
         elif gain:
             self._overrule("gyro_unit", physics.unit_by_gain(gain), "judging by how gravity turns")
         elif stated == "rad/s" and accel is not None:
-            self._check_noise(t, gyro, accel)
-        self._convert_gyro(gyro, gain, offset is not None)
+            self._check_radians(t, gyro, accel)
+        size = self._convert_gyro(gyro, gain, offset is not None)
 
-    def _check_noise(self, t: Floats, gyro: Floats, accel: Floats) -> None:
-        if physics.unit_by_noise(t, gyro, accel) != "deg/s":
+        unit, step = str(self.units.gyro_unit), usual_step(t)
+        response._replace(gain=gain).check("gravity does", unit, size)
+        physics.check_range(gyro, unit)
+        if accel is None:
             return
-        if "gyro_unit" in self.assumed:
-            self._overrule("gyro_unit", "deg/s", "judging by its noise at rest")
-        else:
+        physics.check_accel(gravity, str(self.units.accel_unit), physics.least_rate(step, gyro))
+        if not gain and (reading := physics.impossible_rate(step, gyro, accel, strict=True)):
+            cause = "deg/s or counts" if unit == "rad/s" else "counts"
             self.notes.append(
-                "the gyro is read in rad/s, in which it is noisier at rest than any MEMS gyro. "
-                "If it is in deg/s, give --columns and --gyro-unit."
+                f"read in {unit}, the gyro shows {reading}. If it is in {cause}, give --columns "
+                "and --gyro-unit. If not, its bias is unusually large."
             )
 
-    def _accel_to_si(self, t: Floats, accel: Floats, offset: float | None) -> Floats | None:
+    def _gains(self, gyro: Floats) -> tuple[float, ...]:
+        """What it may be expected to read per rad/s; nothing, for counts of unknown size."""
+        units = self.units
+        if units.gyro_unit in (None, "counts") and units.gyro_counts:
+            return (units.gyro_counts / _DEGREE,)
+        whole = not units.gyro_unit and physics.is_whole(gyro)
+        if units.gyro_unit == "counts" or (whole and units.accel_unit == "counts"):
+            return ()
+        return (1 / _SIZES["mdps"],) if units.gyro_unit == "mdps" else (1.0, 1 / _DEGREE)
+
+    def _check_radians(self, t: Floats, gyro: Floats, accel: Floats) -> None:
+        """Where gravity turns too little to show the unit."""
+        noisy = physics.unit_by_noise(t, gyro, accel) == "deg/s"
+        if "gyro_unit" not in self.assumed:
+            self.notes += [
+                "the gyro is read in rad/s, in which it is noisier at rest than any MEMS gyro. "
+                "If it is in deg/s, give --columns and --gyro-unit."
+            ] * noisy
+        elif noisy:
+            self._overrule("gyro_unit", "deg/s", "judging by its noise at rest")
+        elif reading := physics.impossible_rate(usual_step(t), gyro, accel, strict=False):
+            raise MissingOption(
+                f"the gyro is likely in deg/s. In rad/s, which is its format's convention, it "
+                f"shows {reading}. Give --gyro-unit deg/s, or rad/s if that is true.",
+                "gyro_unit",
+            )
+
+    def _accel_to_si(
+        self, t: Floats, gyro: Floats, accel: Floats, offset: float | None
+    ) -> Floats | None:
         """Returns the intervals, if it gave increments."""
-        if not self.units.accel_unit:
-            step = usual_step(t)
-            unit = "counts" if self.units.accel_counts else physics.settle_accel_unit(accel, step)
+        step, unit = usual_step(t), self.units.accel_unit
+        gravity = physics.Gravity.of(step, gyro, accel)
+        if not unit:
+            known = self.units.accel_counts
+            unit = "counts" if known else physics.settle_accel_unit(accel, gravity, step)
             self.settle("accel_unit", unit, "judging by gravity")
-        elif "accel_unit" in self.assumed:
-            low, _, high = physics.norm_quartiles(accel)
-            if high < 1.2 * low:
-                shown = physics.accel_unit_shown(accel, np.nan)
-                self._overrule("accel_unit", shown, "judging by gravity")
+        elif gravity.steady and 0.8 < gravity.usual / gravity.size < 1.25:
+            shown = physics.accel_unit_shown(accel, gravity.size, np.nan)
+            self._overrule("accel_unit", shown, "judging by gravity")
+        if unit == "counts" and not self.units.accel_counts:
+            physics.check_present(gravity)
         steps = _intervals(t, accel) if self.units.accel_unit == "m/s" else None
         if steps is not None:
             accel /= steps
@@ -116,9 +151,9 @@ class Conversion:
             self.units = units.but(accel_zero=zero, accel_counts=per_g)
         elif unit in _SIZES:
             accel *= _SIZES[unit]
-        physics.check_accel(accel, unit)
 
-    def _convert_gyro(self, gyro: Floats, gain: float | None, offset: bool) -> None:
+    def _convert_gyro(self, gyro: Floats, gain: float | None, offset: bool) -> float:
+        """Returns the size of its unit."""
         units, unit = self.units, str(self.units.gyro_unit)
         size = _SIZES.get(unit, 1.0)
         if unit == "counts":
@@ -140,7 +175,7 @@ class Conversion:
             self.units = units.but(gyro_zero=zero, gyro_counts=per_degree)
         if size != 1:
             gyro *= size
-        physics.check_gyro(gyro, gain and gain * size, unit)
+        return size
 
     def _nominally(self, triad: str, size: str) -> None:
         self.decided[f"{triad}_counts".replace("accelerometer", "accel")] = "judging by the log"

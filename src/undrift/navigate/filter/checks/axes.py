@@ -15,6 +15,7 @@ from undrift.navigate.filter import state as s
 from undrift.navigate.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S, is_troubled
 from undrift.navigate.filter.gnss import gnss_measurements
 from undrift.navigate.filter.problem import Problem, Solution
+from undrift.preprocess.gyro_check import Response
 
 GYRO_GAINS = np.array(
     [
@@ -81,13 +82,6 @@ def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
     to_beat = best.likelihood * len(fixes) / len(best.of_kind(models.GNSS_POSITION))
     if results.is_suspect(cured) or not cured.likelihood > to_beat + CONCLUSIVE:
         return
-    if axes := [axis for axis, gain in zip("xyz", gains, strict=True) if gain < 0]:
-        raise UndriftError(
-            f"the gyro is reversed about {', '.join(axes)}: the fixes fit only with that sign "
-            "changed. The gyro and the accelerometer must share right-handed axes."
-        )
     errors = cured.x[s.entries(s.GYRO_SCALE)]
-    raise UndriftError(
-        f"the gyro reads about {gains[0] / (1 - max(errors, key=abs)):.2g} times the rate that "
-        "the fixes show. Check its unit and its range."
-    )
+    gain = abs(gains[0]) / (1 - max(errors, key=abs))
+    Response(gain if gains.min() > 0 else 1.0, np.diag(np.sign(gains))).check("the fixes show")
