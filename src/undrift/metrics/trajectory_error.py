@@ -23,11 +23,11 @@ ALIGNMENTS = {
 @dataclass(frozen=True, eq=False)
 class TrajectoryError:
     alignment: str
-    ate_m: float
-    ate_deg: float
+    ate_m: float | None
+    ate_deg: float | None
     rpe_m: float | None
     rpe_deg: float | None
-    """Each an RMS. The relative ones are over consecutive spans of `span_s`."""
+    """Each an RMS, or None if the reference lacks that. The relative ones are over `span_s`."""
     span_s: float
     t: Floats
     """In the estimate's seconds."""
@@ -54,7 +54,12 @@ def trajectory_error(
     q_ref, true = (x.compress(kept, axis=0) for x in (reference.q_wb, reference.position))
     position = interpolate(t, estimate.t, estimate.position)
     R_align = Rotation.identity()
-    if alignment == "start":
+    placed, turned = reference.holds != "attitudes", "positions" not in reference.holds
+    if reference.holds == "level positions":
+        position[:, 2] = 0
+    if alignment == "start" and not turned:
+        raise UndriftError("the reference has no attitude to start from")
+    if alignment == "start" or (alignment != "none" and not placed):
         _, _, z, w = (rotation(q_est[0]) * rotation(q_ref[0]).inv()).as_quat()
         R_align = Rotation.from_quat([0, 0, z, w])
         true = R_align.apply(true - true[0]) + position[0]
@@ -68,6 +73,11 @@ def trajectory_error(
         true = R_align.apply(b) + centre
     q_ref = compose(R_align.as_quat(scalar_first=True), q_ref)
     attitude = rotation_vectors(compose(q_est, q_ref, invert=True))
+
+    if not placed:
+        true = position.copy()
+    if not turned:
+        q_ref, attitude = q_est, 0 * attitude
 
     k = np.arange(0, len(t), max(1, round(span_s / usual_step(t))))
     rpe_m = rpe_deg = None
@@ -86,10 +96,10 @@ def trajectory_error(
     ate_m, ate = rms(norms(position)), rms(norms(attitude))
     return TrajectoryError(
         alignment,
-        ate_m,
-        float(np.degrees(ate)),
-        rpe_m,
-        rpe_deg,
+        ate_m if placed else None,
+        float(np.degrees(ate)) if turned else None,
+        rpe_m if placed else None,
+        rpe_deg if turned else None,
         span_s,
         t,
         position,

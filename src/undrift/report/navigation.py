@@ -23,13 +23,12 @@ def scores(error: TrajectoryError | None) -> list[str]:
     lines = []
     if (scored := np.ptp(error.t)) < _COVERED * (whole := np.ptp(error.estimate.t)):
         lines.append(f"The reference covers {scored:.1f} s of {whole:.0f}. Only that is scored.")
-    lines.append(
-        f"ATE, {ALIGNMENTS[error.alignment]}: {number(error.ate_m)} m and {number(error.ate_deg)}°."
-    )
-    if error.rpe_m is not None:
-        lines.append(
-            f"RPE over {error.span_s:g} s: {number(error.rpe_m)} m and {number(error.rpe_deg)}°."
-        )
+    for name, metres, degrees in (
+        (f"ATE, {ALIGNMENTS[error.alignment]}", error.ate_m, error.ate_deg),
+        (f"RPE over {error.span_s:g} s", error.rpe_m, error.rpe_deg),
+    ):
+        if parts := [number(x) + u for x, u in ((metres, " m"), (degrees, "°")) if x is not None]:
+            lines.append(f"{name}: {' and '.join(parts)}.")
     return lines
 
 
@@ -68,7 +67,7 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
 
 def drifts(run: Navigation, error: TrajectoryError | None) -> dict[Blackout, tuple[Floats, Floats]]:
     """Through each blackout that the reference covers."""
-    if error is None:
+    if error is None or error.ate_m is None:
         return {}
     found = {}
     for b in run.blackouts:

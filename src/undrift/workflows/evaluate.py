@@ -1,6 +1,7 @@
 """Measure what each stage gains on recordings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
@@ -24,6 +25,7 @@ from undrift.metrics.evaluation import (
 )
 from undrift.metrics.open_loop import after_one_second, attitude_error, rms
 from undrift.preprocess import fingerprint
+from undrift.preprocess.alignment import align
 from undrift.workflows.apply import apply
 from undrift.workflows.attitude import attitude
 
@@ -60,6 +62,10 @@ def evaluate(
 def _score_recording(calibration: Calibration, recording: Recording) -> RecordingScore:
     log = recording.imu
     s = survey(recording, max(calibration.block_s, block_period(log.step)))
+    aligned = s.recording.reference
+    if (partial := recording.partial_reference) and partial.holds == "attitudes":
+        aligned = align(replace(recording, reference=partial)).reference
+        s = replace(s, track=aligned)
     # The shortest span that the evidence allows: a slow reference has none of one window.
     for windows in SPANS:
         if errors := _errors(s, log, windows):
@@ -86,7 +92,7 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         temperature=None
         if log.temp is None
         else s.grid.mean(np.column_stack([log.t - log.t[0], log.temp])),
-        attitude=_score_attitude(calibration, recording, s.recording.reference),
+        attitude=_score_attitude(calibration, recording, aligned),
     )
 
 
