@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask, norms, usual_step
+from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import body_increments, unit
 from undrift.core.series import following, integral, nearest
-from undrift.preprocess.delay import correlation
 
 SEARCH = 2.0  # s either way of where two clocks are thought to agree
 SPANS = (0.1, 0.4, 1.6)  # s: the shortest finds the offset, and longer ones see through noise
@@ -141,7 +141,7 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
     if not levels:
         return None
     offset = _coarse_offset(gyro, other, levels[:2], search, around)
-    offset, sigma, when = _fine_offset(gyro, other, *levels[0], offset)
+    offset, sigma, when = fine_offset(gyro, other, *levels[0], offset)
     coherent, found = _coherent(gyro, other, offset), list[Match]()
     for level, (start, stop) in enumerate(levels):
         whole = gyro.covers(start + offset, stop + offset)
@@ -153,16 +153,34 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
     return min(found, key=lambda m: m.misfit, default=None)
 
 
-def rough_offset(gyro: Angles, other: Angles) -> float:
-    """The offset, of any size, at which their speeds correlate best."""
-    step = max(SPANS[1], np.ptp(gyro.t) / 1e6, np.ptp(other.t) / 1e6)
+def correlation(a: Floats, b: Floats) -> Floats:
+    """Of their deviations from their means, as a lags b by `1 - len(b)` to `len(a) - 1` samples."""
+    n = len(a) + len(b) - 1
+    size = 1 << n.bit_length()
+    spectrum = np.fft.rfft(a - a.mean(), size) * np.fft.rfft((b - b.mean())[::-1], size)
+    return np.fft.irfft(spectrum, size)[:n]
+
+
+def rough_offset(gyro: Angles, other: Angles, step: float, search: float | None = np.inf) -> float:
+    """The offset, in whole steps, at which the sizes of their changes of rate correlate best:
+    within `±search`, or with None, wherever half of the shorter one overlaps the other."""
+    if max(np.ptp(gyro.t), np.ptp(other.t)) > 2e7 * step:
+        raise UndriftError(f"no delay can be found over more than {2e7 * step / 3600:.0f} h")
     a, b = (
-        np.linalg.norm(winsorised(x.rates(t, t + step)), axis=1)
+        norms(np.diff(x.rates(t - 2 * step, t + 2 * step), axis=0))
         for x in (gyro, other)
-        for t in [np.arange(x.t[0], x.t[-1], step)]
+        for t in [np.arange(x.t[0], x.t[-1] + 2 * step, step)]
     )
-    lag = np.argmax(correlation(a, b)) + 1 - len(b)
-    return float(gyro.t[0] - other.t[0] + step * lag)
+    a[:3] = a[-5:] = b[:3] = b[-5:] = 0  # those spans reach past the ends
+    lags = np.arange(1 - len(b), len(a))
+    offsets = gyro.t[0] - other.t[0] + step * lags
+    overlap = np.minimum(len(b), len(a) - lags) - np.maximum(0, -lags)
+    allowed = 2 * overlap >= min(len(a), len(b))
+    if search is not None:
+        allowed = (overlap > 20) & (np.abs(offsets) <= search + step)
+    if not allowed.any():
+        raise UndriftError("no delay can be found: the signals' times do not overlap")
+    return float(offsets[allowed][np.argmax(correlation(a, b)[allowed])])
 
 
 def closest(matches: list[Match | None]) -> Match | None:
@@ -252,7 +270,7 @@ def _robust_fit(
     return fitted, matrix[:-1], weight
 
 
-def _fine_offset(
+def fine_offset(
     gyro: Angles, other: Angles, start: Floats, stop: Floats, offset: float
 ) -> tuple[float, float, float]:
     """Gauss-Newton from an offset that is near. Also gives `Match.sigma` and `Match.when`."""

@@ -11,7 +11,7 @@ from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import angle_between, best_rotation, cross_matrix
 from undrift.core.series import Grid, interpolate
 from undrift.preprocess.delay import estimate_delay
-from undrift.preprocess.matching import Angles, closest, match, rough_offset
+from undrift.preprocess.matching import SPANS, Angles, closest, match, rough_offset
 
 SHORTEST_OVERLAP = 20.0  # s
 ACCEL_BIAS = 0.3  # m/s²: by which the two may disagree about gravity
@@ -25,7 +25,9 @@ LARGEST_TILT = np.radians(20)  # between their mean specific forces, once in the
 def pair_offset(a: ImuLog, b: ImuLog) -> float:
     """Seconds to add to `b.t`, which may count from anywhere, to put it on `a.t`."""
     first, second = Angles.of_gyro(a), Angles.of_gyro(b)
-    guesses = [(b.epoch_ns - a.epoch_ns) / 1e9, rough_offset(first, second)]
+    guesses = [(b.epoch_ns - a.epoch_ns) / 1e9]
+    with suppress(UndriftError):
+        guesses.append(rough_offset(first, second, max(SPANS[0], first.step, second.step)))
     if found := closest([match(first, second, around) for around in guesses]):
         return found.offset
     with suppress(UndriftError):  # a few knocks in a long rest

@@ -10,6 +10,7 @@ from undrift.core.rotations import unit
 from undrift.core.series import interpolate
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.inertial import Inertial
+from undrift.preprocess.matching import correlation
 
 MOVING = 3.0  # m/s, above which the fixes give a course
 SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9  # over seconds: second differences of fixes are noisy
@@ -54,13 +55,15 @@ def from_fixes(fixes: Measurements) -> Manoeuvres:
 
 def _correlation(a: Floats, b: Floats) -> Floats:
     """At every shift of b, from `1 - len(b)` on."""
-    n, spectra = len(a) + len(b) - 1, []
-    for x in (a, b[::-1]):
+
+    def clipped(x: Floats) -> Floats:
+        """A gap or a jump in the fixes must not dominate."""
         known = np.isfinite(x)
         x = np.where(known, x - np.median(x[known] if known.any() else 0.0), 0.0)
-        limit = np.quantile(np.abs(x), 0.98)  # a gap or a jump in the fixes must not dominate
-        spectra.append(np.fft.rfft(unit(np.clip(x, -limit, limit)), n))
-    return np.fft.irfft(spectra[0] * spectra[1], n)
+        limit = np.quantile(np.abs(x), 0.98)
+        return unit(np.clip(x, -limit, limit))
+
+    return correlation(clipped(a), clipped(b))
 
 
 def likely_offsets(imu: Manoeuvres, fixes: Manoeuvres) -> set[int]:
