@@ -6,7 +6,7 @@ import pytest
 import undrift
 from undrift import ReadOptions, UndriftError
 from undrift.core.errors import MissingOption
-from undrift.io.tables.bursts import spread_bursts
+from undrift.preprocess.stamps import spread_bursts
 
 from makers import noisy, still, tumbling
 

@@ -1,1 +1,1 @@
-"""Work on a whole log before it is used: rests, delays, alignment and filtering."""
+"""Work on a whole log before it is used: checks, repairs, rests, delays and filtering."""

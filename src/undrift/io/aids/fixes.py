@@ -11,7 +11,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes
 from undrift.core.series import held
 from undrift.io.tables.cells import LARGEST_VALUE
-from undrift.io.tables.clock import repair
+from undrift.preprocess.stamps import repair
 
 STANDSTILL = 0.05  # m/s: below it, a receiver may give no course
 

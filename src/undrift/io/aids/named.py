@@ -11,7 +11,6 @@ from undrift.core.recording.vehicle import WheelSpeed
 from undrift.core.units import TimeUnit
 from undrift.io.logs.formats import open_table
 from undrift.io.tables.cells import LARGEST_VALUE, Cells, Table
-from undrift.io.tables.clock import NANOSECONDS
 from undrift.io.tables.columns import Clock, read_series
 from undrift.io.tables.headers import VOCABULARY, find_columns, plain
 
@@ -47,7 +46,7 @@ def read_named(
         values = cells.numbers(columns)
         return [values], np.count_nonzero(np.abs(values) < LARGEST_VALUE, axis=1) > 0
 
-    clock = Clock(time.position, next((u for u in NANOSECONDS if u == time.unit), time_unit))
+    clock = Clock(time.position, time.time_unit or time_unit)
     series = read_series(table, clock, columns, parse, "a time and numbers")
     values = {
         role: size * x

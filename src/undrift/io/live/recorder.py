@@ -15,16 +15,16 @@ from undrift.core.units import Units
 from undrift.io.files import growing
 from undrift.io.live.port import Port
 from undrift.io.live.stream import MOST_TRIED, Lines
+from undrift.io.logs.conversion import scale
 from undrift.io.logs.guess import Unnamed
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import ARRIVAL, Plan, make_plan
 from undrift.io.logs.source import Source
-from undrift.io.logs.units.conversion import factors
-from undrift.io.logs.units.counts import make_signed, signed_bits
 from undrift.io.tables.cells import LARGEST_VALUE, first_cells
 from undrift.io.tables.headers import ACCEL, GYRO, MAG
 from undrift.io.tables.layout import split_fields
 from undrift.io.tables.text import TextTable, parse_lines
+from undrift.preprocess.counts import make_signed, signed_bits
 
 _TOGETHER = 1e-5  # s between the stamps of lines that arrived together
 _BATCH = 0.2  # s of lines that are parsed at once
@@ -144,7 +144,7 @@ class Recorder:
                 make_signed(raw, bits)
             samples[:, 3 : raw.shape[1]] = raw[:, 3:] - (units.accel_zero or 0)
             with suppress(UndriftError):
-                zero, size = factors(units, np.nan, 1)
+                zero, size = scale(units, "gyro", np.nan)
                 samples[:, :3] = (raw[:, :3] - zero) * size
             with suppress(UndriftError):
                 if not self._stamped:

@@ -8,25 +8,25 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.series import held
 from undrift.core.units import LogFormat
 from undrift.io.live.port import LONGEST_LINE
+from undrift.io.logs.conversion import scale
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import make_plan
 from undrift.io.logs.samples import in_celsius, is_reading, is_temperature
 from undrift.io.logs.source import Source
-from undrift.io.logs.units import physics
-from undrift.io.logs.units.conversion import factors
-from undrift.io.logs.units.counts import make_signed, signed_bits
 from undrift.io.tables.cells import first_cells
-from undrift.io.tables.clock import JUMP_NS, JUMP_STEPS, RESET_STEPS
 from undrift.io.tables.headers import ACCEL, GYRO
 from undrift.io.tables.labelled import find_template, looks_labelled
 from undrift.io.tables.layout import find_layout
 from undrift.io.tables.text import TextTable, parse_lines
+from undrift.preprocess import physics
+from undrift.preprocess.counts import make_signed, signed_bits
+from undrift.preprocess.stamps import StreamOrder
 
 _LONGEST_PREAMBLE = 1 << 18
 MOST_TRIED = 30  # rows, before a refusal stands
@@ -115,9 +115,9 @@ class Stream:
         """`rate` is the usual one, for increments."""
         self._lines, self._options, self._known = Lines(file, self._begin), options, known
         self._step = 1 / (options.rate or rate or np.nan)
-        self._order = _Order()
+        self._order = StreamOrder()
         self._temp, self._field = np.nan, np.zeros(3)
-        self._factors: tuple[Floats, Floats] | None = None
+        self._factors: Floats | None = None
         self.repairs: Counter[str] = self._order.repairs
 
     def __iter__(self) -> Iterator[Rows]:
@@ -171,53 +171,11 @@ class Stream:
             if self.has_accel and not units.accel_unit and not units.accel_counts:
                 gravity = physics.Gravity.of(self._step, gyro, accel)
                 units = units.but(accel_unit=physics.settle_accel_unit(accel, gravity, self._step))
-            self._factors = factors(units, self._step, raw.shape[1] // 3)
+            triads = ("gyro", "accel")[: 1 + self.has_accel]
+            self._factors = np.repeat([scale(units, x, self._step) for x in triads], 3, axis=0).T
         zero, size = self._factors
         samples[:, : raw.shape[1]] = (raw - zero) * size
         if first and self.has_accel:
             gravity = physics.Gravity.of(self._step, gyro, samples[:, 3:])
             physics.check_accel(gravity, units.accel_unit or "counts", np.nan)
         return samples
-
-
-class _Order:
-    """Keeps time increasing. A jump is believed only when the next stamp follows it, so one corrupt
-    stamp loses just its own row, as does the first row after a long gap or a reset."""
-
-    def __init__(self) -> None:
-        self.repairs: Counter[str] = Counter()
-        self._last: int | None = None
-        self._jumped: int | None = None
-        self._offset, self._step = 0, 0
-
-    def __call__(self, stamps: Ints) -> tuple[Ints, Mask]:
-        stamps, kept = stamps + self._offset, np.ones(len(stamps), dtype=bool)
-        steps = np.diff(stamps, prepend=stamps[:1] - 1 if self._last is None else self._last)
-        if len(steps) and steps.min() > 0 and steps.max() < max(JUMP_NS, JUMP_STEPS * self._step):
-            self._last, self._jumped, self._step = int(stamps[-1]), None, int(steps[-1])
-            return stamps, kept
-        for k in range(len(stamps)):
-            before = self._offset
-            kept[k] = self._follows(int(stamps[k]))
-            if self._offset != before:
-                stamps[k:] += self._offset - before
-        self.repairs["rows dropped for a stamp out of order"] += int(np.sum(~kept))
-        return stamps[kept], kept
-
-    def _follows(self, stamp: int) -> bool:
-        if self._last is not None:
-            step, far = stamp - self._last, max(JUMP_NS, JUMP_STEPS * self._step)
-            if -RESET_STEPS * self._step <= step <= 0:
-                return False
-            if not 0 < step < far:
-                since, self._jumped = 0 if self._jumped is None else stamp - self._jumped, stamp
-                if not 0 < since < (far if self._step > 1 else np.inf):
-                    return False
-                if step < 0:
-                    self.repairs["clock resets or wraps"] += 1
-                    self._offset += 2 * since - step
-                    stamp = self._last + 2 * since
-                step = since
-            self._step = step
-        self._last, self._jumped = stamp, None
-        return True

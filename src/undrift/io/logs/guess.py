@@ -11,10 +11,10 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
-from undrift.io.logs.units import physics
 from undrift.io.tables.cells import HEAD_ROWS, Cells, Table, first_cells
 from undrift.io.tables.clock import read_stamps
 from undrift.io.tables.headers import ACCEL, GYRO, ROLES, Columns, words_in
+from undrift.preprocess import physics
 from undrift.preprocess.gyro_check import gyro_response
 
 _FEWEST_ROWS = 20  # with fewer, nothing is suggested

@@ -19,10 +19,9 @@ from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import ARRIVAL, Part, Plan, make_plan
 from undrift.io.logs.samples import Samples, read_samples
 from undrift.io.logs.source import Request, Source
-from undrift.io.logs.units.physics import Gravity
-from undrift.io.tables.clock import NANOSECONDS
 from undrift.io.tables.columns import Clock
 from undrift.io.tables.headers import ACCEL, named_triad
+from undrift.preprocess.physics import Gravity
 
 
 def read_imu(
@@ -83,19 +82,14 @@ def _samples(plan: Plan, accel_offset: float, progress: Progress) -> Samples:
 
 def _restore_gravity(source: Source, plan: Plan, samples: Samples) -> list[str]:
     """In place, where the log gives the acceleration and gravity apart."""
-    table = source.gravity or source.tables[-1]
-    own = named_triad(table.header or (), {"gravity", "grav"}, ACCEL)
-    if source.gravity:
-        own = locate_triad(table, ACCEL)
-    elif not own:
-        return []
     part = plan.accel or plan.gyro
-    clock = replace(part.clock, _rows=0)
-    if source.gravity and "t" in own:
-        clock = Clock(
-            own["t"].position, next((u for u in NANOSECONDS if u == own["t"].unit), clock.unit)
-        )
-    found = read_samples(Part(source.gravity or part.table, own, clock), silent)
+    table, clock = source.gravity or part.table, replace(part.clock, _rows=0)
+    own = named_triad(table.header or (), {"gravity", "grav"}, ACCEL)
+    if source.gravity and "t" in (own := locate_triad(table, ACCEL)):
+        clock = Clock(own["t"].position, own["t"].time_unit or clock.unit)
+    if not own:
+        return []
+    found = read_samples(Part(table, own, clock), silent)
     gravity, accel = (
         interpolate(samples.t, times_on(samples, found), found.triads[0]),
         samples.triads[1],

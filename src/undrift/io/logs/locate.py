@@ -13,7 +13,6 @@ from undrift.core.errors import MissingOption, UndriftError
 from undrift.io.logs.guess import Unnamed, column_values, names_time, rising
 from undrift.io.logs.source import Request, Source, best_named, from_sensors
 from undrift.io.tables.cells import Cells, Subset, Table, first_cells
-from undrift.io.tables.clock import NANOSECONDS
 from undrift.io.tables.headers import (
     ACCEL,
     GYRO,
@@ -136,7 +135,7 @@ def _unambiguous(table: Table, found: dict[str, list[Column]], timed: bool) -> C
     elif clocks:
         cells = first_cells(table, [clock.position for clock in clocks])
         shares = [round(rising(column_values(cells, clock.position)), 1) for clock in clocks]
-        best = max(range(len(clocks)), key=lambda k: (shares[k], clocks[k].unit in NANOSECONDS))
+        best = max(range(len(clocks)), key=lambda k: (shares[k], bool(clocks[k].time_unit)))
         if named or shares[best] > 0.8:
             columns["t"] = clocks[best]
     if (part := columns.get("nanoseconds")) and "sec" not in header[
@@ -147,7 +146,7 @@ def _unambiguous(table: Table, found: dict[str, list[Column]], timed: bool) -> C
 
 
 def _is_temperature(table: Table, column: Column) -> bool:
-    """A column named just `t` whose values could be °C, and hardly move on, as a clock's do."""
+    """A column named just `t` whose values could be °C, and wander or stand still."""
     if not table.header or table.header[column.position].lower() != "t":
         return False
     x = column_values(first_cells(table, [column.position]), column.position)
@@ -155,13 +154,8 @@ def _is_temperature(table: Table, column: Column) -> bool:
     if len(steps) < 20 or not 0 < abs(np.median(x)) < 130:
         return False
     up, down = np.sum(steps > 0), np.sum(steps < 0)
-    if min(up, down) > max(up, down) / 2:
-        return True
-    # A coarse clock stands still for some rows too, but moves on at an even pace.
-    waits = np.diff(np.flatnonzero(steps))
-    return bool(max(up, down) < len(steps) / 50 and len(waits) < 3 and (x % 1).any()) or bool(
-        len(waits) >= 3 and np.median(waits) > 10 and waits.std() > 0.3 * waits.mean()
-    )
+    stands = max(up, down) < len(steps) / 10 and np.ptp(x) < 1 and ((x % 1).any() or len(x) > 999)
+    return bool(stands or min(up, down) > max(up, down) / 2)
 
 
 def locate_triad(table: Table, roles: Sequence[str]) -> Columns:

@@ -1,19 +1,18 @@
 """How to read a log, as far as can be known before its samples: columns, clocks and units."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.logs import Inference
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
+from undrift.io.logs.conversion import Conversion
+from undrift.io.logs.devices import Device, recognise
 from undrift.io.logs.guess import Unnamed
 from undrift.io.logs.locate import by_filled_cells, locate, locate_triad
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import Source
-from undrift.io.logs.units.conversion import Conversion
-from undrift.io.logs.units.devices import Device, recognise
 from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.columns import Clock
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG, Columns, given_columns
@@ -83,15 +82,20 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
     untimed = "t" not in columns and not rate and not roles
     if untimed and (guesses := Unnamed(table, columns).with_clock()):
         raise MissingOption(_NO_CLOCK, "columns", guesses)
+
+    def own_unit(own: Columns) -> TimeUnit | None:
+        """Of a second table, whose own header comes first."""
+        return (own["t"].time_unit if "t" in own else None) or options.time_unit
+
     parts: dict[str, Part] = {}
     for rows, own in found:
         sensor = next(triad[0] for triad in (GYRO, ACCEL, MAG) if triad[0] in own)
-        unit = _time_unit(own, options) if parts else conversion.units.time_unit
+        unit = own_unit(own) if parts else conversion.units.time_unit
         parts[sensor] = Part(rows, own, _clock(own, unit, rate, device))
     if source.mag is not None:
         try:
             own = locate_triad(source.mag, MAG)
-            parts["mx"] = Part(source.mag, own, _clock(own, _time_unit(own, options), None, device))
+            parts["mx"] = Part(source.mag, own, _clock(own, own_unit(own), None, device))
         except UndriftError as error:
             notes.append(f"the magnetometer is ignored: {error}")
     log_format = LogFormat(
@@ -154,13 +158,6 @@ def _clock(columns: Columns, unit: TimeUnit | None, rate: float | None, device: 
     if not rate:
         raise MissingOption(_NO_CLOCK, "rate")
     return Clock(position.get("counter"), rate=rate)
-
-
-def _time_unit(columns: Columns, options: ReadOptions) -> TimeUnit | None:
-    """Of a second table, whose own header comes first."""
-    with suppress(KeyError):
-        return {unit: unit for unit in get_args(TimeUnit)}[columns["t"].unit]
-    return options.time_unit
 
 
 def _stated_units(

@@ -16,10 +16,10 @@ from undrift.core.series import following, held, interpolate, on_rows
 from undrift.io.logs.labels import LabelCodes
 from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.plan import Part
-from undrift.io.logs.units.physics import is_whole
 from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.columns import read_series
 from undrift.io.tables.headers import ACCEL, GYRO, MAG
+from undrift.preprocess.physics import is_whole
 
 _JUMP = 5.0  # °C from one sample to the next, which no chip's temperature makes
 

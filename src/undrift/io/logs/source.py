@@ -17,8 +17,8 @@ from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Fixes, Inference, Trajectory
 from undrift.core.units import Autopilot, Units
 from undrift.io.tables.cells import LARGEST_VALUE, FrameTable, Table
-from undrift.io.tables.clock import repair
 from undrift.io.tables.headers import ACCEL, GYRO, MAG, sensor_named
+from undrift.preprocess.stamps import repair
 
 LARGEST_FLIGHT_LOG = 2 << 30
 

@@ -86,17 +86,12 @@ class Cells:
 
 
 class Table(Protocol):
-    @property
-    def header(self) -> tuple[str, ...] | None: ...
-    @property
-    def width(self) -> int: ...
-    @property
-    def preamble(self) -> str:
-        """The text above the header."""
-
-    @property
-    def rows(self) -> int:
-        """About how many there are."""
+    header: tuple[str, ...] | None
+    width: int
+    preamble: str
+    """The text above the header."""
+    rows: int
+    """About how many there are."""
 
     def head(self, rows: int = HEAD_ROWS) -> "Table":
         """About this many of its first rows."""
@@ -105,7 +100,7 @@ class Table(Protocol):
         """With at least these columns, a few megabytes at a time."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class FrameTable:
     """A table whose columns have their types already."""
 
@@ -115,17 +110,9 @@ class FrameTable:
     conventional: bool = False
     """Whether its header's units are only those that its format prescribes."""
 
-    @property
-    def header(self) -> tuple[str, ...] | None:
-        return tuple(self.frame.columns) if self.named else None
-
-    @property
-    def width(self) -> int:
-        return self.frame.width
-
-    @property
-    def rows(self) -> int:
-        return len(self.frame)
+    def __post_init__(self) -> None:
+        self.header = tuple(self.frame.columns) if self.named else None
+        self.rows, self.width = self.frame.shape
 
     def head(self, rows: int = HEAD_ROWS) -> "FrameTable":
         return replace(self, frame=self.frame.head(rows))
@@ -141,29 +128,15 @@ class FrameTable:
             yield Cells(self.header, part, np.ones(len(part), dtype=bool))
 
 
-@dataclass(frozen=True, eq=False)
 class Subset:
     """The rows of a table that a test on some of its columns keeps."""
 
-    table: Table
-    tested: tuple[int, ...]
-    keep: Callable[[Cells], Mask]
-
-    @property
-    def header(self) -> tuple[str, ...] | None:
-        return self.table.header
-
-    @property
-    def width(self) -> int:
-        return self.table.width
-
-    @property
-    def preamble(self) -> str:
-        return self.table.preamble
-
-    @property
-    def rows(self) -> int:
-        return self.table.rows
+    def __init__(
+        self, table: Table, tested: tuple[int, ...], keep: Callable[[Cells], Mask]
+    ) -> None:
+        self.table, self.tested, self.keep = table, tested, keep
+        self.header, self.preamble = table.header, table.preamble
+        self.rows, self.width = table.rows, table.width
 
     def head(self, rows: int = HEAD_ROWS) -> "Subset":
         return self  # its rows may come anywhere

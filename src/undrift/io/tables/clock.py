@@ -1,11 +1,11 @@
-"""Time stamps: their unit, their exact value in nanoseconds, and their repair."""
+"""Time stamps: their unit, and their exact value in nanoseconds."""
 
 import math
 
 import numpy as np
 import polars as pl
 
-from undrift.core.arrays import Floats, Ints, Mask, read_only, step_range, usual_step
+from undrift.core.arrays import Floats, Ints, Mask, read_only
 from undrift.core.compiled import kernel
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import TimeUnit
@@ -17,18 +17,13 @@ NANOSECONDS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 
 _TICKS = {str(unit): ns for unit, ns in NANOSECONDS.items()}
 _RATES = (0.5, 10_000)  # Hz: within these, a step can settle the unit
 _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
-JUMP_NS, JUMP_STEPS = 10**9, 100
-"""A step longer than both is a gap or a corrupt stamp, which only the neighbours tell apart."""
-RESET_STEPS = 20
-"""A clock that goes back further was reset. Anything less is rows out of order."""
 
 
 def time_column(header: tuple[str, ...] | None, width: int) -> tuple[int, TimeUnit | None]:
     """The one that is named for time, or else the first; and its unit, if the header states one."""
     names = header or ("",) * width
     column = next((k for k, name in enumerate(names) if parse_name(name).role == "t"), 0)
-    stated = parse_name(names[column], "t").unit
-    return column, next((unit for unit in NANOSECONDS if unit == stated), None)
+    return column, parse_name(names[column], "t").time_unit
 
 
 def read_stamps(
@@ -105,49 +100,3 @@ def _settle_unit(stamps: np.ndarray) -> TimeUnit:
         "time_unit",
         likely,
     )
-
-
-def in_order(stamps: Ints) -> bool:
-    """Whether they need no repair."""
-    least, most = step_range(stamps)
-    return len(stamps) > 1 and least > 0 and most < JUMP_STEPS * usual_step(stamps)
-
-
-def repair(stamps: Ints) -> tuple[Ints, Ints, list[str]]:
-    """The rows to keep in order of time, their strictly increasing stamps, and what was done."""
-    if len(stamps) < 2:
-        raise UndriftError(f"too little data: {len(stamps)} valid rows")
-    if in_order(stamps):
-        return np.arange(len(stamps)), stamps, []
-    notes: list[str] = []
-    step = usual_step(stamps)
-    if step < 0:
-        last = len(stamps) - 1
-        rows, stamps, notes = repair(stamps[::-1].copy())
-        return last - rows, stamps, ["rows in reverse order of time: turned round", *notes]
-    if step == 0:
-        raise UndriftError(
-            "most rows repeat the time of the row before: the clock is too coarse, or a "
-            "spreadsheet rounded it. Skip that column with --columns, and give --rate."
-        )
-
-    from scipy.ndimage import median_filter
-
-    # A corrupt stamp is far from all of its neighbours; one beside a gap or a reset is not.
-    seconds = (stamps - stamps[len(stamps) // 2]) / 1e9
-    far = max(JUMP_STEPS * step, JUMP_NS) / 1e9
-    rows = np.flatnonzero(np.abs(seconds - median_filter(seconds, 5, mode="mirror")) < far)
-    if len(rows) < len(stamps):
-        notes.append(f"rows dropped for a stamp far from its neighbours: {len(stamps) - len(rows)}")
-    stamps = stamps[rows]
-
-    steps = np.diff(stamps, prepend=stamps[:1])
-    if (resets := steps < -RESET_STEPS * step).any():
-        stamps = stamps + np.cumsum(np.where(resets, int(step) - steps, 0))
-        notes.append(f"clock resets or wraps, each continued by one usual step: {resets.sum()}")
-    if swaps := np.sum(np.diff(stamps) < 0):
-        notes.append(f"rows put back in order of time: {swaps}")
-    stamps, first = np.unique(stamps, return_index=True)
-    if repeats := len(rows) - len(first):
-        notes.append(f"rows dropped for a repeated stamp: {repeats}")
-    return rows[first], stamps, notes

@@ -12,9 +12,9 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
 from undrift.core.series import chunks
 from undrift.core.units import TimeUnit
-from undrift.io.tables.bursts import spread_bursts
 from undrift.io.tables.cells import Cells, Table
-from undrift.io.tables.clock import in_order, read_stamps, repair
+from undrift.io.tables.clock import read_stamps
+from undrift.preprocess.stamps import in_order, repair, spread_bursts
 
 
 @dataclass

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
+from typing import get_args
 
 from undrift.core.errors import UndriftError
+from undrift.core.units import TimeUnit
 
 GYRO, ACCEL, MAG = ("gx", "gy", "gz"), ("ax", "ay", "az"), ("mx", "my", "mz")
 SENSORS = {"gyro": GYRO, "accel": ACCEL, "mag": MAG}
@@ -34,6 +36,10 @@ class Column:
     position: int = 0
     implied: bool = False
     """Whether the unit is only the convention for this name."""
+
+    @property
+    def time_unit(self) -> TimeUnit | None:
+        return next((unit for unit in get_args(TimeUnit) if unit == self.unit), None)
 
 
 def plain(text: str) -> str:

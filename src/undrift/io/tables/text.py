@@ -24,23 +24,15 @@ _CHUNK = 8 << 20
 _JUDGED = 32 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class TextTable:
     source: Path | bytes
     layout: Layout
     rows: int
 
-    @property
-    def header(self) -> tuple[str, ...] | None:
-        return self.layout.header
-
-    @property
-    def width(self) -> int:
-        return self.layout.width
-
-    @property
-    def preamble(self) -> str:
-        return self.layout.preamble
+    def __post_init__(self) -> None:
+        self.header, self.width = self.layout.header, self.layout.width
+        self.preamble = self.layout.preamble
 
     def head(self, rows: int = HEAD_ROWS) -> "TextTable":
         with _opened(self.source) as file:

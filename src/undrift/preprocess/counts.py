@@ -11,8 +11,8 @@ from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
 from undrift.core.series import Grid, block_period, integral
-from undrift.io.logs.units.physics import is_whole, thinned
 from undrift.preprocess.gyro_check import MOST_JUDGED
+from undrift.preprocess.physics import is_whole, thinned
 
 _GYRO_COUNTS = (262.4, 131.0, 65.5, 32.8, 16.4, 114.3, 57.14, 28.57, 14.29, 1000.0, 1.0)
 """InvenSense's and Bosch's ranges, ST's, millidegrees and whole degrees."""

@@ -11,7 +11,7 @@ from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.logs import GAP_STEPS, Inference
 from undrift.core.units import Units
-from undrift.io.logs.units import counts, physics
+from undrift.preprocess import counts, physics
 from undrift.preprocess.gyro_check import Response, gyro_response
 
 _DEGREE = np.radians(1)
@@ -141,22 +141,14 @@ class Conversion:
         return steps
 
     def _convert_accel(self, t: Floats, accel: Floats, offset: float | None) -> None:
-        units, unit = self.units, str(self.units.accel_unit)
-        if unit == "counts":
+        if (units := self.units).accel_unit == "counts":
             zero, per_g = counts.accel_range(t, accel, units.accel_zero, units.accel_counts, offset)
-            if (zero, per_g) != (units.accel_zero or 0, units.accel_counts):
-                self._nominally("accelerometer", f"{per_g:g} counts per g about {zero:g}")
-            accel -= zero
-            accel *= STANDARD_GRAVITY / per_g
-            self.units = units.but(accel_zero=zero, accel_counts=per_g)
-        elif unit in _SIZES:
-            accel *= _SIZES[unit]
+            self._nominally("accel", per_g, zero)
+        self._convert("accel", accel)
 
     def _convert_gyro(self, gyro: Floats, gain: float | None, offset: bool) -> float:
         """Returns the size of its unit."""
-        units, unit = self.units, str(self.units.gyro_unit)
-        size = _SIZES.get(unit, 1.0)
-        if unit == "counts":
+        if (units := self.units).gyro_unit == "counts":
             per_degree = units.gyro_counts or (gain and counts.nominal_gyro(gain * _DEGREE))
             if not per_degree:
                 raise MissingOption(
@@ -164,39 +156,39 @@ class Conversion:
                     "--gyro-counts, the datasheet's counts per °/s.",
                     "gyro_counts",
                 )
-            if (zero := units.gyro_zero) is None:
-                zero = (
-                    counts.nominal(counts.rest_level(gyro).mean(), 4 * per_degree) if offset else 0
-                )
-            if (zero, per_degree) != (units.gyro_zero or 0, units.gyro_counts):
-                self._nominally("gyro", f"{per_degree:g} counts per °/s about {zero:g}")
-            gyro -= zero
-            size = _DEGREE / per_degree
-            self.units = units.but(gyro_zero=zero, gyro_counts=per_degree)
+            if (zero := units.gyro_zero) is None and offset:
+                zero = counts.nominal(counts.rest_level(gyro).mean(), 4 * per_degree)
+            self._nominally("gyro", per_degree, zero or 0)
+        return self._convert("gyro", gyro)
+
+    def _convert(self, triad: str, values: Floats) -> float:
+        zero, size = scale(self.units, triad, 1.0)  # any increments are rates by now
+        if zero:
+            values -= zero
         if size != 1:
-            gyro *= size
+            values *= size
         return size
 
-    def _nominally(self, triad: str, size: str) -> None:
-        self.decided[f"{triad}_counts".replace("accelerometer", "accel")] = "judging by the log"
-        self.notes.append(Inference(f"{triad} taken as nominally {size}"))
+    def _nominally(self, triad: str, size: float, zero: float) -> None:
+        found = {f"{triad}_counts": size, f"{triad}_zero": zero}
+        if any((getattr(self.units, key) or 0) != x for key, x in found.items()):
+            self.decided[f"{triad}_counts"] = "judging by the log"
+            name, per = ("gyro", "°/s") if triad == "gyro" else ("accelerometer", "g")
+            note = f"{name} taken as nominally {size:g} counts per {per} about {zero:g}"
+            self.notes.append(Inference(note))
+        self.units = self.units.but(**found)
 
 
-def factors(units: Units, step: float, triads: int) -> tuple[Floats, Floats]:
-    """Zeros and sizes that take the gyro's samples to SI, and the accelerometer's if there are two
-    `triads`, for units that are known in full."""
-    zeros, sizes = [], []
-    for triad, per in (("gyro", _DEGREE), ("accel", STANDARD_GRAVITY))[:triads]:
-        unit, per_unit, zero = (getattr(units, f"{triad}_{x}") for x in ("unit", "counts", "zero"))
-        unit = unit or (per_unit and "counts")
-        increments = unit in ("rad", "deg", "m/s")
-        if not unit or (unit == "counts" and not per_unit) or (increments and np.isnan(step)):
-            option = "rate" if increments else f"{triad}-{'counts' if unit else 'unit'}"
-            raise UndriftError(f"a stream cannot be searched for its units. Give --{option}.")
-        size = per / per_unit if unit == "counts" else _SIZES.get(unit, 1.0)
-        zeros.append((zero or 0.0) * (unit == "counts"))
-        sizes.append(size / step if increments else size)
-    return np.repeat(zeros, 3), np.repeat(sizes, 3)
+def scale(units: Units, triad: str, step: float) -> tuple[float, float]:
+    """The zero and the size that take the `gyro` or the `accel` to SI."""
+    unit, per_unit, zero = (getattr(units, f"{triad}_{x}") for x in ("unit", "counts", "zero"))
+    if (unit or "counts") == "counts" and per_unit:
+        return zero or 0.0, (_DEGREE if triad == "gyro" else STANDARD_GRAVITY) / per_unit
+    increments = unit in ("rad", "deg", "m/s")
+    if unit in (None, "counts") or (increments and np.isnan(step)):
+        option = "rate" if increments else f"{triad}-{'counts' if unit else 'unit'}"
+        raise UndriftError(f"a stream cannot be searched for its units. Give --{option}.")
+    return 0.0, _SIZES.get(unit, 1.0) / (step if increments else 1)
 
 
 def _intervals(t: Floats, velocity_steps: Floats | None) -> Floats:

@@ -1,1 +1,0 @@
-"""Find the units of a log, and convert it to SI."""
