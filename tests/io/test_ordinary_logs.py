@@ -12,6 +12,7 @@ import pytest
 import undrift
 from undrift import ReadOptions, read_recording
 from undrift.core.errors import MissingOption
+from undrift.io.aids.named import read_wheel_speed
 from undrift.io.aids.vision import read_tracks
 from undrift.io.live.stream import Stream
 from undrift.io.output import log_table, write_log
@@ -257,3 +258,18 @@ def test_a_thermometer_that_drops_out_is_not_fitted(read, value, start):
 def test_a_temperature_that_passes_through_zero_is_kept(read):
     log = noisy(still(20, temp=lambda t: np.round(t - 10)))
     np.testing.assert_array_equal(read(log_table(log).write_csv()).imu.temp, log.temp)
+
+
+def test_negatives_in_a_form_that_is_not_understood_are_never_just_dropped(read, tmp_path):
+    def bracketed(x):
+        return f"({-x:.3f})" if x < 0 else f"{x:.3f}"
+
+    rows = (f"{t},{bracketed(t - 5)}\n" for t in T)
+    (tmp_path / "wheels.csv").write_text("t [s],speed\n" + "".join(rows))
+    with pytest.raises(undrift.UndriftError, match="other than plain numbers"):
+        read_wheel_speed(tmp_path / "wheels.csv", None)
+    header, *lines = table("t,gx,gy,gz,ax,ay,az,mx,my", T, W, A, FIELD[:, :2]).splitlines()
+    rows = (f"{line},{bracketed(15 - t)}" for line, t in zip(lines, T, strict=True))
+    found = read("\n".join([header + ",mz", *rows]))
+    assert found.imu.mag is None
+    assert "the magnetometer is ignored" in found.notes[-1]

@@ -47,7 +47,9 @@ def euler_poses(
         position = np.column_stack(pymap3d.geodetic2ecef(*position.T, deg=False))
 
     convention, R_lb = _attitude(t, level, angles[valid])
-    if "qw" in c:
+    if any(f"q{axis}" in c for axis in "wxyz"):
+        if missing := [f"q{axis}" for axis in "wxyz" if f"q{axis}" not in c]:
+            raise UndriftError(f"its quaternion lacks {missing[0]}")
         convention = "a quaternion to east-north-up"
         R_lb = Rotation.from_quat(np.column_stack([c[f"q{axis}"] for axis in "xyzw"]))
     elif force is not None and R_lb.apply(force)[:, 2].mean() < -0.7 * np.linalg.norm(force):

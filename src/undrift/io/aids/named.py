@@ -43,7 +43,7 @@ def read_named(
     columns = [k for k, _ in found.values()]
 
     def parse(cells: Cells) -> tuple[list[Floats], Mask]:
-        values = cells.numbers(columns)
+        values = cells.sparse_numbers(columns)
         return [values], np.count_nonzero(np.abs(values) < LARGEST_VALUE, axis=1) > 0
 
     clock = Clock(time.position, time.time_unit or time_unit)

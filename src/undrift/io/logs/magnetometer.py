@@ -15,7 +15,7 @@ _MICROTESLA = {"nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": GAUSS, "mgauss": GAUSS 
 def read_field(cells: Cells, columns: Columns) -> Floats:
     """(n, 3) in µT if the header states a unit, and otherwise as logged. Never a refusal."""
     try:
-        field = cells.numbers([columns[role].position for role in MAG])
+        field = cells.sparse_numbers([columns[role].position for role in MAG])
         if "mx bias" in columns:
             field -= np.nan_to_num(
                 cells.numbers([columns[f"{role} bias"].position for role in MAG])

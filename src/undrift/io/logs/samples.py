@@ -106,7 +106,7 @@ def read_samples(part: Part, progress: Progress) -> Samples:
         if MAG[0] in columns:
             values.append(read_field(cells, columns))
         if temp is not None:
-            values.append(cells.numbers([temp]))
+            values.append(cells.sparse_numbers([temp]))
         if label is not None:
             values.append(codes(cells.text(label))[:, None])
         return values, valid

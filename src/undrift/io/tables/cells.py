@@ -65,6 +65,16 @@ class Cells:
             blank = blank & empty.fill_null(True).to_numpy()
         return blank
 
+    def sparse_numbers(self, columns: list[int]) -> Floats:
+        """For columns that may be blank, or hold a word, in any row."""
+        values = self.numbers(columns)
+        if texts := [k for k in columns if self.column(k).dtype == pl.String]:
+            digits = np.column_stack(
+                [self.text(k).str.contains(r"\d").fill_null(False) for k in texts]
+            )
+            self.check_numbers(texts, np.where(digits, values[:, np.isin(columns, texts)], 0))
+        return values
+
     def check_numbers(self, columns: list[int], values: Floats) -> None:
         """For columns that must hold numbers in nearly every row.
 

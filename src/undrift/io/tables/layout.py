@@ -129,7 +129,7 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
         return names
     groups, joined = groups + [""] * len(names), list(names)
     axes = "".join(m[1].lower() if (m := _AXIS.fullmatch(name)) else " " for name in names)
-    for triad in re.finditer("xyz", axes):
+    for triad in re.finditer("xyz|zyx", axes):
         group, mark, unit = (
             max(groups[slice(*triad.span())], key=len).replace("(", "[").partition("[")
         )
@@ -137,7 +137,7 @@ def _under_groups(names: list[str], groups: list[str]) -> list[str]:
             joined[k] = f"{group} {names[k]} {mark}{unit}".strip()
     return (
         [name or group for name, group in zip(joined, groups, strict=False)]
-        if "xyz" in axes
+        if joined != names
         else names
     )
 
@@ -148,10 +148,10 @@ def _header(above: list[str], separator: str, width: int) -> tuple[tuple[str, ..
     If that is a row of units or of axes, it is joined to the names above it.
     """
     rows: list[list[str]] = []
-    names: list[str] = []
+    names = groups = list[str]()
     start = len(above)
     for n, line in enumerate(above, 1):
-        line, groups = line.lstrip("#%/ "), names
+        line, groups = line.lstrip("#%/ "), names if any(names) else groups
         if separator == " ":
             line = re.sub(r"\s*[\[(][^\])]*[\])]", lambda unit: unit[0].replace(" ", ""), line)
         names = split_fields(line, separator)

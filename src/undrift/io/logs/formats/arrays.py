@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -44,6 +45,9 @@ def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, An
     elif (array := np.asanyarray(value)).dtype.names:
         fields = {name: array[name] for name in array.dtype.names}
     else:
+        if isinstance(value, list) and array.dtype.kind in "OU":
+            with suppress(TypeError, ValueError):  # JSON's nulls, and its numbers as text
+                array = array.astype(float)
         if array.size:
             yield path or "array", array
         return
