@@ -40,6 +40,14 @@ def test_a_car_in_degrees_against_the_convention_is_a_question():
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cars_degrees_are_not_taken_for_a_spin_that_averages_its_force_away(seed):
+    rate = waves(seed, np.array([0, 0, 8]), 0.1, 0.4)
+    force = waves(seed + 9, np.array([2, 2, 0])) + np.array([0, 0, G])
+    with pytest.raises(MissingOption, match="unit is unknown"):
+        read(BARE, T, rate, force)
+
+
 def test_a_rest_at_13_degrees_a_second_is_named_whoever_states_the_unit():
     log = noisy(still(20), gyro=0.012)
     rate = log.gyro + np.array([0.2, -0.1, 0.05])

@@ -15,6 +15,7 @@ from undrift.core.arrays import Floats, usual_step
 from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
+from undrift.core.rotations import unit
 from undrift.core.series import pooled
 
 MOST_JUDGED = 500_000  # samples
@@ -25,11 +26,12 @@ _STEP = 0.03  # s between the rotations that are integrated
 _SECONDS = (1.1, 0.55, 0.25)
 """Of a span. Long ones average out acceleration; short ones keep quick turns, and less drift."""
 _SPANS = 6  # in a window
-_MOST_WINDOWS = 30
-_STEADY = 0.03  # g: a force that varies less shows no rotation
+_MOST_WINDOWS = 16
+_STEADY = 0.01  # g from span to span, at rest
 _NARROW, _WIDE = 0.07, 0.2  # g of variation: to confirm a reading, and to overrule one
 _ACCEL_BIAS, _ACCEL_ERROR = 0.15, 0.25  # g: of an uncalibrated one; the second with its scale
-_CLOSE, _BELIEVED = 0.25, 0.67  # shares of the variation that are left: to end the search; at most
+# Shares of that variation which a candidate may leave: to end the search, and to be believed
+_CLOSE, _BELIEVED, _BELIEVED_IF_NARROW = 0.25, 0.67, 0.45
 _RATES = np.geomspace(0.02, 20, 36)  # rad/s: the RMS rates that a moving body may have
 
 _AXES = np.array(
@@ -102,10 +104,11 @@ def _stabilise(angles: Floats, force: Floats, candidates: Floats, means: Floats)
                 q = algebra.product(q, half)
                 R, q = algebra.matrix(q), algebra.product(q, half)
                 span, share = k // steps, (k % steps + 0.5) / steps
+                early, late = (1 - share) / steps, share / steps
                 for i in range(3):
                     for j, x in enumerate((R[i][0], R[i][1], R[i][2], algebra.dot(R[i], f))):
-                        means[c, w, span, i, j] += (1 - share) * x / steps
-                        means[c, w, span + 1, i, j] += share * x / steps
+                        means[c, w, span, i, j] += early * x
+                        means[c, w, span + 1, i, j] += late * x
 
 
 class _Windows:
@@ -120,12 +123,15 @@ class _Windows:
         whole = t[rows[:, -1]] - t[rows[:, 0]] < 1.1 * step * rows.shape[1]
         variation = _spread(spans[first + np.arange(_SPANS)]) * whole
         chosen = np.argsort(-variation)[:_MOST_WINDOWS]
-        chosen = chosen[variation[chosen] > max(_STEADY, variation.max() / 3)]
+        chosen = chosen[variation[chosen] > max(_NARROW / 2, variation.max() / 3)]
+        self._variation = 0.0
+        if not len(chosen):
+            return
 
         # The bias is the rate where the force holds still. Counts may also have a large offset.
         length = np.linalg.norm(spans, axis=1)
-        still = length > (1 - _STEADY / 10) * pooled(np.linalg.norm(force, axis=1), steps)
-        still[1:] &= np.linalg.norm(np.diff(spans, axis=0), axis=1) < _STEADY / 3
+        still = length > (1 - _STEADY / 3) * pooled(np.linalg.norm(force, axis=1), steps)
+        still[1:] &= np.linalg.norm(np.diff(spans, axis=0), axis=1) < _STEADY
         bias = np.median(pooled(gyro, steps)[1:][still[1:]] if still[1:].any() else gyro, axis=0)
         bias *= still[1:].any() or bool((gyro > 0).all())
         rows = rows[chosen]
@@ -135,13 +141,15 @@ class _Windows:
         self._variation = float(self._misfits(np.zeros((1, 3, 3)))[0]) if self._speed else 0.0
 
     def as_read(self, usual: tuple[float, ...]) -> Response:
-        """The largest of these gains that fits: too fast a rotation can fit by averaging."""
+        """The largest of these gains that fits."""
         if self._variation < _NARROW:  # a vehicle's own acceleration passes for a small tilt
             return Response()
         possible = [gain for gain in usual if self._speed / gain < _RATES[-1]]
         fits = [self._best(np.array([gain])) for gain in sorted(possible, reverse=True)]
+        most = _BELIEVED if self._variation > _WIDE else _BELIEVED_IF_NARROW
+        fits = [x for x in fits if x.misfit >= most or self._needs_tilt(x)]
         unknown = Response(None, IDENTITY, min([1, *(x.misfit for x in fits)]), self._variation)
-        return next((x for x in fits if x.misfit < _BELIEVED), unknown)
+        return next((x for x in fits if x.misfit < most), unknown)
 
     def searched(self, usual: tuple[float, ...], as_read: float) -> Response:
         """Another gain, or other axes, that leave far less than the misfit `as_read`."""
@@ -152,10 +160,23 @@ class _Windows:
         # An estimate can be 25% off, so one near a usual gain is that.
         near = (gain for gain in usual if 0.65 < (found.gain or 0) / gain < 1.55)
         found = found._replace(gain=next(near, found.gain))
-        if usual and (turned := self._best(np.array(usual), _AXES)).misfit < found.misfit / 2:
+        if (
+            usual
+            and found.misfit > _CLOSE
+            and (turned := self._best(np.array(usual), _AXES)).misfit < found.misfit / 2
+        ):
             found = turned
         most = as_read / 2 if usual else _BELIEVED if found.wide else _CLOSE
-        return found if found.misfit < most else Response()
+        return found if found.misfit < most and self._needs_tilt(found) else Response()
+
+    def _needs_tilt(self, fit: Response) -> bool:
+        """A fast spin about the vertical averages a level force away, and proves nothing."""
+        up = self._force.mean(axis=1, keepdims=True)
+        if np.linalg.norm(up, axis=2).mean() < 1 - _ACCEL_ERROR:  # it tumbles
+            return True
+        spin = unit(up) * np.sum(self._angles * unit(up), axis=2, keepdims=True)
+        alone = self._misfits(fit.axes[None] / (fit.gain or 1), spin)[0] / self._variation
+        return bool(fit.misfit < 0.8 * alone)
 
     def _best(self, gains: Floats, axes: Floats = _AXES[:1]) -> Response:
         """Of several axes, the first that fit about as well as any: an idle one is not named."""
@@ -164,10 +185,11 @@ class _Windows:
         gain, misfit = float(gains[k % len(gains)]), float(misfits[k]) / self._variation
         return Response(gain, axes[k // len(gains)], misfit, self._variation)
 
-    def _misfits(self, candidates: Floats) -> Floats:
+    def _misfits(self, candidates: Floats, angles: Floats | None = None) -> Floats:
         """In g, for (n, 3, 3) maps from the gyro's readings to rad/s."""
         sums = np.zeros((len(candidates), len(self._force), _SPANS + 1, 3, 4))
-        _stabilise(self._angles, self._force, np.ascontiguousarray(candidates), sums)
+        angles = self._angles if angles is None else angles
+        _stabilise(angles, self._force, np.ascontiguousarray(candidates), sums)
         sums = sums[:, :, 1:-1]
         # An accelerometer's bias turns with the body, so the one that fits best is removed.
         rows = (sums - sums.mean(axis=2, keepdims=True)).reshape(len(sums), -1, 4)
@@ -195,16 +217,17 @@ def gyro_response(
     size = max(1, round(_STEP / usual_step(t)))
     if len(t) < 20 * size or t[-1] - t[0] < 2.5:
         return Response()
-    t, gyro, force = (pooled(x[:MOST_JUDGED], size) for x in (t, gyro, accel))
+    gyro, force = pooled(gyro[:MOST_JUDGED], size), pooled(accel[:MOST_JUDGED], size)
+    t, force = np.array(t[: len(gyro) * size : size]), force / STANDARD_GRAVITY
     as_read, searched = list[Response](), list[Response]()
     for seconds in _SECONDS:
-        windows = _Windows(t, gyro, force / STANDARD_GRAVITY, seconds)
+        windows = _Windows(t, gyro, force, seconds)
         as_read.append(windows.as_read(usual))
         if as_read[-1].misfit < _CLOSE:
             return as_read[-1]
         if len(searched) < 2:
             searched.append(windows.searched(usual, as_read[-1].misfit))
-    # A chance fit, as of a faster spin that averages a centripetal force away, varies with span.
+    # A chance fit varies with the span.
     first, second = searched
     agreed = first.gain and second.gain and 0.75 < first.gain / second.gain < 1 / 0.75
     found = searched if agreed and (first.axes == second.axes).all() else as_read

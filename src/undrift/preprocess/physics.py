@@ -30,11 +30,11 @@ _REMOVED = (
 
 
 def thinned(x: Floats) -> Floats:
-    return x[:: len(x) // 50_000 + 1]
+    return x[:: len(x) // 10_000 + 1]
 
 
 def is_whole(x: Floats) -> bool:
-    return bool((thinned(x) % 1 == 0).all())
+    return not ((x[:50] % 1).any() or (thinned(x) % 1).any())
 
 
 def norm_quartiles(accel: Floats) -> Floats:
@@ -73,6 +73,9 @@ class Gravity(NamedTuple):
         # Few bodies keep up an acceleration of 5 m/s², so that is gravity, unless in counts.
         absent &= size < 5 or is_whole(accel)
         return cls(float(size), float(usual), bool(least > 0.75 and spread < 1.4), bool(absent))
+
+    def times(self, factor: float) -> "Gravity":
+        return self._replace(size=factor * self.size, usual=factor * self.usual)
 
 
 def accel_unit_shown(accel: Floats, size: float, step: float) -> AccelUnit | None:

@@ -52,11 +52,10 @@ class Conversion:
                 counts.make_signed(triad, bits)
             self.units = self.units.but(signed_bits=bits)
             self.notes.append(Inference(f"counts read as signed {bits}-bit, printed unsigned"))
-        offset = steps = None
+        step, offset, steps = usual_step(t), None, None
         if accel is not None:
             offset = counts.common_offset(gyro, accel)
-            steps = self._accel_to_si(t, gyro, accel, offset)
-            gravity = physics.Gravity.of(usual_step(t), gyro, accel)
+            steps, gravity = self._accel_to_si(t, step, gyro, accel, offset)
             physics.check_accel(gravity, str(self.units.accel_unit))
 
         increments = self.increments or steps is not None
@@ -79,7 +78,7 @@ class Conversion:
             self._check_radians(t, gyro, accel)
         size = self._convert_gyro(gyro, gain, offset is not None)
 
-        unit, step = str(self.units.gyro_unit), usual_step(t)
+        unit = str(self.units.gyro_unit)
         response._replace(gain=gain).check("gravity does", unit, size)
         physics.check_range(gyro, unit)
         if accel is None:
@@ -120,16 +119,19 @@ class Conversion:
             )
 
     def _accel_to_si(
-        self, t: Floats, gyro: Floats, accel: Floats, offset: float | None
-    ) -> Floats | None:
-        """Returns the intervals, if it gave increments."""
-        step, unit = usual_step(t), self.units.accel_unit
-        gravity = physics.Gravity.of(step, gyro, accel)
+        self, t: Floats, step: float, gyro: Floats, accel: Floats, offset: float | None
+    ) -> tuple[Floats | None, physics.Gravity]:
+        """Returns the intervals, if it gave increments, and gravity in m/s²."""
+        unit, gravity = self.units.accel_unit, physics.Gravity.of(step, gyro, accel)
         if not unit:
             known = self.units.accel_counts
             unit = "counts" if known else physics.settle_accel_unit(accel, gravity, step)
             self.settle("accel_unit", unit, "judging by gravity")
-        elif gravity.steady and 0.8 < gravity.usual / gravity.size < 1.25:
+        elif (
+            "accel_unit" in self.assumed
+            and gravity.steady
+            and 0.8 < gravity.usual / gravity.size < 1.25
+        ):
             shown = physics.accel_unit_shown(accel, gravity.size, np.nan)
             self._overrule("accel_unit", shown, "judging by gravity")
         if unit == "counts" and not self.units.accel_counts:
@@ -137,14 +139,13 @@ class Conversion:
         steps = _intervals(t, accel) if self.units.accel_unit == "m/s" else None
         if steps is not None:
             accel /= steps
-        self._convert_accel(t, accel, offset)
-        return steps
-
-    def _convert_accel(self, t: Floats, accel: Floats, offset: float | None) -> None:
         if (units := self.units).accel_unit == "counts":
             zero, per_g = counts.accel_range(t, accel, units.accel_zero, units.accel_counts, offset)
             self._nominally("accel", per_g, zero)
-        self._convert("accel", accel)
+        size = self._convert("accel", accel)
+        if steps is not None or self.units.accel_zero:
+            return steps, physics.Gravity.of(step, gyro, accel)
+        return None, gravity.times(size)
 
     def _convert_gyro(self, gyro: Floats, gain: float | None, offset: bool) -> float:
         """Returns the size of its unit."""
