@@ -42,7 +42,7 @@ JOBS = [
 ]
 
 
-def start(command, folder, **options):
+def start(command, folder, stdout=subprocess.DEVNULL, **options):
     def as_from_a_terminal():
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         for stop in STOPS:
@@ -51,7 +51,7 @@ def start(command, folder, **options):
     return subprocess.Popen(
         [sys.executable, "-m", "undrift", *command.split()],
         cwd=folder,
-        stdout=subprocess.DEVNULL,
+        stdout=stdout,
         stderr=subprocess.PIPE,
         preexec_fn=as_from_a_terminal,
         **options,
@@ -168,3 +168,22 @@ def test_a_streams_rows_survive_a_refusal_and_an_earlier_output_survives_no_rows
             monkeypatch.setattr(sys, "stdin", stdin)
             assert cause in cli("attitude", "-", "-o", "live.csv")[2]
         assert Path("live.csv").read_text().count("\n") == 101
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_second_signal_ends_a_stream_whose_output_is_not_read(
+    runs, tmp_path, monkeypatch, unbuffered
+):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    write_log(tmp_path / "a.csv", runs[0].imu)
+    ours, theirs = os.pipe()
+    with (tmp_path / "a.csv").open() as stdin:
+        process = start("attitude - -o -", tmp_path, stdin=stdin, stdout=theirs)
+    with process:
+        assert os.read(ours, 2) == b"t,"
+        process.send_signal(signal.SIGTERM)
+        time.sleep(1.2)
+        assert "Traceback" not in stopped(process, signal.SIGTERM)
+    assert process.returncode == 128 + signal.SIGTERM
+    os.close(ours)
+    os.close(theirs)

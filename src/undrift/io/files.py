@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 from undrift.core.errors import about
 
@@ -100,6 +101,14 @@ def write_bytes(path: Path, content: bytes, kind: str | None = None) -> None:
         temporary.write_bytes(content)
 
 
+def write_all(file: BinaryIO, text: str) -> None:
+    """An unbuffered file, as stdout may be, takes only part of it when a signal comes."""
+    rest = memoryview(text.encode())
+    while rest:
+        rest = rest[file.write(rest) :]
+    file.flush()
+
+
 @contextmanager
 def growing(path: Path, kind: str) -> Iterator[Callable[[str], None]]:
     """Gives a function that adds lines to a file, which keeps them whatever happens next.
@@ -110,10 +119,9 @@ def growing(path: Path, kind: str) -> Iterator[Callable[[str], None]]:
         nonlocal file
         with about(path):
             file = file or path.open("wb", buffering=0)
-            whole, rest = file.tell(), lines.encode()
+            whole = file.tell()
             try:
-                while rest:
-                    rest = rest[file.write(rest) :]
+                write_all(file, lines)
             except OSError:
                 file.truncate(whole)  # a full disk would leave half a line
                 raise

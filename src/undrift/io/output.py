@@ -1,5 +1,6 @@
 """Logs, trajectories, tracks and whole recordings, as files."""
 
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -13,7 +14,7 @@ from undrift.core.arrays import Floats, Ints, whole_nanoseconds
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
-from undrift.io.files import atomic, growing, write_bytes
+from undrift.io.files import atomic, growing, write_all, write_bytes
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 
 RECORDING = "simulated_recording"
@@ -112,12 +113,14 @@ def write_csv(tables: Iterable[pl.DataFrame], path: Path, kind: str, live: bool 
     """Each part as it comes, to stdout for `-`. A `live` input cannot be read again, so its file
     keeps every part; any other appears whole or not at all."""
     with ExitStack() as stack:
-        write: Callable[[str], object] = partial(print, end="", flush=True)
-        if str(path) != "-" and live:
+        write: Callable[[str], None]
+        if str(path) == "-":
+            write = partial(write_all, sys.stdout.buffer)
+        elif live:
             write = stack.enter_context(growing(path, kind))
-        elif str(path) != "-":
+        else:
             temporary = stack.enter_context(atomic(path, kind))
-            write = stack.enter_context(temporary.open("w", encoding="utf-8", newline="")).write
+            write = partial(write_all, stack.enter_context(temporary.open("wb")))
         for n, table in enumerate(tables):
             write(table.write_csv(include_header=n == 0))
 
