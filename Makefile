@@ -15,9 +15,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: $(INSTALLED)
 	$(BIN)/undrift demo
 
-# The README's picture is the first plot of the demo's report.
+# The README's picture is the demo's plot of errors over time.
 picture: demo
-	grep -o 'base64,[^"]*' undrift-demo/report.html | sed -n '1s/base64,//p' | base64 -d > docs/report.png
+	grep 'Errors over time' undrift-demo/report.html | grep -o 'base64,[^"]*' | sed -n '1s/base64,//p' | base64 -d > docs/report.png
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
@@ -41,5 +41,5 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
-	missed=0; for script in main_job attitude commands bench evidence campaign reading vehicle navigation vio networks line noise_and_drift; do \
+	missed=0; for script in imu_alone main_job attitude commands bench evidence campaign reading vehicle navigation vio networks line noise_and_drift; do \
 		$(BIN)/python benchmarks/$$script.py || missed=1; done; exit $$missed

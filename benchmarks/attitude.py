@@ -30,18 +30,14 @@ NETWORK = "--no-network" not in sys.argv
 SETS = ("broad", "euroc", "tumvi", "crazyflie", "kitti")
 
 
-def paths(name, part):
-    return getattr(datasets, f"{name}_{part}".upper(), None) or datasets.recordings(name, part)
-
-
 @cache
 def calibration_of(name):
-    return undrift.fit(undrift.read_recordings(paths(name, "train")), network=NETWORK)
+    return undrift.fit(undrift.read_recordings(datasets.recordings(name, "train")), network=NETWORK)
 
 
 @cache
 def test_recordings(name):
-    return undrift.read_recordings(paths(name, "test"))
+    return undrift.read_recordings(datasets.recordings(name, "test"))
 
 
 def scored_reference(recording, path):
@@ -135,7 +131,9 @@ def on_set(name, limit):
     calibration = calibration_of(name)
     found = [
         figures(recording, scored_reference(recording, path), calibration)
-        for recording, path in zip(test_recordings(name), paths(name, "test"), strict=True)
+        for recording, path in zip(
+            test_recordings(name), datasets.recordings(name, "test"), strict=True
+        )
     ]
     rmse, covered = (
         {key: np.mean([x[key] for x in part]) for key in part[0]}

@@ -24,9 +24,13 @@ TUMVI_OFFICIAL_SCALES = [0.943611, 1.09413, 1.015883]  # the gyro correction's d
 SHAFT_CORRECTIONS = [1.011, 1.016, 0.995]  # true over measured rate, at 50 and 150 °/s
 
 
+PHONES = ("phones/iphone4s", "phones/iphone5", "phones/nexus5")
+
+
 def recordings(dataset, part):
-    """Of broad, crazyflie, kitti, shaft or car: the `train` or the `test` ones."""
-    return sorted((DATA / dataset / part).iterdir())
+    """The `train` or the `test` ones."""
+    listed = globals().get(f"{dataset}_{part}".upper())
+    return listed or sorted((DATA / dataset / part).iterdir())
 
 
 ADIS = DATA / "static" / "adis16405_100hz.csv.gz"

@@ -12,7 +12,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from attitude import paths, scored_reference, test_recordings
 from odometry import translation_errors
 
 import undrift
@@ -21,6 +20,7 @@ from undrift.core.series import interpolate
 from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.open_loop import attitude_error, rms
 
+from attitude import paths, scored_reference, test_recordings
 from harness import check, main, row
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))

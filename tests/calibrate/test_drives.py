@@ -57,8 +57,9 @@ def test_gnss_alone_gives_the_gyros_bias_and_scale(drive):
 @pytest.mark.parametrize("other", ["another drive", "a drone"])
 def test_fixes_that_the_gyro_does_not_follow_are_not_used(drive, other):
     run = moving("multirotor") if other == "a drone" else replace(drive, gnss=moving(seed=1).gnss)
-    with pytest.raises(UndriftError, match="GNSS is not used"):
-        survey(replace(run, imu=cheap(run.imu)), 0.1)
+    s = survey(replace(run, imu=cheap(run.imu)), 0.1)
+    assert s.guide is None
+    assert any("GNSS is not used" in note for note in s.recording.notes)
 
 
 def test_a_better_imu_on_any_clock_gives_bias_and_scale(drive, tmp_path):

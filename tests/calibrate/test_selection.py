@@ -16,6 +16,7 @@ from undrift.calibrate.solver.gauss_newton import ClassicalFit, solve
 from undrift.calibrate.terms import select_terms
 from undrift.metrics.open_loop import attitude_error, rms
 from undrift.report import summary
+from undrift.report.headline import headline
 
 from makers import noisy, still, tumbling
 
@@ -157,7 +158,7 @@ def test_only_the_terms_that_a_sensor_has_are_kept():
     calibration = undrift.fit([measured(MODEL, seed) for seed in range(3)], network=False)
     assert {e.group for e in calibration.estimates if e.value} == {"gyro bias", "gyro scale"}
     assert verdicts(calibration)["gyro scale"] == "wins"
-    assert "attitude drift over 40 s falls from" in summary.headline(calibration)
+    assert "attitude drift over 40 s falls from" in headline(calibration).text
 
 
 def test_a_perfect_sensor_passes_unchanged():

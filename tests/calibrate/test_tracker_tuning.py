@@ -10,7 +10,7 @@ from undrift import SensorModel
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
 from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
-from undrift.chain.attitude import uncalibrated
+from undrift.core.model.calibration import uncalibrated
 from undrift.core.model.tracker import TrackerModel
 from undrift.core.series import interpolate
 

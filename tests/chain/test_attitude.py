@@ -12,7 +12,8 @@ from scipy.spatial.transform import Rotation
 
 import undrift
 from undrift import AttitudeFilter, SensorModel, Status, UndriftError, attitude
-from undrift.chain.attitude import Attitude, uncalibrated
+from undrift.chain.attitude import Attitude
+from undrift.core.model.calibration import uncalibrated
 from undrift.core.model.sensor import Magnetometer
 from undrift.core.model.tracker import TrackerModel
 from undrift.core.series import integral
@@ -24,7 +25,8 @@ from makers import noisy, still, tumbling
 
 FIELD, MAGNET = np.array([[0, 20.0, -40], [25, 10, 10]])
 BIAS = np.array([0.02, -0.01, 0.015])
-CALIBRATED = uncalibrated().but(delay_s=0, tracker=TrackerModel())
+NARROWED = TrackerModel(scale_noise=1e-3, scale_spread=[1e-3] * 3, accel_bias_spread=0.05)
+CALIBRATED = uncalibrated().but(delay_s=0, tracker=NARROWED)
 
 
 @pytest.fixture(scope="module")

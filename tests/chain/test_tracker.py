@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from undrift import AttitudeFilter, Calibration, ImuLog, SensorModel, Status, apply
-from undrift.chain.tracker import kalman
+from undrift import AttitudeFilter, Calibration, SensorModel, Status, apply
+from undrift.chain.tracker import kalman, state, tracker
 from undrift.core.model.calibration import RestModel
 from undrift.core.model.tracker import TrackerModel
-from undrift.core.rotations import OpenLoop
 
 from makers import noisy, still, tumbling
 
 BIAS = np.array([1.5e-3, -1e-3, 1.2e-3])
+NARROWED = TrackerModel(scale_noise=1e-3, scale_spread=[1e-3] * 3, accel_bias_spread=0.05)
 SLOW = np.array([0, 0, np.radians(0.3)])
 
 
@@ -29,7 +29,7 @@ def rest_only(levelling=False):
         motion_shift=1,
         motion_walk=3,
     )
-    return Calibration(model=SensorModel(), block_s=0.1, rest=rest)
+    return Calibration(model=SensorModel(), block_s=0.1, rest=rest, tracker=NARROWED)
 
 
 def removed(calibration, log):
@@ -65,29 +65,15 @@ def test_levelling_finds_bias_with_no_rest():
     assert np.linalg.norm(removed(rest_only(True), biased)[-1] - BIAS) < 0.4 * np.linalg.norm(BIAS)
 
 
-def test_levelling_undoes_the_tilt_that_a_bias_caused_before_it_was_found():
-    forth = tumbling(60, seed=3).imu
-    back = forth.samples[2500:0:-1] * np.repeat([-1, 1], 3)  # so that it rests only after 19 s
-    samples = np.vstack([back, forth.samples])
-    log = ImuLog(np.arange(len(samples)) / 100, samples[:, :3], samples[:, 3:])
-    biased = noisy(replace(log, gyro=log.gyro + BIAS))
-    exact = rest_only(True).but(tracker=TrackerModel(scale_noise=0, agility_noise=0))
-    tracker = AttitudeFilter(exact)
-    less_bias = [
-        tracker.step(*row).gyro for row in zip(log.t, biased.gyro, biased.accel, strict=True)
-    ]
-    levelled = apply(exact, biased).log.gyro
-
-    true = OpenLoop(log.t, log.gyro).at_samples
-    up = true[2500].apply(forth.accel[0] / np.linalg.norm(forth.accel[0]))
-
-    def tilt(gyro):
-        return np.linalg.norm((OpenLoop(log.t, gyro).at_samples * true.inv())[-1].apply(up) - up)
-
-    assert tilt(levelled) < 0.15 * tilt(np.array(less_bias))
-    assert np.linalg.norm(levelled - less_bias, axis=1).max() <= 0.501e-3
-    resting = (log.t > 22) & (log.t < 30)
-    np.testing.assert_array_equal(levelled[resting], np.array(less_bias)[resting])
+def test_the_corrected_rate_is_the_reading_less_a_bias_and_nothing_else():
+    log = noisy(tumbling(86, seed=3).imu.between(7, 85))
+    biased, calibration = replace(log, gyro=log.gyro + BIAS), rest_only(True)
+    tracker = AttitudeFilter(calibration)
+    rows = zip(log.t, biased.gyro, biased.accel, strict=True)
+    found = apply(calibration, biased).log.gyro
+    np.testing.assert_array_equal(found, [tracker.step(*row).gyro for row in rows])
+    changes = np.abs(np.diff(biased.gyro - found, axis=0)).max(axis=1) > 1e-12
+    assert 0.02 < changes.mean() <= 0.1  # it moves only when a block closes
 
 
 @pytest.mark.parametrize("acceleration", [0.3, 1, 2])
@@ -133,25 +119,29 @@ def test_a_true_rest_wins_over_a_turn_that_was_taken_for_one(bias):
 
 def test_the_transition_is_that_of_the_integration():
     rng = np.random.default_rng(0)
-    R_wb, velocity = Rotation.random(rng=rng), rng.normal(0, 3, 3)
-    rate, by_mode, force = (tuple(rng.normal(0, size, 3)) for size in (1, 1, 5))
+    R_wb, velocity, cruise = Rotation.random(rng=rng), *rng.normal(0, 3, (2, 3))
+    rate, force = (tuple(rng.normal(0, size, 3)) for size in (1, 5))
+    root, p = rng.normal(size=(kalman.SIZE, kalman.SIZE)), state.TrackerParameters()
+    p.smoothing = True
 
     def propagated(error):
-        f, turn = kalman.Filter(), Rotation.from_rotvec(error[:3])
-        f.q_wb, f.velocity = (
-            (turn * R_wb).as_quat(scalar_first=True),
-            turn.apply(velocity) + error[7:10],
-        )
-        f.gyro_bias, f.accel_bias, f.P = error[3:6], error[10:], np.eye(13)
+        gyro_bias, scale, theta, accel_bias, by_cruise, by_velocity = np.split(error, 6)
+        f, turn = kalman.Filter(), Rotation.from_rotvec(theta)
+        f.q_wb, f.velocity = (turn * R_wb).as_quat(scalar_first=True), turn.apply(velocity)
+        f.velocity, f.cruise = f.velocity + by_velocity, cruise + by_cruise
+        f.gyro_bias, f.scale, f.accel_bias = gyro_bias, scale, accel_bias
+        f.P = (root @ root.T)[np.tril_indices(kalman.SIZE)]
         for _ in range(50):
-            kalman.integrate_mode(f.array[0], by_mode, 2e-4)
-            kalman.integrate(f.array[0], tuple(rate - error[6] * np.array(by_mode)), force, 2e-4)
-        kalman.begin_propagation(f.array[0])
-        return Rotation.from_quat(f.q_wb, scalar_first=True), f.velocity, f.P.T
+            kalman.integrate(f.array[0], rate, force, 2e-4, True)
+        tracker.propagate(f.array[0], p.array[0])
+        return Rotation.from_quat(f.q_wb, scalar_first=True), f
 
-    R, v, F = propagated(np.zeros(13))
-    for step, column in zip(1e-6 * np.eye(13), F.T, strict=True):
-        R_true, v_true, _ = propagated(step)
+    R, f = propagated(np.zeros(kalman.SIZE))
+    F = np.eye(kalman.SIZE) + f.F
+    np.testing.assert_allclose(f.P[kalman.PLACE], F @ root @ root.T @ F.T, atol=1e-12)
+    for step, column in zip(1e-6 * np.eye(kalman.SIZE), F.T, strict=True):
+        R_true, true = propagated(step)
         turn = R_true * R.inv()
-        error = np.r_[turn.as_rotvec(), step[3:7], v_true - turn.apply(v), step[10:]]
+        slow = step[9:12], true.cruise - f.cruise
+        error = np.r_[step[:6], turn.as_rotvec(), *slow, true.velocity - turn.apply(f.velocity)]
         np.testing.assert_allclose(error / 1e-6, column, atol=1e-3)

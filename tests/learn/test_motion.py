@@ -8,8 +8,8 @@ import pytest
 
 import undrift
 from undrift.calibrate.selection import Partition
-from undrift.chain.attitude import uncalibrated
 from undrift.chain.predictors import block_means, predict_velocities, run_motion
+from undrift.core.model.calibration import uncalibrated
 from undrift.core.progress import silent
 from undrift.learn.labels import velocity_examples
 from undrift.learn.loop import Trainer

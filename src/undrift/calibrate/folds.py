@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from undrift.calibrate.drift import MEASURES, DriftMeter, Drifts
-from undrift.calibrate.evidence.survey import Survey, survey
+from undrift.calibrate.evidence.survey import Survey, in_ordinary_use, survey
 from undrift.calibrate.selection import Partition, joined
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Posterior, Solution
@@ -15,7 +16,7 @@ from undrift.calibrate.tracker.rest_model import measure_rest_model
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import STAGES, Calibration
+from undrift.core.model.calibration import STAGES, Calibration, narrowed_tracker
 from undrift.core.model.sensor import SensorModel
 from undrift.core.series import runs
 from undrift.metrics.open_loop import rms
@@ -75,10 +76,10 @@ class Split:
 
 
 def _excerpt(meter: DriftMeter, piece: Mask) -> DriftMeter | None:
-    """From the middle of a piece with a reference, as a recording of its own."""
+    """From the middle of a piece with a reference or ordinary motion, as a recording of its own."""
     s = meter.survey
-    stretches = runs(piece & s.covered)
-    if s.recording.reference is None or not len(stretches):
+    stretches = runs(piece & s.informative)
+    if not (s.recording.reference or s.motion) or not len(stretches):
         return None
     start, stop = s.grid.edges[stretches[np.argmax(np.diff(stretches))]]
     start = max(start, (start + stop - EXCERPT) / 2)
@@ -87,7 +88,7 @@ def _excerpt(meter: DriftMeter, piece: Mask) -> DriftMeter | None:
         cut = replace(
             s.recording,
             imu=s.recording.imu.between(start, stop),
-            reference=s.recording.reference.between(start, stop),
+            reference=s.recording.reference and s.recording.reference.between(start, stop),
             segments=(),
         )
         return DriftMeter(survey(cut, s.grid.period), meter.base_model)
@@ -115,11 +116,16 @@ class Fold(Partition[Survey]):
             model=solution.model,
             block_s=first.grid.period,
             rest=measure_rest_model(split.training, solution),
+            tracker=narrowed_tracker(solution.estimates),
             sees_earth=solution.sees_earth,
             gravity=first.recording.gravity,
             estimates=solution.estimates,
         )
         return cls(split.training, list(split.pieces()), calibration, split, solution, scales)
+
+    def tuned(self, /, **changes: Any) -> "Fold":
+        """With these settings of the tracker."""
+        return self.but(self.calibration.but(tracker=self.calibration.tracker.but(**changes)))
 
     def rescaled(self, term: Mask, scale: float) -> "Fold":
         """With this factor on the priors of these parameters. Only the model follows, which is
@@ -180,7 +186,8 @@ def score(errors: Floats) -> Floats:
     """(triads,) from `Fold.errors` or a sum of them: the geometric mean over spans of the RMS."""
     squares, counts = errors
     logs = np.log(np.maximum(squares, 1e-24) / np.maximum(counts, 1)) / 2
-    return np.exp(np.sum(logs, axis=1, where=counts > 0) / np.maximum((counts > 0).sum(axis=1), 1))
+    spans = (counts > 0).sum(axis=1)
+    return np.exp(np.sum(logs, axis=1, where=counts > 0) / np.where(spans, spans, np.nan))
 
 
 def make_splits(
@@ -199,7 +206,8 @@ def make_splits(
             posterior = fit.posterior(always + training)
             split = Split(always + training, held_out, posterior, _blind(fit, posterior))
             split.posterior.solution()
-            if np.isnan(list(split.drifts(lambda meter: meter.raw).values())).all():
+            unknown = np.isnan(list(split.drifts(lambda meter: meter.raw).values())).all()
+            if unknown and not any(s.motion for s in split.pieces()):
                 raise UndriftError("what it holds out has too little evidence")
             splits.append(split)
         except UndriftError as error:
@@ -228,11 +236,11 @@ def _by_recording(meters: list[DriftMeter]) -> _Plans:
 def _by_stretch(meter: DriftMeter, interleaved: bool) -> _Plans:
     s = meter.survey
     # A few dozen poses are scarce however long they took.
-    poses_only = s.turns > 0 and not s.bench.spins
+    poses_only = s.turns > 0 and not (s.bench.spins or in_ordinary_use([s]))
     n, each = FOLDS * (1 + poses_only), 1
     if interleaved and not poses_only:
-        each = int(np.clip(s.covered.sum() // (n * STRETCH), 1, MOST_STRETCHES))
-    place = n * each * np.cumsum(s.covered) / max(s.covered.sum(), 1)
+        each = int(np.clip(s.informative.sum() // (n * STRETCH), 1, MOST_STRETCHES))
+    place = n * each * np.cumsum(s.informative) / max(s.informative.sum(), 1)
     for k in range(n):
         distance = np.abs(place - np.arange(k + 0.5, n * each, n)[:, None]) - 0.5
         training = s.only(distance.min(axis=0) > GUARD)

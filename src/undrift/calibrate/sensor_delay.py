@@ -5,19 +5,22 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.special import stdtrit
 
+from undrift.core.model.calibration import USUAL_DELAY
+
 LONGEST = 0.1  # s: no sensor's filter takes longer
 REPEATS = 3.0
 """A delay that is this many times its scatter is worth making up in nearly every recording."""
 
 
 def sensor_delay(delays: Iterable[float | None]) -> float:
-    """The delay to store, from each recording's; zero unless it repeats.
+    """The delay to store, from each recording's; the usual one if they are too few to show any,
+    and zero unless it repeats.
 
     One that is negative is the reference's own, as no sensor is early.
     """
     known = np.array([delay for delay in delays if delay is not None])
     if (n := len(known)) < 2:
-        return 0.0
+        return USUAL_DELAY
     middle = float(np.median(known))
     # From five on, one recording with a clock of its own is ignored.
     scatter = known.std(ddof=1) if n < 5 else np.quantile(np.abs(known - middle), 0.68)

@@ -7,12 +7,13 @@ from statistics import fmean
 import numpy as np
 
 from undrift.calibrate.drift import Drifts
-from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.evidence.survey import Survey, in_ordinary_use
 from undrift.calibrate.folds import Fold, after_power_up, score
 from undrift.calibrate.selection import Selection, joined
+from undrift.calibrate.tracker.tilt import TILT, tilt_error
 from undrift.calibrate.tracker.tracker_tuning import tune_tracker
 from undrift.core.arrays import TRIADS, Floats, Triad
-from undrift.core.model.calibration import STAGES, Score, Validation
+from undrift.core.model.calibration import STAGES, Score, Validation, uncalibrated
 from undrift.core.recording.logs import ImuLog
 from undrift.metrics.open_loop import rms
 
@@ -21,20 +22,27 @@ def select_stages(selection: Selection[Fold], levelling: bool) -> None:
     calibration, surveys = selection.calibration, selection.whole.training
     if calibration.model.dead_zone.any():
         selection.ablate("gyro dead zone", _without_dead_zone, _zeroed_at_rests, "attitude")
-    has_accel = surveys[0].recording.imu.has_accel
-    levelling &= has_accel
-    if not calibration.sees_earth:
+    has_accel, ordinary = surveys[0].recording.imu.has_accel, in_ordinary_use(surveys)
+    if not levelling:
+        selection.adopt(partial(_with_rest, levelling=False))
+    # Without a reference, the drift between a few rests says little of ordinary use.
+    if not (calibration.sees_earth or ordinary):
         removal = partial(_with_rest, enabled=False)
-        resting = selection.ablate("rest stage", removal, after_power_up, "attitude")
-        # On a bench, levelling would only be judged by the gravity that it feeds on.
-        if resting and levelling and any(s.recording.reference for s in surveys):
-            candidate = {"levelling": partial(_with_rest, levelling=True)}
-            selection.select_best(candidate, after_power_up, "attitude")
+        selection.ablate("rest stage", removal, after_power_up, "attitude")
     if has_accel:
         tune_tracker(selection)
+    if ordinary:
+        selection.ablate("whole calibration", _uncalibrated, tilt_error, TILT)
+        return
     selection.ablate("whole gyro chain", partial(_raw, "gyro"), _chain, "attitude")
     if has_accel:
         selection.ablate("whole accel chain", partial(_raw, "accel"), _classical, "velocity")
+
+
+def _uncalibrated(fold: Fold) -> Fold:
+    raw = _raw("accel", _raw("gyro", fold)).calibration
+    prior = uncalibrated(raw.block_s)
+    return fold.but(raw.but(rest=prior.rest, tracker=prior.tracker))
 
 
 def _classical(fold: Fold) -> Drifts:
@@ -71,8 +79,8 @@ def _raw(triad: Triad, fold: Fold) -> Fold:
     return fold.but(calibration.but(model=model, estimates=estimates, rest=rest))
 
 
-def validate(folds: list[Fold], recordings: int, failures: list[str]) -> Validation | None:
-    if not folds:
+def validate(selection: Selection[Fold], recordings: int, failures: list[str]) -> Validation | None:
+    if not (folds := selection.folds):
         return None
     ladder = {name: STAGES[:n] for n, name in enumerate(("raw", "classical", "rest"))}
     errors = {
@@ -81,6 +89,12 @@ def validate(folds: list[Fold], recordings: int, failures: list[str]) -> Validat
     }
     drifts = {name: joined([f.drifts(stages) for f in folds]) for name, stages in ladder.items()}
     pieces = [s for fold in folds for s in fold.held_out]
+    tilt = {}
+    if pieces[0].recording.imu.has_accel:
+        before = joined([tilt_error(_uncalibrated(fold)) for fold in folds])[TILT]
+        if np.isfinite(before).any():
+            after = selection.drifts(tilt_error)[TILT]
+            tilt[TILT] = {"raw": float(np.nanmean(before)), "rest": float(np.nanmean(after))}
     return Validation(
         split="blocks" if recordings == 1 else "recordings",
         folds=len(folds),
@@ -89,13 +103,15 @@ def validate(folds: list[Fold], recordings: int, failures: list[str]) -> Validat
         scores={
             triad: Score(**{name: errors[name][k] for name in ladder})
             for k, triad in enumerate(TRIADS)
+            if np.isfinite(errors["raw"][k])
         },
-        drift={
+        drift=tilt
+        | {
             measure: {name: float(np.nanmean(drifts[name][measure])) for name in ladder}
             for measure, raw in drifts["raw"].items()
             if np.isfinite(raw).any()
         },
-        piece_s=fmean(np.sum(s.usable & s.covered) * s.grid.period for s in pieces),
+        piece_s=fmean(np.sum(s.informative) * s.grid.period for s in pieces),
         gravity=_before_and_after(folds, Survey.gravity_errors),
         closure=_before_and_after(folds, Survey.closures),
     )

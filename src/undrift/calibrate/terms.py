@@ -9,9 +9,11 @@ from functools import partial
 import numpy as np
 
 from undrift.calibrate.drift import MEASURES, Drifts
+from undrift.calibrate.evidence.survey import in_ordinary_use
 from undrift.calibrate.folds import Fold
 from undrift.calibrate.selection import Metric, Selection
 from undrift.calibrate.solver.posterior import TURN_ON_WEIGHT
+from undrift.calibrate.tracker.tilt import TILT, tilt_error
 from undrift.core.arrays import Mask
 
 
@@ -25,8 +27,12 @@ def select_terms(selection: Selection[Fold]) -> None:
     drifts = partial(_trusted_drifts, zeroed=_is_tracked(selection))
     gyro_bias = partial(_bias_drifts, thermal=posterior.evident & layout.named("gyro thermal"))
 
+    if ordinary := in_ordinary_use(whole.training):
+        drifts, gyro_bias = (partial(_and_tilt, metric) for metric in (drifts, gyro_bias))
+
     for triad, measure in MEASURES.items():
-        if (terms := layout.named(triad) & posterior.observable & (posterior.scales < 1)).any():
+        terms = layout.named(triad) & posterior.observable & (posterior.scales < 1)
+        if terms.any() and not ordinary:
             candidate = {f"{triad} terms unshrunk": partial(Fold.rescaled, term=terms, scale=1)}
             selection.select_best(candidate, drifts, measure)
 
@@ -42,7 +48,9 @@ def select_terms(selection: Selection[Fold]) -> None:
         elif name == "gyro bias":
             metric = gyro_bias
         removal = partial(Fold.rescaled, term=term & testable if supported else term, scale=0)
-        selection.ablate(name, removal, metric, MEASURES[triad], supported=supported)
+        selection.ablate(
+            name, removal, metric, *[TILT] * ordinary, MEASURES[triad], supported=supported
+        )
 
     # A gyro with no bias of its own was calibrated by its maker. Small terms that fit one day's
     # recordings then do harm on another's, and only references show all that they do.
@@ -78,6 +86,10 @@ def _bias_drifts(fold: Fold, thermal: Mask) -> Drifts:
     """In a fold that lacks these `thermal` terms, the gyro's bias stands in for them."""
     lacking = not fold.split.posterior.observable[thermal].all()
     return {m: x * np.nan if lacking else x for m, x in _drifts(fold, zeroed=False).items()}
+
+
+def _and_tilt(metric: Metric[Fold], fold: Fold) -> Drifts:
+    return metric(fold) | tilt_error(fold)
 
 
 def _untried(fold: Fold) -> Drifts:

@@ -11,32 +11,7 @@ from undrift.chain.monitors import health
 from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
-from undrift.core.model.calibration import STAGES, Calibration, RestModel
-from undrift.core.model.sensor import SensorModel
-from undrift.core.model.tracker import TrackerModel
-
-
-def uncalibrated(block_s: float = 0.1) -> Calibration:
-    """What a consumer-grade IMU is like, on a platform of which nothing is known."""
-    return Calibration(
-        model=SensorModel(),
-        block_s=block_s,
-        delay_s=0.003,  # of a usual low-pass filter
-        rest=RestModel(
-            gyro_limit=0.006,
-            accel_limit=0.1,
-            noise=np.full(3, 3e-4),
-            bias_spread=np.full(3, 0.02),
-            bias_walk=np.full(3, 5e-5),
-            levelling=True,
-            motion_shift=0.1,
-            motion_walk=2.0,
-            gravity_limit=2.0,
-        ),
-        tracker=TrackerModel(
-            gyro_noise=5e-4, scale_noise=4e-3, agility_noise=0.14, accel_bias_spread=0.08
-        ),
-    )
+from undrift.core.model.calibration import STAGES, Calibration, uncalibrated
 
 
 @compiled

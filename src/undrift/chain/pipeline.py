@@ -13,7 +13,7 @@ from undrift.chain.monitors import clock, health, mismatch, screen
 from undrift.chain.networks import guard, lstm, motion_network, network
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
-from undrift.chain.tracker import rest, tracker
+from undrift.chain.tracker import rest, state, tracker
 from undrift.core.algebra import add, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
@@ -41,7 +41,7 @@ class Parameters(Record):
     screen: screen.ScreenParameters
     health: health.HealthParameters
     mismatch: mismatch.MismatchParameters
-    tracker: tracker.TrackerParameters
+    tracker: state.TrackerParameters
     guard: guard.GuardParameters
     classical: classical.ClassicalParameters
     network: network.NetworkParameters
@@ -74,7 +74,7 @@ class State(Record):
     screen: screen.ScreenState
     health: health.HealthState
     mismatch: mismatch.MismatchState
-    tracker: tracker.TrackerState
+    tracker: state.TrackerState
     guard: guard.GuardState
     classical: classical.ClassicalState
     network: network.NetworkState
@@ -102,8 +102,7 @@ def configure(
     p.sees_earth = calibration.sees_earth  # the tracker would take the Earth's rate for bias
     p.tracking = attitude or ("rest" in stages and not calibration.sees_earth)
     p.removes_bias = "rest" in stages and calibration.rest.enabled and not calibration.sees_earth
-    tracker.configure(p.tracker, calibration)
-    p.tracker.removes_drift = p.removes_bias and calibration.rest.levelling
+    state.configure(p.tracker, calibration)
     if calibration.network:
         network.configure(p.network, calibration.network)
         p.learned, p.signal_count = True, p.network.signal_count
@@ -162,7 +161,7 @@ def track_block(s: State, p: Parameters, start_ns: int) -> None:
     rate, quiet = vector(s.residual, 0), False
     if p.tracking:
         tracker.close_block(s.tracker, p.tracker, s.residual)
-        rate = add(rate, -1.0, tracker.ordinary_bias(s.tracker, p.tracker))
+        rate = add(rate, -1.0, health.ordinary_bias(p.health, s.tracker.filter.gyro_bias))
         quiet = s.tracker.rest.found != rest.MOVING and not p.sees_earth
         if quiet and s.tracker.rest.found == rest.AT_REST:
             s.block_status |= BIT.AT_REST
@@ -186,7 +185,7 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
     dt = dt_ns * 1e-9
     s.age_ns += dt_ns
 
-    status = screen.inspect(s.screen, p.screen, raw, temp, first)
+    status = screen.inspect(s.screen, p.screen, raw, temp, dt, first)
     classical.correct(s.classical, p.classical, raw, s.screen.temp, dt, first, x)
 
     closes = s.age_ns + p.early_ns >= s.block_ns + p.block_ns
@@ -220,7 +219,9 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
         for j in range(6):
             x[j] -= weight * s.error[j]
     if p.tracking:
-        tracker.integrate(s.tracker, p.tracker, x, dt, status)
+        if first:
+            tracker.start(s.tracker, p.tracker, vector(x, 3))
+        tracker.integrate(s.tracker, p.tracker, x, dt, s.screen)
     if closes:
         track_block(s, p, start_ns)
     if p.removes_bias:

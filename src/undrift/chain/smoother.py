@@ -7,8 +7,8 @@ import numpy as np
 from undrift.chain import pipeline
 from undrift.chain.corrector import power_up, stamp
 from undrift.chain.status import BIT
-from undrift.chain.tracker import heading, tracker
-from undrift.chain.tracker.kalman import HEADING, SIZE
+from undrift.chain.tracker import heading, kalman
+from undrift.chain.tracker.kalman import ATTITUDE, HEADING, SIZE
 from undrift.core.algebra import exp, product, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
@@ -20,6 +20,7 @@ _EPOCH = np.dtype(
         ("gain", "f8", (SIZE, SIZE)),
         ("P_given_next", "f8", (SIZE, SIZE)),
         ("update", "f8", SIZE),
+        ("tilt_variance", "f8"),
         ("offset", "f8"),
         ("aligned", "?"),
         ("heading_gain", "f8"),
@@ -52,7 +53,7 @@ def _forward(
     epochs: Any,
 ) -> int:
     s, p, n = states[0], parameters[0], -1
-    f, field = s.tracker.filter, s.tracker.heading
+    f, field, P_prior = s.tracker.filter, s.tracker.heading, np.empty((SIZE, SIZE))
     for k in range(len(t)):
         status[k] = pipeline.step(s, p, stamp(t[k]), samples[k], temp[k])
         if len(mag):
@@ -62,9 +63,12 @@ def _forward(
         if closed:
             e = epochs[n]
             if not s.tracker.restarted:
-                gain = np.ascontiguousarray(_smoother_gain(f.P_cross, f.P_prior))
+                kalman.unpack(f.P_prior, P_prior)
+                P = np.ascontiguousarray(e.P_given_next)
+                P_cross = P + P @ np.ascontiguousarray(f.F.T)
+                gain = np.ascontiguousarray(_smoother_gain(P_cross, P_prior))
                 e.gain[:], e.update[:] = gain, f.error
-                e.P_given_next[:] -= gain @ np.ascontiguousarray(f.P_cross.T)
+                e.P_given_next[:] -= gain @ np.ascontiguousarray(P_cross.T)
                 e.heading_gain = min(e.heading_given_next / field.prior, 1.0)
                 e.heading_given_next *= 1 - e.heading_gain
                 e.heading_update = field.step
@@ -72,7 +76,9 @@ def _forward(
             n += 1
             e = epochs[n]
             e.sample, e.offset, e.aligned = k, field.offset, field.aligned
-            e.P_given_next[:], e.heading_given_next = f.P, field.variance
+            e.tilt_variance = kalman.tilt_variance(f)
+            e.heading_given_next = field.variance
+            kalman.unpack(f.P, e.P_given_next)
     return n + 1
 
 
@@ -88,10 +94,12 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
         heading_at_end = heading_error + e.heading_update
         heading_error = e.heading_gain * heading_at_end
         heading_variance = e.heading_given_next + e.heading_gain**2 * heading_variance
-        first, last = error[:3].copy(), at_end[:3].copy()
+        first, last = error[ATTITUDE : HEADING + 1].copy(), at_end[ATTITUDE : HEADING + 1].copy()
         if magnetic:
-            first[HEADING], last[HEADING] = heading_error, heading_at_end
-        tilt_sigma = tracker.tilt_sigma(p, P)
+            first[2], last[2] = heading_error, heading_at_end
+        left = max(P[ATTITUDE, ATTITUDE] + P[ATTITUDE + 1, ATTITUDE + 1], 0.0) / e.tilt_variance
+        floor = p.tilt_sigma_floor**2
+        tilt_sigma = np.sqrt(floor + left * (out[e.sample, pipeline.TILT_SIGMA] ** 2 - floor))
         to_world = exp((0.0, 0.0, e.offset))
         for k in range(e.sample, stop):
             theta = first + (last - first) * ((k - e.sample) / (stop - e.sample))

@@ -12,12 +12,13 @@ def demo(
     """Run the whole job on a simulated sensor with thermal hysteresis."""
     from undrift.cli import console
     from undrift.report import summary
+    from undrift.report.headline import headline
     from undrift.workflows.demo import demo as run
 
     with console.progress() as progress:
         calibration, evaluation = run(output, progress)
     console.show(
-        summary.headline(calibration, evaluation),
+        headline(calibration, evaluation).text,
         *summary.findings(calibration),
         *map(summary.recording_table, evaluation.recordings),
         f"\nAll of this is simulated. The report is {output / 'report.html'}",

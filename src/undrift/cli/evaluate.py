@@ -20,12 +20,13 @@ def evaluate(
     report: ReportPath = None,
     json: Json = False,
 ) -> None:
-    """Show what each stage gains, on recordings with a reference or with rests."""
+    """Show what each stage gains, beside the attitude with no calibration."""
     import undrift
     from undrift.cli import console
     from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
     from undrift.report import summary
+    from undrift.report.headline import headline
 
     inputs = [calibration, *(f for path in recordings for f in input_files(path))]
     check_outputs(inputs, report=report)
@@ -41,9 +42,12 @@ def evaluate(
     if json:
         print(evaluation.model_dump_json(indent=2))
         return
+    tables = [table for score in evaluation.recordings if (table := summary.recording_table(score))]
     console.show(
-        "Each column includes the stages before it.",
-        *map(summary.recording_table, evaluation.recordings),
+        headline(loaded, evaluation).text,
+        summary.tilt_table(evaluation),
         summary.attitude_table(evaluation),
         summary.aided_table(evaluation),
+        *["\nEach column includes the stages before it."] * bool(tables),
+        *tables,
     )

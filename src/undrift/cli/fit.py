@@ -43,6 +43,7 @@ def fit(
     from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
     from undrift.report import bench, summary
+    from undrift.report.headline import headline
 
     resume = Path(f"{output}.resume")
     training, paths = undrift.Training.preset(preset), [*recordings, *(pretrain or [])]
@@ -78,7 +79,7 @@ def fit(
 
     for source in calibration.sources:
         console.note(source.name, source.notes)
-    console.show(summary.headline(calibration), *summary.findings(calibration))
+    console.show(headline(calibration).text, *summary.findings(calibration))
     console.show(
         summary.validation_table(calibration),
         summary.verdict_table(calibration),

@@ -26,6 +26,11 @@ def store(x: Floats, at: int, values: tuple[float, ...]) -> None:
 
 
 @kernel
+def basis(i: int) -> Vector:
+    return 1.0 if i == 0 else 0.0, 1.0 if i == 1 else 0.0, 1.0 if i == 2 else 0.0
+
+
+@kernel
 def dot(a: Vector, b: Vector) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 

@@ -9,11 +9,11 @@ from pydantic import ValidationError
 
 from undrift.core.arrays import first_fault
 from undrift.core.errors import UndriftError, about
-from undrift.core.model.calibration import Calibration
+from undrift.core.model.calibration import Calibration, narrowed_tracker
 from undrift.io.files import write_bytes
 
 FORMAT = "undrift calibration"
-VERSION = 4
+VERSION = 5
 UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
 LARGEST_FILE = 64 << 20
 
@@ -21,8 +21,10 @@ _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
     3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
     4: {"dead_zone", "delay_s", "tracker", "enabled", "trials", "uses", "magnetometer"},
+    5: {"motion_s", "speed", "scale_spread"},
 }
-"""Each version only adds fields, and their defaults mean what the one before meant."""
+"""Each version only adds fields, and their defaults mean what the one before meant. The
+tracker's priors are the exception: an older file's estimates narrow them."""
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
 
@@ -64,4 +66,7 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
             lost = set(type(part).model_fields) - part.model_fields_set
             if lost := lost - later:
                 raise UndriftError(damaged.format(f"{min(lost)} is missing"))
+        if version < 5:
+            tuning = calibration.tracker if version == 4 else None
+            return calibration.but(tracker=narrowed_tracker(calibration.estimates, tuning))
         return calibration

@@ -10,7 +10,7 @@ from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.folds import Fold, after_power_up
 from undrift.calibrate.selection import F, Metric, Partition
-from undrift.calibrate.tracker.tracker_tuning import sigma_scales, tilt_error
+from undrift.calibrate.tracker.tilt import sigma_scales, tilt_error
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import TRIADS
 from undrift.core.model.calibration import WITHOUT_REST, Calibration, Use, Validation
@@ -151,7 +151,8 @@ def _validated(
     }
     drift = dict(validation.drift)
     if any("apply" in served for served in found.uses.values()):
-        for measure, stages in validation.drift.items():
+        for measure in validation.drift.keys() & after.keys():
+            stages = validation.drift[measure]
             ratio = np.nansum(after[measure]) / max(np.nansum(before[measure]), 1e-300)
             drift[measure] = stages | {"network": ratio * stages["rest"]}
     return validation.but(scores=scores, drift=drift, curves=trained.curves, steps=trained.steps)

@@ -29,8 +29,9 @@ class StageScore(Checked):
     """The RMS over rests of the error in gravity's norm."""
     closure_deg: float | None = None
     """The RMS over turns between rests of the error in tilt."""
-    gyro: Residual
-    accel: Residual
+    gyro: Residual | None
+    accel: Residual | None
+    """None where the true motion is never known."""
     attitude_trace: Matrix | None = Field(default=None, exclude=True)
     """(n, 2) seconds and degrees."""
 
@@ -47,6 +48,17 @@ class AttitudeScore(Checked):
     """(n, 5) seconds; then in degrees, the error and sigma of inclination, and of heading."""
 
 
+class TiltScore(Checked):
+    """The RMS inclination error of `attitude`, with no calibration and with it."""
+
+    uncalibrated_deg: float
+    calibrated_deg: float
+    measured: bool
+    """Against a reference. If not, it is estimated from a pass in reverse."""
+    trace: Matrix | None = Field(default=None, exclude=True)
+    """(n, 3) seconds, and both errors in degrees."""
+
+
 class RecordingScore(Checked):
     name: str
     used_in_training: bool
@@ -56,6 +68,8 @@ class RecordingScore(Checked):
     notes: tuple[str, ...]
     stages: dict[str, StageScore]
     attitude: AttitudeScore | None = None
+    tilt: TiltScore | None = None
+    """None for a gyro alone, and for a log that never moves."""
     shipped: tuple[str, ...] = Field(default=STAGES, exclude=True)
     """The stages that the calibration has. Each other one repeats the score before it."""
     temperature: Matrix | None = Field(default=None, exclude=True)
@@ -63,8 +77,10 @@ class RecordingScore(Checked):
 
     @property
     def triads(self) -> list[Triad]:
-        """Those that the log has. An absent accelerometer's residuals are zero."""
-        return list(TRIADS) if self.stages["raw"].accel.values.any() else ["gyro"]
+        """Those with residuals. An absent accelerometer's are zero."""
+        if (accel := self.stages["raw"].accel) is None:
+            return []
+        return list(TRIADS) if accel.values.any() else ["gyro"]
 
     @property
     def shown(self) -> dict[str, StageScore]:
@@ -77,3 +93,4 @@ class Evaluation(Checked):
     """By stage: the mean over the recordings that have a reference and were not trained on."""
     held_out_inclination_rmse_deg: float | None = None
     held_out_heading_rmse_deg: float | None = None
+    held_out_tilt: TiltScore | None = None

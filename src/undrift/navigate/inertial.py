@@ -9,7 +9,6 @@ import numpy as np
 
 from undrift.chain.predictors import Biases, Velocities, predict_biases, predict_velocities
 from undrift.chain.status import Status
-from undrift.chain.tracker.tracker import AGILE_RATE
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import compiled
 from undrift.core.model.calibration import WINDOW, Calibration
@@ -34,6 +33,7 @@ WANDERING_S = 60.0  # the least time in which a bias wanders by its turn-on spre
 FALLBACK_S = 10.0  # in which what a faded network had removed comes back, to an estimator
 NETWORK_SHARE = 0.2  # of its bound: one sigma of that
 LOSSY_AGILITY_NOISE = 0.1  # √s: with this much, the fit has found a gyro that loses samples
+LOSSY_RATE = 0.2  # rad/s, past which that noise grows no further
 STILL, IDLING = 0.12, np.repeat([0.25, 0.7], 3)
 """The shares of the limits on a rest's spreads that a still sensor stays within, and an idling
 car. A car that moves can be within the whole of them."""
@@ -147,7 +147,7 @@ class Inertial:
                 and (lossy := self.calibration.tracker.agility_noise) >= LOSSY_AGILITY_NOISE
             ):
                 rates = np.linalg.norm(self.samples[rows, :3], axis=1, keepdims=True)
-                densities[:, :3] += (lossy * np.minimum(rates, AGILE_RATE)) ** 2
+                densities[:, :3] += (lossy * np.minimum(rates, LOSSY_RATE)) ** 2
         if self.calibration and (network := self.calibration.network):
             faded = self.status[rows] & Status.FALLBACK > 0
             walks[faded] += (NETWORK_SHARE * network.bound) ** 2 / FALLBACK_S

@@ -31,6 +31,7 @@ from undrift.report.figures import noise as noise_figures
 from undrift.report.figures.log import traces
 from undrift.report.figures.poses import pose_coverage
 from undrift.report.figures.thermal import bias_against_temperature
+from undrift.report.headline import headline
 
 _STYLE: Any = {
     "axes.titlelocation": "left",
@@ -65,6 +66,7 @@ def write_report(
 ) -> None:
     poses = [pose for source in calibration.sources for pose in source.poses]
     values = {"calibration": calibration, "evaluation": evaluation, "poses": poses}
+    values["headline"] = headline(calibration, evaluation)
     _write("calibration.html", path, view=summary, plots=evaluation_figures, bench=bench, **values)
 
 

@@ -8,13 +8,20 @@ import numpy as np
 
 from undrift.calibrate.guidance.inspection import Prospect
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.model.calibration import PART_NAMES, REST_GATE, Calibration, Estimate, Source
+from undrift.core.model.calibration import (
+    PART_NAMES,
+    REST_GATE,
+    USUAL_DELAY,
+    Calibration,
+    Estimate,
+    Source,
+)
 from undrift.core.model.trial import Verdict
 from undrift.core.units import Z_95
 from undrift.metrics.evaluation import LABELS, Evaluation, RecordingScore, StageScore
+from undrift.report.headline import HELD_OUT
 from undrift.report.text import DEGREES, SHOWN, Table, number, shown_in
 
-_HELD_OUT = {"recordings": "recordings", "blocks": "stretches"}
 _DRIFTS = {
     "attitude": (DEGREES, "°"),
     "velocity": (1.0, "m/s"),
@@ -33,44 +40,6 @@ _VERDICTS: dict[Verdict, str] = {
 }
 
 
-def _change(before: float, after: float) -> str:
-    if number(before) == number(after):
-        return f"stays at {number(after)}"
-    return f"{'falls' if after < before else 'rises'} from {number(before)} to {number(after)}"
-
-
-def headline(calibration: Calibration, evaluation: Evaluation | None = None) -> str:
-    """The drift on data that the fit never saw, from the best evidence at hand."""
-    if evaluation and (mean := evaluation.held_out_attitude_rmse_deg):
-        change = _change(mean["raw"], mean["network"])
-        return f"On data that the fit never saw, attitude RMSE {change} degrees."
-    if (validation := calibration.validation) is None:
-        return "No gain is proven: there was too little data to leave any out."
-    # A fold that lacks a term understates the gain, so only a loss in one says nothing.
-    gains = [[*drift.values()][-1] < drift["raw"] for drift in validation.drift.values()]
-    if validation.blind == validation.folds and not all(gains):
-        return "No gain is proven: each part of the data shows something that no other does."
-    moved = any(source.reference_s for source in calibration.sources)
-    changes = []
-    if validation.closure and not moved:
-        raw, after = (DEGREES * x for x in validation.closure)
-        changes.append(f"the tilt error after a turn {_change(raw, after)}°")
-    elif drift := validation.drift.get("attitude"):
-        # A bias tracker hides any error at rest, and none in motion.
-        after = [*drift.values()][-1] if moved else drift["classical"]
-        change = _change(DEGREES * drift["raw"], DEGREES * after)
-        changes.append(f"attitude drift over {validation.piece_s:.0f} s {change}°")
-    if drift := validation.drift.get("velocity"):
-        change = _change(drift["raw"], [*drift.values()][-1])
-        changes.append(f"velocity drift over 1 s {change} m/s")
-    if not changes:
-        for triad, score in validation.scores.items():
-            name, factor, unit = SHOWN[triad]
-            change = _change(score.raw * factor, score.final * factor)
-            changes.append(f"{name.lower()} error {change} {unit}")
-    return f"On {_HELD_OUT[validation.split]} left out of the fit, {', and '.join(changes)}."
-
-
 def evidence(found: Sequence[Source | Prospect]) -> str:
     """What was done, as a list in words."""
     poses, turns = sum(len(s.poses) for s in found), sum(s.turns for s in found)
@@ -79,6 +48,7 @@ def evidence(found: Sequence[Source | Prospect]) -> str:
         f"turn{'s' * (turns > 1)}": turns,
         "s on a table": sum(s.table_s for s in found),
         "s with a reference": sum(s.reference_s for s in found),
+        "s of ordinary motion": sum(s.motion_s for s in found),
     }
     return ", ".join(f"{amount:.0f} {what}" for what, amount in amounts.items() if amount)
 
@@ -92,8 +62,8 @@ def findings(calibration: Calibration) -> list[str]:
     lines = [
         f"Classical stage: {estimated} parameters estimated, {kept} of them kept"
         + (f", {left} unobservable and left alone." if left else "."),
-        f"Rest stage: a steady rate beyond about ({gate}) °/s in x, y, z is kept as a rotation."
-        + " Between rests, bias is tracked from gravity." * calibration.rest.levelling,
+        f"Rest stage: at power-up, steady turns slower than ({gate}) °/s in x, y, z cannot be told "
+        "from bias." + " Between rests, bias is tracked from gravity." * calibration.rest.levelling,
     ]
     if calibration.sees_earth:
         lines[1] = "Rest stage: off. This gyro resolves the Earth's rate, and the output keeps it."
@@ -102,7 +72,8 @@ def findings(calibration: Calibration) -> list[str]:
     if calibration.trials and not kept:
         lines[0] = "Classical stage: nothing beat the raw readings, so they pass unchanged."
     if calibration.delay_s:
-        lines.append(f"Delay: the sensor reports {1e3 * calibration.delay_s:.1f} ms late.")
+        how = "is assumed to report" if calibration.delay_s == USUAL_DELAY else "reports"
+        lines.append(f"Delay: the sensor {how} {1e3 * calibration.delay_s:.1f} ms late.")
     if compass := calibration.model.magnetometer:
         hard = ", ".join(map(number, compass.bias))
         lines.append(
@@ -155,7 +126,8 @@ def validation_table(calibration: Calibration) -> Table | None:
     rows: dict[str, tuple[float, Mapping[str, float | None]]] = {}
     for measure, drift in validation.drift.items():
         factor, unit = _DRIFTS[measure]
-        rows[f"{measure.capitalize()} drift ({unit})"] = factor, drift
+        name = "Tilt error of `attitude`" if measure == "tilt" else f"{measure.capitalize()} drift"
+        rows[f"{name} ({unit})"] = factor, drift
     for triad, score in validation.scores.items():
         name, factor, unit = SHOWN[triad]
         if triad == "accel" and validation.drift and "velocity" not in validation.drift:
@@ -168,8 +140,7 @@ def validation_table(calibration: Calibration) -> Table | None:
         if pair:
             rows[name] = factor, dict(zip(stages, pair, strict=False))
     return Table(
-        f"RMS error on {_HELD_OUT[validation.split]} left out of the fit "
-        f"({validation.folds} folds)",
+        f"RMS error on {HELD_OUT[validation.split]} left out of the fit ({validation.folds} folds)",
         ["", *(LABELS[stage] for stage in stages)],
         [
             [name, *(number((x := errors.get(stage)) and x * factor) for stage in stages)]
@@ -205,20 +176,20 @@ _MEASURES: dict[str, Callable[[StageScore], float | None]] = {
     "Position after 1 s (m)": lambda s: s.position_1s_m,
     "Gravity's norm at rest (m/s²)": lambda s: s.gravity_mps2,
     "Tilt after a turn (°)": lambda s: s.closure_deg,
-    "Gyro residual mean (°/s)": lambda s: DEGREES * _size(s.gyro.mean),
-    "Gyro residual spread (°/s)": lambda s: DEGREES * _size(s.gyro.spread),
-    "Accel residual mean (m/s²)": lambda s: _size(s.accel.mean),
-    "Accel residual spread (m/s²)": lambda s: _size(s.accel.spread),
+    "Gyro residual mean (°/s)": lambda s: DEGREES * _size(s.gyro.mean) if s.gyro else None,
+    "Gyro residual spread (°/s)": lambda s: DEGREES * _size(s.gyro.spread) if s.gyro else None,
+    "Accel residual mean (m/s²)": lambda s: _size(s.accel.mean) if s.accel else None,
+    "Accel residual spread (m/s²)": lambda s: _size(s.accel.spread) if s.accel else None,
 }
 
 
-def recording_table(score: RecordingScore) -> Table:
+def recording_table(score: RecordingScore) -> Table | None:
     rows = [
         [name, *(number(measure(stage)) for stage in score.shown.values())]
         for name, measure in _MEASURES.items()
         if any(measure(stage) for stage in score.stages.values())
     ]
-    return Table(title(score), ["", *map(LABELS.__getitem__, score.shown)], rows)
+    return Table(title(score), ["", *map(LABELS.__getitem__, score.shown)], rows) if rows else None
 
 
 def attitude_table(evaluation: Evaluation) -> Table | None:
@@ -237,6 +208,24 @@ def attitude_table(evaluation: Evaluation) -> Table | None:
     if mean := evaluation.held_out_attitude_rmse_deg:
         rows.append(["Mean of the held out", *(number(mean[stage]) for stage in stages)])
     return Table("Attitude RMSE, open loop (°)", ["", *map(LABELS.__getitem__, stages)], rows)
+
+
+def tilt_table(evaluation: Evaluation) -> Table | None:
+    scores = {s.name + " (trained on)" * s.used_in_training: s.tilt for s in evaluation.recordings}
+    if len(scores) > 1:
+        scores["Mean of the held out"] = evaluation.held_out_tilt
+    rows = [
+        [
+            name,
+            number(tilt.uncalibrated_deg),
+            number(tilt.calibrated_deg),
+            "the reference" if tilt.measured else "a pass in reverse",
+        ]
+        for name, tilt in scores.items()
+        if tilt
+    ]
+    header = ["", "no calibration", "calibrated", "against"]
+    return Table("Tilt error of `attitude`, RMS (°)", header, rows) if rows else None
 
 
 def aided_table(evaluation: Evaluation) -> Table | None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import Calibration, RestModel
+from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.sensor import INSTABILITY_TIME, SensorModel
 from undrift.core.recording.labels import Encoder
 from undrift.core.recording.logs import Recording
 from undrift.core.series import block_period
-from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
 from undrift.simulate import scenario as spec
 from undrift.simulate.aids.gnss import receive
 from undrift.simulate.aids.magnetometer import draw_magnetometer, read_field
@@ -84,10 +83,13 @@ def _true_calibration(sensor: Sensor, step: float) -> Calibration:
     if noise := sensor.model.noise:
         density, instability, walk = noise.density[:3], noise.instability[:3], noise.walk[:3]
     sigmas = [sensor.turn_on[:3], sensor.markov[:3], sensor.hysteresis[:3], 2 * instability]
-    rest = RestModel(
-        gyro_limit=GYRO_LIMIT,
-        accel_limit=ACCEL_LIMIT,
-        noise=np.maximum(density / np.sqrt(period), least),
+    noise_sigma, usual = np.maximum(density / np.sqrt(period), least), uncalibrated(period).rest
+    force_sigma = noise.density[3:] / np.sqrt(period) if noise else least
+    rest = usual.but(
+        gyro_limit=max(usual.gyro_limit, 2 * np.linalg.norm(noise_sigma)),
+        accel_limit=max(usual.accel_limit, 2 * np.linalg.norm(force_sigma)),
+        noise=noise_sigma,
+        motion_shift=1.0,
         bias_spread=np.maximum(np.linalg.norm(sigmas, axis=0), least),
         bias_walk=np.maximum(np.hypot(walk, instability / np.sqrt(INSTABILITY_TIME)), least),
     )

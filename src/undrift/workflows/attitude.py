@@ -3,9 +3,9 @@
 import numpy as np
 
 from undrift.chain import pipeline
-from undrift.chain.attitude import Attitude, AttitudeFilter, uncalibrated
+from undrift.chain.attitude import Attitude, AttitudeFilter
 from undrift.core.errors import about
-from undrift.core.model.calibration import Calibration
+from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period

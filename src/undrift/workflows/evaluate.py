@@ -1,15 +1,18 @@
 """Measure what each stage gains on recordings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
 from undrift.calibrate.evidence.residuals import Residuals
 from undrift.calibrate.evidence.survey import SPANS, Survey, survey
+from undrift.chain.attitude import Attitude
+from undrift.chain.two_filter import disagreement
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import STAGES, WINDOW, Calibration
+from undrift.core.model.calibration import STAGES, WINDOW, Calibration, uncalibrated
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording, Trajectory
 from undrift.core.series import block_period, thinned
@@ -21,9 +24,11 @@ from undrift.metrics.evaluation import (
     RecordingScore,
     Residual,
     StageScore,
+    TiltScore,
 )
 from undrift.metrics.open_loop import after_one_second, attitude_error, rms
 from undrift.preprocess import fingerprint
+from undrift.preprocess.alignment import align
 from undrift.workflows.apply import apply
 from undrift.workflows.attitude import attitude
 
@@ -47,7 +52,9 @@ def evaluate(
     ]
     mean = dict(zip(LABELS, np.array(held_out).mean(axis=0), strict=True)) if held_out else None
     aided = [s.attitude for s in scores if s.attitude and not s.used_in_training]
+    tilts = [s.tilt for s in scores if s.tilt and not s.used_in_training]
     return Evaluation(
+        held_out_tilt=_mean_tilt(tilts) if tilts else None,
         recordings=tuple(scores),
         held_out_attitude_rmse_deg=mean,
         held_out_inclination_rmse_deg=fmean(a.inclination_rmse_deg for a in aided)
@@ -60,11 +67,15 @@ def evaluate(
 def _score_recording(calibration: Calibration, recording: Recording) -> RecordingScore:
     log = recording.imu
     s = survey(recording, max(calibration.block_s, block_period(log.step)))
+    aligned = s.recording.reference
+    if (partial := recording.partial_reference) and partial.holds == "attitudes":
+        aligned = align(replace(recording, reference=partial)).reference
+        s = replace(s, track=aligned)
     # The shortest span that the evidence allows: a slow reference has none of one window.
     for windows in SPANS:
         if errors := _errors(s, log, windows):
             break
-    else:
+    if not (errors or s.motion):
         raise UndriftError(f"{recording.name}: too little data: no rest, and too few poses")
     stages = {"raw": _score_stage(s, log, errors)}
     for n, stage in enumerate(STAGES, 1):
@@ -74,6 +85,8 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         corrected = apply(calibration, recording, STAGES[:n])
         stages[stage] = _score_stage(s, corrected.log, _errors(s, corrected.log, windows))
     sources = calibration.sources
+    # Aligning a reference to the samples has made up any delay.
+    found = attitude(recording, calibration.but(delay_s=0.0)) if log.has_accel else None
     return RecordingScore(
         name=recording.name,
         used_in_training=any(fingerprint.shares(log, [source.sketch for source in sources]))
@@ -86,17 +99,42 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
         temperature=None
         if log.temp is None
         else s.grid.mean(np.column_stack([log.t - log.t[0], log.temp])),
-        attitude=_score_attitude(calibration, recording, s.recording.reference),
+        attitude=_score_attitude(found, aligned) if found and aligned else None,
+        tilt=_score_tilt(calibration, s, log, found, aligned) if found else None,
     )
 
 
-def _score_attitude(
-    calibration: Calibration, recording: Recording, aligned: Trajectory | None
-) -> AttitudeScore | None:
-    if aligned is None or not recording.imu.has_accel:
+def _score_tilt(
+    calibration: Calibration, s: Survey, log: ImuLog, found: Attitude, aligned: Trajectory | None
+) -> TiltScore | None:
+    if not (aligned or s.motion or s.guide):
         return None
-    # Aligning the reference to the samples has made up any delay.
-    found = attitude(recording, calibration.but(delay_s=0.0))
+    prior = uncalibrated(s.grid.period).but(delay_s=0.0)
+    errors = []
+    for c, forward in ((prior, attitude(log, prior, magnetometer=False)), (calibration, found)):
+        if aligned:
+            e = attitude_errors(forward.t, forward.q_wb, aligned)
+            sample, error = e.sample, e.inclination
+        else:
+            sample, error = disagreement(c, log, forward)
+        errors.append(np.degrees(error))
+    return TiltScore(
+        uncalibrated_deg=rms(errors[0]),
+        calibrated_deg=rms(errors[1]),
+        measured=aligned is not None,
+        trace=_trace(log.t[sample] - log.t[0], *errors),
+    )
+
+
+def _mean_tilt(tilts: list[TiltScore]) -> TiltScore:
+    return TiltScore(
+        uncalibrated_deg=fmean(x.uncalibrated_deg for x in tilts),
+        calibrated_deg=fmean(x.calibrated_deg for x in tilts),
+        measured=all(x.measured for x in tilts),
+    )
+
+
+def _score_attitude(found: Attitude, aligned: Trajectory) -> AttitudeScore:
     e = attitude_errors(found.t, found.q_wb, aligned)
     tilt_sigma, heading_sigma = found.tilt_sigma[e.sample], found.heading_sigma[e.sample]
     curves = np.degrees([e.inclination, tilt_sigma, np.abs(e.heading_drift), heading_sigma])
@@ -143,7 +181,9 @@ def _score_stage(s: Survey, log: ImuLog, found: list[Residuals]) -> StageScore:
     return score.but(**update)
 
 
-def _residual(s: Survey, found: list[Residuals]) -> Residual:
+def _residual(s: Survey, found: list[Residuals]) -> Residual | None:
+    if not found:
+        return None
     first = np.concatenate([r.first for r in found])
     values = np.concatenate([r.values for r in found])[np.argsort(first)]
     t = s.grid.edges[np.sort(first)] - s.grid.edges[0]

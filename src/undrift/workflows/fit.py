@@ -8,7 +8,7 @@ import numpy as np
 
 from undrift.calibrate.compass import with_magnetometer
 from undrift.calibrate.drift import DriftMeter
-from undrift.calibrate.evidence.survey import Survey, survey
+from undrift.calibrate.evidence.survey import Survey, in_ordinary_use, survey
 from undrift.calibrate.folds import Fold, Split, make_splits
 from undrift.calibrate.guidance.advice import advise
 from undrift.calibrate.repair import repaired
@@ -72,17 +72,20 @@ def fit(
         usable_flights(recordings)
     recordings, n = [r.restored() for r in (*pretrain, *recordings)], len(pretrain)
     _check_together(recordings)
-    if network:
-        from undrift.learn.loop import Trainer  # torch is slow to import
-        from undrift.learn.networks import with_networks
-
-        trainer = Trainer(seed, device, None if checkpoint is None else Path(checkpoint), progress)
 
     period = block_period(max(r.imu.step for r in recordings))
     surveys = []
     for k, recording in enumerate(recordings):
         progress("Classical fit", k, len(recordings) + 1)
         surveys.append(survey(repaired(recording, period), period))
+    # A network would learn to shrink the motion, where only that could label it.
+    network &= not in_ordinary_use(surveys)
+    if network:
+        from undrift.learn.loop import Trainer  # torch is slow to import
+        from undrift.learn.networks import with_networks
+
+        trainer = Trainer(seed, device, None if checkpoint is None else Path(checkpoint), progress)
+
     classical = ClassicalFit(surveys)
     check_one_unit(classical)
     whole = Split(surveys, {}, classical.whole)
@@ -100,7 +103,7 @@ def fit(
     progress("Held-out trials", 1, 2)
     select_stages(selection, levelling)
     calibration, solution, folds = selection.calibration, selection.whole.solution, selection.folds
-    validation = validate(folds, len(meters), failures)
+    validation = validate(selection, len(meters), failures)
     progress("Held-out trials", 2, 2)
     if network and len(meters) == 1:
         thirds = make_splits(classical, meters, interleaved=False)[0]
@@ -199,6 +202,7 @@ def _source(log: ImuLog, s: Survey, solution: Solution, k: int) -> Source:
         rest_s=s.rest_s,
         reference_s=s.reference_s,
         table_s=s.table_s,
+        motion_s=s.motion_s,
         turns=s.turns,
         poses=s.poses(corrected),
         mountings=tuple(s.mountings(corrected)),

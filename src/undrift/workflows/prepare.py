@@ -6,9 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from undrift.chain.attitude import uncalibrated
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import Calibration
+from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.sensor import Noise
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period

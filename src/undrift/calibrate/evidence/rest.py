@@ -7,6 +7,7 @@ nuisance. Without a latitude, both are zero.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from undrift.calibrate.evidence.residuals import Residuals, averaging, block_matrix, tile
 from undrift.core.arrays import TRIADS, Floats
@@ -14,9 +15,11 @@ from undrift.core.earth import Earth
 from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import across, unit
 from undrift.core.series import Grid
-from undrift.preprocess.rests import Rest
+from undrift.preprocess.rests import Rest, distinct
 
 DIRECTION = 3.0  # rad: so wide a prior on a rest's direction that no number of them adds up
+SAME_POSE = np.radians(5)
+"""Rests that are closer differ more by the bias's own drift than by what their tilts show of it."""
 
 
 def rest_means(means: Floats, rests: list[Rest]) -> Floats:
@@ -45,6 +48,10 @@ class RestEvidence:
         prior = {"gyro": north / np.sqrt(2), "accel": DIRECTION * self.earth.gravity}
         # Tremor changes the force's direction, and hardly its norm.
         axes = np.concatenate([up[:, None], sideways], axis=1)
+        poses = distinct(up, SAME_POSE) if up.any() else up[:1]
+        same = np.argmax(up @ poses.T, axis=1)
+        centres = unit(np.array([up[same == k].sum(axis=0) for k in range(len(poses))]))
+        by_bias = self.earth.gravity * up[:, :, None] * (up - centres[same])[:, None]
         runs = np.array([(rest.first, rest.stop) for rest in self.rests])
 
         found = []
@@ -54,6 +61,10 @@ class RestEvidence:
             for triad in TRIADS:
                 operator = averaging(triad, first, last, len(self.grid))
                 effect = prior[triad] * sideways[pose].mT
+                nuisance = block_matrix(np.arange(n), pose, effect, n, len(runs))
+                if triad == "accel":
+                    drift = block_matrix(np.arange(n), same[pose], by_bias[pose], n, len(poses))
+                    nuisance = sparse.csr_array(sparse.hstack([nuisance, drift]))
                 found.append(
                     Residuals(
                         kind="rest",
@@ -64,7 +75,7 @@ class RestEvidence:
                         first=first,
                         last=last,
                         truth=truth,
-                        nuisance=block_matrix(np.arange(n), pose, effect, n, len(runs)),
+                        nuisance=nuisance,
                         axes=axes[pose] if triad == "accel" else None,
                     )
                 )

@@ -10,6 +10,7 @@ import numpy as np
 from undrift.calibrate.evidence.bench import Bench, read_bench
 from undrift.calibrate.evidence.gnss import GnssEvidence
 from undrift.calibrate.evidence.label import AngleEvidence, FaceEvidence
+from undrift.calibrate.evidence.motion import SHORTEST, MotionEvidence
 from undrift.calibrate.evidence.reference import ReferenceEvidence
 from undrift.calibrate.evidence.reference_imu import ReferenceImuEvidence
 from undrift.calibrate.evidence.residuals import FIXTURE, Evidence, Residuals
@@ -23,7 +24,7 @@ from undrift.core.model.calibration import WINDOW, Mounting
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
 from undrift.core.series import Grid, inside
 from undrift.preprocess.alignment import align_with_offset
-from undrift.preprocess.rests import Rest, distinct
+from undrift.preprocess.rests import HELD_POSES, Rest, distinct
 
 Guide = ReferenceEvidence | ReferenceImuEvidence | GnssEvidence
 
@@ -47,6 +48,8 @@ class Survey:
     """The best evidence that it has about its motion."""
     track: Trajectory | None = None
     """Poses with true positions: the reference, or else what GNSS gives while driving."""
+    motion: MotionEvidence | None = None
+    """Ordinary motion, where nothing says what it was."""
 
     @property
     def attitude(self) -> Trajectory | None:
@@ -115,10 +118,19 @@ class Survey:
 
     @cached_property
     def covered(self) -> Mask:
-        """The blocks about which there is evidence."""
+        """The blocks about whose true motion something is known."""
         turns = np.vstack([self.bench.turns[:, ::3], self.bench.known_turns])
         covered = self.resting | self.on_table | inside(turns, len(self.grid))
         return covered if self.guide is None else covered | self.guide.covered
+
+    @cached_property
+    def informative(self) -> Mask:
+        """The usable blocks about which there is any evidence."""
+        return self.usable & (self.covered | self.motion.covered if self.motion else self.covered)
+
+    @property
+    def motion_s(self) -> float:
+        return float(self.motion.covered.sum()) * self.grid.period if self.motion else 0.0
 
     @property
     def defines_axes(self) -> bool:
@@ -141,6 +153,12 @@ class Survey:
     def reference_s(self) -> float:
         attitude = self.attitude
         return 0.0 if attitude is None else float(np.ptp(attitude.t) - attitude.gaps.sum())
+
+
+def in_ordinary_use(surveys: Sequence[Survey]) -> bool:
+    """Whether the recordings are mostly of motion that nothing describes, and not of poses."""
+    moving = sum(s.motion_s for s in surveys if s.turns < HELD_POSES)
+    return bool(2 * moving > sum(s.informative.sum() * s.grid.period - s.rest_s for s in surveys))
 
 
 def _motion_evidence(
@@ -191,11 +209,15 @@ def survey(recording: Recording, period: float) -> Survey:
         guide, track, notes = _motion_evidence(recording, grid, earth)
     if guide:
         evidence.append(guide)
-    if not evidence:
+    moving, motion = ~inside(((r.first, r.stop) for r in bench.rests), len(grid)), None
+    on_bench = recording.segments or bench.spins
+    if log.has_accel and not (guide or on_bench) and moving.sum() >= SHORTEST * WINDOW:
+        motion = MotionEvidence(log, grid, gravity, moving)
+    if not (evidence or motion):
         raise UndriftError(
-            f"{recording.name}: too little data: its {log.duration:.1f} s hold no rest "
-            f"of {20 * period:g} s, and it has no reference. Record the sensor lying still, or "
-            "name a reference in recording.toml. If it did lie still, check --gyro-unit."
+            f"{recording.name}: too little data: its {log.duration:.1f} s hold no rest of "
+            f"{20 * period:g} s, no reference, and no {SHORTEST * WINDOW * period:g} s of motion "
+            "with an accelerometer. Record for longer. If it lay still, check --gyro-unit."
             + "".join(f" {note}." for note in notes)
         )
     skipped = [
@@ -205,6 +227,5 @@ def survey(recording: Recording, period: float) -> Survey:
     ]
     recording = replace(recording, notes=(*recording.notes, *bench.notes, *notes))
     delay = delay if recording.reference else bench.encoder_offset
-    return Survey(
-        recording, grid, bench, evidence, ~inside(skipped, len(grid)), delay, guide, track
-    )
+    usable = ~inside(skipped, len(grid))
+    return Survey(recording, grid, bench, evidence, usable, delay, guide, track, motion)

@@ -67,11 +67,11 @@ def motions(solution: Solution, has_accel: bool) -> list[str]:
 def advise(surveys: list[Survey], solution: Solution, validated: bool) -> tuple[str, ...]:
     advice = motions(solution, surveys[0].recording.imu.has_accel)
     if not validated:
-        advice.append("Record for longer: too little could be left out to judge a network on.")
+        advice.append("Record for longer: too little could be left out to judge the result on.")
     if not any(s.rests for s in surveys):
         advice.append(
-            "Begin each recording with the sensor lying still for a few seconds: turn-on gyro "
-            "bias is measured only at rest."
+            "Begin each recording with the sensor lying still for a few seconds: that shows the "
+            "turn-on gyro bias at once, and about every axis."
         )
     if len(surveys) < 3:
         advice.append(

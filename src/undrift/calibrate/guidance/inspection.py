@@ -14,6 +14,7 @@ class Prospect(Checked):
     turns: int
     table_s: float
     reference_s: float
+    motion_s: float
     observable: dict[str, str]
     """The axes, as in `xz`, of each group of parameters that it reveals."""
     advice: tuple[str, ...]

@@ -13,6 +13,7 @@ from undrift.calibrate.solver.earth_rate import fine_bias
 from undrift.calibrate.solver.layout import layout_for
 from undrift.calibrate.solver.least_squares import Problem
 from undrift.calibrate.solver.linearise import linearise
+from undrift.calibrate.solver.ordinary_motion import motion_equations
 from undrift.calibrate.solver.parameters import NONLINEAR_TERMS
 from undrift.calibrate.solver.posterior import Posterior, Prior, Solution
 from undrift.calibrate.solver.shrinkage import prior_scales
@@ -24,6 +25,9 @@ TURN_ON = np.repeat([np.radians(0.05), 0.02], 3)
 """The spread of turn-on bias that is assumed until recordings show it."""
 
 MOST_ITERATIONS = 10
+
+MOTION_PASSES = 4
+"""Then ordinary motion keeps its equations: the tracker adapts, so they would never settle."""
 
 LARGEST_LAST_STEP = 5.0
 """Sigmas. The noise estimates move in steps, so a sound fit can go on moving by one or two."""
@@ -39,6 +43,7 @@ class ClassicalFit:
 
     _problem: Problem
     _covariance: Floats
+    _passes = 0
 
     def __init__(self, surveys: list[Survey], without: Sequence[str] = ()) -> None:
         self.surveys = surveys
@@ -117,8 +122,11 @@ class ClassicalFit:
 
     def _relinearise(self, active: Mask | Floats, stated: Mask, afresh: bool = False) -> None:
         """The equations are `stated` in these parameters. `active` are factors on the priors."""
+        if self._passes < MOTION_PASSES:
+            self._motion = motion_equations(self.surveys, self.layout, self._u, self._prior.sigma)
+            self._passes += 1
         self._problem, self._moving = linearise(
-            self.surveys, self.layout, self._u, stated, self._floors
+            self.surveys, self.layout, self._u, stated, self._floors, self._motion
         )
         # Far from the answer, a large error would pass for slow noise: take all noise as white.
         for _ in range(3 * afresh):

@@ -18,7 +18,7 @@ REVERSAL = 0.2
 
 def layout_for(surveys: list[Survey]) -> Layout:
     """Every term on offer, over the temperatures and readings at which there is evidence."""
-    seen = [(s.recording.imu, (s.usable & s.covered)[s.grid.index]) for s in surveys]
+    seen = [(s.recording.imu, s.informative[s.grid.index]) for s in surveys]
     reach = np.max([[np.abs(x[k]).max(initial=0.1) for x in log.channels] for log, k in seen], 0)
     nonlinearity = Nonlinearity(reach=reach, coefficients=np.zeros((6, len(NONLINEAR_TERMS))))
     temps = [log.temp[k] for log, k in seen if log.temp is not None and k.any()]
@@ -49,7 +49,7 @@ def _warms_and_cools(surveys: list[Survey], span: float) -> bool:
     for s in surveys:
         if (temp := s.recording.imu.temp) is not None:
             temp = median_filter(s.grid.mean(temp), 5 * WINDOW, mode="nearest")
-            temp = temp[s.usable & s.covered]
+            temp = temp[s.informative]
             rise = np.max(temp - np.minimum.accumulate(temp), initial=rise)
             fall = np.max(np.maximum.accumulate(temp) - temp, initial=fall)
     return min(rise, fall) > max(LEAST_REVERSAL, REVERSAL * span)

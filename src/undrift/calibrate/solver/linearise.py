@@ -23,13 +23,18 @@ BAND = 2.0
 
 
 def linearise(
-    surveys: list[Survey], layout: Layout, u: Floats, active: Mask, floors: dict[Triad, float]
+    surveys: list[Survey],
+    layout: Layout,
+    u: Floats,
+    active: Mask,
+    floors: dict[Triad, float],
+    motion: list[Equations],
 ) -> tuple[Problem, int]:
     """The problem around u in the `active` parameters, and how many of its equations regress on
-    measured motion."""
+    measured motion. It includes those of ordinary `motion`."""
     p = len(layout.parameters)
     model = layout.model(u[:p])
-    found = []
+    found, equations = [], list(motion)
     for n, s in enumerate(surveys):
         own = p + 6 * n + np.arange(6)
         corrected = model.with_offset(u[own]).correct(s.recording.imu)
@@ -43,13 +48,12 @@ def linearise(
     shortest = SPANS[0] * WINDOW * surveys[0].grid.period
     moving = counts[Group("reference", "gyro", shortest)] + counts[Group("turn", "gyro", 0)]
     groups = _noise_groups(counts, floors)
-    if not any(group.span for group in groups):
+    if not (equations or any(group.span for group in groups)):
         raise UndriftError(
-            f"too little data: a fit needs {(FEWEST_SPANS + 2) * shortest:g} s at rest or with a "
-            "reference, and a good one needs minutes."
+            f"too little data: a fit needs {(FEWEST_SPANS + 2) * shortest:g} s at rest or in "
+            "motion, and a good one needs minutes."
         )
 
-    equations = []
     for n, r, jacobians, columns in found:
         if r.group not in groups:
             continue

@@ -7,11 +7,12 @@ import numpy as np
 
 from undrift.calibrate.solver.least_squares import solve_normal
 from undrift.calibrate.solver.parameters import BIAS, THERMAL, Layout
-from undrift.calibrate.solver.shrinkage import prior_scales
+from undrift.calibrate.solver.shrinkage import HEADROOM, prior_scales
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Estimate
 from undrift.core.model.sensor import SensorModel
+from undrift.core.model.tracker import TrackerModel
 from undrift.core.recording.logs import ImuLog
 
 TURN_ON_WEIGHT = 3
@@ -100,11 +101,19 @@ class Posterior:
 
     @cached_property
     def scales(self) -> Floats:
-        """The factor on each parameter's prior. A bias is not shrunk, as the evidence for it would
-        rest on the assumed spread of turn-on bias."""
+        """The factor on each parameter's prior. No bias is shrunk away, as the evidence for it
+        would rest on the assumed spread of turn-on bias. The accelerometer's has a usual sensor's
+        prior, unless the data shows it to be larger."""
         sigma = self._prior.of(self.observable, self._spread, self._recordings)
         terms = [term for name, triad, term in self.layout.terms() if name != f"{triad} bias"]
-        return self.observable * prior_scales(self._normal, sigma, terms)[: len(self.observable)]
+        scales = self.observable * prior_scales(self._normal, sigma, terms)[: len(self.observable)]
+        mean, covariance, _ = self._solve(scales, 1)
+        k = np.flatnonzero(self.layout.named("accel bias"))
+        shown = np.sqrt(np.maximum(mean[k] ** 2 - HEADROOM**2 * covariance[k, k], 0))
+        usual = TrackerModel().accel_bias_spread
+        narrowed = np.hypot(usual, HEADROOM * shown) * ((shown > 0) | (covariance[k, k] < usual**2))
+        scales[k] *= np.minimum(narrowed / self._prior.sigma[k], 1)
+        return scales
 
     def supports(self, term: Mask) -> bool:
         """Whether shrinkage would leave any of this term, given the others."""

@@ -45,6 +45,10 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
 
     # The next power-up also differs from the fitted mean by the error of that mean.
     turn_on = solution.turn_on_spread[:3] ** 2 * (1 + (len(surveys) > 1) / len(surveys))
+    # Motion may leave the bias about an axis in doubt, which no turn-on spread shows.
+    inputs = np.r_[0, 0, 0, surveys[0].recording.imu.accel.mean(axis=0), 1]
+    doubt = np.einsum("j,ijik,k->i", inputs, solution.covariance[:3, :, :3], inputs)
+    spread = np.sqrt(turn_on + doubt + np.maximum(np.mean(bias_squares, axis=0), 0))
     norm_errors = [
         s.gravity_errors_of(BlockMeans(s).corrected(solution.model)[:, 3:]) for s in surveys
     ]
@@ -57,7 +61,8 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         gyro_limit=limits[0],
         accel_limit=limits[1],
         noise=noise,
-        bias_spread=np.sqrt(turn_on + np.maximum(np.mean(bias_squares, axis=0), 0)),
+        bias_spread=spread,
+        levelling=surveys[0].recording.imu.has_accel,
         bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
         motion_shift=1.0,
         motion_walk=2.0,

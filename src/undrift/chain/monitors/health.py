@@ -10,6 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from undrift.chain.monitors.screen import LARGEST
+from undrift.chain.scalars import clamp
 from undrift.chain.status import BIT
 from undrift.core.algebra import Vector, dot, norm
 from undrift.core.arrays import Floats
@@ -21,6 +22,7 @@ PERIOD = 100.0  # s
 FEWEST = 10  # values in a period, for a verdict
 WIDTH = 6  # numbers in an innovation, at most
 GYRO_SPREADS = 3.0  # sigmas of the turn-on bias, beyond which a rate at rest is too large
+ORDINARY_SPREADS = 5.0  # and up to which a tracked bias is ordinary, as on a warm day
 OFFSET_SIGMAS = 4  # standard errors by which a mean must exceed its limit
 LEAST_CORRELATION = 0.2  # between successive values, beyond three sigmas of chance
 LEAST_COVARIANCE = 0.5  # and between those values, in squared limits, for wandering to matter
@@ -30,6 +32,7 @@ FASTEST_REST = math.radians(5)
 
 class HealthParameters(Record):
     gravity: float
+    largest_bias: Annotated[Floats, 3]
     scales: Annotated[Floats, 4]
     """What makes a too large error 1: of the three rates, and of the force's norm."""
 
@@ -55,8 +58,20 @@ class HealthState(Record):
 def configure(p: HealthParameters, calibration: Calibration) -> None:
     force = calibration.gravity and calibration.rest.gravity_limit
     p.gravity = calibration.gravity or 0.0
+    p.largest_bias = ORDINARY_SPREADS * calibration.rest.bias_spread
     p.scales = np.append(
         1 / (GYRO_SPREADS * calibration.rest.bias_spread), 1 / force if force else 0
+    )
+
+
+@kernel
+def ordinary_bias(p: HealthParameters, bias: Floats) -> Vector:
+    """The gyro's bias, cut down to what a sensor in good health may have."""
+    most = p.largest_bias
+    return (
+        clamp(bias[0], -most[0], most[0]),
+        clamp(bias[1], -most[1], most[1]),
+        clamp(bias[2], -most[2], most[2]),
     )
 
 

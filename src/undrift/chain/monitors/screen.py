@@ -1,8 +1,10 @@
-"""Faults in single samples: values that are not numbers, clipping and shocks."""
+"""Faults in single samples: values that are not numbers, clipping, shocks, and lost samples."""
 
+import math
 from typing import Annotated
 
 from undrift.chain.status import BIT
+from undrift.core.algebra import add, dot, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
@@ -22,6 +24,9 @@ STRONG_HIT = 3  # for meeting the peak exactly while the reading changes quickly
 LEAST_EVIDENCE = -32  # where readings just short of the peak stop counting
 NEAR = 0.005  # of the peak: more than noise, and less than fast motion changes in one sample
 
+STRAIGHT = 1e-3  # of a step: no sensor's noise lets the next one agree so closely
+FILLED_ERROR = 5.0  # of the angle that the bend after a filled stretch would give over its length
+
 
 class ScreenParameters(Record):
     needs_temperature: bool
@@ -38,6 +43,13 @@ class ScreenState(Record):
     temp: float
     peak: Annotated[Floats, 2, 6]
     evidence: Annotated[Ints, 2, 6, "int8_t"]
+    saturated: int
+    """A bit for each axis on which the last sample may be short of the truth."""
+    step: Annotated[Floats, 6]
+    filled_s: float
+    """For how long the samples have lain on a straight line."""
+    unseen_angle: float
+    """What the gyro may have missed in such a stretch, if the last sample ended one."""
 
 
 def configure(p: ScreenParameters, calibration: Calibration) -> None:
@@ -87,7 +99,27 @@ def is_clipped(s: ScreenState, raw: Floats, j: int) -> bool:
 
 
 @kernel
-def inspect(s: ScreenState, p: ScreenParameters, raw: Floats, temp: float, first: bool) -> int:
+def watch_filling(s: ScreenState, raw: Floats, dt: float) -> None:
+    """A logger that resamples fills in the samples that it lost, along a straight line."""
+    straight, gyro_bend = True, 0.0
+    for first in range(0, 6, 3):
+        step = add(vector(raw, first), -1.0, vector(s.last, first))
+        bend = add(step, -1.0, vector(s.step, first))
+        store(s.step, first, step)
+        straight &= dot(bend, bend) < STRAIGHT**2 * dot(step, step)
+        gyro_bend = gyro_bend if first else dot(bend, bend)
+    s.unseen_angle = 0.0
+    if straight:
+        s.filled_s += dt
+    elif s.filled_s > 0:
+        s.unseen_angle = FILLED_ERROR * math.sqrt(gyro_bend) * (s.filled_s + dt) ** 2 / dt
+        s.filled_s = 0.0
+
+
+@kernel
+def inspect(
+    s: ScreenState, p: ScreenParameters, raw: Floats, temp: float, dt: float, first: bool
+) -> int:
     """The status bits of a finite sample. The temperature to use is left in the state."""
     status = 0
     if p.needs_temperature:
@@ -97,9 +129,15 @@ def inspect(s: ScreenState, p: ScreenParameters, raw: Floats, temp: float, first
             status = BIT.INVALID
         if s.temp < p.coldest or s.temp > p.hottest:
             status |= BIT.TEMPERATURE_CLAMPED
+    s.saturated = 0
     for j in range(6):
-        if abs(raw[j]) > SMALLEST_RANGE[j] and is_clipped(s, raw, j):
-            status |= BIT.CLIPPED
+        if abs(raw[j]) > SMALLEST_RANGE[j]:
+            clipped = is_clipped(s, raw, j)
+            status |= BIT.CLIPPED if clipped else 0
+            # An accelerometer's limit is often noisy, and a true peak is undersampled.
+            if clipped or (j >= 3 and abs(raw[j]) > (1 - 6 * NEAR) * s.peak[int(raw[j] < 0), j]):
+                s.saturated |= 1 << j
+    watch_filling(s, raw, dt)
     squared_step = (raw[3] - s.last[3]) ** 2 + (raw[4] - s.last[4]) ** 2 + (raw[5] - s.last[5]) ** 2
     if squared_step > p.shock_limit and not first:
         status |= BIT.SHOCK

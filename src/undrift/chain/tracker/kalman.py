@@ -6,10 +6,13 @@ The error is right-invariant: the true attitude is `exp(θ) R`, and the true vel
 
 from typing import Annotated
 
+import numpy as np
+
 from undrift.core.algebra import (
     Quaternion,
     Vector,
     add,
+    basis,
     cross,
     dot,
     exp,
@@ -28,38 +31,60 @@ from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.records import Record
 
-ATTITUDE, GYRO_BIAS, MODE, VELOCITY, ACCEL_BIAS, SIZE = 0, 3, 6, 7, 10, 13
-"""Where the errors begin. Each has three, but for the weight of the gyro matrix's mode."""
+GYRO_BIAS, SCALE, ATTITUDE, ACCEL_BIAS, CRUISE, VELOCITY, SIZE = range(0, 19, 3)
+"""Where the errors begin."""
 HEADING = ATTITUDE + 2
+CHANGING = 9
+"""Errors that the transition changes: of velocity, attitude and cruise."""
+PACKED = SIZE * (SIZE + 1) // 2
+"""The covariance keeps only its lower triangle, row by row: a microcontroller has little RAM."""
+PLACE = np.zeros((SIZE, SIZE), np.uint8)
+"""Of each entry in it."""
+PLACE[np.tril_indices(SIZE)] = PLACE.T[np.tril_indices(SIZE)] = np.arange(PACKED)
 
 
 class Filter(Record):
     q_wb: Annotated[Floats, 4]
     velocity: Annotated[Floats, 3]
     gyro_bias: Annotated[Floats, 3]
-    mode: float
+    scale: Annotated[Floats, 3]
+    """The gyro's scale errors; or, in the first, the weight of its matrix's mode."""
     accel_bias: Annotated[Floats, 3]
+    cruise: Annotated[Floats, 3]
+    """The slow part of the velocity, in the body's axes."""
     elapsed: float
     """Since the last update, as are the next three."""
     delta_v: Annotated[Floats, 3]
     """The integral of the specific force in the world."""
     R_integral: Annotated[Floats, 3, 3]
-    mode_integral: Annotated[Floats, 3]
-    """The rotation in the world that a unit of the mode would have given."""
-    P: Annotated[Floats, SIZE, SIZE]
+    by_scale: Annotated[Floats, 3, 3]
+    """The rotation in the world that a unit of each scale error would have given."""
+    P: Annotated[Floats, PACKED]
     error: Annotated[Floats, SIZE]
     """What this block's measurements have found."""
     H: Annotated[Floats, SIZE]
     """The next measurement's Jacobian, which `update` clears."""
     HP: Annotated[Floats, SIZE]
-    tracks_drift: bool
-    drift: Annotated[Floats, 2]
-    """The tilt that the errors of the gyro's bias and mode have put into the corrected rates."""
-    P_drift: Annotated[Floats, SIZE, 2]
-    """The error state's cross-covariance with `drift`, whose own variance is never needed."""
-    P_cross: Annotated[Floats, SIZE, SIZE]
-    P_prior: Annotated[Floats, SIZE, SIZE]
-    """For the smoother: `P F'`, and P before the measurements."""
+    F: Annotated[Floats, SIZE, SIZE]
+    P_prior: Annotated[Floats, PACKED]
+    """For the smoother and the fit: the transition less I, and P before the measurements."""
+
+
+@kernel
+def variance_of(s: Filter, i: int) -> float:
+    return s.P[PLACE[i, i]]
+
+
+@kernel
+def tilt_variance(s: Filter) -> float:
+    return max(variance_of(s, ATTITUDE) + variance_of(s, ATTITUDE + 1), 0.0)
+
+
+@kernel
+def unpack(packed: Floats, P: Floats) -> None:
+    for i in range(SIZE):
+        for j in range(SIZE):
+            P[i, j] = packed[PLACE[i, j]]
 
 
 @kernel
@@ -72,9 +97,12 @@ def levelling_rotation(force: Vector) -> Quaternion:
 
 
 @kernel
-def integrate(s: Filter, rate: Vector, force: Vector, dt: float) -> None:
-    delta_theta = scaled(dt, add(rate, -1.0, vector(s.gyro_bias, 0)))
-    q_wb = product(quaternion(s.q_wb, 0), exp(delta_theta))
+def integrate(s: Filter, rate: Vector, force: Vector, dt: float, scales: bool) -> None:
+    """One sample, with its biases in it. With `scales`, the scale errors are taken off too."""
+    turn = scaled(dt, add(rate, -1.0, vector(s.gyro_bias, 0)))
+    if scales:
+        turn = turn[0] * (1 - s.scale[0]), turn[1] * (1 - s.scale[1]), turn[2] * (1 - s.scale[2])
+    q_wb = product(quaternion(s.q_wb, 0), exp(turn))
     store(s.q_wb, 0, q_wb)
     east, north, up = matrix(q_wb)
     force = add(force, -1.0, vector(s.accel_bias, 0))
@@ -84,140 +112,118 @@ def integrate(s: Filter, rate: Vector, force: Vector, dt: float) -> None:
         s.R_integral[0, j] += dt * east[j]
         s.R_integral[1, j] += dt * north[j]
         s.R_integral[2, j] += dt * up[j]
+        if scales:
+            s.by_scale[0, j] += turn[j] * east[j]
+            s.by_scale[1, j] += turn[j] * north[j]
+            s.by_scale[2, j] += turn[j] * up[j]
     s.elapsed += dt
 
 
 @kernel
 def integrate_mode(s: Filter, by_mode: Vector, dt: float) -> None:
     in_world = rotate(quaternion(s.q_wb, 0), by_mode)
-    store(s.mode_integral, 0, add(vector(s.mode_integral, 0), dt, in_world))
+    for i in range(3):
+        s.by_scale[i, 0] += dt * in_world[i]
 
 
 @kernel
-def transition(s: Filter, P: Floats, columns: int) -> None:
-    """P = F P, for the transition F over the block."""
-    east, north, up = (
-        vector(s.R_integral[0], 0),
-        vector(s.R_integral[1], 0),
-        vector(s.R_integral[2], 0),
-    )
-    by_mode = vector(s.mode_integral, 0)
-    velocity, leak = vector(s.velocity, 0), STANDARD_GRAVITY * s.elapsed
-    for j in range(columns):
-        b_g = P[GYRO_BIAS, j], P[GYRO_BIAS + 1, j], P[GYRO_BIAS + 2, j]
-        b_a = P[ACCEL_BIAS, j], P[ACCEL_BIAS + 1, j], P[ACCEL_BIAS + 2, j]
-        by_bias = -dot(east, b_g), -dot(north, b_g), -dot(up, b_g)
-        drift = add(by_bias, -P[MODE, j], by_mode)
-        coupled = cross(velocity, drift)
-        P[VELOCITY, j] += coupled[0] - dot(east, b_a) + leak * (P[ATTITUDE + 1, j] + drift[1] / 2)
-        P[VELOCITY + 1, j] += coupled[1] - dot(north, b_a) - leak * (P[ATTITUDE, j] + drift[0] / 2)
-        P[VELOCITY + 2, j] += coupled[2] - dot(up, b_a)
-        P[ATTITUDE, j] += drift[0]
-        P[ATTITUDE + 1, j] += drift[1]
-        P[HEADING, j] += drift[2]
-
-
-@kernel
-def copy(source: Floats, target: Floats) -> None:
-    for i in range(SIZE):
-        for j in range(SIZE):
-            target[i, j] = source[i, j]
-
-
-@kernel
-def begin_propagation(s: Filter) -> None:
-    """Over the block that has closed. It leaves `P F'` in P, which a smoother needs."""
-    store(s.velocity, 0, add(vector(s.velocity, 0), 1.0, vector(s.delta_v, 0)))
-    s.velocity[2] -= STANDARD_GRAVITY * s.elapsed
-    transition(s, s.P, SIZE)
-    if s.tracks_drift:
-        transition(s, s.P_drift, 2)
-        for i in range(SIZE):
-            for j in range(2):
-                by_bias = dot(vector(s.R_integral[j], 0), vector(s.P[i], GYRO_BIAS))
-                s.P_drift[i, j] -= by_bias + s.mode_integral[j] * s.P[i, MODE]
-    for i in range(SIZE):
-        for j in range(i):
-            s.P[i, j], s.P[j, i] = s.P[j, i], s.P[i, j]
-
-
-@kernel
-def finish_propagation(s: Filter) -> None:
-    """But for the process noise."""
-    transition(s, s.P, SIZE)
-    for i in range(SIZE):
-        s.error[i] = 0.0
-        for j in range(i):  # or rounding would make it ever less symmetric
-            s.P[i, j] = s.P[j, i]
-
-
-@kernel
-def add_noise(s: Filter, first: int, variance: float) -> None:
-    for j in range(first, first + 3):
-        s.P[j, j] += variance
-
-
-@kernel
-def forget(s: Filter, first: int, count: int, variance: float) -> None:
-    """Makes these errors independent of all others."""
-    for i in range(first, first + count):
-        for j in range(SIZE):
-            s.P[i, j] = s.P[j, i] = 0.0
-        s.P[i, i] = variance
-        s.P_drift[i, 0] = s.P_drift[i, 1] = 0.0
-
-
-@kernel
-def forget_drift(s: Filter) -> None:
-    s.drift[0] = s.drift[1] = 0.0
-    for i in range(SIZE):
-        s.P_drift[i, 0] = s.P_drift[i, 1] = 0.0
-
-
-@kernel
-def update_drift(s: Filter, innovation: float, weight: float, share: float) -> None:
-    """Its part in `update`, where it takes the same share of its gain as the gyro's errors."""
-    for j in range(2):
-        gain = 0.0
-        for i in range(SIZE):
-            gain += s.H[i] * s.P_drift[i, j] * weight
-        s.drift[j] += share * gain * innovation
-        for i in range(SIZE):
-            s.P_drift[i, j] -= gain * s.HP[i]
-        for i in range(GYRO_BIAS, MODE + 1):
-            s.P_drift[i, j] += (1 - share) ** 2 * gain * s.HP[i]
-
-
-@kernel
-def update(s: Filter, innovation: float, variance: float, bias_share: float) -> None:
-    """One measurement. The gyro's errors take only a share of their gain, as in a partial-update
-    Schmidt filter, and the covariance allows for that."""
+def project(s: Filter) -> float:
+    """H P Hᵀ. It leaves H P in `HP`."""
     for j in range(SIZE):
         s.HP[j] = 0.0
     for i in range(SIZE):
         h = s.H[i]
         if h != 0:
-            innovation -= h * s.error[i]
             for j in range(SIZE):
-                s.HP[j] += h * s.P[i, j]
-    predicted = 0.0
+                s.HP[j] += h * s.P[PLACE[i, j]]
+    variance = 0.0
     for i in range(SIZE):
-        predicted += s.H[i] * s.HP[i]
-    weight = 1 / (max(predicted, 0.0) + variance)
-    if s.tracks_drift:
-        update_drift(s, innovation, weight, bias_share)
-    for i in range(SIZE):
-        s.H[i] = 0.0
-        gain = s.HP[i] * weight
-        s.error[i] += gain * innovation
+        variance += s.H[i] * s.HP[i]
+    return max(variance, 0.0)
+
+
+@kernel
+def transition_row(s: Filter, n: int, cruise_time: float) -> int:
+    """Puts the n-th of the `CHANGING` rows of F - I into `H`, and returns its index. The velocity
+    goes first, as it depends on the attitude that was."""
+    i = n % 3
+    if n >= 6:
+        s.H[CRUISE + i] = -s.elapsed / (cruise_time + s.elapsed)
+        return CRUISE + i
+    along = basis(i)
+    if n < 3:
+        leak = cross(along, (0.0, 0.0, -STANDARD_GRAVITY * s.elapsed))
+        store(s.H, ATTITUDE, leak)
+        store(s.H, ACCEL_BIAS, scaled(-1.0, vector(s.R_integral[i], 0)))
+        along = add(cross(along, vector(s.velocity, 0)), 0.5, leak)
+    for j in range(3):  # the attitude's drift, along that direction
+        for k in range(3):
+            s.H[GYRO_BIAS + j] -= along[k] * s.R_integral[k, j]
+            s.H[SCALE + j] -= along[k] * s.by_scale[k, j]
+    return (VELOCITY if n < 3 else ATTITUDE) + i
+
+
+@kernel
+def advance(s: Filter, i: int) -> None:
+    """P = F P Fᵀ, where F is the identity with `H` added to its row i. Q is added later."""
+    variance = project(s)
+    s.P[PLACE[i, i]] += s.HP[i] + variance
+    for j in range(SIZE):
+        s.P[PLACE[i, j]] += s.HP[j]
+        s.H[j] = s.error[j] = 0.0
+
+
+@kernel
+def propagate_state(s: Filter, cruise_time: float) -> None:
+    """To the end of the block."""
+    for j in range(3):
+        s.velocity[j] += s.delta_v[j]
+        s.cruise[j] *= cruise_time / (cruise_time + s.elapsed)
+    s.velocity[2] -= STANDARD_GRAVITY * s.elapsed
+
+
+@kernel
+def add_noise(s: Filter, first: int, count: int, variance: float) -> None:
+    for i in range(first, first + count):
+        s.P[PLACE[i, i]] += variance
+
+
+@kernel
+def widen(s: Filter, i: int, variance: float) -> None:
+    """To this variance, if it is less."""
+    s.P[PLACE[i, i]] = max(variance_of(s, i), variance)
+
+
+@kernel
+def add_noise_along(s: Filter, first: int, direction: Vector, variance: float) -> None:
+    for i in range(3):
+        for j in range(i + 1):
+            s.P[PLACE[first + i, first + j]] += variance * direction[i] * direction[j]
+
+
+@kernel
+def forget(s: Filter, first: int, count: int) -> None:
+    """Clears these errors' variances and correlations."""
+    for i in range(first, first + count):
         for j in range(SIZE):
-            s.P[i, j] -= gain * s.HP[j]
-    if bias_share < 1:
-        for i in range(GYRO_BIAS, MODE + 1):
-            withheld = (1 - bias_share) * s.HP[i] * weight
-            s.error[i] -= withheld * innovation
-            for j in range(GYRO_BIAS, MODE + 1):
-                s.P[i, j] += (1 - bias_share) * withheld * s.HP[j]
+            s.P[PLACE[i, j]] = 0.0
+
+
+@kernel
+def update(s: Filter, innovation: float, variance: float, gyro_share: float) -> None:
+    """One measurement. The gyro's errors take only a share of their gain, as in a partial-update
+    Schmidt filter, and the covariance allows for that."""
+    weight = 1 / (project(s) + variance)
+    for i in range(SIZE):
+        innovation -= s.H[i] * s.error[i]
+    for i in range(SIZE):
+        gain = s.HP[i] * weight
+        withheld = 1 - gyro_share if i < ATTITUDE else 0.0
+        s.H[i] = 0.0
+        s.error[i] += (1 - withheld) * gain * innovation
+        gain *= 1 - withheld**2
+        for j in range(i + 1):
+            s.P[PLACE[i, j]] -= gain * s.HP[j]
 
 
 @kernel
@@ -232,9 +238,10 @@ def inject(s: Filter) -> None:
     rotate_world(s, exp(vector(s.error, ATTITUDE)))
     for j in range(3):
         s.gyro_bias[j] += s.error[GYRO_BIAS + j]
+        s.scale[j] += s.error[SCALE + j]
         s.velocity[j] += s.error[VELOCITY + j]
         s.accel_bias[j] += s.error[ACCEL_BIAS + j]
+        s.cruise[j] += s.error[CRUISE + j]
         s.delta_v[j] = s.R_integral[0, j] = s.R_integral[1, j] = s.R_integral[2, j] = 0.0
-        s.mode_integral[j] = 0.0
-    s.mode += s.error[MODE]
+        s.by_scale[0, j] = s.by_scale[1, j] = s.by_scale[2, j] = 0.0
     s.elapsed = 0.0

@@ -1,8 +1,9 @@
 """The platform's velocity as a measurement, which shows where gravity lies while it moves.
 
 A tilt lets gravity leak into the integrated velocity, which then grows without end. The true
-velocity does not. The model of it is checked all the time, and weighed by how well it holds.
-The motion network takes the linear model's place for as long as it can be trusted.
+velocity does not. In the body's axes it is `cruise + gain @ [rate, force, 1] + noise`, where the
+cruise is a slow Gauss-Markov state: a vehicle's speed, which turns with it. The motion network
+takes this model's place for as long as it can be trusted.
 """
 
 from typing import Annotated
@@ -10,8 +11,8 @@ from typing import Annotated
 import numpy as np
 
 from undrift.chain.tracker import kalman
-from undrift.chain.tracker.kalman import ACCEL_BIAS, VELOCITY, Filter
-from undrift.core.algebra import Vector, add, dot, inverse, quaternion, rotate, vector
+from undrift.chain.tracker.kalman import ACCEL_BIAS, CRUISE, VELOCITY, Filter
+from undrift.core.algebra import Vector, add, dot, inverse, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.model.predictors import VelocityModel
@@ -19,23 +20,25 @@ from undrift.core.model.tracker import MotionModel
 from undrift.core.records import Record
 
 PERSISTENCE = 1.0  # s: twice the time for which the model's errors last
+MEMORY = 6.0  # s for which a level of noise is remembered
+WALKING = 1.4  # m/s: a faster cruise, or a larger lasting innovation, shows a vehicle
+CRUISE_TIME = 50.0  # s: the cruise's correlation time
+CRUISE_WALK = 0.007  # 1/√s of its prior sigma, while it is slow and the model fits
+SPEED_CHANGE = 1.5  # 1/s: its process noise for each (m/s)² of speed
+MANOEUVRE = 0.35  # 1/s: and for each (m/s)² of lasting innovation
+LARGEST_CHANGE = 45.0  # (m/s)²/s, where that levels off
+SMOOTH_RATE = 0.035  # rad/s: a car's roll and pitch rates vary less, a hand's or a drone's more
+SMOOTH_PERSISTENCE = 30.0  # s: what moves without tilting keeps a velocity for longer
+NETWORK_NIS_LIMIT = 25.0  # at which the linear model takes half of its place again
 DEFAULT_VARIANCE = float(MotionModel().covariance[0, 0])
-VEHICLE_SPEED = 10.0  # m/s: one sigma of the speed of what moves smoothly
-FASTEST = 30.0  # m/s: the sigma is inflated no further, so that a wrong tilt still returns
-SMOOTH_RATE = 0.04  # rad/s: a car's roll and pitch rates vary less, a hand's or a drone's more
-INFLATION = 0.25  # of the variance, for each unit of misfit
-FAILING = 8.0  # the misfit at which the bias takes half of its gain
-FOREIGN = 25.0  # the network's misfit at which the linear model takes half of its place again
-LEAST_SIGMA = 0.1  # m/s: the network is believed no more closely
-MISFIT_MEMORY = 10.0  # s
-AGILITY_MEMORY = 2.0  # s
 
 
 class Model(Record):
-    """The velocity along `axes` is `gain @ [rate, force, 1]`."""
+    """The velocity along `axes` is `gain @ [rate, force, 1]`, with or without the cruise."""
 
     top_speed: float
     persistence: float
+    cruises: float
     axes: Annotated[Floats, 3, 3]
     gain: Annotated[Floats, 3, 7]
 
@@ -45,6 +48,8 @@ class MotionParameters(Record):
     has_network: bool
     variance: Annotated[Floats, 3]
     """The linear model's."""
+    cruise_variance: Annotated[Floats, 3]
+    """Along each of its axes. It has the shape of that model's: a car's is all forward."""
     linear: Model
     learned: Model
 
@@ -57,7 +62,8 @@ class Learned(Record):
     correction: Annotated[Floats, 3]
     """To its own linear model."""
     variance: Annotated[Floats, 3]
-    misfit: float
+    nis: float
+    """The recent peak of its normalised innovation squared."""
 
 
 class MotionState(Record):
@@ -65,43 +71,62 @@ class MotionState(Record):
     """The recent variance of the rate about the horizontal."""
     smoothness: float
     """From 0, for a hand or a multirotor, to 1, for a car."""
+    lasting: Annotated[Floats, 3]
+    """The innovation in the body's axes, low-passed."""
     misfit: float
-    """The recent peak of the squared innovation, in the model's variances."""
+    """(m/s)²: the recent peak of its square."""
     innovation: Annotated[Floats, 3]
+    noise: Annotated[Floats, 3]
+    """The last measurement's, as a variance."""
     learned: Learned
 
 
 def configure(p: MotionParameters, model: MotionModel, network: VelocityModel | None) -> None:
     p.variance, axes = np.linalg.eigh((model.covariance + model.covariance.T) / 2)
     p.smooth, p.linear.top_speed, p.linear.persistence = model.smooth, model.top_speed, PERSISTENCE
-    p.linear.axes, p.linear.gain = axes.T, axes.T @ model.gain
+    p.linear.axes, p.linear.gain, p.linear.cruises = axes.T, axes.T @ model.gain, 1.0
+    p.cruise_variance = model.speed**2 * p.variance / p.variance.max()
     if network:
         p.has_network, p.learned.axes, p.learned.gain = True, network.axes, network.gain
-        p.learned.top_speed, p.learned.persistence = 10 * FASTEST, network.tracker_persistence
-
-
-@kernel
-def axis_in_world(model: Model, f: Filter, i: int) -> Vector:
-    return rotate(quaternion(f.q_wb, 0), vector(model.axes[i], 0))
+        p.learned.top_speed, p.learned.persistence = 1e6, network.tracker_persistence
 
 
 @kernel
 def restart(s: MotionState, p: MotionParameters, f: Filter) -> None:
-    """Forgets the velocity."""
-    s.misfit = 0.0
-    kalman.forget(f, VELOCITY, 3, 0.0 if p.smooth else VEHICLE_SPEED**2)
+    """The velocity is the cruise and the model's noise, both unknown."""
+    kalman.forget(f, VELOCITY, 3)
+    kalman.forget(f, CRUISE, 3)
     for i in range(3):
-        f.velocity[i] = 0.0
-        axis = axis_in_world(p.linear, f, i)
+        f.velocity[i] = f.cruise[i] = s.lasting[i] = 0.0
+        axis, variance = vector(p.linear.axes[i], 0), p.cruise_variance[i]
+        in_world = rotate(quaternion(f.q_wb, 0), axis)
+        kalman.add_noise_along(f, CRUISE, axis, variance)
+        kalman.add_noise_along(f, VELOCITY, in_world, variance + p.variance[i])
         for j in range(3):
             for k in range(3):
-                f.P[VELOCITY + j, VELOCITY + k] += p.variance[i] * axis[j] * axis[k]
+                f.P[kalman.PLACE[VELOCITY + j, CRUISE + k]] += variance * in_world[j] * axis[k]
+    s.misfit = 0.0
 
 
 @kernel
 def observe_agility(s: MotionState, variance: float, share: float) -> None:
     s.agility += (variance - s.agility) * share
-    s.smoothness = 1 / (1 + (s.agility / SMOOTH_RATE**2) ** 2)
+    s.smoothness = 1 / (1 + s.agility / SMOOTH_RATE**2)
+
+
+@kernel
+def add_process_noise(s: MotionState, p: MotionParameters, f: Filter) -> None:
+    """A vehicle speeds up along its way, and a manoeuvre goes on as the innovations show."""
+    u, m = vector(f.cruise, 0), vector(s.lasting, 0)
+    by_speed = SPEED_CHANGE * dot(u, u) / (dot(u, u) + WALKING**2)
+    by_misfit = MANOEUVRE
+    total = by_speed * dot(u, u) + by_misfit * dot(m, m)
+    gain = f.elapsed / (1 + total / LARGEST_CHANGE)
+    kalman.add_noise_along(f, CRUISE, u, gain * by_speed)
+    kalman.add_noise_along(f, CRUISE, m, gain * by_misfit)
+    for i in range(3):
+        walk = f.elapsed * CRUISE_WALK**2 * p.cruise_variance[i]
+        kalman.add_noise_along(f, CRUISE, vector(p.linear.axes[i], 0), walk)
 
 
 @kernel
@@ -112,18 +137,8 @@ def predict(model: Model, f: Filter, means: Floats, i: int) -> float:
 
 
 @kernel
-def measure_with(
-    s: MotionState,
-    model: Model,
-    f: Filter,
-    means: Floats,
-    variances: Floats,
-    misfit: float,
-    weight: float,
-    vehicle: float,
-    bias_share: float,
-) -> float:
-    """`s.innovation` comes in as a correction to the model. Returns the model's new `misfit`."""
+def innovate(s: MotionState, model: Model, f: Filter, means: Floats) -> bool:
+    """Adds the model's innovations to `s.innovation`. Returns whether its gain applies."""
     predicted = (
         predict(model, f, means, 0),
         predict(model, f, means, 1),
@@ -131,45 +146,73 @@ def measure_with(
     )
     applies = dot(predicted, predicted) <= model.top_speed**2
     in_body = rotate(inverse(quaternion(f.q_wb, 0)), vector(f.velocity, 0))
-    now = 0.0
+    unexplained = add(in_body, -model.cruises, vector(f.cruise, 0))
+    store(s.innovation, 0, add(vector(s.innovation, 0), 1.0 if applies else 0.0, predicted))
     for i in range(3):
-        s.innovation[i] += (predicted[i] if applies else 0.0) - dot(
-            vector(model.axes[i], 0), in_body
-        )
-        axis, expected = axis_in_world(model, f, i), variances[i]
-        for j in range(3):
-            expected += axis[j] * dot(axis, vector(f.P[VELOCITY + j], VELOCITY))
-        now += s.innovation[i] ** 2 / expected / 3
-    misfit = max(now, misfit * (1 - f.elapsed / MISFIT_MEMORY))
-    if weight <= 0:
-        return misfit
+        s.innovation[i] -= dot(vector(model.axes[i], 0), unexplained)
+    return applies
 
-    # A model that fails still bounds the tilt, loosely. It must not teach the bias.
-    share = bias_share * (1 - vehicle) / (1 + (misfit / FAILING) ** 2)
+
+@kernel
+def jacobian(model: Model, f: Filter, i: int, applies: bool) -> None:
+    """Of the innovation along one axis, into `f.H`."""
+    store(f.H, VELOCITY, rotate(quaternion(f.q_wb, 0), vector(model.axes[i], 0)))
+    for j in range(3):
+        f.H[CRUISE + j] = -model.cruises * model.axes[i, j]
+        f.H[ACCEL_BIAS + j] = model.gain[i, 3 + j] if applies else 0.0
+
+
+@kernel
+def trust(s: MotionState) -> float:
+    """The gyro's share of the gain. A failing model bounds the tilt, but must teach no bias."""
+    return 1 / (1 + s.misfit / WALKING**2)
+
+
+@kernel
+def measure_with(
+    s: MotionState,
+    model: Model,
+    f: Filter,
+    applies: bool,
+    variances: Floats,
+    inflation: float,
+    weight: float,
+    bias_share: float,
+) -> None:
+    """With a share `weight` of one reading's information."""
+    gain = min(2 * f.elapsed / PERSISTENCE, 1.0) * weight
+    lasting: Vector = add(vector(s.lasting, 0), -gain, vector(s.lasting, 0))
+    for i in range(3):
+        lasting = add(lasting, gain * s.innovation[i], vector(model.axes[i], 0))
+    store(s.lasting, 0, lasting)
+    s.misfit = max(dot(lasting, lasting), s.misfit * (1 - weight * f.elapsed / MEMORY))
     for i in range(3):
         variance = variances[i] if applies else max(variances[i], DEFAULT_VARIANCE)
-        variance = min(variance * (1 + INFLATION * misfit), max(variance, FASTEST**2))
-        axis = axis_in_world(model, f, i)
-        for j in range(3):
-            f.H[VELOCITY + j] = axis[j]
-            f.H[ACCEL_BIAS + j] = model.gain[i, 3 + j] if applies else 0.0
-        variance += (vehicle * VEHICLE_SPEED) ** 2
-        kalman.update(f, s.innovation[i], variance * model.persistence / f.elapsed / weight, share)
-    return misfit
+        s.noise[i] = inflation * variance * model.persistence / f.elapsed / weight
+        jacobian(model, f, i, applies)
+        kalman.update(f, s.innovation[i], s.noise[i], bias_share * trust(s))
 
 
 @kernel
 def measure(s: MotionState, p: MotionParameters, f: Filter, means: Floats, share: float) -> None:
-    """With the gyro bias's `share` of the gain. The two models split one reading's information."""
-    vehicle, weight = 0.0 if p.smooth else s.smoothness, 0.0
+    """With the gyro bias's `share` of the gain."""
+    inflation, weight = (
+        1.0 if p.smooth else 1 + s.smoothness * SMOOTH_PERSISTENCE / PERSISTENCE,
+        0.0,
+    )
     if p.has_network:
-        learned = s.learned
-        weight = learned.weight / (1 + min(learned.misfit / FOREIGN, 1e3) ** 2)
+        learned, nis = s.learned, 0.0
+        store(s.innovation, 0, vector(learned.correction, 0))
+        innovate(s, p.learned, f, means)
         for i in range(3):
-            s.innovation[i] = learned.correction[i]
-            learned.variance[i] += LEAST_SIGMA**2
-        learned.misfit = measure_with(
-            s, p.learned, f, means, learned.variance, learned.misfit, weight, vehicle, share
-        )
-    s.innovation[0] = s.innovation[1] = s.innovation[2] = 0.0
-    s.misfit = measure_with(s, p.linear, f, means, p.variance, s.misfit, 1 - weight, vehicle, share)
+            learned.variance[i] += 0.01  # (m/s)²: no network is believed more closely
+            jacobian(p.learned, f, i, True)
+            nis += s.innovation[i] ** 2 / (kalman.project(f) + learned.variance[i]) / 3
+        learned.nis = max(nis, learned.nis * (1 - f.elapsed / MEMORY))
+        weight = learned.weight / (1 + min(learned.nis / NETWORK_NIS_LIMIT, 1e3) ** 2)
+        if weight > 0:
+            measure_with(s, p.learned, f, True, learned.variance, inflation, weight, share)
+    if weight < 1:
+        store(s.innovation, 0, (0.0, 0.0, 0.0))
+        applies = innovate(s, p.linear, f, means)
+        measure_with(s, p.linear, f, applies, p.variance, inflation, 1 - weight, share)

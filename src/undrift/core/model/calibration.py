@@ -1,7 +1,7 @@
 """Everything that `fit` learns about one IMU: the content of a calibration file."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -36,6 +36,12 @@ PART_NAMES: dict[Part, str] = {
 
 WINDOW = 10
 """Blocks in the window over which stillness is judged: a second, on all but slow logs."""
+
+USUAL_DELAY = 0.003
+"""Seconds: of a sensor's low-pass filter, where nothing has shown it."""
+
+SCALE_CHANGE = 5e-4
+"""One sigma of a gyro's scale error between power-ups."""
 
 REST_GATE = 4.0
 """A still reading more than this many sigmas from the expected bias is a slow rotation."""
@@ -81,6 +87,22 @@ class Estimate(Checked):
     value: float
     sigma: float | None
     """One standard deviation; None where the parameter was unobservable and left at zero."""
+
+
+def narrowed_tracker(
+    estimates: Sequence[Estimate], tuning: TrackerModel | None = None
+) -> TrackerModel:
+    """With the priors on the gyro's errors cut to what these estimates leave. Only the spread of
+    its scales changes in a `tuning` that is given."""
+    prior = TrackerModel()
+    sigmas = {(e.group, e.axis): e.sigma or np.inf for e in estimates}
+    scale, skew = (
+        np.clip([sigmas.get((group, a), np.inf) for a in "xyz"], SCALE_CHANGE, prior.scale_spread)
+        for group in ("gyro scale", "gyro non-orthogonality")
+    )
+    # A third of the noise is for timing and nonlinearity, which no matrix removes.
+    share = max(*scale / prior.scale_spread, *skew / prior.scale_spread, 1 / 3)
+    return (tuning or prior.but(scale_noise=share * prior.scale_noise)).but(scale_spread=scale)
 
 
 class Score(Checked):
@@ -161,6 +183,7 @@ class Source(Checked):
     rest_s: float
     reference_s: float
     table_s: float = 0.0
+    motion_s: float = 0.0
     turns: int = 0
     poses: tuple[Vector3, ...] = ()
     """Which way was up at rest, as distinct unit vectors."""
@@ -267,3 +290,23 @@ class Calibration(Checked):
     def formats(self) -> list[LogFormat]:
         """How the training logs were read."""
         return [source.format for source in self.sources if source.format]
+
+
+def uncalibrated(block_s: float = 0.1) -> Calibration:
+    """What a consumer-grade IMU is like, on a platform of which nothing is known."""
+    return Calibration(
+        model=SensorModel(),
+        block_s=block_s,
+        delay_s=USUAL_DELAY,
+        rest=RestModel(
+            gyro_limit=0.006,
+            accel_limit=0.1,
+            noise=np.full(3, 3e-4),
+            bias_spread=np.full(3, 0.06),
+            bias_walk=np.full(3, 3e-5),
+            levelling=True,
+            motion_shift=0.03,
+            motion_walk=2.0,
+            gravity_limit=2.0,
+        ),
+    )

@@ -81,9 +81,10 @@ class Function(Expressions):
                 kind = replace(kind, const=argument not in self.written)
             if not isinstance(kind, Constants):
                 declarations.append(program.declare(kind, _c_name(argument)))
-        head = (
-            f"static {program.type_name(self.returns)} {name}({', '.join(declarations) or 'void'})"
-        )
+        # Passed by value, tuples take far more stack than the registers that inlining gives them.
+        inline = "inline " * (isinstance(self.returns, Tuple) and len(tree.body) < 4)
+        returns = program.type_name(self.returns)
+        head = f"static {inline}{returns} {name}({', '.join(declarations) or 'void'})"
         # A branch that was left out may have been a variable's only reader.
         unread = [
             f"    (void){x.code};"

@@ -17,8 +17,8 @@ from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Fixes, Inference, Trajectory
 from undrift.core.units import Autopilot, Units
 from undrift.io.tables.cells import LARGEST_VALUE, FrameTable, Table
-from undrift.io.tables.clock import repair
 from undrift.io.tables.headers import ACCEL, GYRO, MAG, sensor_named
+from undrift.preprocess.stamps import repair
 
 LARGEST_FLIGHT_LOG = 2 << 30
 
@@ -41,6 +41,8 @@ class Source:
     notes: list[str] = field(default_factory=list)
     mag: Table | None = None
     """The magnetometer's, if it has stamps of its own."""
+    gravity: Table | None = None
+    """What an app took out of the accelerometer's readings."""
     gyro_only: bool = False
     """Whether the one table is named for the gyro, so that its columns may be just x, y and z."""
 

@@ -21,25 +21,18 @@ from undrift.io.tables.layout import Layout, find_layout
 LARGEST_FILE = 4 << 30
 _HEAD = 1 << 18  # bytes within which the data must begin
 _CHUNK = 8 << 20
+_JUDGED = 32 << 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class TextTable:
     source: Path | bytes
     layout: Layout
     rows: int
 
-    @property
-    def header(self) -> tuple[str, ...] | None:
-        return self.layout.header
-
-    @property
-    def width(self) -> int:
-        return self.layout.width
-
-    @property
-    def preamble(self) -> str:
-        return self.layout.preamble
+    def __post_init__(self) -> None:
+        self.header, self.width = self.layout.header, self.layout.width
+        self.preamble = self.layout.preamble
 
     def head(self, rows: int = HEAD_ROWS) -> "TextTable":
         with _opened(self.source) as file:
@@ -171,8 +164,10 @@ def whole_lines(
         for _ in range(skip):
             _read_line(file, end)
         while text := _read_chunk(file, end):
-            _check_size(size := size + len(text))
-            progress("Reading", min(size, total), total)
+            size, done = size + len(text), getattr(file, "fileobj", file).tell()
+            # A gzip file does not state its size, but its first part shows the ratio.
+            _check_size(size * total // done if size > _JUDGED else size)
+            progress("Reading", done, total)
             yield text
 
 

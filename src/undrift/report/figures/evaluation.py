@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from undrift.core.model.calibration import Validation
 from undrift.core.series import pooled
-from undrift.metrics.evaluation import LABELS, AttitudeScore, RecordingScore, Residual
+from undrift.metrics.evaluation import LABELS, AttitudeScore, RecordingScore, Residual, TiltScore
 from undrift.report.figures.style import GREEN, GREY, ORANGE, SKY, panels
 from undrift.report.text import SHOWN
 
@@ -60,6 +60,18 @@ def attitude_errors(score: AttitudeScore) -> Figure:
         panel.set_title(f"{name} error of the attitude filter (°)")
         panel.set_xlabel("time (s)")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    return figure
+
+
+def tilt_errors(score: TiltScore) -> Figure:
+    assert score.trace is not None
+    figure, [panel] = panels(1)
+    t, without, with_it = score.trace.T
+    panel.semilogy(t, np.maximum(without, 0.01), color=GREY, lw=1, label="no calibration")
+    panel.semilogy(t, np.maximum(with_it, 0.01), color=SKY, lw=1, label="calibrated")
+    panel.set_title(f"Tilt error of the attitude filter{', estimated' * (not score.measured)} (°)")
+    panel.set_xlabel("time (s)")
+    figure.legend(loc="outside lower center", ncols=2)
     return figure
 
 

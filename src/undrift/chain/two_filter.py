@@ -1,0 +1,41 @@
+"""The tilt's error with no reference, from a second pass over the log in reverse.
+
+The forward filter knows only what came before a moment, and the backward one only what came after.
+Their errors are then nearly independent, so half of their squared difference estimates either's.
+It cannot show what they share: a mounting error, or an accelerometer's bias while nothing turns.
+"""
+
+import numpy as np
+
+from undrift.chain.attitude import Attitude, AttitudeFilter
+from undrift.chain.corrector import Corrector
+from undrift.core.arrays import Floats, Ints
+from undrift.core.model.calibration import WITHOUT_REST, Calibration
+from undrift.core.model.sensor import SensorModel
+from undrift.core.recording.logs import ImuLog
+from undrift.core.rotations import angle_between, matrices
+from undrift.core.series import paced
+
+
+def disagreement(calibration: Calibration, log: ImuLog, forward: Attitude) -> tuple[Ints, Floats]:
+    """A sample of each block, and there the angle between the two verticals over √2, in radians.
+
+    The `forward` pass is with this calibration and no delay.
+    """
+    x = Corrector(calibration, WITHOUT_REST).run(log.t, log.gyro, log.accel, log.temp)[0][::-1]
+    backward = AttitudeFilter(_reversed(calibration)).run(-log.t[::-1], -x[:, :3], x[:, 3:])
+    k = paced(log.t, calibration.block_s)
+    ups = matrices(forward.q_wb[k])[:, 2], matrices(backward.q_wb[-1 - k])[:, 2]
+    return k, angle_between(*ups) / np.sqrt(2)
+
+
+def _reversed(calibration: Calibration) -> Calibration:
+    """For corrected samples. Rates, velocities and leads change sign, and forces do not."""
+    tuning = calibration.tracker
+    motion = tuning.motion.but(gain=tuning.motion.gain * np.repeat([1, -1], [3, 4]))
+    return Calibration(
+        model=SensorModel(),
+        block_s=calibration.block_s,
+        rest=calibration.rest,
+        tracker=tuning.but(motion=motion, accel_lead=-tuning.accel_lead),
+    )
