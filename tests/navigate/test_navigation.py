@@ -154,7 +154,7 @@ def test_a_diverged_filter_says_so_and_claims_no_small_sigma(trip):
 
 @pytest.mark.parametrize(
     ("motion", "gains", "cause"),
-    [("car", 4, r"turns (4 |3\.9|4\.0|4\.1)"), ("drone", (1, -1, 1), "axes taken as x,-y,z")],
+    [("car", 4, r"turns (4 |3\.9|4\.0|4\.1)"), ("drone", (1, -1, 1), "--gyro-axes x,-y,z")],
 )
 def test_a_gyro_with_the_wrong_scale_or_sign_is_refused(motion, gains, cause):
     recording = trips.drive(0, 60, motion, sigma=0.1).recording

@@ -79,4 +79,9 @@ def attitude(
             read, loaded, smooth=smooth, magnetometer=magnetometer, progress=progress
         )
     write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log")
-    console.note(read.name, read.notes + status_notes(found.status))
+    notes = read.notes
+    if magnetometer and read.imu.mag is not None and not (loaded and loaded.model.magnetometer):
+        from undrift.preprocess.field_check import field_problems  # which needs SciPy
+
+        notes += field_problems(read)
+    console.note(read.name, notes + status_notes(found.status))

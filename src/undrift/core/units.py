@@ -1,10 +1,12 @@
 """The units that logs come in. Only `undrift.io` converts them."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field, PositiveFloat
 
 from undrift.core.arrays import Checked
+from undrift.core.axes import AS_LOGGED, Axes
 
 GyroUnit = Literal["rad/s", "deg/s", "mdps", "rad", "deg", "counts"]
 AccelUnit = Literal["m/s2", "g", "mg", "m/s", "counts"]
@@ -51,6 +53,7 @@ class LogFormat(Checked):
 
     columns: tuple[str, ...]
     units: Units
+    axes: Axes = AS_LOGGED
     decided: dict[str, str] = Field(default_factory=dict)
     """How each of `gyro_unit`, `accel_unit` and `time_unit` was decided."""
     topic: str | None = None
@@ -67,3 +70,11 @@ class LogFormat(Checked):
     """The --rate, if it has no clock."""
     corrected: bool = False
     """Whether `apply` wrote the file."""
+
+
+def remembered_axes(known: Iterable[LogFormat], columns: tuple[str, ...] | None = None) -> Axes:
+    """Those of the raw logs with these columns, or else of all, as far as they agree."""
+    raw = [f for f in known if not f.corrected]
+    alike = [f for f in raw if f.columns == columns] or raw
+    seen = {name: {getattr(f.axes, name) for f in alike} for name in Axes.model_fields}
+    return Axes(**{name: axes.pop() for name, axes in seen.items() if len(axes) == 1})

@@ -7,6 +7,7 @@ import numpy as np
 
 from undrift.chain import euler, pipeline
 from undrift.chain.networks import network as network_stage
+from undrift.core.axes import SENSORS
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import Calibration
 from undrift.export import fixed_point
@@ -38,7 +39,7 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
 
     constants = program.constants
     config = [f"#define UNDRIFT_NEEDS_TEMPERATURE {int(calibration.temperatures is not None)}"]
-    config += [*_scaling(calibration), "", "/* These are yours to change. */"]
+    config += [*_scaling(calibration), *_axes(calibration), "", "/* These are yours to change. */"]
     for name, about in _SETTINGS.items():
         if name in constants:
             config += [f"/* {about} */", constants.pop(name)]
@@ -82,6 +83,18 @@ def _scaling(calibration: Calibration) -> list[str]:
             for name, x in (("ZERO", zero), ("PER_COUNT", size / counts)):
                 lines.append(f"#define UNDRIFT_{triad.upper()}_{name} ({literal(x).code})")
     return ["", "/* Give undrift_step (count - ZERO) * PER_COUNT. */", *lines] if lines else []
+
+
+def _axes(calibration: Calibration) -> list[str]:
+    lines = [
+        "",
+        "/* The body's axes, from the sensor's. Readings are given as the sensor has them. */",
+    ]
+    for sensor in SENSORS:
+        rows = calibration.axes.matrix(sensor)
+        items = (f"{'-' * int(row.sum() < 0)}(v)[{np.abs(row).argmax()}]" for row in rows)
+        lines.append(f"#define UNDRIFT_{sensor.upper()}_AXES(v) {', '.join(items)}")
+    return lines
 
 
 def _header(name: str, about: str, lines: list[str]) -> dict[str, str]:

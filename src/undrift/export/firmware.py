@@ -62,7 +62,11 @@ def c(calibration: Calibration, options: ExportOptions) -> Export:
 
     log = _test_vectors(calibration, options.rate)
     expected, status = _corrected(calibration, log)
-    files["test_input.csv"] = log_table(log).rename(lambda name: name.split()[0]).write_csv()
+    to_body = (calibration.axes.matrix(triad) for triad in ("gyro", "accel"))
+    logged = np.hstack([x @ M for x, M in zip((log.gyro, log.accel), to_body, strict=True)])
+    files["test_input.csv"] = (
+        log_table(log.with_samples(logged)).rename(lambda name: name.split()[0]).write_csv()
+    )
     files["test_expected.csv"] = log_table(log.with_samples(expected), status).write_csv(
         float_precision=8
     )

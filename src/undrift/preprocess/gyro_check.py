@@ -5,13 +5,13 @@ acceleration, and its mean over a second is nearly constant. Each candidate scal
 is scored by how much variation it leaves. A reference or GNSS may supply a `Response` instead.
 """
 
-from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
 
 from undrift.core import algebra
 from undrift.core.arrays import Floats, usual_step
+from undrift.core.axes import AS_LOGGED, IDENTITY, SIGNED_PERMUTATIONS, Axes
 from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
@@ -20,7 +20,6 @@ from undrift.core.series import pooled
 
 MOST_JUDGED = 500_000  # samples
 SMALLEST_GAIN = 0.75  # or its inverse: a poor gyro is 10% off, and the next range setting 50%
-IDENTITY = np.eye(3)
 
 _STEP = 0.03  # s between the rotations that are integrated
 _SECONDS = (1.1, 0.55, 0.25)
@@ -33,17 +32,6 @@ _ACCEL_BIAS, _ACCEL_ERROR = 0.15, 0.25  # g: of an uncalibrated one; the second 
 # Shares of that variation which a candidate may leave: to end the search, and to be believed
 _CLOSE, _BELIEVED, _BELIEVED_IF_NARROW = 0.25, 0.67, 0.45
 _RATES = np.geomspace(0.02, 20, 36)  # rad/s: the RMS rates that a moving body may have
-
-_AXES = np.array(
-    sorted(
-        (
-            np.diag(signs) @ IDENTITY[list(order)]
-            for order, signs in product(permutations(range(3)), product((1.0, -1.0), repeat=3))
-        ),
-        key=lambda axes: np.count_nonzero(axes - IDENTITY),
-    )
-)
-"""Every order and sign, the fewest changes first."""
 
 
 class Response(NamedTuple):
@@ -61,7 +49,9 @@ class Response(NamedTuple):
     def wide(self) -> bool:
         return self.variation > _WIDE
 
-    def check(self, witness: str, unit: str = "rad/s", size: float = 1.0) -> None:
+    def check(
+        self, witness: str, unit: str = "rad/s", size: float = 1.0, given: Axes = AS_LOGGED
+    ) -> None:
         """Refuse a gyro that, read in this `unit` of `size` rad/s, contradicts the `witness`."""
         gain = self.gain * size if self.gain else 1.0
         if not SMALLEST_GAIN < gain < 1 / SMALLEST_GAIN:
@@ -73,18 +63,27 @@ class Response(NamedTuple):
                 f"cause is {cause}."
             )
         if (self.axes != IDENTITY).any():
-            # Some changes of the gyro's axes look the same as a change of the accelerometer's.
-            other = _named(self.axes.T * np.sign(self.axes.sum()))
-            also = f", or the accelerometer's as {other}" * bool(np.linalg.det(self.axes) > 0)
             raise UndriftError(
-                f"an axis has the wrong sign or place: the gyro turns as {witness} only with its "
-                f"axes taken as {_named(self.axes)}{also}. Negate or swap those columns, so that "
-                "both share right-handed axes."
+                f"an axis has the wrong sign or place: the gyro turns as {witness} only with other "
+                f"axes. {_cures(self.axes, given)}"
             )
 
 
-def _named(axes: Floats) -> str:
-    return ",".join("-" * int(row.sum() < 0) + "xyz"[np.abs(row).argmax()] for row in axes)
+def _cures(change: Floats, given: Axes) -> str:
+    """Gravity and its opposite turn alike, so some changes to the gyro's axes look the same as a
+    change to the accelerometer's, or to both."""
+    gyro = given.option("gyro", change)
+    if (change == -IDENTITY).all():
+        mirror = np.diag([-1.0, 1, 1])
+        both = f"{given.option('gyro', mirror)} {given.option('accel', mirror)}"
+        return (
+            f"If both triads are left-handed, reverse the same axis of each, as with {both}. If "
+            f"only the gyro's sign is reversed, give {gyro}."
+        )
+    if np.linalg.det(change) < 0:
+        return f"Give {gyro}."
+    accel = given.option("accel", change.T * np.sign(change.sum()))
+    return f"Give {gyro} or {accel}: whichever makes an axis that points up read +g."
 
 
 @kernel
@@ -133,7 +132,7 @@ class _Windows:
         still = length > (1 - _STEADY / 3) * pooled(np.linalg.norm(force, axis=1), steps)
         still[1:] &= np.linalg.norm(np.diff(spans, axis=0), axis=1) < _STEADY
         bias = np.median(pooled(gyro, steps)[1:][still[1:]] if still[1:].any() else gyro, axis=0)
-        bias *= still[1:].any() or bool((gyro > 0).all())
+        bias *= still[1:].any() or bool((gyro * gyro[0] > 0).all())
         rows = rows[chosen]
         rates, self._force, self._few = gyro[rows] - bias, force[rows], len(first) < 2
         self._speed = float(np.sqrt(3 * np.mean(rates**2))) if rates.any() else 0.0
@@ -163,7 +162,8 @@ class _Windows:
         if (
             usual
             and found.misfit > _CLOSE
-            and (turned := self._best(np.array(usual), _AXES)).misfit < found.misfit / 2
+            and (turned := self._best(np.array(usual), SIGNED_PERMUTATIONS)).misfit
+            < found.misfit / 2
         ):
             found = turned
         most = as_read / 2 if usual else _BELIEVED if found.wide else _CLOSE
@@ -178,7 +178,7 @@ class _Windows:
         alone = self._misfits(fit.axes[None] / (fit.gain or 1), spin)[0] / self._variation
         return bool(fit.misfit < 0.8 * alone)
 
-    def _best(self, gains: Floats, axes: Floats = _AXES[:1]) -> Response:
+    def _best(self, gains: Floats, axes: Floats = SIGNED_PERMUTATIONS[:1]) -> Response:
         """Of several axes, the first that fit about as well as any: an idle one is not named."""
         misfits = self._misfits((axes[:, None] / gains[:, None, None]).reshape(-1, 3, 3))
         k = int(np.argmax(misfits <= misfits.min() * (1.2 if len(axes) > 1 else 1)))

@@ -43,6 +43,8 @@ def write_export(
         write_bytes(Path(path), made.content, f"{to}_export")
     else:
         write_folder(Path(path), "export", made.content, made.obsolete)
+    if calibration and to != "c" and (options_given := calibration.axes.as_options):
+        return [*made.notes, f"It is for samples in the axes of {options_given}, not as logged."]
     return made.notes
 
 

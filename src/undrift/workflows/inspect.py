@@ -12,6 +12,7 @@ from undrift.core.recording.logs import GAP_STEPS, Inference, Recording
 from undrift.core.series import block_period
 from undrift.parallel.threads import one_thread
 from undrift.preprocess.conditioning import flag_clipping, flag_outliers
+from undrift.preprocess.field_check import field_problems
 
 
 @one_thread()
@@ -30,6 +31,7 @@ def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
     except UndriftError as error:
         refusal = str(error).removeprefix(f"{recording.name}: ")
     progress("Inspecting", 2, 2)
+    notes += field_problems(recording)
     problems = [note for note in notes if not isinstance(note, Inference)]
     if clipped:
         problems.append(f"samples clipped at the end of the sensor's range: {clipped}")

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
 from undrift.core.arrays import TRIADS, Checked, Triad, Vector3
+from undrift.core.axes import Axes
 from undrift.core.errors import UndriftError
 from undrift.core.model.network import TEMPERATURE, Network
 from undrift.core.model.noise import NoiseTerms
@@ -15,7 +16,7 @@ from undrift.core.model.predictors import BiasPredictor, VelocityModel
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.tracker import TrackerModel
 from undrift.core.model.trial import Trial
-from undrift.core.units import LogFormat
+from undrift.core.units import LogFormat, remembered_axes
 
 STAGES = ("classical", "rest", "network")
 WITHOUT_REST = ("classical", "network")
@@ -285,6 +286,11 @@ class Calibration(Checked):
     def has_accel(self) -> bool:
         """False if it was fitted to logs of a gyro alone."""
         return not self.formats or any(f.units.accel_unit for f in self.formats)
+
+    @property
+    def axes(self) -> Axes:
+        """From the sensor's logged axes to those that the model is in."""
+        return remembered_axes(self.formats)
 
     @property
     def formats(self) -> list[LogFormat]:

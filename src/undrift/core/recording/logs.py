@@ -1,6 +1,6 @@
 """What was recorded: IMU samples, a reference trajectory, and the two together."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -19,12 +19,13 @@ from undrift.core.arrays import (
     usual_step,
     whole_nanoseconds,
 )
+from undrift.core.axes import Axes
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Camera, Images, Tracks
 from undrift.core.recording.labels import Encoder, Segment
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
-from undrift.core.units import LogFormat
+from undrift.core.units import LogFormat, remembered_axes
 
 if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
@@ -145,6 +146,11 @@ class ImuLog:
 
     def with_samples(self, samples: Floats) -> Self:
         return replace(self, gyro=samples[:, :3], accel=samples[:, 3:])
+
+    def in_body(self, axes: Axes) -> Self:
+        mag = None if self.mag is None else axes.in_body("mag", self.mag)
+        gyro, accel = axes.in_body("gyro", self.gyro), axes.in_body("accel", self.accel)
+        return replace(self, gyro=gyro, accel=accel, mag=mag)
 
     def between(self, start: float, stop: float) -> Self:
         """The samples with `start <= t < stop`."""
@@ -286,7 +292,12 @@ class Recording:
         read_as = self.format.but(autopilot=self.format.autopilot.but(restored=True))
         return replace(self, imu=log, onboard=None, format=read_as)
 
-    def as_in(self, formats: Iterable[LogFormat]) -> Self:
-        """`restored`, if the logs that a calibration was fitted to were."""
+    def as_in(self, formats: Sequence[LogFormat]) -> Self:
+        """`restored` if the logs that a calibration was fitted to were, and in their axes."""
+        if (own := self.format) and not (own.corrected or own.autopilot):
+            lacking = remembered_axes(formats, own.columns).without(own.axes)
+            if lacking.as_options:
+                read_as = own.but(axes=own.axes.but(**lacking.stated))
+                return replace(self, imu=self.imu.in_body(lacking), format=read_as)
         fitted_so = any(f.autopilot and f.autopilot.restored for f in formats)
         return self.restored() if fitted_so else self

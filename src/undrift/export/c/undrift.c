@@ -13,14 +13,16 @@ void undrift_reset(undrift_state *state)
 unsigned undrift_step(undrift_state *state, int64_t t_ns, const float raw[6], float temp,
                       float corrected[6])
 {
-    const unsigned status = (unsigned)pipeline_step(state, t_ns, raw, temp);
+    const float in_body[6] = {UNDRIFT_GYRO_AXES(raw), UNDRIFT_ACCEL_AXES(raw + 3)};
+    const unsigned status = (unsigned)pipeline_step(state, t_ns, in_body, temp);
     for (int j = 0; j < 6; j++) corrected[j] = state->output[j];
     return status;
 }
 
 void undrift_magnetometer(undrift_state *state, const float mag[3])
 {
-    pipeline_sense_field(state, mag);
+    const float in_body[3] = {UNDRIFT_MAG_AXES(mag)};
+    pipeline_sense_field(state, in_body);
 }
 
 unsigned undrift_attitude(undrift_state *state, undrift_orientation *orientation)

@@ -40,12 +40,13 @@ void undrift_reset(undrift_state *state);
  * t_ns is nanoseconds on any clock. It may be 1000 * (int64_t)micros(), which wraps; a bad stamp
  * or a reset of the clock costs one sample at most. raw and corrected are three rates in
  * rad/s, then three specific forces in m/s^2, and may be one array. temp is in degrees Celsius,
- * and is ignored unless UNDRIFT_NEEDS_TEMPERATURE.
+ * and is ignored unless UNDRIFT_NEEDS_TEMPERATURE. raw is in the axes that the sensor logs, and
+ * corrected in the body's: see undrift_config.h.
  */
 unsigned undrift_step(undrift_state *state, int64_t t_ns, const float raw[6], float temp,
                       float corrected[6]);
 
-/* The magnetometer's reading, in the IMU's axes. Give each new one after undrift_step. */
+/* The magnetometer's reading, in the axes that it logs. Give each new one after undrift_step. */
 void undrift_magnetometer(undrift_state *state, const float mag[3]);
 
 typedef struct {

@@ -77,6 +77,8 @@ class Recorder:
     def _name_columns(self, plan: Plan) -> None:
         """So that the file says what the options did."""
         options = self._options
+        if options.as_options:
+            self.notes.append(f"the axes are saved as logged: give `fit` {options.as_options} too")
         units: dict[str, str | None] = {"t": options.time_unit}
         units |= dict.fromkeys(GYRO, options.gyro_unit) | dict.fromkeys(ACCEL, options.accel_unit)
         if options.columns:

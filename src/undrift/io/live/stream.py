@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints
+from undrift.core.arrays import TRIADS, Floats, Ints
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.series import held
 from undrift.core.units import LogFormat
@@ -130,7 +130,11 @@ class Stream:
         if plan.accel:
             raise UndriftError("in a stream, the gyro and the accelerometer must share their rows")
         self._layout, self._units = table.layout, plan.conversion.units
-        self._columns, self._clock = plan.gyro.columns, plan.gyro.clock
+        self._columns, self._clock, self._axes = (
+            plan.gyro.columns,
+            plan.gyro.clock,
+            plan.format.axes,
+        )
         self.has_accel = "ax" in self._columns
         if not self.has_accel and any(f.units.accel_unit for f in self._known):
             raise UndriftError("the calibration needs an accelerometer, and this has only a gyro")
@@ -158,6 +162,7 @@ class Stream:
             self._temp, temp = temp[-1], temp[1:]
         if "mx" in columns:
             keep_new(mag := read_field(cells, columns)[valid][kept], self._field)
+            mag = self._axes.in_body("mag", mag)
         return Rows(stamps, samples, temp, mag)
 
     def _in_si(self, raw: Floats) -> Floats:
@@ -175,6 +180,8 @@ class Stream:
             self._factors = np.repeat([scale(units, x, self._step) for x in triads], 3, axis=0).T
         zero, size = self._factors
         samples[:, : raw.shape[1]] = (raw - zero) * size
+        for triad, place in TRIADS.items():
+            samples[:, place] = self._axes.in_body(triad, samples[:, place])
         if first and self.has_accel:
             gravity = physics.Gravity.of(self._step, gyro, samples[:, 3:])
             physics.check_accel(gravity, units.accel_unit or "counts", np.nan)

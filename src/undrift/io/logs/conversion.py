@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from undrift.core.arrays import Floats, usual_step
+from undrift.core.axes import AS_LOGGED, Axes
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
@@ -30,6 +31,7 @@ class Conversion:
     assumed: set[str] = field(default_factory=set)
     """The units that only a convention gives."""
     notes: list[str] = field(default_factory=list)
+    axes: Axes = AS_LOGGED
 
     def settle(self, name: str, unit: str, reason: str) -> None:
         self.units, self.decided[name] = self.units.but(**{name: unit}), reason
@@ -45,7 +47,7 @@ class Conversion:
     def to_si(
         self, t: Floats, gyro: Floats, accel: Floats | None, segments: Sequence[Segment]
     ) -> None:
-        """In place."""
+        """In place, and into the body's axes."""
         triads = [gyro] if accel is None else [gyro, accel]
         if bits := self.units.signed_bits or counts.signed_bits(triads):
             for triad in triads:
@@ -57,12 +59,14 @@ class Conversion:
             offset = counts.common_offset(gyro, accel)
             steps, gravity = self._accel_to_si(t, step, gyro, accel, offset)
             physics.check_accel(gravity, str(self.units.accel_unit))
+            accel[:] = self.axes.in_body("accel", accel)
 
         increments = self.increments or steps is not None
         if stated := self.units.gyro_unit:
             increments = stated in ("rad", "deg")
         if increments:
             gyro /= _intervals(t, None) if steps is None else steps
+        logged, gyro = gyro, self.axes.in_body("gyro", gyro)  # counts have their zero as logged
         response = Response() if accel is None else gyro_response(t, gyro, accel, self._gains(gyro))
         gain = response.gain or counts.gain_over_turns(t, gyro, segments)
         if not stated:
@@ -76,10 +80,11 @@ class Conversion:
             self._overrule("gyro_unit", physics.unit_by_gain(gain), "judging by how gravity turns")
         elif stated == "rad/s" and accel is not None:
             self._check_radians(t, gyro, accel)
-        size = self._convert_gyro(gyro, gain, offset is not None)
+        size = self._convert_gyro(logged, gain, offset is not None)
+        logged[:] = gyro = self.axes.in_body("gyro", logged)
 
         unit = str(self.units.gyro_unit)
-        response._replace(gain=gain).check("gravity does", unit, size)
+        response._replace(gain=gain).check("gravity does", unit, size, self.axes)
         physics.check_range(gyro, unit)
         if accel is None:
             return

@@ -130,7 +130,9 @@ def _read(
 
     t, gyro, accel = map(frozen, (t, gyro, accel))
     notes += conversion.notes
-    log = ImuLog(t, gyro, accel, samples.temp, samples.epoch_ns, usable(samples.mag, notes))
+    if (mag := usable(samples.mag, notes)) is not None:
+        mag = conversion.axes.in_body("mag", mag)
+    log = ImuLog(t, gyro, accel, samples.temp, samples.epoch_ns, mag)
     if dead := log.dead_channel:
         notes.append(f"{dead} never changes: the channel is dead")
     if (longest := step_range(t)[1]) > GAP_STEPS * log.step:

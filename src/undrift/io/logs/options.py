@@ -5,13 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, field_validator
 
+from undrift.core.axes import Axes
 from undrift.core.earth import STANDARD_GRAVITY, normal_gravity
 from undrift.core.errors import UndriftError
 from undrift.core.units import Units
 from undrift.io.tables.headers import ACCEL, GYRO, MAG, ROLES
 
 
-class ReadOptions(Units):
+class ReadOptions(Units, Axes):
     columns: tuple[str, ...] | None = None
     """The role of each column by position; `_` skips one."""
     rate: float | None = Field(default=None, ge=0.001, le=1e6)

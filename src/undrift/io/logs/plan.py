@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
 
+from undrift.core.axes import Axes
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.logs import Inference
-from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units
+from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units, remembered_axes
 from undrift.io.logs.conversion import Conversion
 from undrift.io.logs.devices import Device, recognise
 from undrift.io.logs.guess import Unnamed
@@ -75,6 +76,17 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
         **{key: x for key, x in device.counts.items() if getattr(options, key) is None}
     )
 
+    conversion.axes = Axes(**options.stated)
+    if source.autopilot and options.as_options:
+        raise UndriftError(f"a flight log is in the vehicle's axes. Drop {options.as_options}.")
+    if not (corrected or source.autopilot):
+        lent = remembered_axes(known, names).without(options)
+        conversion.axes = conversion.axes.but(**lent.stated)
+        if lent.as_options:
+            notes.append(
+                Inference(f"read with {lent.as_options}, as this sensor's other logs were")
+            )
+
     rate = options.rate or device.rate or (previous.rate if previous else None)
     if "t" not in columns and rate and not options.rate:
         reason = "as the log states" if device.rate else _REMEMBERED
@@ -101,6 +113,7 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
     log_format = LogFormat(
         columns=names,
         units=Units(),
+        axes=conversion.axes,
         roles=roles,
         width=table.width,
         rate=None if "t" in columns else rate,
