@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 import undrift
 from undrift import AttitudeFilter, SensorModel, Status, UndriftError, attitude
-from undrift.chain.attitude import Attitude
+from undrift.chain.attitude import euler_angles
 from undrift.core.model.calibration import uncalibrated
 from undrift.core.model.sensor import Magnetometer
 from undrift.core.model.tracker import TrackerModel
@@ -50,7 +50,7 @@ def errors(recording, log=None, calibration=CALIBRATED, **options):
 )
 def test_euler_angles_give_the_rotation_back(roll, pitch, yaw):
     R = Rotation.from_euler("ZYX", [[yaw, pitch, roll]])
-    angles = Attitude(np.zeros(1), R.as_quat(scalar_first=True), None, None, None).euler
+    angles = euler_angles(R.as_quat(scalar_first=True))
     assert (Rotation.from_euler("ZYX", angles[:, ::-1]) * R.inv()).magnitude() < 1e-9
     if abs(pitch) < 1.5:
         np.testing.assert_allclose(angles[0], [roll, pitch, yaw], atol=1e-9)
@@ -194,7 +194,8 @@ def test_the_command_gives_the_same_for_a_file_and_a_stream(tumble, cli, tmp_pat
     write_log(path, log)
     assert not cli("attitude", path, "-o", output)[2]
     assert output.read_text().startswith(
-        "t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status\n"
+        "t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status,"
+        "body_ax,body_ay,body_az,world_ax,world_ay,world_az\n"
     )
     found, expected = np.loadtxt(output, delimiter=",", skiprows=1), attitude(log)
     np.testing.assert_allclose(found[:, :5], np.column_stack([log.t, expected.q_wb]), atol=1e-8)

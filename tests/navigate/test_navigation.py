@@ -478,8 +478,8 @@ def test_the_table_and_the_maps(cli, car, trip):
     assert place == pytest.approx(np.degrees(fix.position[90, :2]), abs=5e-5)
     assert [row["ve"], row["vn"]] == pytest.approx(truth.velocity[9000, :2], abs=0.3)
     yaw, pitch, roll = truth.R_wb[9000].as_euler("ZYX", degrees=True)
-    angles = [row["roll"], row["pitch"], row["heading"]]
-    assert angles == pytest.approx([roll, -pitch, (90 - yaw) % 360], abs=2)
+    angles = [row["roll"], row["pitch"], row["yaw"]]
+    assert angles == pytest.approx([roll, pitch, yaw], abs=2)
     assert abs(row["bgz"] - trip.bias[9000, 2]) < 4 * row["sd_bgz"] < 0.004
 
     point = ElementTree.parse("out.gpx").findall(".//{*}trkpt")[-1]

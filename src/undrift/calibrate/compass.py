@@ -5,11 +5,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from undrift.calibrate.drift import Drifts
-from undrift.calibrate.evidence.field import Segments, fit_magnetometer, heading_error, segments
+from undrift.calibrate.evidence.field import (
+    Segments,
+    fit_magnetometer,
+    heading_error,
+    points_up,
+    segments,
+)
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.selection import Partition, Selection
+from undrift.core.axes import IDENTITY, ROTATIONS
 from undrift.core.model.calibration import Calibration
 from undrift.core.recording.logs import ImuLog
+from undrift.preprocess.field_check import axes_advice
 
 SEGMENT_LENGTHS = (20.0, 5.0)
 """Seconds. Long ones see slow turns, and a calibrated gyro hardly drifts in them. Short ones let
@@ -40,6 +48,15 @@ def with_magnetometer(
     whole = fit_magnetometer(Segments.joined(pieces)) if pieces else None
     if whole is None:
         return calibration.but(advice=(*calibration.advice, ADVICE))
+    recording, upward = next(iter(logs)).recording, points_up(Segments.joined(pieces), whole)
+    axes = ROTATIONS[np.sum(ROTATIONS * whole.matrix.T, axis=(1, 2)).argmax()]
+    if (axes != IDENTITY).any() and (
+        recording.latitude is None or upward != (recording.latitude < 0)
+    ):
+        advice = axes_advice(recording, -axes if upward else axes)
+        calibration = calibration.but(advice=(*calibration.advice, advice[0].upper() + advice[1:]))
+        if upward or recording.latitude is not None:  # likely a mirror, which turns north to south
+            return calibration
     if len(pieces) == 1:
         pieces = [pieces[0][k : k + 1] for k in range(len(pieces[0]))]
     folds = [

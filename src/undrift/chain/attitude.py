@@ -1,25 +1,72 @@
 """The chain's attitude, for a chunk or one sample, with the same result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from undrift.chain.acceleration import without_gravity
 from undrift.chain.corrector import Chain, Sample, as_status
 from undrift.chain.euler import from_quaternion
 from undrift.chain.monitors import health
 from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
+from undrift.core.algebra import Quaternion, exp, product, quaternion, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
+from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration, uncalibrated
 
 
 @compiled
-def _euler_rows(q_wb: Floats) -> Floats:
+def euler_angles(q_wb: Floats) -> Floats:
+    """(n, 3) roll, pitch and yaw in radians."""
     angles = np.empty((len(q_wb), 3))
     for k in range(len(q_wb)):
         from_quaternion(q_wb[k], angles[k])
     return angles
+
+
+@compiled
+def _accelerations(q_wb: Floats, samples: Floats, delay: float, up: float) -> Floats:
+    out = np.empty((len(q_wb), 6))
+    for k in range(len(q_wb)):
+        rate, force = vector(samples[k], 0), vector(samples[k], 3)
+        without_gravity(quaternion(q_wb[k], 0), rate, force, delay, up, out[k])
+    return out
+
+
+@compiled
+def _turned(q: Quaternion, q_wb: Floats) -> Floats:
+    out = np.empty((len(q_wb), 4))
+    for k in range(len(q_wb)):
+        store(out[k], 0, product(q, quaternion(q_wb[k], 0)))
+    return out
+
+
+@dataclass(frozen=True)
+class World:
+    """The axes that an attitude takes the body to."""
+
+    frame: str = "enu"
+    """East-north-up, or `ned` for north-east-down."""
+    declination: float = 0.0
+    """Radians by which magnetic north lies east of true north."""
+
+    def __post_init__(self) -> None:
+        if self.frame not in ("enu", "ned"):
+            raise UndriftError(f"the frame must be enu or ned, not {self.frame!r}")
+        if not abs(self.declination) <= np.pi:
+            raise UndriftError("the declination must lie between -180° and 180°")
+
+    def rotation(self, magnetic: bool) -> Quaternion:
+        """From the chain's world. With no magnetometer, yaw starts at zero in either frame."""
+        if self.declination and not magnetic:
+            raise UndriftError("a declination needs a magnetometer, and none is in use")
+        to_true_north, root = exp((0.0, 0.0, -float(self.declination))), 0.5**0.5
+        if self.frame == "enu":
+            return to_true_north
+        return product((0.0, root, root, 0.0) if magnetic else (0.0, 1.0, 0.0, 0.0), to_true_north)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -27,10 +74,23 @@ class AttitudeSample(Sample):
     q_wb: Floats
     tilt_sigma: float
     heading_sigma: float
+    delay_s: float
+
+    @property
+    def body_acceleration(self) -> Floats:
+        return self._acceleration()[:3]
+
+    @property
+    def world_acceleration(self) -> Floats:
+        return self._acceleration()[3:]
+
+    def _acceleration(self) -> Floats:
+        sample = np.append(self.gyro, self.accel)
+        return _accelerations(self.q_wb[None], sample[None], self.delay_s, 1.0)[0]
 
     @property
     def euler(self) -> Floats:
-        return _euler_rows(self.q_wb[None])[0]
+        return euler_angles(self.q_wb[None])[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +104,46 @@ class Attitude:
     heading_sigma: Floats
     """(n,) rad: from magnetic north; with no magnetometer, from the first heading."""
     status: Ints
+    samples: Floats
+    """(n, 6) corrected rates and forces."""
+    delay_s: float
+    """By which they trail the attitude."""
+    up: float = 1.0
+    """The sign of the world's z axis."""
 
-    @classmethod
-    def of(cls, t: Floats, out: Floats, status: Ints) -> "Attitude":
-        """From rows of `pipeline.attitude`."""
-        return cls(t, out[:, :4], out[:, TILT_SIGMA], out[:, HEADING_SIGMA], status)
+    def revised(self, out: Floats, status: Ints) -> "Attitude":
+        """With other rows of `pipeline.attitude` for the same samples."""
+        return Attitude(self.t, *_columns(out), status, self.samples, self.delay_s)
+
+    def in_world(self, world: World, magnetic: bool) -> "Attitude":
+        """From the chain's own world, which is `magnetic` if it was given a magnetometer."""
+        if world == World():
+            return self
+        q_wb = _turned(world.rotation(magnetic), self.q_wb)
+        return replace(self, q_wb=q_wb, up=1.0 if world.frame == "enu" else -1.0)
 
     @property
     def euler(self) -> Floats:
         """(n, 3) roll, pitch and yaw in radians."""
-        return _euler_rows(self.q_wb)
+        return euler_angles(self.q_wb)
+
+    @property
+    def body_acceleration(self) -> Floats:
+        """(n, 3) m/s², with gravity removed."""
+        return self._acceleration[:, :3]
+
+    @property
+    def world_acceleration(self) -> Floats:
+        """(n, 3) the same, in the world's axes."""
+        return self._acceleration[:, 3:]
+
+    @cached_property
+    def _acceleration(self) -> Floats:
+        return _accelerations(self.q_wb, self.samples, self.delay_s, self.up)
+
+
+def _columns(out: Floats) -> tuple[Floats, Floats, Floats]:
+    return out[:, :4], out[:, TILT_SIGMA], out[:, HEADING_SIGMA]
 
 
 class AttitudeFilter(Chain):
@@ -76,7 +166,8 @@ class AttitudeFilter(Chain):
         """One sample: seconds, rad/s, m/s², °C, and the magnetometer's reading if it is new."""
         out, status = self._step(t, gyro, accel, temp, mag, 6 + ATTITUDE_WIDTH)
         sigmas = out.item(6 + TILT_SIGMA), out.item(6 + HEADING_SIGMA)
-        return AttitudeSample(out[0, :3], out[0, 3:6], as_status(status), out[0, 6:10], *sigmas)
+        sample = out[0, :3], out[0, 3:6], as_status(status)
+        return AttitudeSample(*sample, out[0, 6:10], *sigmas, self._calibration.delay_s)
 
     def run(
         self,
@@ -88,4 +179,5 @@ class AttitudeFilter(Chain):
     ) -> Attitude:
         """The next n samples. `mag` is NaN where it has no new reading."""
         out, status = self._run(t, gyro, accel, temp, mag, 6 + ATTITUDE_WIDTH)
-        return Attitude.of(np.asarray(t, float), out[:, 6:], status)
+        t, delay = np.asarray(t, float), self._calibration.delay_s
+        return Attitude(t, *_columns(out[:, 6:]), status, out[:, :6], delay)

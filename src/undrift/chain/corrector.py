@@ -55,7 +55,8 @@ def _run(
 ) -> bool:
     """If any stamp is refused, only a `trial` copy of the clock has changed.
 
-    Columns of `out` past the sixth get the attitude. `mag` may have no rows.
+    Columns of `out` past the sixth get the attitude, and the force then loses the tracker's bias.
+    `mag` may have no rows.
     """
     s, p = states[0], parameters[0]
     trial[0] = s.clock
@@ -72,6 +73,8 @@ def _run(
             pipeline.sense_field(s, p, mag[k])
         if out.shape[1] > 6:
             status[k] |= pipeline.attitude(s, p, out[k, 6:])
+            for j in range(3):
+                out[k, 3 + j] -= s.tracker.filter.accel_bias[j]
     return True
 
 

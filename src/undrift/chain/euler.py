@@ -5,10 +5,15 @@ import math
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 
+UNKNOWN = math.pi**2 / 3  # rad²: the variance of an angle that may be any
+
 
 @kernel
 def wrapped(angle: float) -> float:
-    return angle - 2 * math.pi * math.floor(angle / (2 * math.pi) + 0.5)
+    """Into [-π, π), from within a turn of that."""
+    if angle >= math.pi:
+        return angle - 2 * math.pi
+    return angle + 2 * math.pi if angle < -math.pi else angle
 
 
 @kernel

@@ -9,10 +9,13 @@ from undrift.chain.corrector import power_up, stamp
 from undrift.chain.status import BIT
 from undrift.chain.tracker import heading, kalman
 from undrift.chain.tracker.kalman import ATTITUDE, HEADING, SIZE
-from undrift.core.algebra import exp, product, quaternion, rotate, store, vector
+from undrift.core.algebra import add, exp, norm, product, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
 from undrift.core.recording.logs import ImuLog
+
+_TURN_NOISE = 0.01  # √s
+"""The heading's variance is mostly the iron's and the place's, and its drift is scaled to match."""
 
 _EPOCH = np.dtype(
     [
@@ -69,7 +72,9 @@ def _forward(
                 gain = np.ascontiguousarray(_smoother_gain(P_cross, P_prior))
                 e.gain[:], e.update[:] = gain, f.error
                 e.P_given_next[:] -= gain @ np.ascontiguousarray(P_cross.T)
-                e.heading_gain = min(e.heading_given_next / field.prior, 1.0)
+                rate = norm(add(vector(s.residual, 0), -1.0, vector(f.gyro_bias, 0)))
+                drift = field.added + (_TURN_NOISE * rate) ** 2 * (t[k] - t[e.sample])
+                e.heading_gain = 1 / (1 + drift / e.heading_given_next)
                 e.heading_given_next *= 1 - e.heading_gain
                 e.heading_update = field.step
         if closed or k == 0:
@@ -92,7 +97,8 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
         gain, at_end = np.ascontiguousarray(e.gain), (error + e.update) * e.gain.any()
         error, P = gain @ at_end, e.P_given_next + gain @ P @ gain.T
         heading_at_end = heading_error + e.heading_update
-        heading_error = e.heading_gain * heading_at_end
+        drifted = at_end[HEADING] - error[HEADING]  # by the gyro's errors, as they are now known
+        heading_error = e.heading_gain * (heading_at_end - drifted)
         heading_variance = e.heading_given_next + e.heading_gain**2 * heading_variance
         first, last = error[ATTITUDE : HEADING + 1].copy(), at_end[ATTITUDE : HEADING + 1].copy()
         if magnetic:

@@ -33,12 +33,19 @@ def attitude(
         bool, typer.Option("--smooth", help="Use the whole log for every row, the future too.")
     ] = False,
     magnetometer: Annotated[bool, typer.Option(help="Take heading from it, if logged.")] = True,
+    frame: Annotated[
+        str, typer.Option(metavar="enu|ned", help="East-north-up, or north-east-down.")
+    ] = "enu",
+    declination: Annotated[
+        float, typer.Option(metavar="DEGREES", help="Of magnetic north, east of true north.")
+    ] = 0.0,
     baud: Baud = 115_200,
 ) -> None:
     """Give the orientation at every sample of a log or a stream."""
     import numpy as np
 
     import undrift
+    from undrift.chain.attitude import World
     from undrift.cli import console
     from undrift.io.destination import check_outputs
     from undrift.io.live.port import input_name, is_live, open_input
@@ -47,7 +54,7 @@ def attitude(
     from undrift.workflows.apply import status_notes
     from undrift.workflows.stream import Live
 
-    streaming = is_live(recording)
+    streaming, world = is_live(recording), World(frame.lower(), np.radians(declination))
     if streaming and smooth:
         raise UndriftError("--smooth needs the whole log. Save the stream to a file first.")
     if str(output) != "-":
@@ -59,13 +66,16 @@ def attitude(
 
     def table(stamps: "Ints", found: "Attitude") -> "pl.DataFrame":
         angles = np.column_stack([found.euler, found.tilt_sigma, found.heading_sigma])
-        return attitude_table(stamps, found.q_wb, angles, found.status)
+        acceleration = np.hstack([found.body_acceleration, found.world_acceleration])
+        return attitude_table(stamps, found.q_wb, angles, found.status, acceleration)
 
     def streamed() -> Iterator["pl.DataFrame"]:
         tell = partial(console.note, name := input_name(recording))
         with about(name), open_input(recording, baud, tell) as file:
             live = Live(file, options, loaded, tell)
-            for stamps, found in live.attitudes(undrift.AttitudeFilter(loaded), magnetometer):
+            for stamps, found in live.attitudes(
+                undrift.AttitudeFilter(loaded), magnetometer, world
+            ):
                 yield table(stamps, found)
 
     if streaming:
@@ -76,7 +86,13 @@ def attitude(
             recording, options, known=known, reference=False, progress=progress
         )
         found = undrift.attitude(
-            read, loaded, smooth=smooth, magnetometer=magnetometer, progress=progress
+            read,
+            loaded,
+            smooth=smooth,
+            magnetometer=magnetometer,
+            frame=world.frame,
+            declination=world.declination,
+            progress=progress,
         )
     write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log")
     notes = read.notes

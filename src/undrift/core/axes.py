@@ -20,6 +20,8 @@ SIGNED_PERMUTATIONS = np.array(
     )
 )
 """Every order and sign, the fewest changes first."""
+ROTATIONS = SIGNED_PERMUTATIONS[np.linalg.det(SIGNED_PERMUTATIONS) > 0]
+"""Those that mirror nothing."""
 
 
 def named(matrix: Floats) -> str:

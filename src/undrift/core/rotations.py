@@ -37,16 +37,6 @@ def best_rotation(a: Floats, b: Floats) -> Rotation:
     return Rotation.from_matrix(u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt)
 
 
-def roll_pitch_heading(R_wb: Rotation) -> Floats:
-    """(n, 3) as a pilot reads them, with x forward and z up: the right side down, the nose up, and
-    clockwise from north."""
-    x, y, z = np.moveaxis(R_wb.as_matrix(), -1, 0)
-    pitch = np.arctan2(x[:, 2], np.hypot(x[:, 0], x[:, 1]))
-    return np.column_stack(
-        [np.arctan2(y[:, 2], z[:, 2]), pitch, np.arctan2(*x.T[:2]) % (2 * np.pi)]
-    )
-
-
 def cross_matrix(v: Floats) -> Floats:
     """(..., 3, 3) such that `cross_matrix(v) @ x` is v cross x."""
     return np.cross(np.eye(3), v[..., None, :])

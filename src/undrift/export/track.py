@@ -8,11 +8,12 @@ import polars as pl
 import pymap3d
 from scipy.spatial.transform import Rotation
 
+from undrift.chain.attitude import euler_angles
 from undrift.core.arrays import Floats, whole_nanoseconds
 from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
-from undrift.core.rotations import compose, roll_pitch_heading, rotation, unit
+from undrift.core.rotations import compose, unit
 from undrift.core.series import paced
 from undrift.io.files import write_bytes
 from undrift.io.output import seconds_column, write_table, write_tum
@@ -85,7 +86,7 @@ def _table(trajectory: Trajectory, origin: Floats | None) -> pl.DataFrame:
     groups.append(("east north up", trajectory.position.T))
     if velocity is not None:
         groups.append(("ve vn vu", velocity.T))
-    groups.append(("roll pitch heading", np.degrees(roll_pitch_heading(rotation(q_wb))).T))
+    groups.append(("roll pitch yaw", np.degrees(euler_angles(q_wb)).T))
     groups.append(("qw qx qy qz", q_wb.T))
     columns = {name: x for names, xs in groups for name, x in zip(names.split(), xs, strict=True)}
     return pl.DataFrame({"t": seconds_column(trajectory.epoch_ns, trajectory.t), **columns})

@@ -48,6 +48,7 @@ def _exact(stamps: Ints) -> pl.Series:
 
 
 _ATTITUDE_HEADER = "t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status".split(",")  # noqa: SIM905
+_ATTITUDE_HEADER += [f"{axes}_{name}" for axes in ("body", "world") for name in ACCEL]
 
 _FORMATS = {
     "csv": (".csv", ".txt", ""),
@@ -103,9 +104,13 @@ def log_table(log: ImuLog, status: Ints | None = None) -> pl.DataFrame:
     return table.rename(lambda name: f"{name} [{_UNITS[name]}]")
 
 
-def attitude_table(stamps: Ints, q_wb: Floats, angles: Floats, status: Ints) -> pl.DataFrame:
-    """What `attitude` writes, from (n, 5) roll, pitch, yaw and the two sigmas."""
+def attitude_table(
+    stamps: Ints, q_wb: Floats, angles: Floats, status: Ints, acceleration: Floats
+) -> pl.DataFrame:
+    """What `attitude` writes, from (n, 5) roll, pitch, yaw and the two sigmas, and the
+    (n, 6) acceleration in the body's axes and the world's."""
     columns = [_exact(stamps), *np.round(q_wb.T, 9), *np.degrees(angles.T).round(6), status]
+    columns += list(acceleration.T.round(6))
     return pl.DataFrame(dict(zip(_ATTITUDE_HEADER, columns, strict=True)))
 
 

@@ -8,7 +8,7 @@ and its opposite turn alike, so only the dip tells a mirrored set of axes from a
 import numpy as np
 
 from undrift.core.arrays import Floats, norms
-from undrift.core.axes import AS_LOGGED, IDENTITY, SIGNED_PERMUTATIONS
+from undrift.core.axes import AS_LOGGED, IDENTITY, ROTATIONS
 from undrift.core.recording.logs import Recording
 from undrift.core.rotations import OpenLoop, unit
 from undrift.core.series import paced
@@ -18,8 +18,6 @@ _SPAN = 0.5  # s between the two readings of a pair
 _LEAST_TURN = 0.15  # rad between them: more than a bias gives
 _FEWEST_PAIRS = 12
 _BELIEVED = 0.4  # of the misfit as read, and of the readings' change, that other axes may leave
-
-_ROTATIONS = SIGNED_PERMUTATIONS[np.linalg.det(SIGNED_PERMUTATIONS) > 0]
 
 
 def field_problems(recording: Recording) -> tuple[str, ...]:
@@ -40,12 +38,12 @@ def field_problems(recording: Recording) -> tuple[str, ...]:
     if len(pairs) < _FEWEST_PAIRS:
         return ()
     R, before, after = turns.as_matrix()[pairs], log.mag[k[pairs]], log.mag[k[pairs + 1]]
-    fits = [_fit(R, before @ axes.T, after @ axes.T) for axes in _ROTATIONS]
+    fits = [_fit(R, before @ axes.T, after @ axes.T) for axes in ROTATIONS]
     misfits = np.array([misfit for misfit, _ in fits])
     best = int(np.argmax(misfits <= 1.2 * misfits.min()))  # an idle axis is not named
     if not misfits[best] < _BELIEVED * min(misfits[0], np.median(norms(after - before))):
         return ()
-    axes, iron = _ROTATIONS[best], fits[best][1]
+    axes, iron = ROTATIONS[best], fits[best][1]
     upward = np.sum((after @ axes.T - iron) * unit(log.accel[k[pairs + 1]])) > 0
     return (axes_advice(recording, -axes if upward else axes),)
 

@@ -75,7 +75,7 @@ def findings(calibration: Calibration) -> list[str]:
         how = "is assumed to report" if calibration.delay_s == USUAL_DELAY else "reports"
         lines.append(f"Delay: the sensor {how} {1e3 * calibration.delay_s:.1f} ms late.")
     if compass := calibration.model.magnetometer:
-        hard = ", ".join(map(number, compass.bias))
+        hard = ", ".join(number(x) if x else "unobservable" for x in compass.bias)
         lines.append(
             f"Magnetometer: hard iron of ({hard}) in a field of {number(compass.strength)}."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.chain import pipeline
-from undrift.chain.attitude import Attitude, AttitudeFilter
+from undrift.chain.attitude import Attitude, AttitudeFilter, World
 from undrift.core.errors import about
 from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.progress import Progress, silent
@@ -18,12 +18,16 @@ def attitude(
     *,
     smooth: bool = False,
     magnetometer: bool = True,
+    frame: str = "enu",
+    declination: float = 0.0,
     progress: Progress = silent,
 ) -> Attitude:
     """As an `AttitudeFilter` would give it sample by sample, unless it is to `smooth`.
 
     With a magnetometer, the world is east-north-up by magnetic north. With none, yaw starts at 0.
+    The `frame` and the `declination` are a `World`'s.
     """
+    world = World(frame, declination)
     if isinstance(recording, ImuLog):
         recording = Recording("the log", recording)
     with about(recording.name):
@@ -42,6 +46,6 @@ def attitude(
 
         progress("Attitude", 1, 2)
         p = pipeline.configure(used.used_for("attitude"), attitude=True)
-        found = Attitude.of(log.t, *smoothed(p, log, np.zeros((0, 3)) if mag is None else mag))
+        found = found.revised(*smoothed(p, log, np.zeros((0, 3)) if mag is None else mag))
     progress("Attitude", 1 + smooth, 1 + smooth)
-    return found
+    return found.in_world(world, mag is not None)

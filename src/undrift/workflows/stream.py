@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from undrift.chain.attitude import Attitude, AttitudeFilter
+from undrift.chain.attitude import Attitude, AttitudeFilter, World
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
@@ -38,14 +38,15 @@ class Live:
             yield Rows(rows.stamps, samples, rows.temp), status
 
     def attitudes(
-        self, chain: AttitudeFilter, magnetometer: bool
+        self, chain: AttitudeFilter, magnetometer: bool, world: World
     ) -> Iterator[tuple[Ints, Attitude]]:
         """With the rows' stamps."""
         for t, rows in self._rows(chain):
             gyro, accel = np.hsplit(rows.samples, 2)
             if not self._stream.has_accel:
                 raise UndriftError("this needs an accelerometer, and the stream has only a gyro")
-            found = chain.run(t, gyro, accel, rows.temp, rows.mag if magnetometer else None)
+            mag = rows.mag if magnetometer else None
+            found = chain.run(t, gyro, accel, rows.temp, mag).in_world(world, mag is not None)
             self._note(t, found.status)
             yield rows.stamps, found
 

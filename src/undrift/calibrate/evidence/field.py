@@ -7,12 +7,12 @@ The field of each segment is a nuisance, so it may differ from place to place. S
 """
 
 from dataclasses import dataclass, fields
-from itertools import permutations, product
 from typing import Self
 
 import numpy as np
 
 from undrift.core.arrays import Floats, Mask
+from undrift.core.axes import ROTATIONS
 from undrift.core.model.sensor import Magnetometer
 from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import OpenLoop, cross_matrix, unit
@@ -37,12 +37,6 @@ PRIOR = np.array([*[0.1] * 8, *[10.0] * 3, 0.05])
 """Sigmas: of the matrix; of the bias, as a share of the field; and of the lag, in seconds."""
 OBSERVABLE = np.array([*[0.02] * 8, *[0.05] * 3, np.inf])
 """The largest sigmas, in the same units, with which an estimate is kept."""
-
-_AXES = [
-    np.diag(s)[list(p)] for p in permutations(range(3)) for s in product((1.0, -1.0), repeat=3)
-]
-ORIENTATIONS = [R for R in _AXES if np.linalg.det(R) > 0]
-"""The ways in which a chip's axes may lie along the IMU's. The first is the identity."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +150,13 @@ class _Fit:
         self.u[~free] = 0
         self.u[free] += np.linalg.solve(self._information[np.ix_(free, free)], gradient[free])
 
+    def bias_covariance(self) -> Floats:
+        """With what was pinned of the bias free again, which may hide most of a steep field."""
+        k = np.union1d(np.flatnonzero(self.free[MATRIX]), np.r_[BIAS])
+        information = self._information[np.ix_(k, k)]
+        information[-3:, -3:] += np.eye(3) / (2 * self.strength) ** 2
+        return np.linalg.inv(information)[-3:, -3:].astype(float)
+
     def pin_unobservable(self) -> None:
         """The least certain first, and the matrix before the bias, for which it may stand in."""
         limit = OBSERVABLE.copy()
@@ -175,14 +176,12 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
     if len(s) < 2:
         return None
     few, s = s[:: len(s) // 20 + 1], s[:: len(s) // MOST_SEGMENTS + 1]
-    tried = [_Fit(few, axes) for axes in ORIENTATIONS]
+    tried = [_Fit(few, axes) for axes in ROTATIONS]
     for fit in 2 * tried:
         fit.step(bias_only=True)
     # Turning about one axis leaves several equal, and then the chip is taken to be aligned.
     least = min(fit.variance for fit in tried)
-    fit = _Fit(
-        s, next(a for a, f in zip(ORIENTATIONS, tried, strict=True) if f.variance <= 2 * least)
-    )
+    fit = _Fit(s, next(a for a, f in zip(ROTATIONS, tried, strict=True) if f.variance <= 2 * least))
     fit.step(bias_only=True)
     for _ in range(8):
         fit.step()
@@ -195,7 +194,18 @@ def fit_magnetometer(s: Segments) -> Magnetometer | None:
     )
     if noisy or not fit.free[:LAG].any() or gains[0] > 4 * gains[-1]:
         return None
-    return Magnetometer(matrix=fit.matrix, bias=fit.u[BIAS], strength=fit.strength)
+    return Magnetometer(
+        matrix=fit.matrix,
+        bias=fit.u[BIAS],
+        strength=fit.strength,
+        bias_covariance=fit.bias_covariance(),
+    )
+
+
+def points_up(s: Segments, magnetometer: Magnetometer) -> bool:
+    """Whether the field does, as it does south of the magnetic equator."""
+    up = np.einsum("sbij,sj->sbi", s.R_b0, s.up)[s.known]
+    return bool(np.sum(magnetometer.corrected(s.reading[s.known]) * up) > 0)
 
 
 def heading_error(s: Segments, magnetometer: Magnetometer | None) -> float:

@@ -1,7 +1,11 @@
 """Heading from the magnetometer: an angle about the vertical, added to the filter's attitude.
 
-Nothing here feeds back, so a magnet never tilts the result or moves a bias. A field whose size, dip
-or bearing is not the expected one is disturbed, and the heading coasts on the gyro.
+A linear Kalman filter estimates the field in the world and the hard iron in the body:
+
+    R_wb @ reading = field + R_wb @ iron
+
+The heading is the field's bearing. Only turning tells the two apart, so its variance is wide until
+then. Nothing feeds back, so a magnet never tilts the result or moves a bias.
 """
 
 import math
@@ -9,90 +13,93 @@ from typing import Annotated
 
 import numpy as np
 
-from undrift.chain.euler import wrapped
-from undrift.core.algebra import Quaternion, Vector, add, dot, exp, rotate, scaled, store, vector
+from undrift.chain.euler import UNKNOWN, wrapped
+from undrift.chain.tracker.kalman import PLACE, Filter, tilt_variance
+from undrift.core.algebra import (
+    Quaternion,
+    Vector,
+    add,
+    basis,
+    cross,
+    dot,
+    exp,
+    rotate,
+    scaled,
+    store,
+    vector,
+)
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 from undrift.core.model.sensor import Magnetometer
 from undrift.core.records import Record
 
-UNKNOWN = math.pi**2 / 3  # rad²: the variance of an angle that may be any
-SILENCE = 1.55  # s without a new reading, after which the magnetometer is dead
-NOISE = 0.02  # rad·√s: of the bearing of a still sensor in a clean field
-RATE_NOISE = 0.06  # s: what each rad/s adds to that, by lag and by what is left of hard iron
+NOISE = 0.08  # of the field, times √s: mostly its change from place to place
+DISTORTION = 0.012  # of a field that passes for clean, which no averaging removes
+TOLERANCE = 0.1  # of the field: an innovation that is so far past three sigmas is a disturbance
 LAG = 0.02  # s by which a magnetometer may trail the gyro
-TOLERANCE = 0.2  # of the horizontal field: a larger change is a disturbance
-DISTURBANCE_NOISE = 4.0  # s: a smaller change hints at an error of bearing that lasts so long
-DISTURBANCE_MEMORY = 0.5  # s
-FIELD_MEMORY = 60.0  # s
-# Another field becomes the usual one once it has stayed the same for so long, and through so much
-# turning, which no field that is fixed to the body does.
-STEADY_TIME = 20.0  # s
-STEADY_TURN = 3.0  # rad
-TURN_RATE = 0.3  # rad/s: no faster turn counts for more, so that a jolt is not turning
-MAJORITY = 10.0  # or once it has lasted so many times as long
-GYRO_MARGIN = 6.0  # on the attitude's process noise, which is tuned for tilt
-SCALE_NOISE = 5e-3  # √s: errors of scale add up about the vertical, where nothing else sees them
-SETTLED = math.radians(20)
-DISTORTION = math.radians(0.7)  # of a field that passes for clean, which no averaging removes
+HOLD_TIME = 1.55  # s for which a reading holds. With no new one, the magnetometer is dead.
+PATIENCE = 20.0  # s of disturbance, at most, after which the iron or the field has changed
+SCALE_NOISE = 1e-3  # √s: errors of scale add up about the vertical, where nothing else sees them
+
+FIELD, IRON, SIZE = range(0, 7, 3)
+"""Where the states begin."""
 
 
 class HeadingParameters(Record):
     unmix: Annotated[Floats, 3, 3]
     bias: Annotated[Floats, 3]
-    strength: float
-
-
-class Field(Record):
-    """The mean of a field that has stayed the same."""
-
-    mean: Annotated[Floats, 3]
-    """In the world of the heading as it stands."""
-    seconds: float
-    turned: float
-    """Radians through which the body has turned meanwhile."""
+    calibrated: bool
+    iron_covariance: Annotated[Floats, 3, 3]
 
 
 class HeadingState(Record):
+    x: Annotated[Floats, SIZE]
+    P: Annotated[Floats, SIZE * (SIZE + 1) // 2]
+    """Packed as the tracker's is."""
     reading: Annotated[Floats, 3]
     total: Annotated[Floats, 3]
-    """Of the block's new readings, in the filter's world."""
+    """Of the block's new readings less the iron, in the tracker's world."""
     count: int
     silent_s: float
     offset: float
+    """From the tracker's world to the magnetic one."""
+    bearing: float
+    """The field's in this filter's world, which is the rest of `offset` from the tracker's."""
     variance: float
-    prior: float
+    drift: float
+    """The variance that the gyro has added since the last update."""
+    added: float
     step: float
-    """For the smoother: the variance before this block's measurement, and what that changed."""
-    disturbance: float
-    """The recent peak of the field's squared change, over its squared horizontal part."""
+    """For the smoother: the last block's drift, and what its measurement changed."""
+    agreed_s: float
+    """The time for which readings have fitted, less that for which they have not."""
     present: bool
     """Whether there is meant to be a magnetometer."""
     aligned: bool
     coasting: bool
-    usual: Field
-    candidate: Field
+    changed: bool
+    """Whether the iron was learned afresh, and the readings have not yet fitted it for long."""
 
 
 def configure(p: HeadingParameters, model: Magnetometer | None) -> None:
     p.unmix = np.linalg.inv(model.matrix).astype(float) if model else np.eye(3)
     if model:
-        p.bias, p.strength = model.bias, model.strength
+        p.bias, p.calibrated = model.bias, True
+        p.iron_covariance = p.unmix @ model.bias_uncertainty @ p.unmix.T
 
 
 @kernel
 def gather(s: HeadingState, p: HeadingParameters, mag: Vector, q_wb: Quaternion) -> None:
     """A reading that is repeated, zero or not finite is not a new one."""
     step = add(mag, -1.0, vector(s.reading, 0))
-    s.present = True
-    square = dot(mag, mag)
+    s.present, square = True, dot(mag, mag)
     if 0 < square < 1e30 and dot(step, step) > 0:
         store(s.reading, 0, mag)
         x = add(mag, -1.0, vector(p.bias, 0))
         field = (
-            dot(vector(p.unmix[0], 0), x),
-            dot(vector(p.unmix[1], 0), x),
-            dot(vector(p.unmix[2], 0), x),
+            dot(vector(p.unmix[0], 0), x) - s.x[IRON],
+            dot(vector(p.unmix[1], 0), x) - s.x[IRON + 1],
+            dot(vector(p.unmix[2], 0), x) - s.x[IRON + 2],
         )
         store(s.total, 0, add(vector(s.total, 0), 1.0, rotate(q_wb, field)))
         s.count += 1
@@ -101,79 +108,145 @@ def gather(s: HeadingState, p: HeadingParameters, mag: Vector, q_wb: Quaternion)
 
 
 @kernel
-def change_from(s: Field, field: Vector, heading_variance: float) -> float:
-    """The squared change over the squared horizontal part, less what the heading may explain."""
-    before, now = math.hypot(s.mean[0], s.mean[1]), math.hypot(field[0], field[1])
-    square = (now - before) ** 2 + (field[2] - s.mean[2]) ** 2
-    bearing = wrapped(math.atan2(field[0], field[1]) - math.atan2(s.mean[0], s.mean[1]))
-    unexplained = max(bearing**2 - 9 * heading_variance, 0.0)
-    return square / (before**2 + square * 1e-4 + 1e-30) + unexplained
+def covariance(s: HeadingState, i: int, first: int) -> Vector:
+    """Of a state with the field, or with the iron."""
+    return s.P[PLACE[i, first]], s.P[PLACE[i, first + 1]], s.P[PLACE[i, first + 2]]
 
 
 @kernel
-def absorb(s: Field, field: Vector, dt: float, rate: float) -> None:
-    s.seconds = min(s.seconds + dt, 1e5)
-    s.turned = min(s.turned + min(rate, TURN_RATE) * dt, STEADY_TURN)
-    share = dt / max(min(s.seconds, FIELD_MEMORY), dt)
-    store(s.mean, 0, add(vector(s.mean, 0), share, add(field, -1.0, vector(s.mean, 0))))
+def add_noise(s: HeadingState, first: int, variance: float) -> None:
+    for i in range(first, first + 3):
+        s.P[PLACE[i, i]] += variance
+
+
+@kernel
+def start(s: HeadingState, p: HeadingParameters, field: Vector) -> None:
+    """Hard iron may be as large as the reading. A calibration's may have moved a little since."""
+    store(s.x, FIELD, field)
+    add_noise(s, FIELD, 4 * dot(field, field))
+    add_noise(s, IRON, dot(field, field) * (TOLERANCE**2 / 9 if p.calibrated else 1.0))
+    if p.calibrated:
+        for i in range(3):
+            for j in range(i + 1):
+                s.P[PLACE[IRON + i, IRON + j]] += p.iron_covariance[i, j]
+    s.aligned = True
+
+
+@kernel
+def predict(s: HeadingState, dt: float) -> None:
+    """The gyro's drift turns the field about the vertical, and its size and dip wander."""
+    east, north, up = vector(s.x, FIELD)
+    level, drift = east**2 + north**2 + 1e-30, s.added
+    wander = (level + up**2) * DISTORTION**2 * dt / HOLD_TIME
+    outward = wander / level + drift**2  # a wide turn also leaves the tangent
+    s.P[PLACE[0, 0]] += drift * north**2 + outward * east**2
+    s.P[PLACE[0, 1]] += (outward - drift) * east * north
+    s.P[PLACE[1, 1]] += drift * east**2 + outward * north**2
+    s.P[PLACE[2, 2]] += wander
+
+
+@kernel
+def project(s: HeadingState, H: Floats, HP: Floats) -> float:
+    """H P Hᵀ."""
+    variance = 0.0
+    for i in range(SIZE):
+        HP[i] = 0.0
+        for j in range(SIZE):
+            HP[i] += H[j] * s.P[PLACE[i, j]]
+        variance += H[i] * HP[i]
+    return max(variance, 0.0)
+
+
+@kernel
+def linearise(
+    s: HeadingState, f: Filter, turn: Quaternion, i: int, seen: Vector, iron: Vector
+) -> float:
+    """The innovation along an axis of the tracker's world, of a mean reading that had this `iron`
+    taken off. Its Jacobian borrows the tracker's `H`: a microcontroller has little RAM."""
+    store(f.H, FIELD, rotate(turn, basis(i)))
+    store(f.H, IRON, scaled(1 / f.elapsed, vector(f.R_integral[i], 0)))
+    of_field = dot(vector(f.H, FIELD), add(seen, -1.0, vector(s.x, FIELD)))
+    return of_field + dot(vector(f.H, IRON), add(iron, -1.0, vector(s.x, IRON)))
+
+
+@kernel
+def correct(s: HeadingState, p: HeadingParameters, f: Filter, span: float, rate: float) -> None:
+    """Measurement update, from the mean of the readings of the last `span` seconds."""
+    turn = exp((0.0, 0.0, s.offset - s.bearing))
+    seen = rotate(turn, scaled(1.0 / s.count, vector(s.total, 0)))
+    if not s.aligned:
+        start(s, p, seen)
+    square, tilt = dot(vector(s.x, FIELD), vector(s.x, FIELD)), tilt_variance(f) / 2
+
+    # While the iron is unknown, so much fits that a disturbance must end where it began.
+    unexplained, sigmas = 0.0, 0.0 if s.coasting else 3.0
+    for i in range(3):
+        innovation = linearise(s, f, turn, i, seen, vector(s.x, IRON))
+        unexplained += max(innovation**2 - sigmas**2 * project(s, f.H, f.HP), 0.0)
+    s.coasting = unexplained > square * (TOLERANCE**2 + 9 * (tilt + (LAG * rate) ** 2))
+    s.agreed_s = min(s.agreed_s + (-span if s.coasting else span), PATIENCE)
+    s.changed &= s.agreed_s < PATIENCE
+    if s.agreed_s < -span / 2:
+        # New iron keeps the heading. If that has just failed, the field is new too.
+        add_noise(s, IRON, square + unexplained)
+        add_noise(s, FIELD, unexplained if s.changed else 0.0)
+        s.agreed_s, s.changed = 0.0, True
+    elif s.coasting:
+        return
+
+    iron, noise = vector(s.x, IRON), square * (NOISE**2 + tilt) / span + 1e-30
+    for i in range(3):
+        innovation = linearise(s, f, turn, i, seen, iron)
+        weight = 1 / (project(s, f.H, f.HP) + noise)
+        for j in range(SIZE):
+            s.x[j] += weight * f.HP[j] * innovation
+            for k in range(j + 1):
+                s.P[PLACE[j, k]] -= weight * f.HP[j] * f.HP[k]
+
+
+@kernel
+def likeliest_field(s: HeadingState) -> tuple[float, float]:
+    """East and north. Most iron is far weaker than the field, so it gets a second prior that
+    narrows as its estimate does. That takes back what the motion has only hinted at."""
+    field, iron = vector(s.x, FIELD), vector(s.x, IRON)
+    size = dot(field, field) + 1e-30
+    prior = (dot(iron, iron) / size) ** 2
+    a = add(scaled(prior, basis(0)), 1 / size, covariance(s, IRON, IRON))
+    b = add(scaled(prior, basis(1)), 1 / size, covariance(s, IRON + 1, IRON))
+    c = add(scaled(prior, basis(2)), 1 / size, covariance(s, IRON + 2, IRON))
+    solved = dot(cross(b, c), iron), dot(cross(c, a), iron), dot(cross(a, b), iron)
+    solved = scaled(1 / (size * dot(a, cross(b, c)) + 1e-30), solved)
+    return (
+        field[0] - dot(covariance(s, FIELD, IRON), solved),
+        field[1] - dot(covariance(s, FIELD + 1, IRON), solved),
+    )
+
+
+@kernel
+def measure(s: HeadingState, p: HeadingParameters, f: Filter, rate: float) -> None:
+    """As the tracker's block closes, with its rate."""
+    s.silent_s = min(s.silent_s + f.elapsed, 2 * HOLD_TIME)
+    s.added, s.drift = min(s.drift, UNKNOWN), 0.0
+    if s.aligned:
+        predict(s, f.elapsed)
+    if s.count > 0:
+        correct(s, p, f, min(s.silent_s, HOLD_TIME), rate)
+        store(s.total, 0, (0.0, 0.0, 0.0))
+        store(f.H, FIELD, (0.0, 0.0, 0.0))
+        store(f.H, IRON, (0.0, 0.0, 0.0))
+        s.count, s.silent_s = 0, 0.0
+    s.coasting |= s.silent_s > HOLD_TIME
+    if s.aligned:
+        east, north = likeliest_field(s)
+        s.step = wrapped(math.atan2(east, north) - s.bearing)
+        s.bearing, s.offset = wrapped(s.bearing + s.step), wrapped(s.offset + s.step)
+        across = scaled(1 / (east**2 + north**2 + 1e-30), (north, -east, 0.0))
+        variance = across[0] * dot(covariance(s, FIELD, FIELD), across)
+        variance += across[1] * dot(covariance(s, FIELD + 1, FIELD), across)
+        # Wrong axes fit for moments at a time, so new iron must prove itself.
+        s.variance = UNKNOWN if s.changed else min(max(variance, 1e-12), UNKNOWN)
 
 
 @kernel
 def sigma(variance: float) -> float:
-    """The noises are tuned for accuracy, and overstate a settled heading's error threefold."""
-    return math.sqrt(DISTORTION**2 + max(variance / 9, variance - SETTLED**2))
-
-
-@kernel
-def has_strength(s: Field, strength: float, share: float) -> bool:
-    return abs(math.sqrt(dot(vector(s.mean, 0), vector(s.mean, 0))) - strength) < share * strength
-
-
-@kernel
-def is_superseded(s: HeadingState, p: HeadingParameters) -> bool:
-    new, old = s.candidate, s.usual
-    if new.turned >= STEADY_TURN and new.seconds > min(old.seconds, STEADY_TIME):
-        return True
-    if has_strength(new, p.strength, 0.05) and not has_strength(old, p.strength, 0.1):
-        return new.seconds > 2.0
-    return new.seconds > MAJORITY * old.seconds
-
-
-@kernel
-def measure(s: HeadingState, p: HeadingParameters, dt: float, rate: float, tilt: float) -> None:
-    """With the block's rate, and the variance of its tilt about one axis."""
-    s.silent_s = min(s.silent_s + dt, 2 * SILENCE)
-    s.prior, s.step = s.variance, 0.0
-    if s.count == 0:
-        s.coasting |= s.silent_s > SILENCE
-        return
-    field = rotate(exp((0.0, 0.0, s.offset)), scaled(1.0 / s.count, vector(s.total, 0)))
-    northward = 0.0, math.hypot(field[0], field[1]), field[2]
-    dt = min(s.silent_s, SILENCE)
-    store(s.total, 0, (0.0, 0.0, 0.0))
-    s.count, s.silent_s = 0, 0.0
-
-    # An error of attitude moves the field as a disturbance would, the more so if it is steep.
-    leverage = 1 + min((field[2] / (northward[1] + 1e-30)) ** 2, 100.0)
-    attitude_variance = leverage * (tilt + (LAG * rate) ** 2)
-    if change_from(s.candidate, field, 0.0) > TOLERANCE**2 + 4 * attitude_variance:
-        s.candidate.seconds = s.candidate.turned = 0.0
-    absorb(s.candidate, field, dt, rate)
-    change = max(change_from(s.usual, field, s.variance) - attitude_variance, 0.0)
-    if not s.aligned or (change > TOLERANCE**2 and is_superseded(s, p)):
-        store(s.usual.mean, 0, northward)
-        s.usual.seconds, s.usual.turned = s.candidate.seconds, s.candidate.turned
-        s.variance += math.atan2(s.candidate.mean[0], s.candidate.mean[1]) ** 2
-        change = s.disturbance = 0.0
-    s.disturbance = max(change, s.disturbance * (1 - dt / DISTURBANCE_MEMORY))
-    s.coasting = s.disturbance > TOLERANCE**2
-    if s.coasting:
-        return
-    absorb(s.usual, northward, dt, rate)
-
-    noise = NOISE**2 + leverage * (tilt + (RATE_NOISE * rate) ** 2)
-    noise = (noise + DISTURBANCE_NOISE * s.disturbance) / dt
-    gain = s.variance / (s.variance + noise) if s.aligned else 1.0
-    s.prior, s.step = s.variance, gain * math.atan2(field[0], field[1])
-    store(s.candidate.mean, 0, rotate(exp((0.0, 0.0, s.step)), vector(s.candidate.mean, 0)))
-    s.offset, s.variance, s.aligned = wrapped(s.offset + s.step), min(gain * noise, UNKNOWN), True
+    return math.sqrt(DISTORTION**2 + variance)

@@ -62,6 +62,5 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float) -> Non
         i = ACCEL_BIAS + j
         walked = kalman.variance_of(f, i) + dt * ACCEL_BIAS_WALK**2
         kalman.widen(f, i, min(walked, p.accel_bias_spread))
-    walk = heading.GYRO_MARGIN * p.gyro_noise + (heading.SCALE_NOISE * rate) ** 2
-    noise = dt * (walk + MEMORY * drift) + unseen
-    s.heading.variance = min(s.heading.variance + noise, heading.UNKNOWN)
+    walk = p.gyro_noise + (heading.SCALE_NOISE * rate) ** 2
+    s.heading.drift += dt * (walk + MEMORY * drift) + unseen

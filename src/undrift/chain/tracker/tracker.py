@@ -2,6 +2,7 @@
 
 import math
 
+from undrift.chain.euler import UNKNOWN
 from undrift.chain.monitors.screen import ScreenState
 from undrift.chain.status import BIT
 from undrift.chain.tracker import heading, kalman, motion, rest, window
@@ -61,7 +62,7 @@ def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     kalman.add_noise(f, ACCEL_BIAS, 3, p.accel_bias_spread)
     level(s, p, force)
     east, north, _ = matrix(quaternion(f.q_wb, 0))
-    s.heading.offset, s.heading.variance = -math.atan2(north[0], east[0]), heading.UNKNOWN
+    s.heading.offset, s.heading.variance = -math.atan2(north[0], east[0]), UNKNOWN
     s.started = True
     summarise(s, p)
 
@@ -198,18 +199,18 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     force = scaled(1 / dt, vector(f.delta_v, 0))
     change = add(force, -1.0, vector(s.force, 0))
     store(s.force, 0, add(vector(s.force, 0), min(dt / PERSISTENCE, 1.0), change))
+    rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
+    heading.measure(s.heading, p.heading, f, norm(rate))
     kalman.inject(f)
     s.restarted = False
     if is_lost(s):
         level(s, p, vector(s.force, 0))
-        kalman.add_noise(f, HEADING, 1, heading.UNKNOWN)
-        s.heading.variance = heading.UNKNOWN
+        kalman.add_noise(f, HEADING, 1, UNKNOWN)
+        s.heading.drift = UNKNOWN
 
     tilt = kalman.tilt_variance(f)
     if s.heading.aligned:  # the magnetometer has already corrected what the filter now finds
         s.heading.offset -= f.error[HEADING]
-    rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
-    heading.measure(s.heading, p.heading, dt, norm(rate), tilt / 2)
 
     if tilt > SETTLED**2 or s.restarted or s.unseen_speed > 0:
         s.unsettled_s = PERSISTENCE
@@ -240,7 +241,7 @@ def summarise(s: TrackerState, p: TrackerParameters) -> None:
         s.heading_sigma = p.heading_sigma_scale * math.sqrt(
             max(kalman.variance_of(f, HEADING), 0.0)
         )
-    s.heading_sigma = min(s.heading_sigma, math.sqrt(heading.UNKNOWN))
+    s.heading_sigma = min(s.heading_sigma, math.sqrt(UNKNOWN))
     store(s.q_offset, 0, exp((0.0, 0.0, field.offset)))
     s.status = BIT.UNSETTLED if s.unsettled_s > 0 else 0
     if field.present and (field.coasting or not field.aligned):

@@ -154,11 +154,22 @@ class Magnetometer(Checked):
     """Hard iron, in the unit of `ImuLog.mag`."""
     strength: float = Field(gt=0)
     """Of the field where it was fitted, in the same unit."""
+    bias_covariance: Matrix3 | None = None
+    """Of the hard iron. It is wide along an axis that the body only turned around."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         _check_gains(self.matrix, "matrix ")
+        if np.linalg.eigvalsh(self.bias_uncertainty)[0] < 0:
+            raise ValueError("bias_covariance must be a covariance")
         return self
+
+    @property
+    def bias_uncertainty(self) -> Floats:
+        """The covariance. Where none was kept, a bias of exactly zero was unobservable."""
+        if self.bias_covariance is not None:
+            return self.bias_covariance
+        return np.diag((self.bias == 0) * (2 * self.strength) ** 2)
 
     def distorted(self, field: Floats) -> Floats:
         """(..., 3) readings, from the true field."""

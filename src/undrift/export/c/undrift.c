@@ -14,7 +14,8 @@ unsigned undrift_step(undrift_state *state, int64_t t_ns, const float raw[6], fl
                       float corrected[6])
 {
     const float in_body[6] = {UNDRIFT_GYRO_AXES(raw), UNDRIFT_ACCEL_AXES(raw + 3)};
-    const unsigned status = (unsigned)pipeline_step(state, t_ns, in_body, temp);
+    for (int j = 0; j < 6; j++) corrected[j] = in_body[j]; /* so that it needs no stack */
+    const unsigned status = (unsigned)pipeline_step(state, t_ns, corrected, temp);
     for (int j = 0; j < 6; j++) corrected[j] = state->output[j];
     return status;
 }
@@ -31,6 +32,11 @@ unsigned undrift_attitude(undrift_state *state, undrift_orientation *orientation
     const unsigned status = (unsigned)pipeline_attitude(state, out);
     *orientation = (undrift_orientation){{out[0], out[1], out[2], out[3]}, out[4], out[5]};
     return status;
+}
+
+void undrift_acceleration(undrift_state *state, float acceleration[6])
+{
+    pipeline_acceleration(state, acceleration);
 }
 
 void undrift_euler(const float q_wb[4], float angles[3])

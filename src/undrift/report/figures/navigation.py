@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from undrift.chain.attitude import euler_angles
 from undrift.core.arrays import TRIADS, Floats
-from undrift.core.rotations import roll_pitch_heading
 from undrift.core.series import interpolate, thinned
 from undrift.metrics.trajectory_error import TrajectoryError
 from undrift.navigate.filter.state import ATTITUDE, GYRO_BIAS, POSITION
@@ -85,10 +85,10 @@ def motion(run: Navigation) -> Figure:
     path = run.trajectory.only(_thinned(np.arange(len(run.trajectory.t))))
     assert path.velocity is not None
     speed.plot(path.t, np.linalg.norm(path.velocity, axis=1), color=GREEN, lw=1)
-    angles = roll_pitch_heading(path.R_wb)
+    angles = euler_angles(path.q_wb)
     tilt.plot(path.t, DEGREES * np.unwrap(angles[:, :2], axis=0), lw=1, label=["roll", "pitch"])
     tilt.legend(ncols=2)
-    heading.plot(path.t, DEGREES * angles[:, 2], ".", color=GREEN, ms=1)
+    heading.plot(path.t, (90 - DEGREES * angles[:, 2]) % 360, ".", color=GREEN, ms=1)
     heading.set(ylim=(0, 360), yticks=range(0, 361, 90))
     return figure
 
