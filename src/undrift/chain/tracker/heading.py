@@ -123,8 +123,9 @@ def add_noise(s: HeadingState, first: int, variance: float) -> None:
 def start(s: HeadingState, p: HeadingParameters, field: Vector) -> None:
     """Hard iron may be as large as the reading. A calibration's may have moved a little since."""
     store(s.x, FIELD, field)
-    add_noise(s, FIELD, 4 * dot(field, field))
-    add_noise(s, IRON, dot(field, field) * (TOLERANCE**2 / 9 if p.calibrated else 1.0))
+    square = dot(field, field)
+    add_noise(s, FIELD, 4 * square)
+    add_noise(s, IRON, square * (TOLERANCE**2 / 9 if p.calibrated else 1.0))
     if p.calibrated:
         for i in range(3):
             for j in range(i + 1):
@@ -164,9 +165,12 @@ def linearise(
     """The innovation along an axis of the tracker's world, of a mean reading that had this `iron`
     taken off. Its Jacobian borrows the tracker's `H`: a microcontroller has little RAM."""
     store(f.H, FIELD, rotate(turn, basis(i)))
-    store(f.H, IRON, scaled(1 / f.elapsed, vector(f.R_integral[i], 0)))
-    of_field = dot(vector(f.H, FIELD), add(seen, -1.0, vector(s.x, FIELD)))
-    return of_field + dot(vector(f.H, IRON), add(iron, -1.0, vector(s.x, IRON)))
+    innovation = 0.0
+    for j in range(3):
+        f.H[IRON + j] = f.R_integral[i, j] / f.elapsed
+        innovation += f.H[FIELD + j] * (seen[j] - s.x[FIELD + j])
+        innovation += f.H[IRON + j] * (iron[j] - s.x[IRON + j])
+    return innovation
 
 
 @kernel
@@ -205,17 +209,24 @@ def correct(s: HeadingState, p: HeadingParameters, f: Filter, span: float, rate:
 
 
 @kernel
+def widened_row(s: HeadingState, i: int, prior: float, size: float) -> Vector:
+    """Of the iron's covariance plus this prior's, over a `size` that keeps floats in range."""
+    return scaled(1 / size, add(covariance(s, IRON + i, IRON), prior, basis(i)))
+
+
+@kernel
 def likeliest_field(s: HeadingState) -> tuple[float, float]:
     """East and north. Most iron is far weaker than the field, so it gets a second prior that
     narrows as its estimate does. That takes back what the motion has only hinted at."""
     field, iron = vector(s.x, FIELD), vector(s.x, IRON)
     size = dot(field, field) + 1e-30
-    prior = (dot(iron, iron) / size) ** 2
-    a = add(scaled(prior, basis(0)), 1 / size, covariance(s, IRON, IRON))
-    b = add(scaled(prior, basis(1)), 1 / size, covariance(s, IRON + 1, IRON))
-    c = add(scaled(prior, basis(2)), 1 / size, covariance(s, IRON + 2, IRON))
-    solved = dot(cross(b, c), iron), dot(cross(c, a), iron), dot(cross(a, b), iron)
-    solved = scaled(1 / (size * dot(a, cross(b, c)) + 1e-30), solved)
+    prior = dot(iron, iron) ** 2 / size
+    a = widened_row(s, 0, prior, size)
+    b = widened_row(s, 1, prior, size)
+    c = widened_row(s, 2, prior, size)
+    normal = cross(b, c)  # Cramer's rule
+    solved = dot(normal, iron), dot(cross(c, a), iron), dot(cross(a, b), iron)
+    solved = scaled(1 / (size * dot(a, normal) + 1e-30), solved)
     return (
         field[0] - dot(covariance(s, FIELD, IRON), solved),
         field[1] - dot(covariance(s, FIELD + 1, IRON), solved),
@@ -232,17 +243,18 @@ def measure(s: HeadingState, p: HeadingParameters, f: Filter, rate: float) -> No
     if s.count > 0:
         correct(s, p, f, min(s.silent_s, HOLD_TIME), rate)
         store(s.total, 0, (0.0, 0.0, 0.0))
-        store(f.H, FIELD, (0.0, 0.0, 0.0))
-        store(f.H, IRON, (0.0, 0.0, 0.0))
+        for j in range(SIZE):
+            f.H[j] = 0.0
         s.count, s.silent_s = 0, 0.0
     s.coasting |= s.silent_s > HOLD_TIME
     if s.aligned:
         east, north = likeliest_field(s)
         s.step = wrapped(math.atan2(east, north) - s.bearing)
         s.bearing, s.offset = wrapped(s.bearing + s.step), wrapped(s.offset + s.step)
-        across = scaled(1 / (east**2 + north**2 + 1e-30), (north, -east, 0.0))
-        variance = across[0] * dot(covariance(s, FIELD, FIELD), across)
-        variance += across[1] * dot(covariance(s, FIELD + 1, FIELD), across)
+        level = east**2 + north**2 + 1e-30
+        east, north = east / level, north / level
+        variance = north**2 * s.P[PLACE[0, 0]] + east**2 * s.P[PLACE[1, 1]]
+        variance -= 2 * east * north * s.P[PLACE[0, 1]]
         # Wrong axes fit for moments at a time, so new iron must prove itself.
         s.variance = UNKNOWN if s.changed else min(max(variance, 1e-12), UNKNOWN)
 
