@@ -186,8 +186,6 @@ def test_c_gives_pythons_attitude(tmp_path, magnetometer):
     sigmas = np.column_stack([expected.tilt_sigma, expected.heading_sigma])
     np.testing.assert_allclose(np.radians(found[:, 8:10]), sigmas, rtol=5e-3, atol=1e-6)
     assert np.array_equal(found[:, 10], expected.status)
-    np.testing.assert_allclose(found[:, 11:14], expected.body_acceleration, atol=1e-3)
-    np.testing.assert_allclose(found[:, 14:], expected.world_acceleration, atol=1e-3)
 
 
 @needs_board

@@ -6,14 +6,25 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from undrift.chain.acceleration import without_gravity
 from undrift.chain.corrector import Chain, Sample, as_status
 from undrift.chain.euler import from_quaternion
 from undrift.chain.monitors import health
 from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
-from undrift.core.algebra import Quaternion, exp, product, quaternion, store, vector
+from undrift.core.algebra import (
+    Quaternion,
+    add,
+    cross,
+    exp,
+    inverse,
+    product,
+    quaternion,
+    rotate,
+    store,
+    vector,
+)
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
+from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration, uncalibrated
 
@@ -29,10 +40,15 @@ def euler_angles(q_wb: Floats) -> Floats:
 
 @compiled
 def _accelerations(q_wb: Floats, samples: Floats, delay: float, up: float) -> Floats:
+    """(n, 6) in the body's axes, then in those of a world whose z has the sign `up`."""
     out = np.empty((len(q_wb), 6))
     for k in range(len(q_wb)):
         rate, force = vector(samples[k], 0), vector(samples[k], 3)
-        without_gravity(quaternion(q_wb[k], 0), rate, force, delay, up, out[k])
+        force = add(force, -delay, cross(rate, force))  # the body has turned since the sample
+        q = quaternion(q_wb[k], 0)
+        in_world = add(rotate(q, force), -up, (0.0, 0.0, STANDARD_GRAVITY))
+        store(out[k], 0, rotate(inverse(q), in_world))
+        store(out[k], 3, in_world)
     return out
 
 

@@ -9,7 +9,6 @@ from collections.abc import Collection
 from typing import Annotated
 
 from undrift.chain import classical
-from undrift.chain.acceleration import without_gravity
 from undrift.chain.monitors import clock, health, mismatch, screen
 from undrift.chain.networks import guard, lstm, motion_network, network
 from undrift.chain.scalars import accumulate, nanoseconds
@@ -249,14 +248,6 @@ def attitude(s: State, p: Parameters, out: Floats) -> int:
     store(out, 0, tracker.attitude(s.tracker, p.tracker))
     out[TILT_SIGMA], out[HEADING_SIGMA] = s.tracker.tilt_sigma, s.tracker.heading_sigma
     return s.tracker.status
-
-
-@kernel
-def acceleration(s: State, p: Parameters, out: Floats) -> None:
-    """At the last sample, with gravity removed: in the body's axes, then the world's."""
-    force = add(vector(s.output, 3), -1.0, vector(s.tracker.filter.accel_bias, 0))
-    q_wb = tracker.attitude(s.tracker, p.tracker)
-    without_gravity(q_wb, vector(s.output, 0), force, p.tracker.delay, 1.0, out)
 
 
 @kernel

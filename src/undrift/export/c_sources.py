@@ -34,7 +34,6 @@ def sources(calibration: Calibration, bits: int) -> dict[str, str]:
     translate(program, pipeline.step, [state, parameters, "int64_t", floats, "float"])
     translate(program, pipeline.sense_field, [state, parameters, floats])
     translate(program, pipeline.attitude, [state, parameters, floats])
-    translate(program, pipeline.acceleration, [state, parameters, floats])
     translate(program, euler.from_quaternion, [floats, floats])
     translate(program, pipeline.observe, [state, floats, "int32_t"])
 

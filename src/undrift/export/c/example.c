@@ -37,16 +37,13 @@ static int parse(const char *line, double values[11])
 static void print_attitude(undrift_state *state, unsigned status)
 {
     undrift_orientation found;
-    float shown[5], acceleration[6];
+    float shown[5];
     status |= undrift_attitude(state, &found);
     undrift_euler(found.q_wb, shown);
     shown[3] = found.tilt_sigma, shown[4] = found.heading_sigma;
     for (int j = 0; j < 4; j++) printf(",%.9g", (double)found.q_wb[j]);
     for (int j = 0; j < 5; j++) printf(",%.9g", (double)shown[j] * 57.29577951308232);
-    printf(",%u", status);
-    undrift_acceleration(state, acceleration);
-    for (int j = 0; j < 6; j++) printf(",%.9g", (double)acceleration[j]);
-    putchar('\n');
+    printf(",%u\n", status);
 }
 
 int main(int argc, char **argv)
@@ -69,8 +66,7 @@ int main(int argc, char **argv)
                 fputs("error: this calibration needs temperature, as an eighth column\n", stderr);
                 return 1;
             }
-            if (attitude) puts("t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status,"
-                               "body_ax,body_ay,body_az,world_ax,world_ay,world_az");
+            if (attitude) puts("t,qw,qx,qy,qz,roll,pitch,yaw,tilt_sigma,heading_sigma,status");
             else printf("t,gx,gy,gz,ax,ay,az%s,status\n", has_temp ? ",temp" : "");
         }
         for (int j = 0; j < 6; j++) size += fabs(values[1 + j]);

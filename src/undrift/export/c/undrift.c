@@ -34,11 +34,6 @@ unsigned undrift_attitude(undrift_state *state, undrift_orientation *orientation
     return status;
 }
 
-void undrift_acceleration(undrift_state *state, float acceleration[6])
-{
-    pipeline_acceleration(state, acceleration);
-}
-
 void undrift_euler(const float q_wb[4], float angles[3])
 {
     euler_from_quaternion(q_wb, angles);

@@ -58,9 +58,6 @@ typedef struct {
 /* The attitude at the last sample's time. Returns UNDRIFT_UNSETTLED and UNDRIFT_COASTING. */
 unsigned undrift_attitude(undrift_state *state, undrift_orientation *orientation);
 
-/* At the last sample, in m/s^2 with gravity removed: in the body's axes, then east-north-up. */
-void undrift_acceleration(undrift_state *state, float acceleration[6]);
-
 /* Roll, pitch and yaw in radians, with R_wb = Rz(yaw) Ry(pitch) Rx(roll). */
 void undrift_euler(const float q_wb[4], float angles[3]);
 
