@@ -78,7 +78,13 @@ def test_chance_wins_one_trial_in_ten_however_few_the_pieces(pieces):
 
 @pytest.mark.parametrize(
     ("own", "other", "verdict"),
-    [(0.9, 1.01, "wins"), (0.5, 1.05, "loses"), (1, 0.5, "no gain"), (0.9, np.nan, "wins")],
+    [
+        (0.9, 1.01, "wins"),
+        (0.95, 1.1, "loses"),
+        (0.5, 1.05, "wins"),
+        (1, 0.5, "no gain"),
+        (0.9, np.nan, "wins"),
+    ],
 )
 def test_a_candidate_must_win_by_its_own_measure_and_lose_by_none(calibration, own, other, verdict):
     def metric(fold):

@@ -11,7 +11,7 @@ from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
 from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
 from undrift.core.model.calibration import uncalibrated
-from undrift.core.model.tracker import TrackerModel
+from undrift.core.model.tracker import MotionModel, TrackerModel
 from undrift.core.series import interpolate
 
 from makers import noisy, tumbling
@@ -35,7 +35,8 @@ def test_the_mode_of_the_gyros_matrix_is_found_only_if_there_is_one(z):
 
 def test_the_tracker_removes_this_power_ups_share_of_the_mode():
     recording, truth = power_up(0, -1.5), tumbling(70).imu.gyro
-    tracker = TrackerModel(matrix_mode=MODE, agility_noise=0, scale_noise=0)
+    tracker = TrackerModel(matrix_mode=MODE, agility_noise=0, scale_noise=0, gyro_noise=2e-4)
+    tracker = tracker.but(motion=MotionModel(speed=0.3, smooth=True), accel_bias_spread=0.05)
     corrected = undrift.apply(uncalibrated().but(tracker=tracker), recording).log
     before, after = ((log.gyro - truth)[-2000:].std() for log in (recording.imu, corrected))
     assert after < before / 3

@@ -92,7 +92,7 @@ def test_a_clipped_accelerometer_does_not_tilt_a_run():
 
 def test_samples_that_a_logger_filled_in_count_as_a_gap():
     log = noisy(tumbling(30).imu)
-    lost = (log.t > 12) & (log.t < 12.2)
+    lost = (log.t > 12) & (log.t < 12.3)
     filled = np.column_stack([np.interp(log.t, log.t[~lost], x[~lost]) for x in log.samples.T])
     whole, mended = (undrift.attitude(x).tilt_sigma for x in (log, log.with_samples(filled)))
     assert mended[1260] > 2 * whole[1260]

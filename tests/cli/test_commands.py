@@ -26,6 +26,7 @@ def folder(runs, released, tmp_path, monkeypatch):
     )
     write_log(Path("short.csv"), runs[0].imu.between(0, 4))
     write_log(Path("moving.csv"), runs[0].imu.between(10, 80))
+    write_log(Path("glimpse.csv"), runs[0].imu.between(10, 18))
     write_log(Path("cold.csv"), noisy(still()))
     Path("bare.csv").write_text(re.sub(r" \[.*?\]", "", Path("cold.csv").read_text()))
     Path("empty.csv").touch()
@@ -40,7 +41,8 @@ def test_fit_apply_evaluate(cli, folder, runs):
         "fit", "run-0", "run-1", "-o", "new.json", "--no-network", "--report", "r.html"
     )
     assert not refusal
-    assert "On recordings left out of the fit, attitude drift over 120 s falls" in out
+    assert "On recordings left out of the fit, the attitude's tilt error falls" in out
+    assert "attitude drift over 120 s falls" in " ".join(out.split())
     assert "run-1: clock offset" in err
     assert "used in training" in Path("r.html").read_text()
 
@@ -84,7 +86,7 @@ def test_apply_does_not_open_the_reference(cli, folder):
         ("fit bare.csv -o out", "--gyro-unit"),
         ("fit apart -o out --report out.html", "does not overlap"),
         ("fit short.csv -o out", "too little data"),
-        ("fit moving.csv -o out", "no rest.*no reference"),
+        ("fit glimpse.csv -o out", "no rest.*no reference.*10 s of motion"),
         ("fit run-0 short.csv -o out", "share samples"),
         ("fit run-0 cold.csv -o out", "cold.csv has no temperature"),
         ("fit run-0 -o out --device abacus", "--device cpu"),
@@ -128,7 +130,9 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(calibration, runs,
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page
     assert "&lt;script&gt;alert(1)&lt;/script&gt;$\\x{{7*7}}" in page
-    assert re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 4  # drift, attitude, heat, loss
+    assert (
+        re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 5
+    )  # drift, tilt, attitude, heat, loss
     parts = ["never saw", "Before and after", "gyro scale", "held-out error against", "record next"]
     assert sorted(parts, key=page.index) == parts
 

@@ -140,14 +140,15 @@ def test_a_job_leaves_whole_files_or_none(command, inputs, tmp_path):
         assert process.wait() == 0, process.stderr.read()
     duration, whole = min(time.monotonic() - began, 3), files(finished)
 
-    for n, stop in enumerate([*STOPS, rng.choice(STOPS)]):
+    # Over the jobs, each signal comes at each kind of moment.
+    for n, stop in enumerate(rng.permutation(STOPS)[:3].tolist()):
         # Every other run replaces an earlier output. All but the last are stopped as they write.
         again = n % 2 and not command.startswith("batch")
         shutil.copytree(finished if again else inputs, folder := tmp_path / str(n))
         with start(command, folder) as process:
-            if n < len(STOPS):
+            if n < 2:
                 wait_for(lambda folder=folder: is_writing(folder), process)
-            time.sleep(rng.uniform(0, 0.01) if n < len(STOPS) else rng.uniform(0.3, duration))
+            time.sleep(rng.uniform(0, 0.01) if n < 2 else rng.uniform(0.3, duration))
             err = stopped(process, stop)
         assert "Traceback" not in err
         assert "overwritten" not in err

@@ -22,7 +22,7 @@ def test_a_released_file_opens_whole(released, calibration, tmp_path):
     assert not holds(new, old | {"version": 5, "seed": 1})
 
 
-@pytest.mark.parametrize("version", [2, 3, 4])
+@pytest.mark.parametrize("version", [2, 3, 4, 5])
 def test_later_released_files_open_whole(released, tmp_path, version):
     source = released.with_name(f"format-{version}.json")
     save_calibration(load_calibration(source), tmp_path / "again.json")
@@ -72,3 +72,11 @@ def test_what_is_not_json(tmp_path, content):
     (tmp_path / "imu.json").write_bytes(content)
     with pytest.raises(UndriftError, match="damaged"):
         load_calibration(tmp_path / "imu.json")
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4])
+def test_an_older_files_estimates_narrow_the_trackers_priors(released, version):
+    found = load_calibration(released.with_name(f"format-{version}.json"))
+    sigmas = [e.sigma or np.inf for e in found.estimates if e.group == "gyro scale"]
+    np.testing.assert_allclose(found.tracker.scale_spread, np.clip(sigmas, 5e-4, 0.03))
+    assert found.tracker.scale_spread.min() < 0.01

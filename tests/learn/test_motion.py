@@ -57,7 +57,7 @@ def test_drag_gives_the_velocity_with_its_sigma(model, flight):
 
 def test_the_tracker_takes_it_only_for_the_uses_that_it_won(model, plain, flight):
     aided = plain.but(velocity_model=model, uses={"velocity": ["attitude"]})
-    assert tilt(aided, flight) < 0.5 * tilt(plain, flight)
+    assert tilt(aided, flight) < min(0.005, 0.85 * tilt(plain, flight))
     assert tilt(aided.but(uses={"velocity": ["apply"]}), flight) == tilt(plain, flight)
     samples = [undrift.apply(c, flight).log.gyro for c in (plain, aided, aided.but(uses={}))]
     assert np.array_equal(samples[0], samples[1])

@@ -98,8 +98,8 @@ def compare(
 class Selection(Generic[F]):
     """Tries changes on the folds, and makes those that pass in them and in the final fit.
 
-    Of a trial's `measures`, the first decides it, and a loss by any other overrules that if it is
-    as sure as a win must be.
+    Of a trial's `measures`, the first decides it, and a larger loss by another overrules it if
+    it is as sure as a win must be.
     """
 
     def __init__(self, whole: F, folds: Sequence[F]) -> None:
@@ -181,7 +181,9 @@ class Selection(Generic[F]):
                 measures, chain([HARM_CONFIDENCE], repeat(GAIN_CONFIDENCE)), strict=False
             )
         )
-        return next((t for t in (own, *others) if t.verdict == "loses"), own)
+        gain = own.without / own.with_it if own.without and own.with_it else 1.0
+        losses = [t for t in others if t.verdict == "loses"]
+        return next((t for t in losses if (t.with_it or 0) > gain * (t.without or 0)), own)
 
     def _adopt(self, change: Change[F], folds: list[F]) -> None:
         self._adopted.append(change)

@@ -15,6 +15,7 @@ from undrift.calibrate.selection import Metric, Selection
 from undrift.calibrate.solver.posterior import TURN_ON_WEIGHT
 from undrift.calibrate.tracker.tilt import TILT, tilt_error
 from undrift.core.arrays import Mask
+from undrift.core.errors import UndriftError
 
 
 def select_terms(selection: Selection[Fold]) -> None:
@@ -42,15 +43,20 @@ def select_terms(selection: Selection[Fold]) -> None:
         supported = bool(posterior.scales[term].any())
         if several and name == f"{triad} bias":  # which may be turn-on bias alone
             supported = posterior.supports(term)
+        elif ordinary:  # whose errors are systematic, and pass for evidence
+            supported &= bool(posterior.evident[term].any())
         metric: Metric[Fold] = drifts
-        if not testable[term].any():
+        # A log that starts at rest does without even a large bias, so its tilt cannot judge one.
+        if not testable[term].any() or (ordinary and supported and name == "gyro bias"):
             metric = _untried
         elif name == "gyro bias":
             metric = gyro_bias
         removal = partial(Fold.rescaled, term=term & testable if supported else term, scale=0)
-        selection.ablate(
-            name, removal, metric, *[TILT] * ordinary, MEASURES[triad], supported=supported
-        )
+        measures = *[TILT] * ordinary, MEASURES[triad]
+        try:
+            selection.ablate(name, removal, metric, *measures, supported=supported)
+        except UndriftError:  # the other terms diverge in making up for a large one
+            selection.ablate(name, lambda fold: fold, _untried, *measures)
 
     # A gyro with no bias of its own was calibrated by its maker. Small terms that fit one day's
     # recordings then do harm on another's, and only references show all that they do.

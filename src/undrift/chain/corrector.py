@@ -194,6 +194,11 @@ class Chain:
         return "healthy" if self._state.status & Status.HEALTHY else "unverified"
 
     @property
+    def gyro_bias(self) -> Floats:
+        """(3,) rad/s: the tracker's estimate of what the stages before it leave."""
+        return self._state.tracker.filter.gyro_bias.copy()
+
+    @property
     def mismatch(self) -> str | None:
         """Why the stream so far is not what the calibration is for, if it shows that."""
         return mismatch.cause(self._state.mismatch)

@@ -7,7 +7,7 @@ It cannot show what they share: a mounting error, or an accelerometer's bias whi
 
 import numpy as np
 
-from undrift.chain.attitude import Attitude, AttitudeFilter
+from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
@@ -16,26 +16,30 @@ from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import angle_between, matrices
 from undrift.core.series import paced
 
+SETTLING = 10.0  # s at the log's end, in which the backward filter is still converging
 
-def disagreement(calibration: Calibration, log: ImuLog, forward: Attitude) -> tuple[Ints, Floats]:
-    """A sample of each block, and there the angle between the two verticals over √2, in radians.
 
-    The `forward` pass is with this calibration and no delay.
-    """
-    x = Corrector(calibration, WITHOUT_REST).run(log.t, log.gyro, log.accel, log.temp)[0][::-1]
-    backward = AttitudeFilter(_reversed(calibration)).run(-log.t[::-1], -x[:, :3], x[:, 3:])
+def disagreement(calibration: Calibration, log: ImuLog) -> tuple[Ints, Floats]:
+    """A sample of each block, and there the angle between the two verticals over √2, in radians."""
+    samples = log.t, log.gyro, log.accel, log.temp
+    chain = AttitudeFilter(calibration.but(delay_s=0.0))
+    forward, x = chain.run(*samples), Corrector(calibration, WITHOUT_REST).run(*samples)[0][::-1]
+    # A log often starts at rest and ends in motion, so this pass starts from the first's bias.
+    rates = chain.gyro_bias - x[:, :3]
+    backward = AttitudeFilter(_reversed(calibration)).run(-log.t[::-1], rates, x[:, 3:])
     k = paced(log.t, calibration.block_s)
+    k = k[log.t[k] <= log.t[-1] - min(SETTLING, log.duration / 4)]
     ups = matrices(forward.q_wb[k])[:, 2], matrices(backward.q_wb[-1 - k])[:, 2]
     return k, angle_between(*ups) / np.sqrt(2)
 
 
 def _reversed(calibration: Calibration) -> Calibration:
     """For corrected samples. Rates, velocities and leads change sign, and forces do not."""
-    tuning = calibration.tracker
+    tuning, rest = calibration.tracker, calibration.rest
     motion = tuning.motion.but(gain=tuning.motion.gain * np.repeat([1, -1], [3, 4]))
     return Calibration(
         model=SensorModel(),
         block_s=calibration.block_s,
-        rest=calibration.rest,
+        rest=rest.but(bias_spread=rest.shift, motion_shift=1.0),
         tracker=tuning.but(motion=motion, accel_lead=-tuning.accel_lead),
     )

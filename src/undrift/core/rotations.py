@@ -1,9 +1,11 @@
 """Directions, and attitude from a gyro alone."""
 
+from __future__ import annotations
+
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from undrift.core import algebra
 from undrift.core.algebra import (
@@ -22,6 +24,9 @@ from undrift.core.arrays import Floats, Ints, norms, read_only
 from undrift.core.compiled import kernel
 from undrift.core.series import following
 
+if TYPE_CHECKING:  # it is slow to import, and reading a log does not need it
+    from scipy.spatial.transform import Rotation
+
 
 def unit(v: Floats) -> Floats:
     return v / np.maximum(norms(v)[..., None], 1e-300)
@@ -34,6 +39,8 @@ def angle_between(a: Floats, b: Floats) -> Floats:
 def best_rotation(a: Floats, b: Floats) -> Rotation:
     """The one that takes the vectors b nearest to a. SciPy's warns if they lie along a line."""
     u, _, vt = np.linalg.svd(a.T @ b)
+    from scipy.spatial.transform import Rotation
+
     return Rotation.from_matrix(u @ np.diag([1, 1, np.linalg.det(u @ vt)]) @ vt)
 
 
@@ -65,6 +72,8 @@ def compose(p: Floats, q: Floats, invert: bool = False) -> Floats:
 
 def rotation(q: Floats) -> Rotation:
     """From wxyz quaternions."""
+    from scipy.spatial.transform import Rotation
+
     return Rotation.from_quat(q[..., [1, 2, 3, 0]])
 
 

@@ -111,12 +111,13 @@ def _score_tilt(
         return None
     prior = uncalibrated(s.grid.period).but(delay_s=0.0)
     errors = []
-    for c, forward in ((prior, attitude(log, prior, magnetometer=False)), (calibration, found)):
+    for c in (prior, calibration):
         if aligned:
+            forward = found if c is calibration else attitude(log, c, magnetometer=False)
             e = attitude_errors(forward.t, forward.q_wb, aligned)
             sample, error = e.sample, e.inclination
         else:
-            sample, error = disagreement(c, log, forward)
+            sample, error = disagreement(c, log)
         errors.append(np.degrees(error))
     return TiltScore(
         uncalibrated_deg=rms(errors[0]),

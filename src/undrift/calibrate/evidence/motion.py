@@ -47,6 +47,8 @@ class Innovations:
     """(n, 3, 6, inputs) their change if an input is added to an axis of the samples."""
     by_platform: Floats
     """(n, 3, PLATFORM)."""
+    clipped: Floats
+    """(3,) the share of each accelerometer's samples that may be."""
 
     @property
     def last(self) -> Ints:
@@ -82,18 +84,30 @@ class MotionEvidence:
         samples = corrected.samples * np.repeat([1, STANDARD_GRAVITY / self.gravity], 3)
         width, n = INPUTS + terms.shape[1], (len(self.grid) - 1) // SPAN
         sums = np.zeros((n, 3, 6 * width + PLATFORM + 1))
+        clipped = np.zeros((n, 6))
         records = state.TrackerState().array, p.array, screen.ScreenState().array, limits.array
         raw, means = read_only(self.raw.samples), self.grid.mean(samples)
-        _filter(*records, read_only(corrected.t), raw, samples, means, terms, self.grid.first, sums)
+        _filter(
+            *records,
+            read_only(corrected.t),
+            raw,
+            samples,
+            means,
+            terms,
+            self.grid.first,
+            sums,
+            clipped,
+        )
         first = SPAN * np.arange(n)
         keep = all_within(self.covered & usable, first, first + SPAN - 1)
-        keep &= np.isfinite(sums).all(axis=(1, 2))
+        keep &= np.isfinite(sums).all(axis=(1, 2)) & ~clipped[:, :3].any(axis=1)
         sums = sums[keep]
         squares = np.sum(sums[:, :, -1] ** 2, axis=0) / max(len(sums), 1)
         squares[:2] = squares[:2].mean()
         sums /= np.sqrt(squares + LEAST_RESIDUAL**2)[:, None]
         by_error = sums[:, :, : 6 * width].reshape(-1, 3, 6, width)
-        return Innovations(first[keep], sums[:, :, -1], by_error, sums[:, :, 6 * width : -1])
+        share = clipped[:, 3:].sum(axis=0) / len(samples)
+        return Innovations(first[keep], sums[:, :, -1], by_error, sums[:, :, 6 * width : -1], share)
 
 
 @compiled(error_model="numpy")
@@ -109,6 +123,7 @@ def _filter(
     terms: Floats,
     first: Ints,
     sums: Floats,
+    clipped: Floats,
 ) -> None:
     """`X` is the sensitivity of the filter's state, a column for each of `sums`."""
     s, p, f = states[0], parameters[0], states[0].filter
@@ -123,8 +138,8 @@ def _filter(
             before = f.elapsed
             screen.inspect(screens[0], limits[0], raw[k], 0.0, t[k] - t[k - 1], False)
             tracker.integrate(s, p, x[k], t[k] - t[k - 1], screens[0])
-            if screens[0].saturated:
-                sums[block // SPAN] = np.nan
+            for j in range(6):
+                clipped[block // SPAN, j] += screens[0].saturated >> j & 1
             _accumulate(f, x[k], f.elapsed - before, integrals, by_lead)
         if not tracker.observe(s, p, means[block]):
             continue
@@ -176,8 +191,8 @@ def _propagate(f: Any, integrals: Floats, by_lead: Floats, X: Floats) -> None:
     width = integrals.shape[2]
     for half in range(2):
         if half:
-            for i in range(SIZE - 1, -1, -1):  # a row depends only on itself and earlier ones
-                for j in range(i, -1, -1):
+            for i in range(SIZE - 1, -1, -1):  # a row depends only on earlier ones
+                for j in range(i):
                     if f.F[i, j] != 0:
                         for c in range(X.shape[1]):
                             X[i, c] += f.F[i, j] * X[j, c]

@@ -158,7 +158,9 @@ class Survey:
 def in_ordinary_use(surveys: Sequence[Survey]) -> bool:
     """Whether the recordings are mostly of motion that nothing describes, and not of poses."""
     moving = sum(s.motion_s for s in surveys if s.turns < HELD_POSES)
-    return bool(2 * moving > sum(s.informative.sum() * s.grid.period - s.rest_s for s in surveys))
+    return bool(
+        2 * moving > sum(np.sum(s.informative & ~s.resting) * s.grid.period for s in surveys)
+    )
 
 
 def _motion_evidence(

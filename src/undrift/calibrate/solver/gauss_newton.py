@@ -43,7 +43,8 @@ class ClassicalFit:
 
     _problem: Problem
     _covariance: Floats
-    _passes = 0
+    _passes = 0.0
+    _last_scales: Floats | None = None
 
     def __init__(self, surveys: list[Survey], without: Sequence[str] = ()) -> None:
         self.surveys = surveys
@@ -123,8 +124,7 @@ class ClassicalFit:
     def _relinearise(self, active: Mask | Floats, stated: Mask, afresh: bool = False) -> None:
         """The equations are `stated` in these parameters. `active` are factors on the priors."""
         if self._passes < MOTION_PASSES:
-            self._motion = motion_equations(self.surveys, self.layout, self._u, self._prior.sigma)
-            self._passes += 1
+            self._follow_motion()
         self._problem, self._moving = linearise(
             self.surveys, self.layout, self._u, stated, self._floors, self._motion
         )
@@ -133,6 +133,14 @@ class ClassicalFit:
             self._problem.reweigh(self._u, white=True)
             self._u = self._problem.solve(self._sigma(active))[0]
         self._settle(active)
+
+    def _follow_motion(self) -> None:
+        """A pass is rough, and counts for less, until the gyro's scales have stopped moving."""
+        u, prior, k = self._u, self._prior.sigma, np.flatnonzero(self.layout.named("gyro scale"))
+        last, self._last_scales = self._last_scales, u[k]
+        moved = last is not None and bool((np.abs(u[k] - last) > prior[k] / 2).any())
+        self._passes += 0.5 if moved else 1
+        self._motion = motion_equations(self.surveys, self.layout, u, prior, last is None or moved)
 
     def _drop_unseen_scales(self) -> None:
         """Where thermal scale cannot be told from thermal bias, it must not stand in for it."""

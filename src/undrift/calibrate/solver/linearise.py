@@ -18,6 +18,9 @@ from undrift.preprocess.rests import HELD_POSES
 FEWEST_SPANS = 8
 """Of one kind and length: fewer cannot show their own noise."""
 
+REST_NOISE: dict[Triad, float] = {"gyro": 5e-4, "accel": 5e-3}
+"""rad/s and m/s²: of a poor sensor's mean over a window."""
+
 BAND = 2.0
 """°C. In a sweep, no band of this width counts for more than the typical one."""
 
@@ -48,7 +51,11 @@ def linearise(
     shortest = SPANS[0] * WINDOW * surveys[0].grid.period
     moving = counts[Group("reference", "gyro", shortest)] + counts[Group("turn", "gyro", 0)]
     groups = _noise_groups(counts, floors)
-    if not (equations or any(group.span for group in groups)):
+    if motion:  # a rest too short to show its own noise still says more than motion does
+        for triad, sigma in REST_NOISE.items():
+            group = Group("rest", triad, shortest)
+            groups.setdefault(group, NoiseGroup(group, floors[triad], 1, sigma))
+    elif not any(group.span for group in groups):
         raise UndriftError(
             f"too little data: a fit needs {(FEWEST_SPANS + 2) * shortest:g} s at rest or in "
             "motion, and a good one needs minutes."

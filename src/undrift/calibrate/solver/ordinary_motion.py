@@ -12,25 +12,34 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from undrift.calibrate.evidence.motion import PLATFORM_PRIOR, Innovations
+from undrift.calibrate.evidence.motion import PLATFORM_PRIOR, SPAN, Innovations
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.least_squares import Equations, NoiseGroup
 from undrift.calibrate.solver.parameters import BIAS, Layout
 from undrift.core.arrays import Floats, Mask
-from undrift.core.model.sensor import SensorModel, require_temperature
-from undrift.core.model.tracker import TrackerModel
+from undrift.core.model.sensor import SMALLEST_RANGE, SensorModel, require_temperature
+from undrift.core.model.tracker import MotionModel, TrackerModel
+from undrift.core.rotations import unit
+from undrift.core.series import pooled
 
 GROUP = NoiseGroup("motion", floor=1.0, repeats=1)
 """Each recording's equations are already in units of its own residuals."""
 
-HABIT = 200
-"""Spans, ten minutes' worth. A platform repeats its manoeuvres, so no amount counts for more."""
+FEW, HABIT = 30, 200
+"""Spans. So few understate their own noise and its correlation. And a platform repeats its
+manoeuvres, so no amount counts for more than ten minutes' worth."""
 
 USUAL_ERROR = 0.005
 """One sigma of an entry that is not freed, which the other parameters' intervals allow for."""
 
-ROUGH, TUNING = TrackerModel(agility_noise=0.03), TrackerModel(scale_noise=1e-3, agility_noise=5e-3)
-"""For a gyro whose errors are not yet in the model, and for one whose are."""
+ROUGH = TrackerModel(agility_noise=0.03)
+TUNING = TrackerModel(
+    scale_noise=3e-4, agility_noise=2e-3, motion=MotionModel(covariance=5 * np.eye(3), speed=0.3)
+)
+"""For a gyro whose errors are not yet in the model, and for one whose are. That one has a long
+memory, since the platform's own velocity matters least over long times."""
+
+LEVEL = 0.04  # rad: a vertical that varies less in the body leaves the bias about it unobservable
 
 TURN_ON = np.repeat([0.01, 0.05], 3)
 """The most that is expected of a turn-on bias, in judging what the motion excites."""
@@ -64,25 +73,29 @@ def _eliminated(x: Floats, z: Floats) -> Floats:
 
 
 def motion_equations(
-    surveys: list[Survey], layout: Layout, u: Floats, prior: Floats
+    surveys: list[Survey], layout: Layout, u: Floats, prior: Floats, rough: bool
 ) -> list[Equations]:
-    """Around the unknowns u, given the sigmas of the parameters' `prior`."""
+    """Around the unknowns u, given the sigmas of the parameters' `prior`. They are `rough`
+    while u may still be far from the answer."""
     p = len(prior)
     turn_on, model = u[p:].reshape(-1, 6), layout.model(u[:p])
     regressions = {
         n: r
         for n, s in enumerate(surveys)
-        if (r := regression(s, layout, model.with_offset(turn_on[n]), rough=not u.any()))
+        if (r := regression(s, layout, model.with_offset(turn_on[n]), rough))
     }
     if not regressions:
         return []
     in_matrix = np.array([q.unit in ("1", "rad") for q in layout.parameters])
     in_matrix &= layout.patterns[:, :, :BIAS].any(axis=(1, 2)) & (prior > 0)
-    held = in_matrix & ~_excited(list(regressions.values()), prior, in_matrix)
+    held = in_matrix & ~_excited(
+        list(regressions.values()), u[:p], prior, in_matrix, layout.named("gyro scale")
+    )
     free = ~held & (prior > 0) & layout.patterns[:, :, : layout.scales].any(axis=(1, 2))
     # The recordings share a sensor and a platform, so their errors do not average out.
     shared = np.sqrt(len(regressions))
-    weight = HABIT / (HABIT + sum(len(r.found.first) for r in regressions.values()))
+    spans = sum(len(r.found.first) for r in regressions.values())
+    weight = 1 / (FEW / spans + 1 + spans / HABIT)
 
     equations = []
     for n, r in regressions.items():
@@ -93,7 +106,10 @@ def motion_equations(
         k = np.flatnonzero(in_matrix & free)
         covariance = np.linalg.inv(design.T @ design + np.eye(design.shape[1]))
         gradient = design @ covariance[:, k] * prior[k] * len(first)
-        nuisances = r.by_platform, shared * gradient, shared * USUAL_ERROR * r.by_parameter[:, held]
+        # What a clipped accelerometer loses is a bias of this recording's own.
+        lost = r.by_turn_on[:, 3:] * r.found.clipped * SMALLEST_RANGE[3:]
+        about_vertical = r.by_turn_on[:, :3] @ _unseen_bias(surveys[n])
+        lasting = np.column_stack([gradient, USUAL_ERROR * r.by_parameter[:, held], about_vertical])
         equations.append(
             Equations(
                 group=GROUP,
@@ -104,7 +120,7 @@ def motion_equations(
                 offset=(r.values - jacobian @ u[columns]).reshape(-1, 3),
                 jacobian=jacobian,
                 columns=columns,
-                nuisance=sparse.csr_array(np.hstack(nuisances)),
+                nuisance=sparse.csr_array(np.hstack([r.by_platform, lost, shared * lasting])),
                 weight=np.full(len(first), weight),
                 follows=np.append(False, first[1:] == last[:-1] + 1),
             )
@@ -137,8 +153,21 @@ def regression(
     )
 
 
-def _excited(regressions: list[Regression], prior: Floats, in_matrix: Mask) -> Mask:
-    """The least excited entry goes first, as the others may be told apart once it is held."""
+def _unseen_bias(s: Survey) -> Floats:
+    """(3,) one sigma of a false gyro bias about the mean vertical. A filter that is linearised
+    about its own errors finds information on that bias where the motion holds none."""
+    up = unit(pooled(s.grid.mean(s.recording.imu.accel), SPAN))
+    spread = np.linalg.norm(up.std(axis=0))
+    return 10 * TURN_ON[0] * unit(up.mean(axis=0)) / (1 + (spread / LEVEL) ** 4)
+
+
+def _excited(
+    regressions: list[Regression], u: Floats, prior: Floats, in_matrix: Mask, scales: Mask
+) -> Mask:
+    """The least excited entry goes first, as the others may be told apart once it is held.
+
+    If one of the gyro's `scales` is far off, all stay free: a held one passes its error on.
+    """
     scale, spans = np.append(prior, 1), sum(len(r.found.first) for r in regressions)
     normal = np.sum([r.normal() for r in regressions], axis=0) * np.outer(scale, scale)
     free = prior > 0
@@ -146,8 +175,12 @@ def _excited(regressions: list[Regression], prior: Floats, in_matrix: Mask) -> M
         k = np.flatnonzero(free)
         # In a short log the prior would pass for excitation, so it counts as in a long one.
         covariance = np.linalg.inv(normal[np.ix_(k, k)] + spans / 1e3 * np.eye(len(k)))
-        left = 1 - normal[k, -1] @ covariance @ normal[k, -1] / (3 * spans)
-        attenuation = left * spans * np.diag(covariance) * prior[k] * in_matrix[k]
-        if attenuation.max() < 1 / 2:  # of the prior's sigma, as for any observable parameter
+        step = -covariance @ normal[k, -1]
+        left = 1 + step @ normal[k, -1] / (3 * spans)
+        attenuation = left * spans * np.diag(covariance) * prior[k] ** 2 * in_matrix[k]
+        error = np.abs(u[k] + step * prior[k])
+        if (scales[k] & (error > np.maximum(prior[k], 2 * attenuation))).any():
+            attenuation[scales[k]] = 0
+        if (share := attenuation / prior[k]).max() < 1 / 2:  # as for any observable parameter
             return free
-        free[k[np.argmax(attenuation)]] = False
+        free[k[np.argmax(share)]] = False

@@ -18,7 +18,7 @@ from undrift.core.recording.logs import ImuLog
 TURN_ON_WEIGHT = 3
 """How many recordings the assumed spread of turn-on bias is worth."""
 
-EVIDENT = 3.0  # sigmas
+EVIDENT, CERTAIN = 3.0, 5.0  # sigmas
 
 UNKNOWN_GRAVITY = 0.0018
 """One sigma of local over standard gravity: ±0.27% with latitude, and -0.03% a kilometre up."""
@@ -111,8 +111,9 @@ class Posterior:
         k = np.flatnonzero(self.layout.named("accel bias"))
         shown = np.sqrt(np.maximum(mean[k] ** 2 - HEADROOM**2 * covariance[k, k], 0))
         usual = TrackerModel().accel_bias_spread
-        narrowed = np.hypot(usual, HEADROOM * shown) * ((shown > 0) | (covariance[k, k] < usual**2))
-        scales[k] *= np.minimum(narrowed / self._prior.sigma[k], 1)
+        # A weakly seen bias tilts the attitude unnoticed, so it must be beyond doubt.
+        seen = covariance[k, k] < np.maximum(usual, np.abs(mean[k]) / CERTAIN) ** 2
+        scales[k] *= seen * np.minimum(np.hypot(usual, HEADROOM * shown) / self._prior.sigma[k], 1)
         return scales
 
     def supports(self, term: Mask) -> bool:

@@ -1,13 +1,12 @@
 """Models of the platform's velocity, from a reference or from ordinary motion alone."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
 
 import numpy as np
 
 from undrift.calibrate.evidence.motion import GAIN, LEAD, PLATFORM_PRIOR
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.solver.ordinary_motion import Regression
-from undrift.chain.tracker.motion import SMOOTH_RATE
 from undrift.core.arrays import Floats
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import SensorModel
@@ -19,6 +18,7 @@ from undrift.preprocess.rests import window_statistics
 
 LEAST_SPEED = 0.1  # m/s: no motion model is believed more closely
 RIDGE = 0.01  # rad/s and m/s²: an input that varies less gets no gain
+SMOOTH_RATE = 0.04  # rad/s: a car's roll and pitch rates vary less, a hand's or a drone's more
 SIDE_SLIP = 0.1  # of a vehicle's speed
 
 Examples = tuple[Floats, Floats, Floats]
@@ -60,43 +60,38 @@ def from_reference(found: list[Examples], model: SensorModel) -> MotionModel:
     )
 
 
-@dataclass(frozen=True)
-class Platform:
-    """What ordinary motion shows."""
-
-    accel_lead: float
-    linear: MotionModel
-    """With a lever arm and drag."""
-    vehicle: MotionModel
-    """Along one axis."""
-
-
-def from_motion(found: dict[Survey, Regression], model: SensorModel) -> Platform:
-    """From the usable spans of each survey's regression."""
-    normal, means = np.zeros((len(PLATFORM_PRIOR) + 1,) * 2), [np.zeros((0, 6))]
+def from_motion(found: dict[Survey, Regression], model: SensorModel) -> tuple[float, MotionModel]:
+    """The accelerometer's lead, and a lever arm and drag, from each regression's usable spans."""
+    normal = np.zeros((len(PLATFORM_PRIOR) + 1,) * 2)
     for s, r in found.items():
-        rows = np.repeat(all_within(s.usable, r.found.first, r.found.last), 3)
-        normal += r.platform_normal(rows)
-        means.append(s.grid.means(s.recording.imu)[s.usable & ~s.resting])
-    if len(x := _corrected(np.concatenate(means), model)) < WINDOW:
-        return Platform(0.0, MotionModel(), MotionModel())
+        normal += r.platform_normal(np.repeat(all_within(s.usable, r.found.first, r.found.last), 3))
+    if len(x := _moving(found, model)) < WINDOW:
+        return 0.0, MotionModel()
     information = normal[:-1, :-1] + np.eye(len(PLATFORM_PRIOR))
     estimate = -PLATFORM_PRIOR * np.linalg.solve(information, normal[:-1, -1])
     gain, centre = estimate[GAIN:].reshape(3, 6), x.mean(axis=0)
     linear = MotionModel(
         gain=np.column_stack([gain, -gain @ centre]), top_speed=_top_speed((x - centre) @ gain.T)
     )
-    return Platform(float(np.clip(estimate[LEAD], -0.05, 0.05)), linear, _vehicle(x))
+    return float(np.clip(estimate[LEAD], -0.05, 0.05)), linear
 
 
-def _vehicle(x: Floats) -> MotionModel:
-    """In a turn the force gains `rate x velocity`, which shows the way that a vehicle goes."""
+def non_holonomic(surveys: Iterable[Survey], model: SensorModel) -> MotionModel:
+    """A vehicle goes along one axis. In a turn its force gains `rate x velocity`, showing it."""
+    if len(x := _moving(surveys, model)) < WINDOW:
+        return MotionModel()
     rate, force = np.hsplit(x - x.mean(axis=0), 2)
     velocity = np.linalg.lstsq(cross_matrix(rate).reshape(-1, 3), force.ravel())[0]
     up = unit(x[:, 3:].mean(axis=0))
     velocity -= up * (velocity @ up)
     slip = SIDE_SLIP**2 * (velocity @ velocity) + LEAST_SPEED**2
     return MotionModel(covariance=np.outer(velocity, velocity) + slip * np.eye(3), smooth=True)
+
+
+def _moving(surveys: Iterable[Survey], model: SensorModel) -> Floats:
+    """The corrected means of the usable blocks that are not at rest."""
+    means = [s.grid.means(s.recording.imu)[s.usable & ~s.resting] for s in surveys]
+    return _corrected(np.concatenate([np.zeros((0, 6)), *means]), model)
 
 
 def _corrected(raw: Floats, model: SensorModel) -> Floats:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from undrift.calibrate.drift import BlockMeans
-from undrift.calibrate.evidence.survey import Survey
+from undrift.calibrate.evidence.survey import Survey, in_ordinary_use
 from undrift.calibrate.guidance.advice import next_pose
 from undrift.calibrate.solver.posterior import Solution
 from undrift.core.arrays import Floats
-from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel
+from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel, uncalibrated
 from undrift.preprocess.rests import window_statistics
 
 # Spreads of block means, as norms over the axes, in rad/s and m/s².
@@ -16,8 +16,8 @@ SMOOTH_RIDE = np.array([0.008, 0.1])  # a moving car seldom shakes less
 NOISE_MARGIN = 1.8  # over a noisy sensor's stillest windows, to take in nearly all of its rests
 
 LEAST_NOISE = 1e-5  # rad/s
-UNKNOWN_NOISE = 1e-3  # rad/s, where no rest shows it: a poor gyro's
 LEAST_WALK = 3e-5  # rad/s/√s
+UNSEEN_TURN_ON = 0.005  # rad/s: a poor gyro's turn-on spread, which one power-up cannot rule out
 GRAVITY_RANGE = 0.05  # m/s²: how far gravity differs over the Earth
 LONGEST_READING = 10  # windows
 
@@ -27,7 +27,8 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         _measure(s, solution, turn_on) for s, turn_on in zip(surveys, solution.turn_on, strict=True)
     ]
     spreads = np.concatenate([spread for spread, _ in measured])
-    limits, noise = SMOOTH_RIDE, np.full(3, UNKNOWN_NOISE)
+    prior = uncalibrated().rest
+    limits, noise = np.array([prior.gyro_limit, prior.accel_limit]), prior.noise
     if len(spreads):
         least, usual = np.quantile(
             np.linalg.norm(spreads.reshape(-1, 2, 3), axis=2), [0.25, 0.9], 0
@@ -45,10 +46,16 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
 
     # The next power-up also differs from the fitted mean by the error of that mean.
     turn_on = solution.turn_on_spread[:3] ** 2 * (1 + (len(surveys) > 1) / len(surveys))
-    # Motion may leave the bias about an axis in doubt, which no turn-on spread shows.
+    # Motion may leave the bias about an axis in doubt, which no turn-on spread shows. Its
+    # errors are far from normal, so that doubt counts at two sigmas.
     inputs = np.r_[0, 0, 0, surveys[0].recording.imu.accel.mean(axis=0), 1]
     doubt = np.einsum("j,ijik,k->i", inputs, solution.covariance[:3, :, :3], inputs)
-    spread = np.sqrt(turn_on + doubt + np.maximum(np.mean(bias_squares, axis=0), 0))
+    doubt = np.minimum(4 * doubt, prior.bias_spread**2)
+    unseen = (UNSEEN_TURN_ON * (not solution.sees_earth) / len(surveys)) ** 2
+    spread = np.sqrt(turn_on + unseen + doubt + np.maximum(np.mean(bias_squares, axis=0), 0))
+    # In ordinary use a smooth ride can pass for a rest, and its turns for a walk.
+    most = 2 * LEAST_WALK if in_ordinary_use(surveys) else np.inf
+    walk = np.sqrt(np.clip(wander.mean() / seconds, LEAST_WALK**2, most**2))
     norm_errors = [
         s.gravity_errors_of(BlockMeans(s).corrected(solution.model)[:, 3:]) for s in surveys
     ]
@@ -63,7 +70,7 @@ def measure_rest_model(surveys: list[Survey], solution: Solution) -> RestModel:
         noise=noise,
         bias_spread=spread,
         levelling=surveys[0].recording.imu.has_accel,
-        bias_walk=np.full(3, np.sqrt(max(wander.mean() / seconds, LEAST_WALK**2))),
+        bias_walk=np.full(3, walk),
         motion_shift=1.0,
         motion_walk=2.0,
         gravity_limit=GRAVITY_RANGE + REST_GATE * np.linalg.norm(force_spreads),

@@ -73,11 +73,11 @@ def _errors(s: Survey, calibration: Calibration) -> tuple[Ints, Floats]:
     log, reference = s.recording.imu, s.recording.reference
     if not (reference or s.motion):
         return np.zeros(0, np.int64), np.zeros((1, 0))
+    if reference is None:
+        sample, error = disagreement(calibration, log)
+        return sample, error[None]
     # A reference has been aligned to the samples, which makes up any delay.
     found = AttitudeFilter(calibration.but(delay_s=0.0)).run(log.t, log.gyro, log.accel, log.temp)
-    if reference is None:
-        sample, error = disagreement(calibration, log, found)
-        return sample, error[None]
     e = attitude_errors(log.t, found.q_wb, reference.only(paced(reference.t, POSE_PERIOD)))
     sigmas = found.tilt_sigma[e.sample], found.heading_sigma[e.sample]
     return e.sample, np.array([e.inclination, sigmas[0], np.abs(e.heading_drift), sigmas[1]])

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from functools import cache, partial
 
-from undrift.calibrate.evidence.survey import in_ordinary_use
+import numpy as np
+
+from undrift.calibrate.evidence.survey import Survey, in_ordinary_use
 from undrift.calibrate.folds import Fold, after_power_up
 from undrift.calibrate.selection import Change, Selection
 from undrift.calibrate.solver.ordinary_motion import regression
@@ -11,44 +13,64 @@ from undrift.calibrate.tracker import platform
 from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
 from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
 from undrift.calibrate.tracker.tilt import TILT, sigma_scales, tilt_and_drift
-from undrift.core.model.tracker import MotionModel
+from undrift.core.model.tracker import MotionModel, TrackerModel
 
-NOISES = {"agility_noise": (0.0, 0.01, 0.03, 0.1, 0.3), "scale_noise": (3e-4, 1e-3, 3e-3)}  # √s
-FACTORS = (0.15, 0.4, 1.0, 2.5)
+NOISES = {"agility_noise": (0.0, 0.01, 0.03, 0.1, 0.3), "scale_noise": (3e-4, 1e-3, 2e-3)}  # √s
+FACTORS = (0.15, 0.4, 1.0, 2.5, 6.0)
 """On a velocity model's sigmas, since its errors may last for any time."""
-SPEEDS = (0.4, 15.0)  # m/s
+SPEEDS = (0.3, 15.0)  # m/s
+TRIMMED = 0.005
+"""One sigma of the scales of a gyro that its maker has calibrated."""
+VARIED = 600.0  # s of motion
+POOR_TILT = np.radians(1)  # more than a good gyro leaves
 
 Models = dict[str, Callable[[Fold], MotionModel]]
 
 
 def tune_tracker(selection: Selection[Fold]) -> None:
     """Poses on a bench say nothing of the platform, and leave the tracker its priors."""
+    surveys = selection.whole.training
     if any(s.recording.reference for fold in selection.folds for s in fold.held_out):
         _track_matrix(selection)
-        lead, models = _from_references(selection)
-    elif in_ordinary_use(selection.whole.training) and selection.folds:
-        lead, models = _from_motion(selection)
+        referenced, (lead, models) = True, _from_references(selection)
+    elif in_ordinary_use(surveys) and selection.folds and _are_varied(surveys):
+        referenced, (lead, models) = False, _from_motion(selection)
     else:
         return
     if lead(selection.whole):
         selection.adopt(lambda fold: fold.tuned(accel_lead=lead(fold)))
         removal = partial(Fold.tuned, accel_lead=0.0)
-        selection.ablate("accelerometer's lead", removal, tilt_and_drift, TILT)
-    _tune_noises(selection)
+        selection.ablate(
+            "accelerometer's lead", removal, tilt_and_drift, TILT, supported=referenced
+        )
+    if (spread := selection.calibration.tracker.scale_spread).max() > TRIMMED:
+        trimmed = partial(Fold.tuned, scale_spread=spread.clip(max=TRIMMED))
+        selection.select_best({f"scales within {TRIMMED:.1%}": trimmed}, tilt_and_drift, TILT)
+    _tune_noises(selection, referenced)
+    models["no side slip"] = cache(
+        lambda f: platform.non_holonomic(f.training, f.calibration.model)
+    )
     candidates = {
         f"{name}, sigma times {x:g}": partial(_with_motion, model, x)
         for name, model in {"zero velocity": lambda _: MotionModel(), **models}.items()
-        for x in FACTORS
+        for x in FACTORS[: None if name == "fitted velocity" else -1]
         if name in models or x != 1
     }
     changed = selection.select_best(candidates, tilt_and_drift, TILT)
     speeds = {f"cruise of {x:g} m/s": partial(_with_speed, x) for x in SPEEDS}
     if selection.select_best(speeds, tilt_and_drift, TILT) or changed:
-        _tune_noises(selection)
+        _tune_noises(selection, referenced)
     selection.adopt(partial(Fold.tuned, **sigma_scales(selection.folds)))
 
 
-def _tune_noises(selection: Selection[Fold]) -> None:
+def _are_varied(surveys: list[Survey]) -> bool:
+    """Stretches of one or two short logs agree with each other more than with the next log."""
+    return len(surveys) > 2 or sum(s.motion_s for s in surveys) > VARIED
+
+
+def _tune_noises(selection: Selection[Fold], referenced: bool) -> None:
+    # Two filters that distrust a good gyro agree because both follow the force, right or wrong.
+    suspect = referenced or np.nanmean(selection.drifts(tilt_and_drift)[TILT]) > POOR_TILT
     for name, values in NOISES.items():
         words = name.replace("_", " ")
         selection.trials = [t for t in selection.trials if not t.name.startswith(words) or t.kept]
@@ -56,6 +78,7 @@ def _tune_noises(selection: Selection[Fold]) -> None:
             f"{words} of {x:g} √s": partial(Fold.tuned, **{name: x})
             for x in values
             if x != getattr(selection.calibration.tracker, name)
+            and (suspect or x <= getattr(TrackerModel(), name))
         }
         selection.select_best(candidates, tilt_and_drift, TILT)
 
@@ -94,14 +117,11 @@ def _from_motion(selection: Selection[Fold]) -> tuple[Callable[[Fold], float], M
     }
 
     @cache
-    def found(fold: Fold) -> platform.Platform:
+    def found(fold: Fold) -> tuple[float, MotionModel]:
         own = {s: r for s in fold.training if (r := regressions[s.recording])}
         return platform.from_motion(own, fold.calibration.model)
 
-    return lambda fold: found(fold).accel_lead, {
-        "lever arm and drag": lambda fold: found(fold).linear,
-        "no side slip": lambda fold: found(fold).vehicle,
-    }
+    return lambda fold: found(fold)[0], {"lever arm and drag": lambda fold: found(fold)[1]}
 
 
 def _with_speed(speed: float, fold: Fold) -> Fold:

@@ -34,8 +34,8 @@ from undrift.core.records import Record
 GYRO_BIAS, SCALE, ATTITUDE, ACCEL_BIAS, CRUISE, VELOCITY, SIZE = range(0, 19, 3)
 """Where the errors begin."""
 HEADING = ATTITUDE + 2
-CHANGING = 9
-"""Errors that the transition changes: of velocity, attitude and cruise."""
+CHANGING = 6
+"""Errors that the transition changes: of velocity and attitude."""
 PACKED = SIZE * (SIZE + 1) // 2
 """The covariance keeps only its lower triangle, row by row: a microcontroller has little RAM."""
 PLACE = np.zeros((SIZE, SIZE), np.uint8)
@@ -143,13 +143,10 @@ def project(s: Filter) -> float:
 
 
 @kernel
-def transition_row(s: Filter, n: int, cruise_time: float) -> int:
+def transition_row(s: Filter, n: int) -> int:
     """Puts the n-th of the `CHANGING` rows of F - I into `H`, and returns its index. The velocity
     goes first, as it depends on the attitude that was."""
     i = n % 3
-    if n >= 6:
-        s.H[CRUISE + i] = -s.elapsed / (cruise_time + s.elapsed)
-        return CRUISE + i
     along = basis(i)
     if n < 3:
         leak = cross(along, (0.0, 0.0, -STANDARD_GRAVITY * s.elapsed))
@@ -174,11 +171,9 @@ def advance(s: Filter, i: int) -> None:
 
 
 @kernel
-def propagate_state(s: Filter, cruise_time: float) -> None:
+def propagate_state(s: Filter) -> None:
     """To the end of the block."""
-    for j in range(3):
-        s.velocity[j] += s.delta_v[j]
-        s.cruise[j] *= cruise_time / (cruise_time + s.elapsed)
+    store(s.velocity, 0, add(vector(s.velocity, 0), 1.0, vector(s.delta_v, 0)))
     s.velocity[2] -= STANDARD_GRAVITY * s.elapsed
 
 

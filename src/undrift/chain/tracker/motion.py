@@ -2,7 +2,7 @@
 
 A tilt lets gravity leak into the integrated velocity, which then grows without end. The true
 velocity does not. In the body's axes it is `cruise + gain @ [rate, force, 1] + noise`, where the
-cruise is a slow Gauss-Markov state: a vehicle's speed, which turns with it. The motion network
+cruise is a random walk: a vehicle's speed, which turns with it. The motion network
 takes this model's place for as long as it can be trusted.
 """
 
@@ -20,23 +20,21 @@ from undrift.core.model.tracker import MotionModel
 from undrift.core.records import Record
 
 PERSISTENCE = 1.0  # s: twice the time for which the model's errors last
-MEMORY = 6.0  # s for which a level of noise is remembered
-WALKING = 1.4  # m/s: a faster cruise, or a larger lasting innovation, shows a vehicle
-CRUISE_TIME = 50.0  # s: the cruise's correlation time
-CRUISE_WALK = 0.007  # 1/√s of its prior sigma, while it is slow and the model fits
-SPEED_CHANGE = 1.5  # 1/s: its process noise for each (m/s)² of speed
-MANOEUVRE = 0.35  # 1/s: and for each (m/s)² of lasting innovation
-LARGEST_CHANGE = 45.0  # (m/s)²/s, where that levels off
-SMOOTH_RATE = 0.035  # rad/s: a car's roll and pitch rates vary less, a hand's or a drone's more
-SMOOTH_PERSISTENCE = 30.0  # s: what moves without tilting keeps a velocity for longer
+MEMORY = 4.0  # s for which a level of noise is remembered
+WALKING = 2.0  # m/s: a faster cruise, or a larger lasting innovation, shows a vehicle
+SPEED_CHANGE = 2.0  # 1/s: the cruise's process noise for each (m/s)² of speed
+LARGEST_CHANGE = 80.0  # (m/s)²/s, where that levels off
+SMOOTH_RATE = 0.015  # rad/s: a car's roll and pitch rates vary by so much, a hand's by far more
+SMOOTH_PERSISTENCE = 180.0  # s: what moves without tilting keeps a velocity for longer
 NETWORK_NIS_LIMIT = 25.0  # at which the linear model takes half of its place again
-DEFAULT_VARIANCE = float(MotionModel().covariance[0, 0])
 
 
 class Model(Record):
     """The velocity along `axes` is `gain @ [rate, force, 1]`, with or without the cruise."""
 
     top_speed: float
+    plain_variance: float
+    """Of zero, which stands in for a faster prediction."""
     persistence: float
     cruises: float
     axes: Annotated[Floats, 3, 3]
@@ -86,6 +84,7 @@ def configure(p: MotionParameters, model: MotionModel, network: VelocityModel | 
     p.smooth, p.linear.top_speed, p.linear.persistence = model.smooth, model.top_speed, PERSISTENCE
     p.linear.axes, p.linear.gain, p.linear.cruises = axes.T, axes.T @ model.gain, 1.0
     p.cruise_variance = model.speed**2 * p.variance / p.variance.max()
+    p.linear.plain_variance = MotionModel().covariance[0, 0]
     if network:
         p.has_network, p.learned.axes, p.learned.gain = True, network.axes, network.gain
         p.learned.top_speed, p.learned.persistence = 1e6, network.tracker_persistence
@@ -115,18 +114,15 @@ def observe_agility(s: MotionState, variance: float, share: float) -> None:
 
 
 @kernel
-def add_process_noise(s: MotionState, p: MotionParameters, f: Filter) -> None:
+def add_process_noise(s: MotionState, f: Filter) -> None:
     """A vehicle speeds up along its way, and a manoeuvre goes on as the innovations show."""
     u, m = vector(f.cruise, 0), vector(s.lasting, 0)
     by_speed = SPEED_CHANGE * dot(u, u) / (dot(u, u) + WALKING**2)
-    by_misfit = MANOEUVRE
+    by_misfit = SPEED_CHANGE / 6
     total = by_speed * dot(u, u) + by_misfit * dot(m, m)
     gain = f.elapsed / (1 + total / LARGEST_CHANGE)
     kalman.add_noise_along(f, CRUISE, u, gain * by_speed)
     kalman.add_noise_along(f, CRUISE, m, gain * by_misfit)
-    for i in range(3):
-        walk = f.elapsed * CRUISE_WALK**2 * p.cruise_variance[i]
-        kalman.add_noise_along(f, CRUISE, vector(p.linear.axes[i], 0), walk)
 
 
 @kernel
@@ -175,7 +171,7 @@ def measure_with(
     f: Filter,
     applies: bool,
     variances: Floats,
-    inflation: float,
+    smoothness: float,
     weight: float,
     bias_share: float,
 ) -> None:
@@ -186,9 +182,10 @@ def measure_with(
         lasting = add(lasting, gain * s.innovation[i], vector(model.axes[i], 0))
     store(s.lasting, 0, lasting)
     s.misfit = max(dot(lasting, lasting), s.misfit * (1 - weight * f.elapsed / MEMORY))
+    persistence = model.persistence + smoothness * SMOOTH_PERSISTENCE
     for i in range(3):
-        variance = variances[i] if applies else max(variances[i], DEFAULT_VARIANCE)
-        s.noise[i] = inflation * variance * model.persistence / f.elapsed / weight
+        variance = variances[i] if applies else max(variances[i], model.plain_variance)
+        s.noise[i] = variance * persistence / f.elapsed / weight
         jacobian(model, f, i, applies)
         kalman.update(f, s.innovation[i], s.noise[i], bias_share * trust(s))
 
@@ -196,10 +193,7 @@ def measure_with(
 @kernel
 def measure(s: MotionState, p: MotionParameters, f: Filter, means: Floats, share: float) -> None:
     """With the gyro bias's `share` of the gain."""
-    inflation, weight = (
-        1.0 if p.smooth else 1 + s.smoothness * SMOOTH_PERSISTENCE / PERSISTENCE,
-        0.0,
-    )
+    smoothness, weight = 0.0 if p.smooth else s.smoothness, 0.0
     if p.has_network:
         learned, nis = s.learned, 0.0
         store(s.innovation, 0, vector(learned.correction, 0))
@@ -210,9 +204,9 @@ def measure(s: MotionState, p: MotionParameters, f: Filter, means: Floats, share
             nis += s.innovation[i] ** 2 / (kalman.project(f) + learned.variance[i]) / 3
         learned.nis = max(nis, learned.nis * (1 - f.elapsed / MEMORY))
         weight = learned.weight / (1 + min(learned.nis / NETWORK_NIS_LIMIT, 1e3) ** 2)
-        if weight > 0:
-            measure_with(s, p.learned, f, True, learned.variance, inflation, weight, share)
+        if weight > 0:  # the network has sigmas of its own, short of the smoothest motion
+            measure_with(s, p.learned, f, True, learned.variance, smoothness**2, weight, share)
     if weight < 1:
         store(s.innovation, 0, (0.0, 0.0, 0.0))
         applies = innovate(s, p.linear, f, means)
-        measure_with(s, p.linear, f, applies, p.variance, inflation, 1 - weight, share)
+        measure_with(s, p.linear, f, applies, p.variance, smoothness, 1 - weight, share)

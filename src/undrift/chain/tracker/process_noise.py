@@ -15,7 +15,7 @@ from undrift.core.compiled import kernel
 
 FORCE_NOISE = 0.01  # m/s/√s
 ACCEL_BIAS_WALK = 5e-4  # m/s²/√s
-AGILE_RATE = 0.35  # rad/s of variation, where the attitude's noise levels off
+AGILE_RATE = 0.4  # rad/s of variation, where the attitude's noise levels off
 MISFIT_NOISE = 1.5e-4  # rad/√s for each (m/s)² of misfit, which may be the gyro's fault
 
 
@@ -52,7 +52,7 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float) -> Non
         tilt = dt * rest.unexplained_tilt(s.window, f) / LONGEST_GAP
         kalman.add_noise(f, ATTITUDE, 2, tilt)
     else:
-        motion.add_process_noise(s.motion, p.motion, f)
+        motion.add_process_noise(s.motion, f)
     drift = 0.0
     for j in range(3):
         # A bias wanders no further than it does between power-ups.

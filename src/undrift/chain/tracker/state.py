@@ -32,7 +32,7 @@ class TrackerParameters(Record):
     accel_bias_spread: float
     rest_walk: Annotated[Floats, 3]
     motion_walk: Annotated[Floats, 3]
-    motion_shift: float
+    motion_shift: Annotated[Floats, 3]
     scale_spread: Annotated[Floats, 3]
     tilt_sigma_floor: float
     tilt_sigma_scale: float
@@ -83,7 +83,7 @@ class TrackerState(Record):
 
 def configure(p: TrackerParameters, calibration: Calibration) -> None:
     tuning, bias = calibration.tracker, calibration.rest
-    p.levelling, p.motion_shift = bias.levelling, bias.motion_shift**2
+    p.levelling, p.motion_shift = bias.levelling, bias.shift**2
     p.rest_walk, p.motion_walk = bias.bias_walk**2, (bias.motion_walk * bias.bias_walk) ** 2
     p.gyro_noise, p.scale_noise = tuning.gyro_noise**2, tuning.scale_noise**2
     p.agility_noise, p.accel_bias_spread = tuning.agility_noise**2, tuning.accel_bias_spread**2

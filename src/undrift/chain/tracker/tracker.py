@@ -32,10 +32,10 @@ from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import WINDOW
 
-FIRST_TILT = 0.8  # rad: how far one sample's force may be from the vertical, with vibration
-UNSEEN_ACCELERATION = 2.0  # m/s² in a gap
+FIRST_TILT = 0.5  # rad: how far one sample's force may be from the vertical, with vibration
+UNSEEN_ACCELERATION = 1.5  # m/s² in a gap
 SHORTEST_UPDATE = 0.15  # s: the filter takes the usual blocks two at a time
-WANDER_FACTOR = 10.0  # on the square of the tilt's recent corrections, in its variance
+WANDER_FACTOR = 16.0  # on the square of the tilt's recent corrections, in its variance
 SETTLED = math.radians(10)  # of the tilt's sigma
 
 
@@ -150,15 +150,15 @@ def observe(s: TrackerState, p: TrackerParameters, means: Floats) -> bool:
     if s.rested and rest.is_shaken(p.rest, s.window):  # motors and handling shift a bias
         s.rested = False
         for j in range(3):
-            kalman.widen(f, GYRO_BIAS + j, p.motion_shift * p.rest.prior[j])
+            kalman.widen(f, GYRO_BIAS + j, p.motion_shift[j])
     return f.elapsed > (SHORTEST_UPDATE if s.blocks > 1 else 0.0)
 
 
 @kernel
 def propagate(f: kalman.Filter, p: TrackerParameters) -> None:
-    kalman.propagate_state(f, motion.CRUISE_TIME)
+    kalman.propagate_state(f)
     for n in range(kalman.CHANGING):
-        i = kalman.transition_row(f, n, motion.CRUISE_TIME)
+        i = kalman.transition_row(f, n)
         if p.smoothing:
             for j in range(kalman.SIZE):
                 f.F[i, j] = f.H[j]
@@ -212,9 +212,10 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     if s.heading.aligned:  # the magnetometer has already corrected what the filter now finds
         s.heading.offset -= f.error[HEADING]
 
+    s.unsettled_s = max(s.unsettled_s - dt, 0.0)
     if tilt > SETTLED**2 or s.restarted or s.unseen_speed > 0:
         s.unsettled_s = PERSISTENCE
-    s.unsettled_s, s.unseen_angle, s.unseen_speed = max(s.unsettled_s - dt, 0.0), 0.0, 0.0
+    s.unseen_angle = s.unseen_speed = 0.0
     observe_corrections(s, dt)
 
 

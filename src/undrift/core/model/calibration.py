@@ -7,7 +7,7 @@ from typing import Literal, Self, get_args
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
 
-from undrift.core.arrays import TRIADS, Checked, Triad, Vector3
+from undrift.core.arrays import TRIADS, Checked, Floats, Triad, Vector3
 from undrift.core.axes import Axes
 from undrift.core.errors import UndriftError
 from undrift.core.model.network import TEMPERATURE, Network
@@ -40,6 +40,8 @@ WINDOW = 10
 
 USUAL_DELAY = 0.003
 """Seconds: of a sensor's low-pass filter, where nothing has shown it."""
+
+LARGEST_SHIFT = 0.002  # rad/s
 
 SCALE_CHANGE = 5e-4
 """One sigma of a gyro's scale error between power-ups."""
@@ -78,6 +80,12 @@ class RestModel(Checked):
             raise ValueError("noise, bias_spread and bias_walk must be positive")
         return self
 
+    @property
+    def shift(self) -> Floats:
+        """rad/s: one sigma of the bias's change as motion starts. A wide prior is ignorance of
+        the bias, and does not make it move further."""
+        return np.minimum(self.motion_shift * self.bias_spread, LARGEST_SHIFT)
+
 
 class Estimate(Checked):
     """One classical parameter, as a departure from a perfect sensor."""
@@ -101,8 +109,8 @@ def narrowed_tracker(
         np.clip([sigmas.get((group, a), np.inf) for a in "xyz"], SCALE_CHANGE, prior.scale_spread)
         for group in ("gyro scale", "gyro non-orthogonality")
     )
-    # A third of the noise is for timing and nonlinearity, which no matrix removes.
-    share = max(*scale / prior.scale_spread, *skew / prior.scale_spread, 1 / 3)
+    # Half of the noise is for timing and nonlinearity, which no matrix removes.
+    share = max(*scale / prior.scale_spread, *skew / prior.scale_spread, 1 / 2)
     return (tuning or prior.but(scale_noise=share * prior.scale_noise)).but(scale_spread=scale)
 
 
@@ -311,7 +319,7 @@ def uncalibrated(block_s: float = 0.1) -> Calibration:
             bias_spread=np.full(3, 0.06),
             bias_walk=np.full(3, 3e-5),
             levelling=True,
-            motion_shift=0.03,
+            motion_shift=1.0,
             motion_walk=2.0,
             gravity_limit=2.0,
         ),

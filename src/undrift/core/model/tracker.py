@@ -21,7 +21,7 @@ class MotionModel(Checked):
     gain: Matrix = Field(default=np.zeros((3, 7)), validate_default=True)
     covariance: Matrix3 = Field(default=0.5 * np.eye(3), validate_default=True)
     """(m/s)², of errors that are taken to last half a second."""
-    speed: PositiveFloat = 4.0
+    speed: PositiveFloat = 5.0
     """m/s: one sigma of a slow velocity, fixed in the body, that is added to the model's."""
     top_speed: NonNegativeFloat = 0.0
     """m/s. A faster prediction is of another platform, and the default stands in for it."""
@@ -43,22 +43,22 @@ class TrackerModel(Checked):
 
     gyro_noise: PositiveFloat = 3e-4
     """rad/√s: the attitude's random walk."""
-    scale_noise: NonNegativeFloat = 3e-3
+    scale_noise: NonNegativeFloat = 2e-3
     """√s: what each rad/s of rate adds to that."""
     agility_noise: NonNegativeFloat = 0.01
     """√s: and each rad/s by which the rate varies, for a gyro that is aliased or loses samples."""
-    scale_spread: Vector3 = Field(default=np.full(3, 0.02), validate_default=True)
+    scale_spread: Vector3 = Field(default=np.full(3, 0.03), validate_default=True)
     """One sigma of the gyro's scale errors, which the attitude is corrected for as they show."""
     matrix_mode: Matrix3 = Field(default=np.zeros((3, 3)), validate_default=True)
     """Corrected rates are off by `z * matrix_mode @ rate`, with a standard normal z that differs
     between power-ups."""
-    accel_bias_spread: PositiveFloat = 0.09
+    accel_bias_spread: PositiveFloat = 0.1
     """m/s²: one sigma of the accelerometer's bias at power-up."""
     accel_lead: float = Field(default=0.0, ge=-0.05, le=0.05)
     """Seconds by which the accelerometer's delay is shorter than the gyro's."""
     motion: MotionModel = MotionModel()
-    tilt_sigma_floor: NonNegativeFloat = 0.004
-    tilt_sigma_scale: PositiveFloat = 0.5
+    tilt_sigma_floor: NonNegativeFloat = 0.005
+    tilt_sigma_scale: PositiveFloat = 0.6
     heading_sigma_scale: PositiveFloat = 1.0
     """What makes the filter's sigmas cover the errors that were found on held-out data. The floor,
     in radians, is for those that do not pass with time."""
