@@ -133,7 +133,7 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(calibration, runs,
     assert (
         re.findall(r'(?:src|href)="(\w+)', page) == ["data"] * 5
     )  # drift, tilt, attitude, heat, loss
-    parts = ["never saw", "Before and after", "gyro scale", "held-out error against", "record next"]
+    parts = ["never saw", "Before and after", "record next", "gyro scale", "held-out error against"]
     assert sorted(parts, key=page.index) == parts
 
 
