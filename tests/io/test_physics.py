@@ -131,9 +131,9 @@ def test_an_uncalibrated_sensor_in_the_hand_shows_its_unit(seed):
 @pytest.mark.parametrize(
     ("gyro", "accel", "cure"),
     [
-        (MOVING.gyro * [1, 1, -1], MOVING.accel, r"taken as x,y,-z\."),
-        (MOVING.gyro, MOVING.accel * [1, 1, -1], "accelerometer's as x,y,-z"),
-        (MOVING.gyro[:, [1, 0, 2]] * [1, -1, 1], MOVING.accel, "taken as -y,x,z"),
+        (MOVING.gyro * [1, 1, -1], MOVING.accel, r"--gyro-axes x,y,-z\."),
+        (MOVING.gyro, MOVING.accel * [1, 1, -1], "--accel-axes x,y,-z"),
+        (MOVING.gyro[:, [1, 0, 2]] * [1, -1, 1], MOVING.accel, "--gyro-axes -y,x,z"),
     ],
     ids=["gyro", "accelerometer", "turned"],
 )
