@@ -123,7 +123,8 @@ def growing(path: Path, kind: str) -> Iterator[Callable[[str], None]]:
             try:
                 write_all(file, lines)
             except OSError:
-                file.truncate(whole)  # a full disk would leave half a line
+                # A full disk would leave half a line.
+                file.truncate(whole + lines.encode().rfind(b"\n", 0, file.tell() - whole) + 1)
                 raise
 
     try:
