@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import undrift
 from undrift import Calibration, ImuLog, Recording, SensorModel, UndriftError
 from undrift.core.rotations import cross_matrix
+from undrift.preprocess.gyro_check import Response
 
 from makers import circling, noisy, still, tumbling
 
@@ -129,3 +130,14 @@ def test_resampling_keeps_each_magnetometer_reading_once():
     for rate in (50, 800):
         found = undrift.resample(log, np.arange(2 * rate) / rate).mag
         np.testing.assert_array_equal(found[np.isfinite(found[:, 0])], mag[2::8])
+
+
+@pytest.mark.parametrize(
+    ("gain", "cause"), [(2, "2 times"), (0.5, "0.5 times"), (-1, "wrong sign")]
+)
+def test_a_gyro_against_known_rates(gain, cause):
+    true, noise = np.random.default_rng(0).normal(size=(2, 500))
+    with pytest.raises(UndriftError, match=cause):
+        Response.between(gain * true, true).check("the fixes show")
+    assert Response.between(1.1 * true + 0.1 * noise, true).gain == pytest.approx(1.1, abs=0.02)
+    assert Response.between(gain * true + 5 * noise, true).gain is None

@@ -10,7 +10,7 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory, times_on
 from undrift.core.rotations import best_rotation, unit
 from undrift.core.series import integral, nearest, paced
-from undrift.preprocess.gyro_check import SMALLEST_GAIN, Response
+from undrift.preprocess.gyro_check import Response, is_sound
 from undrift.preprocess.matching import SEARCH, SPANS, Angles, Match, match, spread, winsorised
 
 SHORTEST_OVERLAP = 5.0  # s
@@ -114,7 +114,7 @@ def _check_axes(found: Match) -> None:
 
     noise = angle(winsorised(found.explained))
     gain = float(np.linalg.norm(gyro) / np.linalg.norm(reference))
-    if min(gain, 1 / gain) < SMALLEST_GAIN * np.cos(noise):
+    if not is_sound(gain, np.cos(noise)):
         Response(gain).check("the reference does")
     if angle(gyro) > noise + LARGEST_ANGLE:
         R_mb = best_rotation(reference, gyro)

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from undrift.core.arrays import norms
 from undrift.core.errors import UndriftError
-from undrift.core.series import integral, thinned
+from undrift.core.series import thinned
 from undrift.preprocess.matching import Angles, fine_offset, rough_offset
 
 LARGEST_MISFIT = 0.5
@@ -14,15 +14,12 @@ _MOST_TRANSIENTS = 20_000
 
 
 def _integrated(t: ArrayLike, x: ArrayLike) -> Angles:
-    """Its means over spans are as noisy between samples as on them, unlike interpolated samples,
-    so noise does not draw the delay to half a sample."""
     t, x = np.asarray(t, float), np.asarray(x, float)
     if t.ndim != 1 or x.ndim not in (1, 2) or not len(x) == len(t) >= 20:
         raise UndriftError("a delay needs signals of 20 samples or more, each with its time")
     if not (np.isfinite(x).all() and (np.diff(t) > 0).all()):
         raise UndriftError("a delay needs finite signals, at increasing times")
-    x = x.reshape(len(x), -1)
-    return Angles(t, integral(t, x - np.median(x, axis=0)))
+    return Angles.of_signal(t, x)
 
 
 def estimate_delay(

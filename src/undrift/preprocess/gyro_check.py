@@ -1,11 +1,12 @@
-"""Check a gyro's scale and axes.
+"""Check a gyro's scale, sign and axes, against gravity, a reference or GNSS.
 
+Where the true rotation is known, the gain is a regression on it. Gravity shows it only in part.
 Rotated into a fixed frame by a sound gyro, the specific force is gravity plus the body's
 acceleration, and its mean over a second is nearly constant. Each candidate scale and order of axes
-is scored by how much variation it leaves. A reference or GNSS may supply a `Response` instead.
+is scored by how much variation it leaves.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from undrift.core.series import pooled
 
 MOST_JUDGED = 500_000  # samples
 SMALLEST_GAIN = 0.75  # or its inverse: a poor gyro is 10% off, and the next range setting 50%
+PROPORTIONAL = 0.95  # the least cosine between two records of a rotation that shows a gain
 
 _STEP = 0.03  # s between the rotations that are integrated
 _SECONDS = (1.1, 0.55, 0.25)
@@ -34,6 +36,20 @@ _CLOSE, _BELIEVED, _BELIEVED_IF_NARROW = 0.25, 0.67, 0.45
 _RATES = np.geomspace(0.02, 20, 36)  # rad/s: the RMS rates that a moving body may have
 
 
+@kernel
+def regressed_gain(gyro_gyro: float, gyro_true: float, true_true: float) -> float:
+    """From the inner products of two records of a rotation; zero unless they are proportional."""
+    proportional = gyro_true * gyro_true > PROPORTIONAL * PROPORTIONAL * gyro_gyro * true_true
+    return gyro_true / true_true if proportional else 0.0
+
+
+@kernel
+def is_sound(gain: float, cosine: float) -> bool:
+    """Whether a gyro with the right range, unit and sign could show this gain. The limits widen
+    with noise, which lowers the `cosine` between the gyro and what it is compared with."""
+    return gain > SMALLEST_GAIN * cosine and gain * SMALLEST_GAIN * cosine < 1
+
+
 class Response(NamedTuple):
     """The true rate is `axes @ reading / gain`."""
 
@@ -45,6 +61,12 @@ class Response(NamedTuple):
     variation: float = 0.0
     """That variation, in g; zero for a force that is too steady to tell by."""
 
+    @classmethod
+    def between(cls, gyro: Floats, true: Floats) -> Self:
+        """From two records of rates about the same axes."""
+        gain = regressed_gain(np.vdot(gyro, gyro), np.vdot(gyro, true), np.vdot(true, true))
+        return cls(abs(gain), np.sign(gain) * IDENTITY) if gain else cls()
+
     @property
     def wide(self) -> bool:
         return self.variation > _WIDE
@@ -54,7 +76,7 @@ class Response(NamedTuple):
     ) -> None:
         """Refuse a gyro that, read in this `unit` of `size` rad/s, contradicts the `witness`."""
         gain = self.gain * size if self.gain else 1.0
-        if not SMALLEST_GAIN < gain < 1 / SMALLEST_GAIN:
+        if not is_sound(float(gain), 1.0):
             cause = "a wrong range setting, or a wrong sample rate (--rate)"
             if not 1 / 30 < gain < 30:
                 cause = "its unit, such as degrees against radians. Give --columns and --gyro-unit"
@@ -229,6 +251,6 @@ def gyro_response(
             searched.append(windows.searched(usual, as_read[-1].misfit))
     # A chance fit varies with the span.
     first, second = searched
-    agreed = first.gain and second.gain and 0.75 < first.gain / second.gain < 1 / 0.75
+    agreed = first.gain and second.gain and is_sound(first.gain / second.gain, 1.0)
     found = searched if agreed and (first.axes == second.axes).all() else as_read
     return min(found, key=lambda x: (x.gain is None, x.misfit))

@@ -1,6 +1,7 @@
-"""Match a gyro to another record of the same rotation: a reference, an encoder or a second gyro.
+"""The time offset between two records of one motion: a gyro against a reference, an encoder or a
+second gyro, or any two signals that an affine map relates.
 
-Both are taken as running angles, and compared by their mean rates over spans. A noisy record
+Both are taken as running integrals, and compared by their mean rates over spans. A noisy record
 differs from a wrong one in two ways, and either is enough: its error fades as the span grows, and
 its quick changes still go the way of the gyro's.
 """
@@ -46,6 +47,13 @@ class Angles:
     @classmethod
     def of_gyro(cls, log: ImuLog) -> Self:
         return cls(log.t, integral(log.t, log.gyro))
+
+    @classmethod
+    def of_signal(cls, t: Floats, x: Floats) -> Self:
+        """Of (n,) or (n, m) samples. Its means over spans are as noisy between samples as on them,
+        unlike interpolated samples, so noise does not draw an offset to half a sample."""
+        x = x.reshape(len(x), -1)
+        return cls(t, integral(t, x - np.median(x, axis=0)))
 
     @classmethod
     def of_reference(cls, reference: Trajectory) -> Self:

@@ -10,7 +10,7 @@ from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.rotations import unit as direction
 from undrift.core.series import pooled
 from undrift.core.units import AccelUnit, GyroUnit
-from undrift.preprocess.gyro_check import MOST_JUDGED
+from undrift.preprocess.gyro_check import MOST_JUDGED, PROPORTIONAL, is_sound
 
 FASTEST = 100.0  # rad/s: beyond the range of MEMS gyros
 LARGEST_BIAS = np.radians(10)  # of nearly all of them
@@ -156,8 +156,10 @@ def impossible_rate(step: float, gyro: Floats, accel: Floats, strict: bool) -> s
 
 
 def unit_by_gain(gain: float | None) -> GyroUnit | None:
-    sizes: dict[GyroUnit, float] = {"rad/s": 1, "deg/s": np.radians(1)}
-    return next((unit for unit, size in sizes.items() if gain and 0.7 < gain * size < 1.4), None)
+    sizes: dict[GyroUnit, float] = {"rad/s": 1.0, "deg/s": np.radians(1)}
+    return next(
+        (u for u, size in sizes.items() if is_sound((gain or 0) * size, PROPORTIONAL)), None
+    )
 
 
 def unit_by_noise(t: Floats, gyro: Floats, accel: Floats | None) -> GyroUnit | None:

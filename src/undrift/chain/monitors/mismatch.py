@@ -15,6 +15,7 @@ from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.records import Record
+from undrift.preprocess.gyro_check import PROPORTIONAL, is_sound, regressed_gain
 
 ACCEL_RANGE, GYRO_RANGE, CORRECTED, SIGN, GYRO_BIAS, ACCEL_BIAS = range(6)
 CAUSES = (
@@ -46,7 +47,6 @@ RATE_TOLERANCE, RATE_LIMIT = math.radians(0.15), math.radians(0.8)
 FORCE_TOLERANCE, FORCE_LIMIT = 0.2, 0.35  # m/s²
 # Ratios to the expected reading. The next range setting gives a half, or twice.
 LOW_FORCE, HIGH_FORCE = 0.65, 1.7
-LOW_SCALE, HIGH_SCALE = 0.7, 1.4
 LEVEL_TURN = 0.1  # m/s²: how closely the force along a turn's axis is gravity, if that is real
 
 
@@ -142,10 +142,11 @@ def judge(
         judge_rest(s, p, change, offset, temp)
     elif tilt > LEAST_TILT and not s.accelerating:
         predicted = vector(s.predicted, 0)
-        scale = dot(predicted, change) / dot(change, change)
-        if dot(predicted, predicted) * 0.9 < scale**2 * dot(change, change):  # they are parallel
-            fits = LOW_SCALE < scale < HIGH_SCALE
-            vote(s, GYRO_RANGE, not fits and abs(scale) > 0.2, fits)
+        gain = regressed_gain(
+            dot(predicted, predicted), dot(predicted, change), dot(change, change)
+        )
+        fits = is_sound(gain, PROPORTIONAL)
+        vote(s, GYRO_RANGE, not fits and abs(gain) > 0.2, fits)
 
 
 @kernel
