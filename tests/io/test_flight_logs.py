@@ -82,6 +82,40 @@ def test_px4s_newer_fixes(tmp_path):
     assert np.degrees(read_recording(tmp_path / "a.ulg").latitude) == pytest.approx(PLACE[0])
 
 
+@pytest.mark.parametrize(("ellipsoidal", "sea_level"), [(PLACE[2] + 47, 47), (0, 0)])
+def test_px4s_heights_are_ellipsoidal_where_it_logs_those(tmp_path, ellipsoidal, sea_level):
+    fix = dict(zip(["latitude_deg", "longitude_deg", "altitude_msl_m"], PLACE, strict=True))
+    fix |= {"altitude_ellipsoid_m": ellipsoidal, "fix_type": 3}
+    combined = {"gyro_rad": LOG.gyro, "accelerometer_m_s2": LOG.accel}
+    write_ulog_topics(tmp_path / "a.ulg", LOG.t, {"sensor_combined": combined, "sensor_gps": fix})
+    fixes = read_recording(tmp_path / "a.ulg").gnss
+    assert (fixes.position[0, 2], fixes.sea_level) == pytest.approx(
+        (PLACE[2] + sea_level, sea_level)
+    )
+
+
+@pytest.mark.parametrize(("name", "value"), [("Und", -47), ("AEl", 547)])
+def test_ardupilots_heights_dates_and_vertical_speed(tmp_path, name, value):
+    lines = [
+        "FMT, 128, 89, FMT, BBnNZ, Type,Length,Name,Format,Columns",
+        "FMT, 1, 36, IMU, QBffffff, TimeUS,I,GyrX,GyrY,GyrZ,AccX,AccY,AccZ",
+        "FMT, 2, 42, GPS, QBIHLLefff, TimeUS,Status,GMS,GWk,Lat,Lng,Alt,Spd,GCrs,VZ",
+        f"FMT, 3, 16, GPA, QBf, TimeUS,VV,{name}",
+    ]
+    for k, x in enumerate(LOG.samples.tolist()):
+        lines.append(f"IMU, {20_000 * k}, 0, {str(x)[1:-1]}")
+        if k % 50 == 0:
+            time, valid = f"{20_000 * k}, 3, {172_818_000 + 20 * k}, 2295", k >= 100
+            lines.append(f"GPS, {time}, {48 + k / 1e6}, 11, 500, 5, 0, {-2 * valid}")
+            lines.append(f"GPA, {20_000 * k}, {valid:d}, {value}")
+    (tmp_path / "a.log").write_text("\n".join(lines) + "\n")
+    fixes = read_recording(tmp_path / "a.log").gnss
+    assert (fixes.position[0, 2], fixes.sea_level) == (547, 47)
+    assert fixes.utc_ns == 1_704_153_600 * 10**9
+    assert (fixes.velocity_covariance[:3, 2, 2] > 1e3).tolist() == [True, True, False]
+    assert fixes.velocity[2] == pytest.approx([0, 5, 2])
+
+
 def test_a_thinned_log_gives_no_noise_density(tmp_path):
     write_ulog(tmp_path / "a.ulg", LOG)
     write_dataflash(tmp_path / "a.bin", LOG, {"INS_GYRO_FILTER": 80})

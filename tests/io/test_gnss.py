@@ -40,6 +40,7 @@ def test_nmea_through_midnight_with_a_bad_checksum(tmp_path):
     fixes = read(tmp_path, lines)
     assert fixes.epoch_ns / 1e9 + fixes.t[1] == 1_704_153_600
     assert fixes.velocity[0, :2] == pytest.approx([5.144, 0], abs=1e-3)
+    assert fixes.sea_level == pytest.approx(46.9)
     assert np.diag(fixes.covariance[0]) == pytest.approx([0.16, 0.09, 0.25])
 
 
@@ -113,7 +114,9 @@ def test_the_time_unit_option_reaches_an_aid(tmp_path):
 
 
 def test_fixes_with_no_height_are_horizontal():
-    fixes = fixes_from([0, 1, 2], {"lat": [48] * 3, "lon": [11] * 3, "height": [5, np.nan, 7]})
+    fixes = fixes_from(
+        [0, 1, 2], {"lat": [48] * 3, "lon": [11, 11.1, 11.2], "height": [5, np.nan, 7]}
+    )
     assert fixes.position[:, 2].tolist() == [5, 5, 7]
     assert fixes.covariance[:, 2, 2].tolist() == [0, 1e4, 0]
 
@@ -138,6 +141,75 @@ def test_a_reference_of_latitude_longitude_and_euler_angles(tmp_path, angles, up
 def test_a_latitude_past_the_pole_is_named(tmp_path):
     with pytest.raises(undrift.UndriftError, match="swapped"):
         read(tmp_path, ["t [s],lat,lon,alt", *(f"{k},-122.4,37.7,5" for k in range(3))])
+
+
+def driven(t, stop=-100):
+    """East at 10 m/s, but for a halt of 20 s from `stop`."""
+    since = t - t.clip(stop, stop + 20)
+    east = 10 * (since - 5 * np.tanh(since / 5))
+    return {"east": east, "north": 0 * t, "up": 0 * t}
+
+
+def times(t, columns):
+    fixes = fixes_from(np.round(t * 1e9), columns)
+    return fixes.epoch_ns / 1e9 + fixes.t
+
+
+@pytest.mark.parametrize("period", [0.2, 1, 2])
+def test_a_fix_that_is_copied_onto_every_row_is_used_once(period):
+    t = np.arange(3000) / 50
+    held = driven(np.floor(t / period + 1e-6) * period, stop=20)
+    assert times(t, held) == pytest.approx(np.arange(0, 60, period))
+
+
+@pytest.mark.parametrize("until", [35, 60])
+def test_a_frozen_receivers_repeats_are_dropped(until):
+    t = np.arange(300) / 5
+    frozen = (t > 20) & (t < until)
+    assert times(t, driven(np.where(frozen, 20, t))) == pytest.approx(t[~frozen | (t == 20)])
+
+
+def test_a_parked_receivers_equal_fixes_are_kept():
+    t = np.arange(300) / 5
+    for stop in (0, 20, 40):
+        assert times(t, driven(t, stop)) == pytest.approx(t)
+    assert times(t, {"lat": 48 + 0 * t, "lon": 11 + 0 * t}) == pytest.approx(t)
+    assert times(t / 20, {"lat": 48 + 0 * t, "lon": 11 + 0 * t}) == pytest.approx([0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("name", "codes"),
+    [("status", [-1, 0, 2, 0]), ("field.status.status", [-1, 0, 0, 0]), ("Status", [0, 3, 3, 6])],
+)
+def test_rows_whose_status_is_no_fix_are_skipped(tmp_path, name, codes):
+    rows = np.column_stack([range(4), [[47, 8, 200], *PLACES], codes])
+    read(tmp_path, [f"t [s],lat,lon,alt,{name}", *(",".join(map(str, row)) for row in rows)])
+
+
+def test_a_phones_minus_one_is_no_measurement(tmp_path):
+    names = "horizontalAccuracy verticalAccuracy speed speedAccuracy bearing bearingAccuracy"
+    rows = np.tile([3.0, 4, 10, 1, 90, 5], (7, 1))
+    rows[range(1, 7), range(6)] = -1
+    columns = dict(zip(names.split(), rows.T, strict=True))
+    columns |= {"t [s]": 2 * np.arange(7), "latitude": 48 + np.arange(7) / 1e4, "longitude": 11}
+    fixes = recording(tmp_path, gnss=columns | {"altitude": 5}).gnss
+    assert fixes.t.tolist() == [0, 4, 6, 8, 10, 12]
+    assert fixes.covariance[:, 2, 2].tolist() == [16, 1e4, 16, 16, 16, 16]
+    assert (fixes.velocity_covariance[:, 0, 0] > 1e3).tolist() == [0, 0, 1, 1, 1, 1]
+    assert fixes.velocity[:, 0] == pytest.approx([10, 10, 0, 0, 0, 0])
+    assert len(recording(tmp_path, gnss=columns | {"horizontalAccuracy": -1}).gnss.t) == 7
+
+
+@pytest.mark.parametrize(
+    ("system", "hour", "ahead"), [("UTC", 0, 0), ("GPST", 0, 18), ("JST", 9, 0)]
+)
+def test_rtklibs_time_systems(tmp_path, system, hour, ahead):
+    lines = [f"%  {system}  latitude(deg) longitude(deg) height(m) Q ns"]
+    for k, (a, b, c) in enumerate(PLACES):
+        lines.append(f"2024/01/02 0{hour}:00:{10 + ahead + k}.000 {a} {b} {c} 1 9")
+    fixes = read(tmp_path, lines)
+    assert fixes.utc_ns == 1_704_153_610 * 10**9 == fixes.epoch_ns - ahead * 10**9
+    assert (fixes.utc_offset(), fixes.utc_offset(-18)) == (-ahead, 18 - ahead)
 
 
 def test_a_real_drive_with_wheels_and_an_ecef_reference(data):

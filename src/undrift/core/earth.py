@@ -24,9 +24,17 @@ _EQUATOR_GRAVITY = 9.7803253359
 _SOMIGLIANA = 0.00193185265241
 _FREE_AIR, _FREE_AIR_SIN2 = 2.01360, 0.01341  # 2 (1 + f + m) and 4 f
 
+GPS_EPOCH = 315_964_800  # s since 1970
+_LEAPS = (1_136_073_600, 1_230_768_000, 1_341_100_800, 1_435_708_800, 1_483_228_800)
+
 Place = tuple[float, float, float, float]
 """Gravity over its normal value, the latitude's sine and cosine, and the height. On a flat Earth,
 gravity itself and NaN."""
+
+
+def leap_seconds(unix_s: float) -> int:
+    """By which GPS time is ahead of UTC, on a date since 1999."""
+    return 13 + sum(bool(unix_s >= leap) for leap in _LEAPS)
 
 
 @compiled(inline="always")

@@ -224,9 +224,23 @@ class Fixes:
     velocity_covariance: Floats | None = None
     local: bool = False
     """Whether positions are east, north and up in metres instead."""
+    sea_level: float | None = None
+    """Its height, where the file tells. Heights are above the WGS-84 ellipsoid, unless the file
+    has only those above sea level, and then this is zero."""
+    utc_ns: int | None = None
+    """UTC at `t = 0`, where the file tells."""
 
     def __post_init__(self) -> None:
         _freeze(self, position=(3,), covariance=(3, 3), velocity=(3,), velocity_covariance=(3, 3))
+
+    def only(self, keep: Mask) -> Self:
+        names = "position", "covariance", "velocity", "velocity_covariance"
+        return replace(self, **_rows(self, keep, *names))
+
+    def utc_offset(self, added: float = 0.0) -> float:
+        """Seconds from the log's clock to UTC, if `added` put these stamps on that clock. A clock
+        that nothing is known of is taken for UTC."""
+        return 0.0 if self.utc_ns is None else (self.utc_ns - self.epoch_ns) / 1e9 - added
 
     @cached_property
     def metres(self) -> Floats:

@@ -5,15 +5,41 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from undrift.core.arrays import Floats, Mask
-from undrift.core.earth import CEP_SIGMAS, UNKNOWN_VARIANCE, USUAL_SPEED_SIGMA
+from undrift.core.arrays import Floats, Mask, usual_step
+from undrift.core.earth import (
+    CEP_SIGMAS,
+    GPS_EPOCH,
+    UNKNOWN_VARIANCE,
+    USUAL_SPEED_SIGMA,
+    leap_seconds,
+)
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes
-from undrift.core.series import held
+from undrift.core.series import held, nearest
 from undrift.io.tables.cells import LARGEST_VALUE
 from undrift.preprocess.stamps import repair
 
 STANDSTILL = 0.05  # m/s: below it, a receiver may give no course
+CREEPING = 1.0  # m/s: from which a receiver may begin to hold its position
+FASTEST = 0.09  # s between rows: quicker ones that never change are taken for copies
+_WEEK = 604_800  # s
+_SPOILS = {
+    "sdh": ("lat", "east"),
+    "sdu": ("height", "msl"),
+    "sdvh": ("speed",),
+    "sdcourse": ("course",),
+    "speed": (),
+}
+"""Phones put -1 in each of these columns where it is not valid, and nor then are those listed."""
+
+
+def gps_seconds(week: Floats, seconds: Floats) -> Floats:
+    """Since 1970, in GPS time."""
+    return GPS_EPOCH + _WEEK * week + seconds
+
+
+def gps_to_utc(seconds: Floats) -> Floats:
+    return seconds - leap_seconds(np.fmax.reduce(seconds))
 
 
 def upward(c: Mapping[str, Floats], up: str, down: str) -> Floats:
@@ -34,9 +60,12 @@ def positions(c: Mapping[str, Floats]) -> tuple[Floats, bool, Mask]:
     names = ("east", "north") if local else ("lat", "lon")
     if missing := [name for name in names if name not in c]:
         raise UndriftError(f"it needs lat and lon, or east and north, and lacks {missing[0]}")
-    height = c["height"] if "height" in c else upward(c, "up", "down")
+    height = c.get("height", c.get("msl", upward(c, "up", "down")))
     position = np.column_stack([c[names[0]], c[names[1]], height])
     valid = np.isfinite(position[:, :2]).all(axis=1) & (c.get("fix", 1) > 0)
+    if (status := c.get("status")) is not None:
+        # ROS has -1 for no fix, and 0 to 2 for one. Autopilots and receivers count from 0 for none.
+        valid &= ~(status < (status > 2).any())
     if not local:
         valid &= position[:, :2].any(axis=1)
         if valid.any() and (latitude := np.median(np.abs(position[valid, 0]))) > 90:
@@ -54,25 +83,76 @@ def positions(c: Mapping[str, Floats]) -> tuple[Floats, bool, Mask]:
 
 
 def fixes_from(stamps: ArrayLike, given: Mapping[str, ArrayLike]) -> Fixes | None:
-    """None if hardly any are valid. One with no height is horizontal only."""
-    stamps = np.asarray(stamps, dtype=np.int64)
-    c = {name: np.asarray(x, float) for name, x in given.items()}
-    c = {name: np.where(np.abs(x) < LARGEST_VALUE, x, np.nan) for name, x in c.items()}
+    """None if hardly any are valid. One with no height is horizontal only. Beside the vocabulary's
+    columns there may be `utc`, in seconds since 1970."""
+    stamps, c = np.asarray(stamps, dtype=np.int64), _valid_cells(given)
     position, local, valid = positions(c)
     rows = np.flatnonzero(valid)
     rows = rows[np.diff(stamps[rows], prepend=-1) != 0]
     if len(rows) < 2:
         return None
     order, stamps, _ = repair(stamps[rows])
-    rows, c = rows[order], {name: x[rows[order]] for name, x in c.items()}
+    c = {name: x[rows[order]] for name, x in c.items()}
     if "cep" in c:
         c.setdefault("sdh", c["cep"] / CEP_SIGMAS)
-    t, position, covariance = (stamps - stamps[0]) / 1e9, position[rows], _covariance(c, "sd")
+    t, position, covariance = (
+        (stamps - stamps[0]) / 1e9,
+        position[rows[order]],
+        _covariance(c, "sd"),
+    )
     if (flat := np.isnan(position[:, 2])).any():
         position[:, 2] = np.nan_to_num(held(position[:, 2], ~flat))
         covariance = np.zeros((len(t), 3, 3)) if covariance is None else covariance
         covariance[flat, 2, 2] = UNKNOWN_VARIANCE
-    return Fixes(t, position, int(stamps[0]), covariance, *_velocity(c), local)
+    sea_level = _median(c.get("height", c["msl"]) - c["msl"]) if "msl" in c else None
+    utc = _median(np.where(c["utc"] > GPS_EPOCH, c["utc"] - t, np.nan)) if "utc" in c else None
+    utc_ns = None if utc is None else round(utc * 1e6) * 1000
+    fixes = Fixes(t, position, int(stamps[0]), covariance, *_velocity(c), local, sea_level, utc_ns)
+    return fixes.only(measured) if (measured := _measured(fixes)).sum() > 1 else None
+
+
+def _median(x: Floats) -> float | None:
+    return float(np.nanmedian(x)) if np.isfinite(x).any() else None
+
+
+def _valid_cells(given: Mapping[str, ArrayLike]) -> dict[str, Floats]:
+    """NaN in the others."""
+    c = {name: np.asarray(x, float) for name, x in given.items()}
+    c = {name: np.where(np.abs(x) < LARGEST_VALUE, x, np.nan) for name, x in c.items()}
+    for name in c.keys() & _SPOILS.keys():
+        invalid = c[name] < 0  # if all are, the phone only states no accuracy
+        for other in (name, *(() if invalid.all() else c.keys() & _SPOILS[name])):
+            c[other][invalid] = np.nan
+    if "course" in c:
+        c["course"][c["course"] == -1] = np.nan
+    if "msl" in c and not np.nan_to_num(c["msl"]).any():  # a field that was never filled
+        c.setdefault("height", c.pop("msl"))
+    elif "msl" in c and not np.nan_to_num(c.get("height", 0)).any():
+        c.pop("height", None)
+    return c
+
+
+def _measured(fixes: Fixes) -> Mask:
+    """A logger copies the last fix until the next comes, and a receiver that has lost the sky may
+    repeat it. Only at a standstill, which ends with a small step, do equal fixes hold true. Those
+    are kept, at the receiver's own rate."""
+    new = np.diff(fixes.position[:, :2], axis=0, prepend=np.nan).any(axis=1)
+    if new.all():
+        return new
+    first, run, t = np.flatnonzero(new), np.cumsum(new) - 1, fixes.t
+    row = period = usual_step(t)
+    if row < FASTEST or len(first) > 4:
+        period = np.quantile(np.diff(t[first]), 0.25) if len(first) > 4 else 1.0
+    # Nothing follows the last run, so that goes by the second before it.
+    others = np.append(first[1:], nearest(t, t[first[-1:]] - max(period, 1)))
+    steps = np.linalg.norm((fixes.metres[others] - fixes.metres[first])[:, :2], axis=1)
+    variance = 0.0 if fixes.covariance is None else fixes.covariance[first, 0, 0]
+    still = steps < CREEPING * period + 5 * np.sqrt(np.where(variance > 0, variance, 1))
+    if fixes.velocity is not None:
+        still &= np.linalg.norm(fixes.velocity[first, :2], axis=1) < 2 * CREEPING
+    ticks = np.floor((t - t[first][run] + row / 4) / period)
+    last = np.append(t[first[1:]], np.inf)[run] - t < 0.75 * period
+    return new | (still[run] & (np.diff(ticks, prepend=0) > 0) & ~last)
 
 
 def _covariance(c: dict[str, Floats], prefix: str) -> Floats | None:

@@ -15,7 +15,7 @@ import pynmea2
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes
 from undrift.core.units import TimeUnit
-from undrift.io.aids.fixes import fixes_from, with_local_axes
+from undrift.io.aids.fixes import fixes_from, gps_seconds, gps_to_utc, with_local_axes
 from undrift.io.aids.named import read_named
 from undrift.io.logs.formats import open_log
 from undrift.io.logs.source import Request
@@ -23,7 +23,7 @@ from undrift.io.tables.cells import FrameTable, Table
 from undrift.io.tables.dates import read_dates
 
 LARGEST_FILE = 1 << 30
-_GPS_EPOCH = 315_964_800  # s since 1970
+_JST = 9 * 3600  # s ahead of UTC
 _DAY = 86_400  # s
 _KNOT = 1852 / 3600  # m/s
 _HDOP_SIGMA = {2: 0.5, 4: 0.02, 5: 0.3}  # m, by the kind of fix: differential, RTK fixed and float
@@ -41,23 +41,31 @@ def read_gnss(
     with path.open("rb") as file:
         head = file.read(1 << 16).decode("utf-8-sig", errors="replace")
     table: Table
+    system = None
     if _SENTENCE.search(head):
-        table = FrameTable(_nmea(path))
-    elif header := re.search(r"^%\s+(?:GPST|UTC|JST)[\s,;]+(.*\bns\b.*)", head, re.M | re.I):
-        table = FrameTable(_rtklib(path, re.findall(r"[^\s,;]+", header[1])))
+        table, system = FrameTable(_nmea(path)), "UTC"
+    elif header := re.search(r"^%\s+(GPST|UTC|JST)[\s,;]+(.*\bns\b.*)", head, re.M | re.I):
+        names, system = re.findall(r"[^\s,;]+", header[2]), header[1].upper()
+        if "WGS84/geodetic" in head:
+            names[2] = "msl"
+        table = FrameTable(_rtklib(path, names))
     elif (source := open_log(path, Request(fewest=3))).gnss:
         return source.gnss, []
     else:
         table = source.tables[0]
     stamps, columns, notes = read_named(table, time_unit, "gnss")
     columns = with_local_axes(columns, ned)
+    # GPS time stays, since an IMU that is logged with RTKLIB's fixes is usually stamped in it.
+    stamps = stamps - _JST * 10**9 * (system == "JST")
+    if system:
+        columns["utc"] = gps_to_utc(stamps / 1e9) if system == "GPST" else stamps / 1e9
     if (fixes := fixes_from(stamps, columns)) is None:
         raise UndriftError(
             "it holds fewer than two valid fixes. A fix has plain numbers for its place, such as "
             "-122.47, and no quality of zero."
         )
     if dropped := len(stamps) - len(fixes.t):
-        notes.append(f"rows dropped for having no fix: {dropped}")
+        notes.append(f"rows dropped for having no new fix: {dropped}")
     return fixes, [f"GNSS: {note}" for note in notes]
 
 
@@ -80,9 +88,9 @@ def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
     if first.str.contains("/").any():
         stamps = read_dates(first + " " + second)
     else:
-        week_start = first.cast(pl.Int64, strict=False).clip(0, 5000) * 7 * _DAY + _GPS_EPOCH
-        seconds = second.cast(pl.Float64, strict=False)
-        stamps = week_start * 10**9 + (seconds * 1e9).round().cast(pl.Int64, strict=False)
+        week, seconds = (x.cast(pl.Float64, strict=False).to_numpy() for x in (first, second))
+        stamps = pl.Series(gps_seconds(week, seconds) * 1e6).round().cast(pl.Int64, strict=False)
+        stamps = stamps.clip(0, 4 * 10**15) * 1000
     return pl.DataFrame(
         {"t [ns]": stamps} | {name: lines.list.get(2 + k) for k, name in enumerate(names)}
     )
@@ -106,8 +114,9 @@ def _nmea(path: Path) -> pl.DataFrame:
                 row |= {
                     "lat": s.latitude,
                     "lon": s.longitude,
-                    "height": np.nan if s.altitude is None else s.altitude + float(s.geo_sep or 0),
+                    "msl": np.nan if s.altitude is None else s.altitude,
                 }
+                row["height"] = row["msl"] + float(s.geo_sep or 0)
                 for name, value in (("sdn", sigma), ("sde", sigma), ("sdu", 2 * sigma)):
                     row.setdefault(name, value)
             elif match[1] == "GST":

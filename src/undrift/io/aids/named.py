@@ -21,7 +21,9 @@ def named_columns(header: tuple[str, ...], *parts: str) -> dict[str, tuple[int, 
     for k, name in enumerate(header):
         stem, unit = map(plain, [*re.split(r"[\[(]", name, maxsplit=1), ""][:2])
         for role, words in (item for part in parts for item in VOCABULARY[part].items()):
-            pattern = f"(?:{'|'.join(words.split())})({'|'.join(sizes)})?"
+            pattern = (
+                f"(?:field|gps|gnss|location)?(?:{'|'.join(words.split())})({'|'.join(sizes)})?"
+            )
             if role not in found and (match := re.fullmatch(pattern, stem)):
                 if (unit := unit or match[1] or "m") not in sizes:
                     raise UndriftError(f"the unit of {name!r} is not one of {', '.join(sizes)}")

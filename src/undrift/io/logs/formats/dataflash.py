@@ -19,7 +19,7 @@ from undrift.core.recording.logs import Fixes, Trajectory
 from undrift.core.series import nearest
 from undrift.core.units import Autopilot
 from undrift.io import ardupilot
-from undrift.io.aids.fixes import fixes_from
+from undrift.io.aids.fixes import fixes_from, gps_seconds, gps_to_utc
 from undrift.io.logs.source import (
     Request,
     Source,
@@ -243,17 +243,16 @@ def _poses(fields: _Fields) -> Trajectory:
 def _gnss(found: dict[str, _Fields]) -> Fixes | None:
     if (gps := found.get("GPS")) is None:
         return None
-    names = {
-        "lat": "Lat",
-        "lon": "Lng",
-        "height": "Alt",
-        "speed": "Spd",
-        "course": "GCrs",
-        "vd": "VZ",
-    }
-    columns = {name: gps[field] for name, field in names.items() if field in gps}
     if (accuracy := found.get("GPA")) is not None:
         rows = nearest(_stamps(accuracy) / 1e9, _stamps(gps) / 1e9)
-        names = {"sdh": "HAcc", "sdu": "VAcc", "sdvh": "SAcc"}
-        columns |= {name: accuracy[x][rows] for name, x in names.items() if x in accuracy}
+        gps = {name: x[rows] for name, x in accuracy.items() if "Time" not in name} | gps
+    names = {"Lat": "lat", "Lng": "lon", "Alt": "msl", "AEl": "height", "Spd": "speed"}
+    names |= {"GCrs": "course", "VZ": "vd", "HAcc": "sdh", "VAcc": "sdu", "SAcc": "sdvh"}
+    columns = {name: gps[field] for field, name in names.items() if field in gps}
+    if "Und" in gps:  # the ellipsoid's height above sea level
+        columns["height"] = gps["Alt"] - gps["Und"]
+    if "VZ" in gps:  # it is zero from a receiver that does not measure it
+        columns["vd"] = np.where(gps.get("VV", gps["VZ"].any()), gps["VZ"], np.nan)
+    if "GWk" in gps:
+        columns["utc"] = gps_to_utc(gps_seconds(gps["GWk"].astype(float), gps["GMS"] / 1e3))
     return fixes_from(_stamps(gps), columns | {"fix": gps["Status"] >= 3})

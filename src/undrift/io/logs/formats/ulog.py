@@ -31,7 +31,9 @@ SLOWEST_GYRO = 100.0  # Hz: the least that IMU_GYRO_RATEMAX allows
 _FIX_FIELDS: dict[str, dict[str, float]] = {
     "lat": {"latitude": 1, "latitude_deg": 1, "lat": 1e7},
     "lon": {"longitude": 1, "longitude_deg": 1, "lon": 1e7},
-    "height": {"altitude_msl": 1, "altitude_msl_m": 1, "alt": 1e3},
+    "height": {"altitude_ellipsoid": 1, "altitude_ellipsoid_m": 1, "alt_ellipsoid": 1e3},
+    "msl": {"altitude_msl": 1, "altitude_msl_m": 1, "alt": 1e3},
+    "utc": {"time_utc_usec": 1e6},
     "sdh": {"eph": 1},
     "sdu": {"epv": 1},
     "sdvh": {"speed_accuracy": 1, "s_variance_m_s": 1},
