@@ -2,7 +2,6 @@
 
 import os
 import pty
-import resource
 import shutil
 import signal
 import subprocess
@@ -10,18 +9,19 @@ import sys
 import time
 import tty
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from warm import PATIENCE, Launcher
 
 import undrift
-from undrift.io.output import log_table, write_log
+from undrift.io.output import log_table, write_log, write_recording
 
 from makers import noisy, still, write_unit
 
 STOPS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT]
-PATIENCE = 200  # s, which allows for compiling
 STREAMS = [
     "attitude - -o live.csv",
     "apply imu.json - -o live.csv",
@@ -30,48 +30,32 @@ STREAMS = [
     "record PORT -o live.csv",
 ]
 JOBS = [
-    "apply imu.json long.csv -o out.csv",
-    "apply imu.json long.csv -o out.parquet",
-    "apply imu.json short.csv -o out.bag",
-    "apply imu.json short.csv -o out --format ros2",
-    "attitude long.csv -o out.csv",
-    "navigate long.csv -o out.tum --estimator ins",
-    "simulate rest --duration 400 -o out",
+    "apply imu.json rest.csv -o out.csv",
+    "apply imu.json rest.csv -o out.parquet",
+    "apply imu.json rest.csv -o out.bag",
+    "apply imu.json rest.csv -o out --format ros2",
+    "attitude rest.csv -o out.csv",
+    "navigate rest.csv -o out.tum --estimator ins",
+    "simulate rest --duration 60 -o out",
     "fit line/unit/imu.csv -o out.json --no-network",
     "batch line -o out --no-network --workers 1",
+    "drift rest --duration 5 --runs 2 --report out.html",
+    "allan rest.csv -o out.yaml",
+    "tracks flight --simulate -o out.csv",
+    "evaluate imu.json rest.csv --report out.html",
+    "inspect rest.csv --report out.html",
+    "compare flight flight",
+    "export imu.json --to c -o out",
+    "export imu.json --to onnx -o out.onnx",
 ]
+LONG_JOBS = {"demo -o out": 12, "fit flight -o out.json": 3}
+"""They are never run to their end, so each has the count of changes that it is stopped within."""
 
 
-def start(command, folder, stdout=subprocess.DEVNULL, **options):
-    def as_from_a_terminal():
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        for stop in STOPS:
-            signal.signal(stop, signal.SIG_DFL)
-
-    return subprocess.Popen(
-        [sys.executable, "-m", "undrift", *command.split()],
-        cwd=folder,
-        stdout=stdout,
-        stderr=subprocess.PIPE,
-        preexec_fn=as_from_a_terminal,
-        **options,
-    )
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + PATIENCE
-    while not condition() and process.poll() is None:
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
-
-
-def stopped(process, stop):
-    process.send_signal(stop)
-    try:
-        process.wait(20)
-    finally:
-        process.kill()
-    return process.stderr.read().decode()
+@pytest.fixture(scope="module")
+def process(tmp_path_factory):
+    yield (launcher := Launcher(tmp_path_factory.mktemp("launcher")))
+    launcher.close()
 
 
 def files(folder):
@@ -80,7 +64,7 @@ def files(folder):
 
 @pytest.mark.parametrize("stop", [*STOPS, signal.SIGKILL], ids=lambda stop: stop.name)
 @pytest.mark.parametrize("command", STREAMS)
-def test_a_stream_keeps_every_row(command, stop, released, runs, tmp_path):
+def test_a_stream_keeps_every_row(command, stop, process, released, runs, tmp_path):
     rng = np.random.default_rng([zlib.crc32(command.encode()), stop])
     shutil.copy(released, tmp_path / "imu.json")
     lines = log_table(runs[0].imu.between(0, 3)).write_csv().encode().splitlines(keepends=True)
@@ -88,21 +72,24 @@ def test_a_stream_keeps_every_row(command, stop, released, runs, tmp_path):
     if "PORT" in command:
         ours, theirs = pty.openpty()
         tty.setraw(theirs)
+        process.start(command.replace("PORT", os.ttyname(theirs)), tmp_path)
     else:
-        theirs, ours = os.pipe()
-    output = tmp_path / "live.csv"
-    port = os.ttyname(theirs) if "PORT" in command else ""
-    with start(command.replace("PORT", port), tmp_path, stdin=theirs) as process:
+        os.mkfifo(pipe := tmp_path / "pipe")
+        ours, theirs = os.open(pipe, os.O_RDWR), os.open(pipe, os.O_RDONLY)
+        process.start(command, tmp_path, pipe)
+    output, deadline = tmp_path / "live.csv", time.monotonic() + PATIENCE
+    try:
         for line in lines[:seen]:
             os.write(ours, line)
-        try:
-            wait_for(lambda: output.exists() and output.read_bytes().count(b"\n") == seen, process)
-            os.write(ours, b"".join(lines[seen:sent]) + lines[sent][:-4])
-            time.sleep(rng.uniform(0, 0.02))
-        finally:
-            err = stopped(process, stop)
-    os.close(ours)
-    os.close(theirs)
+        while not (output.exists() and output.read_bytes().count(b"\n") == seen):
+            assert time.monotonic() < deadline
+            assert not process.has_ended(0.005)
+        os.write(ours, b"".join(lines[seen:sent]) + lines[sent][:-4])
+        time.sleep(rng.uniform(0, 0.02))
+    finally:
+        err = process.finish(stop, 20)
+        os.close(ours)
+        os.close(theirs)
 
     t = np.loadtxt(output, delimiter=",", skiprows=1)[:, 0]
     np.testing.assert_allclose(t, runs[0].imu.t[: len(t)])
@@ -110,52 +97,80 @@ def test_a_stream_keeps_every_row(command, stop, released, runs, tmp_path):
         assert seen - 1 <= len(t) < sent
     else:
         assert (len(t), process.returncode) == (sent - 1, 0), err
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["imu.json", "live.csv"]
+    assert {path.name for path in tmp_path.iterdir()} - {"pipe"} == {"imu.json", "live.csv"}
 
 
 @pytest.fixture(scope="module")
 def inputs(released, tmp_path_factory):
     folder = tmp_path_factory.mktemp("inputs")
     shutil.copy(released, folder / "imu.json")
-    model, log = undrift.load_calibration(released).model, still(1500, temp=lambda t: 25 + 0 * t)
+    model, log = undrift.load_calibration(released).model, still(60, temp=lambda t: 25 + 0 * t)
     log = noisy(log.with_samples(model.distorted(log.t, log.samples, log.temp)))
-    write_log(folder / "long.csv", log)
-    write_log(folder / "short.csv", log.between(0, 60))
+    write_log(folder / "rest.csv", log)
+    flight = undrift.simulate_scenario(
+        undrift.load_scenario("drone", duration=45).but(rate=50.0), 0
+    )
+    write_recording(folder / "flight", replace(flight.recording, tracks=None))
     write_unit(folder / "line/unit", 0)
     (folder / "notes.txt").write_text("not undrift's")
     return folder
 
 
+def stopped(process, command, folder, stop, changes=0, seconds=PATIENCE):
+    """The files that are left, if it is stopped after so many changes to them, or seconds."""
+    process.start(command, folder, stop_at=(stop, int(changes)))
+    if changes:
+        err = process.finish()
+        assert process.returncode in (
+            (-stop, 128 + stop) if process.changes >= changes else (0,)
+        ), err
+    else:
+        process.has_ended(seconds)
+        err = process.finish(stop, 20)
+    assert "Traceback" not in err
+    assert "error" not in err
+    assert not list(folder.rglob("*.tmp"))
+    return files(folder)
+
+
 @pytest.mark.parametrize("command", JOBS)
-def test_a_job_leaves_whole_files_or_none(command, inputs, tmp_path):
+def test_a_job_leaves_whole_files_or_none(command, process, inputs, tmp_path):
     rng = np.random.default_rng(zlib.crc32(command.encode()))
-    before = files(inputs)
-
-    def is_writing(folder):
-        return any(x.endswith(".tmp") for _, *both in os.walk(folder) for x in both[0] + both[1])
-
     shutil.copytree(inputs, finished := tmp_path / "finished")
     began = time.monotonic()
-    with start(command, finished) as process:
-        assert process.wait() == 0, process.stderr.read()
-    duration, whole = min(time.monotonic() - began, 3), files(finished)
+    process.start(command, finished)
+    err = process.finish()
+    assert process.returncode == 0, err
+    duration, changes, whole = min(time.monotonic() - began, 1), process.changes, files(finished)
 
     # Over the jobs, each signal comes at each kind of moment.
     for n, stop in enumerate(rng.permutation(STOPS)[:3].tolist()):
-        # Every other run replaces an earlier output. All but the last are stopped as they write.
-        again = n % 2 and not command.startswith("batch")
-        shutil.copytree(finished if again else inputs, folder := tmp_path / str(n))
-        with start(command, folder) as process:
-            if n < 2:
-                wait_for(lambda folder=folder: is_writing(folder), process)
-            time.sleep(rng.uniform(0, 0.01) if n < 2 else rng.uniform(0.3, duration))
-            err = stopped(process, stop)
-        assert "Traceback" not in err
-        assert "overwritten" not in err
-        left = files(folder)
-        assert (whole if again else before).keys() <= left.keys()
-        assert not is_writing(folder)
+        # One run replaces an earlier output. All but the last are stopped as they write.
+        earlier = finished if n == 1 and not command.startswith("batch") else inputs
+        shutil.copytree(earlier, folder := tmp_path / str(n))
+        moment = rng.integers(1, changes + 1) if changes and n < 2 else 0
+        left = stopped(process, command, folder, stop, moment, rng.uniform(0.02, duration))
+        assert files(earlier).keys() <= left.keys()
         assert [name for name in left if left[name] != whole.get(name)] == []
+
+
+@pytest.mark.parametrize("command", LONG_JOBS)
+def test_a_long_job_leaves_whole_files_or_none(command, process, inputs, tmp_path):
+    import torch
+
+    rng, before = np.random.default_rng(zlib.crc32(command.encode())), files(inputs)
+    for n, stop in enumerate(rng.permutation(STOPS)[:2].tolist()):
+        shutil.copytree(inputs, folder := tmp_path / str(n))
+        moment = LONG_JOBS[command] - rng.integers(3) * n
+        left = stopped(process, command, folder, stop, moment)
+        assert before.items() <= left.items()
+        for name in left.keys() - before.keys():
+            if name.suffix == ".resume":
+                assert torch.load(folder / name)
+            elif name.suffix in (".csv", ".tum"):
+                last = left[name].splitlines(keepends=True)[-1]
+                assert last.endswith(b"\n")
+                assert float(last.replace(b",", b" ").split()[0]) > 899
 
 
 def test_a_streams_rows_survive_a_refusal_and_an_earlier_output_survives_no_rows(
@@ -179,12 +194,17 @@ def test_a_second_signal_ends_a_stream_whose_output_is_not_read(
     write_log(tmp_path / "a.csv", runs[0].imu)
     ours, theirs = os.pipe()
     with (tmp_path / "a.csv").open() as stdin:
-        process = start("attitude - -o -", tmp_path, stdin=stdin, stdout=theirs)
+        command = [sys.executable, "-m", "undrift", "attitude", "-", "-o", "-"]
+        process = subprocess.Popen(command, stdin=stdin, stdout=theirs, stderr=subprocess.PIPE)
     with process:
         assert os.read(ours, 2) == b"t,"
         process.send_signal(signal.SIGTERM)
         time.sleep(1.2)
-        assert "Traceback" not in stopped(process, signal.SIGTERM)
+        process.send_signal(signal.SIGTERM)
+        try:
+            assert b"Traceback" not in process.communicate(timeout=20)[1]
+        finally:
+            process.kill()
     assert process.returncode == 128 + signal.SIGTERM
     os.close(ours)
     os.close(theirs)

@@ -2,13 +2,13 @@
 
 import os
 import secrets
+import shutil
 import signal
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from undrift.core.errors import about
@@ -47,6 +47,11 @@ def _replacing(path: Path) -> Iterator[Path]:
         yield path.resolve()
 
 
+def _beside(target: Path) -> Path:
+    """A temporary name. It is chosen before the file is made, so that no signal can lose it."""
+    return target.with_name(f".undrift-{secrets.token_hex(8)}.tmp")
+
+
 def _signature(kind: str, size: int) -> int:
     return zlib.crc32(f"{kind} {size}".encode()) % (_PERIOD // _TICK) * _TICK
 
@@ -70,7 +75,7 @@ def is_signed(path: Path, kind: str) -> bool:
 def atomic(path: Path, kind: str | None = None) -> Iterator[Path]:
     """A temporary path to write to, which takes the place of `path` if all goes well."""
     with _replacing(path) as target:
-        temporary = target.with_name(f".undrift-{secrets.token_hex(8)}.tmp")
+        temporary = _beside(target)
         try:
             temporary.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
             yield temporary
@@ -84,16 +89,19 @@ def atomic(path: Path, kind: str | None = None) -> Iterator[Path]:
 @contextmanager
 def atomic_new(path: Path) -> Iterator[Path]:
     """The same for a file or a folder that a library insists on creating itself."""
-    with _replacing(path) as target, TemporaryDirectory(".tmp", ".undrift-", target.parent) as room:
-        new, old = Path(room, "new"), Path(room, "old")
-        yield new
+    with _replacing(path) as target:
+        room = _beside(target)
+        new, old = room / "new", room / "old"
         try:
+            room.mkdir()
+            yield new
             if target.is_dir():
                 target.replace(old)
             new.replace(target)
         finally:
             if old.exists() and not target.exists():
                 old.replace(target)
+            shutil.rmtree(room, ignore_errors=True)
 
 
 def write_bytes(path: Path, content: bytes, kind: str | None = None) -> None:
