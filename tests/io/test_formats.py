@@ -162,7 +162,7 @@ def test_a_file_for_each_triad_on_clocks_of_their_own(tmp_path):
 @pytest.mark.parametrize(
     ("name", "limit"),
     [("a.parquet", "formats.parquet.MOST_CELLS"), ("a.xlsx", "formats.workbook.LARGEST"),
-     ("a.ulg", "source.LARGEST_FLIGHT_LOG"), ("a.bag", "formats.ros.MOST_MESSAGES")],
+     ("a.ulg", "formats.ulog.LARGEST_FLIGHT_LOG"), ("a.bag", "formats.ros.MOST_MESSAGES")],
 )  # fmt: skip
 def test_limits(tmp_path, monkeypatch, name, limit):
     WRITERS[name](tmp_path / name)

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from undrift import ReadOptions, UndriftError, read_recording, read_table
 from undrift.io.aids.reference import read_reference
 from undrift.io.output import write_log, write_recording, write_tum
-from undrift.io.tables.dates import read_dates
+from undrift.io.tables.clock import read_dates
 from undrift.io.tables.headers import parse_name
 from undrift.preprocess.stamps import repair
 

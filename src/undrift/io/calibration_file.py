@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from undrift.core.arrays import first_fault
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import Calibration, narrowed_tracker
-from undrift.io.files import write_bytes
+from undrift.io.files import check_size, write_bytes
 
 FORMAT = "undrift calibration"
 VERSION = 5
@@ -40,8 +40,7 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
     path = Path(path)
     damaged = "damaged calibration file ({}). Restore it, or run `undrift fit` again."
     with about(path):
-        if path.stat().st_size > LARGEST_FILE:
-            raise UndriftError(f"not a calibration file: larger than {LARGEST_FILE >> 20} MiB")
+        check_size(path.stat().st_size, LARGEST_FILE, "It is not a calibration file.")
         try:
             document = json.loads(path.read_bytes())
         except (ValueError, RecursionError) as error:

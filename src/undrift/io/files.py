@@ -1,4 +1,5 @@
-"""How files are written: whole or not at all, or row by row for a stream."""
+"""The sizes of file that are read, and how files are written: whole or not at all, or row by row
+for a stream."""
 
 import os
 import secrets
@@ -11,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from undrift.core.errors import about
+from undrift.core.errors import UndriftError, about
 
 STOPS = [
     getattr(signal, name)
@@ -19,6 +20,14 @@ STOPS = [
     if hasattr(signal, name)
 ]
 _TICK, _PERIOD = 100, 10**8  # ns: NTFS's resolution, and the most that a signature moves a time
+
+
+def check_size(size: int, limit: int, cure: str = "") -> None:
+    """In bytes, unpacked."""
+    if size > limit:
+        power = (limit.bit_length() - 1) // 10
+        unit = ("bytes", "KiB", "MiB", "GiB")[power]
+        raise UndriftError(f"larger than the limit of {limit >> 10 * power} {unit}. {cure}".strip())
 
 
 @contextmanager

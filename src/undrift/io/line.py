@@ -15,8 +15,8 @@ from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.files import write_bytes
 from undrift.io.manifest import input_files, is_recording
 from undrift.io.output import write_table
+from undrift.io.settings.documents import read_toml
 from undrift.io.settings.quantities import to_si
-from undrift.io.settings.toml import read_toml
 from undrift.metrics.line import Limits, Line
 
 _LOGS = ".csv .tsv .txt .log .dat .gz .xlsx .parquet .bag .mcap .db3 .ulg .bin"

@@ -11,11 +11,11 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.recording.labels import Segment
 from undrift.core.recording.vehicle import Vehicle
 from undrift.core.units import Units
-from undrift.io.aids.encoder import AngleUnit
-from undrift.io.logs.labels import MOST_SEGMENTS
+from undrift.io.aids.named import AngleUnit
 from undrift.io.logs.options import ReadOptions
+from undrift.io.logs.samples import MOST_SEGMENTS
 from undrift.io.logs.source import best_named
-from undrift.io.settings.toml import read_toml
+from undrift.io.settings.documents import read_toml
 from undrift.io.tables.headers import words_in
 
 _EUROC_UNITS = Units(gyro_unit="rad/s", accel_unit="m/s2", time_unit="ns")

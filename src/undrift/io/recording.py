@@ -21,8 +21,7 @@ from undrift.io.logs.imu import read_imu
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import Request, Source, best_named
 from undrift.io.manifest import Manifest, locate
-from undrift.io.tables.cells import FrameTable
-from undrift.io.tables.frames import flattened
+from undrift.io.tables.cells import FrameTable, flattened
 
 
 def read_recording(

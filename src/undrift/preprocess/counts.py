@@ -10,9 +10,9 @@ import numpy as np
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.labels import Segment
-from undrift.core.series import Grid, block_period, integral
+from undrift.core.series import Grid, block_period, integral, thinned
 from undrift.preprocess.gyro_check import MOST_JUDGED
-from undrift.preprocess.physics import is_whole, thinned
+from undrift.preprocess.physics import SAMPLE, is_whole
 
 _GYRO_COUNTS = (262.4, 131.0, 65.5, 32.8, 16.4, 114.3, 57.14, 28.57, 14.29, 1000.0, 1.0)
 """InvenSense's and Bosch's ranges, ST's, millidegrees and whole degrees."""
@@ -31,13 +31,13 @@ def nominal_gyro(per_degree: float) -> float:
 
 
 def rest_level(gyro: Floats) -> Floats:
-    return np.median(thinned(gyro), axis=0)
+    return np.median(thinned(gyro, SAMPLE), axis=0)
 
 
 def signed_bits(triads: Sequence[Floats]) -> int | None:
     """The width of two's-complement counts that were printed unsigned: a gyro at rest then reads
     next to either end of the range, where one with an offset reads in the middle."""
-    x = np.hstack([thinned(triad) for triad in triads])
+    x = np.hstack([thinned(triad, SAMPLE) for triad in triads])
     if x.min() < 0 or not is_whole(x):
         return None
     for bits in (16, 32):
@@ -54,7 +54,7 @@ def make_signed(counts: Floats, bits: int) -> None:
 
 def common_offset(gyro: Floats, accel: Floats) -> float | None:
     """About where zero lies, if the counts are unsigned."""
-    rates, force = rest_level(gyro), thinned(accel)
+    rates, force = rest_level(gyro), thinned(accel, SAMPLE)
     unsigned = force.min() >= 0 and rates.min() > max(np.median(force) / 3, rates.max() / 2)
     return float(rates.mean()) if unsigned else None
 
@@ -81,7 +81,7 @@ def accel_range(
                 "accel_zero",
             )
     zero = zero or 0.0
-    size = float(np.median(np.linalg.norm(thinned(accel) - zero, axis=1)))
+    size = float(np.median(np.linalg.norm(thinned(accel, SAMPLE) - zero, axis=1)))
     if not per_g and size == 0:
         raise UndriftError("the accelerometer reads zero. Check --columns.")
     if not per_g and 950 < size < 1012:  # milligravities, rather than 1024 counts

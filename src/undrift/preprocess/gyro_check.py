@@ -64,7 +64,7 @@ class Response(NamedTuple):
     @classmethod
     def between(cls, gyro: Floats, true: Floats) -> Self:
         """From two records of rates about the same axes."""
-        gain = regressed_gain(np.vdot(gyro, gyro), np.vdot(gyro, true), np.vdot(true, true))
+        gain = regressed_gain(*map(np.sum, (gyro * gyro, gyro * true, true * true)))
         return cls(abs(gain), np.sign(gain) * IDENTITY) if gain else cls()
 
     @property
@@ -165,8 +165,9 @@ class _Windows:
         """The largest of these gains that fits."""
         if self._variation < _NARROW:  # a vehicle's own acceleration passes for a small tilt
             return Response()
-        possible = [gain for gain in usual if self._speed / gain < _RATES[-1]]
-        fits = [self._best(np.array([gain])) for gain in sorted(possible, reverse=True)]
+        fits = [
+            self._best(np.array([gain])) for gain in sorted(self._possible(usual), reverse=True)
+        ]
         most = _BELIEVED if self._variation > _WIDE else _BELIEVED_IF_NARROW
         fits = [x for x in fits if x.misfit >= most or self._needs_tilt(x)]
         unknown = Response(None, IDENTITY, min([1, *(x.misfit for x in fits)]), self._variation)
@@ -181,15 +182,14 @@ class _Windows:
         # An estimate can be 25% off, so one near a usual gain is that.
         near = (gain for gain in usual if 0.65 < (found.gain or 0) / gain < 1.55)
         found = found._replace(gain=next(near, found.gain))
-        if (
-            usual
-            and found.misfit > _CLOSE
-            and (turned := self._best(np.array(usual), SIGNED_PERMUTATIONS)).misfit
-            < found.misfit / 2
-        ):
-            found = turned
+        if (possible := self._possible(usual)) and found.misfit > _CLOSE:
+            turned = self._best(np.array(possible), SIGNED_PERMUTATIONS)
+            found = turned if turned.misfit < found.misfit / 2 else found
         most = as_read / 2 if usual else _BELIEVED if found.wide else _CLOSE
         return found if found.misfit < most and self._needs_tilt(found) else Response()
+
+    def _possible(self, gains: tuple[float, ...]) -> list[float]:
+        return [gain for gain in gains if self._speed / gain < _RATES[-1]]
 
     def _needs_tilt(self, fit: Response) -> bool:
         """A fast spin about the vertical averages a level force away, and proves nothing."""
@@ -241,16 +241,16 @@ def gyro_response(
         return Response()
     gyro, force = pooled(gyro[:MOST_JUDGED], size), pooled(accel[:MOST_JUDGED], size)
     t, force = np.array(t[: len(gyro) * size : size]), force / STANDARD_GRAVITY
-    as_read, searched = list[Response](), list[Response]()
+    tried = list[tuple[_Windows, Response]]()
     for seconds in _SECONDS:
         windows = _Windows(t, gyro, force, seconds)
-        as_read.append(windows.as_read(usual))
-        if as_read[-1].misfit < _CLOSE:
-            return as_read[-1]
-        if len(searched) < 2:
-            searched.append(windows.searched(usual, as_read[-1].misfit))
-    # A chance fit varies with the span.
-    first, second = searched
+        if (found := windows.as_read(usual)).misfit < _CLOSE:
+            return found
+        tried.append((windows, found))
+    # A chance fit varies with the span, so two must agree.
+    searches = (windows.searched(usual, found.misfit) for windows, found in tried)
+    second = next(searches) if (first := next(searches)).gain else first
     agreed = first.gain and second.gain and is_sound(first.gain / second.gain, 1.0)
-    found = searched if agreed and (first.axes == second.axes).all() else as_read
-    return min(found, key=lambda x: (x.gain is None, x.misfit))
+    if agreed and (first.axes == second.axes).all():
+        return min(first, second, key=lambda x: x.misfit)
+    return min((found for _, found in tried), key=lambda x: (x.gain is None, x.misfit))

@@ -8,14 +8,14 @@ from undrift.core.arrays import Floats, norms, usual_step
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.rotations import unit as direction
-from undrift.core.series import pooled
+from undrift.core.series import pooled, thinned
 from undrift.core.units import AccelUnit, GyroUnit
 from undrift.preprocess.gyro_check import MOST_JUDGED, PROPORTIONAL, is_sound
 
 FASTEST = 100.0  # rad/s: beyond the range of MEMS gyros
 LARGEST_BIAS = np.radians(10)  # of nearly all of them
 _SPINNING = 6.0  # rad/s, which few bodies keep up
-_MOST_SPANNED = 100_000  # samples
+_MOST_SPANNED, SAMPLE = 100_000, 10_000  # samples: to average; and to take quantiles of
 _SPAN = 0.5  # s over which readings are averaged
 
 # MEMS gyros have 0.001 to 0.02 °/s/√Hz of noise, so the number that a log shows tells its unit.
@@ -29,16 +29,12 @@ _REMOVED = (
 )
 
 
-def thinned(x: Floats) -> Floats:
-    return x[:: len(x) // 10_000 + 1]
-
-
 def is_whole(x: Floats) -> bool:
-    return not ((x[:50] % 1).any() or (thinned(x) % 1).any())
+    return not ((x[:50] % 1).any() or (thinned(x, SAMPLE) % 1).any())
 
 
 def norm_quartiles(accel: Floats) -> Floats:
-    return np.quantile(norms(thinned(accel)), [0.25, 0.5, 0.75])
+    return np.quantile(norms(thinned(accel, SAMPLE)), [0.25, 0.5, 0.75])
 
 
 def _spans(step: float, *arrays: Floats) -> list[Floats]:
@@ -225,7 +221,7 @@ def settle_gyro_unit(
 
 
 def _peak(gyro: Floats) -> float:
-    return float(np.quantile(np.abs(thinned(gyro)), 0.999))
+    return float(np.quantile(np.abs(thinned(gyro, SAMPLE)), 0.999))
 
 
 def check_range(gyro: Floats, unit: str) -> None:

@@ -18,9 +18,8 @@ from undrift.core.recording.logs import Fixes, Inference, Recording, Trajectory
 from undrift.core.rotations import compose
 from undrift.core.units import TimeUnit
 from undrift.io.aids.camera_file import load_camera
-from undrift.io.aids.encoder import read_encoder
 from undrift.io.aids.gnss import read_gnss
-from undrift.io.aids.named import read_wheel_speed
+from undrift.io.aids.named import read_encoder, read_wheel_speed
 from undrift.io.aids.reference import read_reference
 from undrift.io.aids.time_unit import read_beside
 from undrift.io.aids.vision import read_images, read_tracks

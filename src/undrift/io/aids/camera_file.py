@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_vali
 from undrift.core.arrays import first_fault
 from undrift.core.errors import UndriftError, about
 from undrift.core.recording.camera import Camera
-from undrift.io.settings.yaml_file import read_yaml
+from undrift.io.settings.documents import read_yaml
 
 _LENSES = {
     **dict.fromkeys(["radtan", "radial-tangential", "plumb_bob", "none"], "radtan"),

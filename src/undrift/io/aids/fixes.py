@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from undrift.core.arrays import Floats, Mask, usual_step
+from undrift.core.arrays import Floats, Mask, norms, usual_step
 from undrift.core.earth import (
     CEP_SIGMAS,
     GPS_EPOCH,
@@ -65,7 +65,7 @@ def positions(c: Mapping[str, Floats]) -> tuple[Floats, bool, Mask]:
     valid = np.isfinite(position[:, :2]).all(axis=1) & (c.get("fix", 1) > 0)
     if (status := c.get("status")) is not None:
         # ROS has -1 for no fix, and 0 to 2 for one. Autopilots and receivers count from 0 for none.
-        valid &= ~(status < (status > 2).any())
+        valid &= ~(status < (np.mean(status > 2) > 0.5))
     if not local:
         valid &= position[:, :2].any(axis=1)
         if valid.any() and (latitude := np.median(np.abs(position[valid, 0]))) > 90:
@@ -136,7 +136,7 @@ def _measured(fixes: Fixes) -> Mask:
     """A logger copies the last fix until the next comes, and a receiver that has lost the sky may
     repeat it. Only at a standstill, which ends with a small step, do equal fixes hold true. Those
     are kept, at the receiver's own rate."""
-    new = np.diff(fixes.position[:, :2], axis=0, prepend=np.nan).any(axis=1)
+    new = norms(np.diff(fixes.position[:, :2], axis=0, prepend=np.inf)) > 0
     if new.all():
         return new
     first, run, t = np.flatnonzero(new), np.cumsum(new) - 1, fixes.t
@@ -148,7 +148,7 @@ def _measured(fixes: Fixes) -> Mask:
     steps = np.linalg.norm((fixes.metres[others] - fixes.metres[first])[:, :2], axis=1)
     variance = 0.0 if fixes.covariance is None else fixes.covariance[first, 0, 0]
     still = steps < CREEPING * period + 5 * np.sqrt(np.where(variance > 0, variance, 1))
-    if fixes.velocity is not None:
+    if fixes.velocity is not None and len(first) > 1:
         still &= np.linalg.norm(fixes.velocity[first, :2], axis=1) < 2 * CREEPING
     ticks = np.floor((t - t[first][run] + row / 4) / period)
     last = np.append(t[first[1:]], np.inf)[run] - t < 0.75 * period

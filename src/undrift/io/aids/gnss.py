@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -17,10 +16,11 @@ from undrift.core.recording.logs import Fixes
 from undrift.core.units import TimeUnit
 from undrift.io.aids.fixes import fixes_from, gps_seconds, gps_to_utc, with_local_axes
 from undrift.io.aids.named import read_named
+from undrift.io.files import check_size
 from undrift.io.logs.formats import open_log
 from undrift.io.logs.source import Request
 from undrift.io.tables.cells import FrameTable, Table
-from undrift.io.tables.dates import read_dates
+from undrift.io.tables.clock import read_dates
 
 LARGEST_FILE = 1 << 30
 _JST = 9 * 3600  # s ahead of UTC
@@ -36,12 +36,9 @@ def read_gnss(
     path: Path, time_unit: TimeUnit | None = None, ned: bool = False
 ) -> tuple[Fixes, list[str]]:
     """`ned` is whether columns named x, y and z are north, east and down."""
-    if path.stat().st_size > LARGEST_FILE:
-        raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB")
-    with path.open("rb") as file:
-        head = file.read(1 << 16).decode("utf-8-sig", errors="replace")
+    check_size(path.stat().st_size, LARGEST_FILE)
     table: Table
-    system = None
+    head, system = _text(path, 1 << 16), None
     if _SENTENCE.search(head):
         table, system = FrameTable(_nmea(path)), "UTC"
     elif header := re.search(r"^%\s+(GPST|UTC|JST)[\s,;]+(.*\bns\b.*)", head, re.M | re.I):
@@ -69,9 +66,9 @@ def read_gnss(
     return fixes, [f"GNSS: {note}" for note in notes]
 
 
-def _lines(path: Path) -> Iterator[str]:
+def _text(path: Path, size: int = -1) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        yield from file
+        return file.read(size)
 
 
 def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
@@ -80,7 +77,7 @@ def _rtklib(path: Path, names: list[str]) -> pl.DataFrame:
         names = ["east", "north", "up", *names[3:]]
     elif names[0].lower() != "latitude(deg)":
         raise UndriftError(f"its positions are {names[0]}. Have RTKLIB write degrees of latitude.")
-    lines = pl.Series(list(_lines(path))).str.strip_chars().str.extract_all(r"[^\s,;]+")
+    lines = pl.Series(_text(path).splitlines()).str.strip_chars().str.extract_all(r"[^\s,;]+")
     lines = lines.filter((lines.list.len() == 2 + len(names)) & (lines.list.first() != "%"))
     if lines.is_empty():
         raise UndriftError(f"no row has a time and the {len(names)} fields that its header names")
@@ -100,7 +97,7 @@ def _nmea(path: Path) -> pl.DataFrame:
     """Sentences with one time make a fix. Without a date, time counts from midnight."""
     rows: dict[int, dict[str, float]] = defaultdict(dict)
     days, last, epoch = 0, 0, None
-    for match in filter(None, map(_SENTENCE.search, _lines(path))):
+    for match in _SENTENCE.finditer(_text(path)):
         with suppress(ValueError, TypeError, AttributeError):
             s: Any = pynmea2.parse(match[0], check=True)
             clock = s.timestamp

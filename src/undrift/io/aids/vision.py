@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Images, Tracks
 from undrift.core.units import TimeUnit
+from undrift.io.aids.named import named_columns, numbers_in
 from undrift.io.logs.formats import open_table
-from undrift.io.tables.cells import Table
 from undrift.io.tables.clock import read_stamps, time_column
-from undrift.io.tables.headers import VOCABULARY, plain
+from undrift.io.tables.columns import Clock, read_series
+from undrift.io.tables.headers import plain
 from undrift.io.tables.text import open_text
 
 _WIDEST_VIEW = 20.0  # on the plane z = 1, which is 87° from the axis
@@ -21,49 +21,28 @@ _FORM = "Tracks have a header: time, id, and x and y (undistorted, at z = 1) or 
 
 def read_tracks(path: Path, time_unit: TimeUnit | None = None) -> tuple[Tracks, list[str]]:
     table = open_table(path, fewest=3)
-    stems = [plain(re.split(r"[\[(]", name)[0]) for name in table.header or ()]
-    found = {
-        role: k
-        for role, words in VOCABULARY["tracks"].items()
-        for k, stem in enumerate(stems)
-        if stem in words.split()
-    }
+    found = named_columns(table.header or (), "tracks")
     pixels = not {"x", "y"} <= set(found)
     if not set(roles := ["id", *("uv" if pixels else "xy")]) <= set(found):
         raise UndriftError(f"{_FORM} It has: {', '.join(table.header or ['none'])}")
-    stamps, values, rows = _rows(table, [found[role] for role in roles], time_unit)
-    if not pixels and np.median(np.abs(values[:, 1:])) > _WIDEST_VIEW:
-        raise UndriftError(f"its x and y look like pixels. {_FORM}")
-
-    order = np.lexsort([values[:, 0], stamps])
-    stamps, values = stamps[order], values[order]
-    once = np.append(True, (np.diff(stamps) != 0) | (np.diff(values[:, 0]) != 0))
-    stamps, values = stamps[once], values[once]
-    tracks = Tracks(
-        (stamps - stamps[0]) / 1e9, values[:, 0].astype(int), values[:, 1:], int(stamps[0]), pixels
+    columns, (time, unit) = (
+        [found[role][0] for role in roles],
+        time_column(table.header, table.width),
     )
-    return tracks, _dropped("tracks", rows - len(stamps))
-
-
-def _dropped(what: str, rows: int) -> list[str]:
-    return [f"{what}: rows dropped as invalid or repeated: {rows}"] * (rows > 0)
-
-
-def _rows(table: Table, columns: list[int], time_unit: TimeUnit | None) -> tuple[Ints, Floats, int]:
-    """The valid rows' stamps and numbers, and how many rows there were."""
-    time, unit = time_column(table.header, table.width)
-    parts, rows = [], 0
-    for cells in table.chunks([time, *columns]):
-        values = cells.numbers(columns)
-        cells.check_numbers(columns, values)
-        stamps, valid, unit = read_stamps(cells, time, unit or time_unit)
-        valid = valid & cells.whole & (np.abs(values) < 1e12).all(axis=1) & (values[:, 0] >= 0)
-        parts.append((stamps[valid], values[valid]))
-        rows += len(valid)
-    stamps, values = (np.concatenate(x) for x in zip(*parts, strict=True))
-    if 2 * len(stamps) <= rows or (values[:, 0] % 1).any():
-        raise UndriftError(f"its rows are not a time, a whole id and two numbers. {_FORM}")
-    return stamps, values, rows
+    rows = f"a time, a whole id and two numbers. {_FORM}"
+    clock, parse = Clock(time, unit or time_unit), numbers_in(columns)
+    series = read_series(table, clock, columns, parse, rows, ordered=False)
+    t, ids, xy = series.t, series.values[0][:, 0], series.values[0][:, 1:]
+    if (ids % 1).any() or np.median(ids) < 0:
+        raise UndriftError(f"its rows are not {rows}")
+    if not pixels and np.median(np.abs(xy)) > _WIDEST_VIEW:
+        raise UndriftError(f"its x and y look like pixels. {_FORM}")
+    k = np.flatnonzero(ids >= 0)
+    k = k[np.lexsort([ids[k], t[k]])]
+    k = k[np.append(True, (np.diff(t[k]) != 0) | (np.diff(ids[k]) != 0))]
+    notes = series.notes + [f"rows dropped as repeats: {len(t) - len(k)}"] * (len(k) < len(t))
+    tracks = Tracks(t[k], ids[k].astype(int), xy[k], series.epoch_ns, pixels)
+    return tracks, [f"tracks: {note}" for note in notes]
 
 
 def read_images(folder: Path, time_unit: TimeUnit | None = None) -> tuple[Images, list[str]]:
@@ -92,4 +71,4 @@ def read_images(folder: Path, time_unit: TimeUnit | None = None) -> tuple[Images
             f"data/{missing[0]}. Restore them, or delete their rows."
         )
     images = Images((stamps - stamps[0]) / 1e9, paths, int(stamps[0]))
-    return images, _dropped("images", rows - len(paths))
+    return images, [f"images: rows dropped as invalid: {rows - len(paths)}"] * (rows > len(paths))

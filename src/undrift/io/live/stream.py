@@ -14,10 +14,9 @@ from undrift.core.series import held
 from undrift.core.units import LogFormat
 from undrift.io.live.port import LONGEST_LINE
 from undrift.io.logs.conversion import scale
-from undrift.io.logs.magnetometer import keep_new, read_field
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import make_plan
-from undrift.io.logs.samples import in_celsius, is_reading, is_temperature
+from undrift.io.logs.samples import in_celsius, is_reading, is_temperature, keep_new, read_field
 from undrift.io.logs.source import Source
 from undrift.io.tables.cells import first_cells
 from undrift.io.tables.headers import ACCEL, GYRO

@@ -14,10 +14,9 @@ from undrift.core.recording.logs import GAP_STEPS, ImuLog, Inference, Recording,
 from undrift.core.series import interpolate
 from undrift.core.units import LogFormat
 from undrift.io.logs.locate import by_instance, by_tag, locate_triad
-from undrift.io.logs.magnetometer import usable
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.plan import ARRIVAL, Part, Plan, make_plan
-from undrift.io.logs.samples import Samples, read_samples
+from undrift.io.logs.samples import Samples, read_samples, usable
 from undrift.io.logs.source import Request, Source
 from undrift.io.tables.columns import Clock
 from undrift.io.tables.headers import ACCEL, named_triad

@@ -1,22 +1,33 @@
 """How to read a log, as far as can be known before its samples: columns, clocks and units."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, get_args
+
+import numpy as np
 
 from undrift.core.axes import Axes
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.recording.logs import Inference
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units, remembered_axes
 from undrift.io.logs.conversion import Conversion
-from undrift.io.logs.devices import Device, recognise
 from undrift.io.logs.guess import Unnamed
 from undrift.io.logs.locate import by_filled_cells, locate, locate_triad
 from undrift.io.logs.options import ReadOptions
 from undrift.io.logs.source import Source
-from undrift.io.tables.cells import FrameTable, Table
+from undrift.io.tables.cells import FrameTable, Table, first_cells
 from undrift.io.tables.columns import Clock
-from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG, Columns, given_columns
+from undrift.io.tables.headers import (
+    ACCEL,
+    CORRECTED_MARK,
+    GYRO,
+    MAG,
+    Columns,
+    given_columns,
+    parse_name,
+    plain,
+)
 
 ARRIVAL = "host time [s]"
 """The column that `record` adds to a device's own, if that has no clock."""
@@ -33,6 +44,31 @@ _UNIT_OF = {
 }
 _NO_CLOCK = "no time column was recognised. Give --rate in Hz, or name the column with --columns."
 _REMEMBERED = "as in another log with these columns"
+_NUMBER = r"(\d{1,9}(?:\.\d+)?(?:e-\d{1,2})?)"
+_RATE = re.compile(
+    r"(?:(?:sampl\w*|update|output|data)[ _]?(?:rate|freq\w*)|\bodr|\bfs)\W{0,4}"
+    r"(\d{1,5}(?:[.,]\d+)?) ?hz",
+    re.I,
+)
+_GYRO_UNIT = re.compile(r"gyr[a-z]*\W{0,3}(?:units?|in)?\W{0,3}(rad/s|deg/s|°/s|dps)", re.I)
+_SCALES = re.compile(rf"^([tga])scale,{_NUMBER}\s*$", re.I | re.M)
+_COUNTS = re.compile(rf"^# ((?:gyro|accel)_(?:counts|zero)) = {_NUMBER}\s*$", re.M)
+_XSENS_MT = re.compile(r"^//.*(Firmware Version|MT Manager|Start Time)", re.M)
+_XSENS_TICKS = 10_000  # Hz, of an MTi's SampleTimeFine. A DOT's counts microseconds.
+_LONGEST_XSENS_STEP = 4000  # ticks: no DOT is faster than 250 Hz, and no MTi slower than 2.5 Hz
+
+
+@dataclass
+class Device:
+    """What a log has by its device's convention, or by the text above its header."""
+
+    counts: dict[str, Any]
+    """The fields of `Units` that the log states for its counts."""
+    units: Units | None = None
+    """By convention, which physics may overrule."""
+    rate: float | None = None
+    ticks: float | None = None
+    """Hz at which its time column counts, if that is in none of the usual units."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +105,7 @@ def make_plan(source: Source, options: ReadOptions, known: Sequence[LogFormat]) 
     corrected = source.corrected or is_corrected(names, options)
 
     device = recognise(table, found[0][1])
-    usual = SI if corrected else source.usual or device.units
+    usual = SI if corrected else source.usual or device.units or Units()
     conventional = isinstance(table, FrameTable) and table.conventional
     conversion = _stated_units(columns, options, previous, usual, conventional)
     conversion.units = conversion.units.but(
@@ -231,3 +267,39 @@ def _stated_units(
         units[field] = getattr(remembered, field) if given is None else given
     increments = columns["gx"].rank > 0
     return Conversion(Units(**units), decided, increments, assumed)
+
+
+def recognise(table: Table, columns: Columns) -> Device:
+    device, preamble = Device({}), table.preamble
+    names = [plain(name) for name in table.header or ()]
+    if stated := _RATE.search(preamble):
+        device.rate = float(stated[1].replace(",", ".")) or None
+    if stated := _GYRO_UNIT.search(preamble):
+        device.units = Units.of(gyro_unit=parse_name(f"gx [{stated[1]}]").unit)
+    device.counts = {
+        key: float(x) for key, x in _COUNTS.findall(preamble) if float(x) or "zero" in key
+    }
+
+    # Gyroflow's .gcsv gives the seconds, rad/s and g of one count.
+    scales = {key.lower(): float(x) for key, x in _SCALES.findall(preamble) if float(x)}
+    device.ticks = 1 / scales["t"] if "t" in scales else None
+    for key, triad, unit in (("g", "gyro", np.radians(1)), ("a", "accel", 1)):
+        if key in scales:
+            size = float(f"{unit / scales[key]:.7g}")
+            device.counts |= {
+                f"{triad}_unit": "counts",
+                f"{triad}_counts": size,
+                f"{triad}_zero": 0,
+            }
+
+    if names[:2] == ["time", "secondselapsed"]:  # Sensor Logger
+        device.units = Units(gyro_unit="rad/s")
+    if "gyrx" in names and _XSENS_MT.search(preamble):
+        device.units = Units(gyro_unit="rad/s")
+    if "t" in columns and names and names[k := columns["t"].position] == "sampletimefine":
+        steps = np.diff(first_cells(table, [k]).numbers([k])[:, 0])
+        if len(steps := steps[steps > 0]):
+            dot = np.median(steps) > _LONGEST_XSENS_STEP
+            device.units = Units(gyro_unit="deg/s" if dot else "rad/s")
+            device.ticks = 1e6 if dot else _XSENS_TICKS
+    return device

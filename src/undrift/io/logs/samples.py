@@ -1,27 +1,29 @@
-"""A table's samples, still in its own units."""
+"""A table's samples, still in its own units, with its magnetometer, temperature and labels."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
+import polars as pl
 
 from undrift.core.arrays import Floats, Mask, read_only, usual_step
-from undrift.core.compiled import kernel
+from undrift.core.compiled import compiled, kernel
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
-from undrift.core.recording.labels import Segment
+from undrift.core.recording.labels import LABELS, Meaning, Segment, meaning
 from undrift.core.recording.logs import GAP_STEPS, Inference, times_on
 from undrift.core.series import following, held, interpolate, on_rows
-from undrift.io.logs.labels import LabelCodes
-from undrift.io.logs.magnetometer import keep_new, read_field
+from undrift.core.units import GAUSS
 from undrift.io.logs.plan import Part
 from undrift.io.tables.cells import LARGEST_VALUE, Cells
 from undrift.io.tables.columns import read_series
-from undrift.io.tables.headers import ACCEL, GYRO, MAG
+from undrift.io.tables.headers import ACCEL, GYRO, MAG, Columns
 from undrift.preprocess.physics import is_whole
 
 _JUMP = 5.0  # °C from one sample to the next, which no chip's temperature makes
+MOST_SEGMENTS = 10_000
+_MICROTESLA = {"nT": 1e-3, "mT": 1e3, "T": 1e6, "gauss": GAUSS, "mgauss": GAUSS / 1000}
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,3 +176,70 @@ def _temperature(temp: Floats, unit: str | None, notes: list[str]) -> Floats | N
         return temp
     notes.append(f"missing temperatures filled with the last one: {np.sum(~valid)}")
     return held(temp, valid)
+
+
+class LabelCodes:
+    """Numbers for the labels that mean something, so that they travel with a log's values."""
+
+    def __init__(self) -> None:
+        self._codes: dict[str, int] = {}
+        self._spellings: dict[Meaning, str] = {}
+        self._unknown: str | None = None
+
+    def __call__(self, labels: pl.Series) -> Floats:
+        """Zero for no label."""
+        for label in labels.drop_nulls().unique(maintain_order=True).head(MOST_SEGMENTS):
+            if sense := meaning(label):
+                self._spellings.setdefault(sense, label)
+                self._codes[label] = list(self._spellings).index(sense) + 1
+            elif label:
+                self._unknown = self._unknown or label
+        return labels.replace_strict(self._codes, default=0, return_dtype=pl.Float64).to_numpy()
+
+    def segments(self, t: Floats, codes: Floats, notes: list[str]) -> tuple[Segment, ...]:
+        if self._unknown:
+            note = f"labels such as {self._unknown[:40]!r} are ignored. Those known are {LABELS}."
+            notes.append(Inference(note))
+        starts = np.flatnonzero(np.diff(codes, prepend=-1))
+        if len(starts) > 2 * MOST_SEGMENTS:
+            raise UndriftError(f"more than the limit of {MOST_SEGMENTS:,} labelled segments")
+        times, labels = np.append(t[starts], 2 * t[-1] - t[-2]), ["", *self._spellings.values()]
+        return tuple(
+            Segment(start=start, stop=stop, label=labels[int(code)])
+            for start, stop, code in zip(times, times[1:], codes[starts], strict=False)
+            if code
+        )
+
+
+def read_field(cells: Cells, columns: Columns) -> Floats:
+    """(n, 3) in µT if the header states a unit, and otherwise as logged. Never a refusal."""
+    try:
+        field = cells.sparse_numbers([columns[role].position for role in MAG])
+        if "mx bias" in columns:
+            field -= np.nan_to_num(
+                cells.numbers([columns[f"{role} bias"].position for role in MAG])
+            )
+    except UndriftError:
+        return np.full((len(cells.whole), 3), np.nan)
+    return field * [_MICROTESLA.get(str(columns[role].unit), 1.0) for role in MAG]
+
+
+@compiled
+def keep_new(field: Floats, last: Floats) -> None:
+    """Set to NaN each row that is invalid, all zero, or the `last` reading held. Both in place."""
+    for k in range(len(field)):
+        size, change = 0.0, 0.0
+        for j in range(3):
+            size += abs(field[k, j])
+            change += abs(field[k, j] - last[j])
+        if 0 < size < LARGEST_VALUE and change > 0:
+            last[:] = field[k]
+        else:
+            field[k] = np.nan
+
+
+def usable(field: Floats | None, notes: list[str]) -> Floats | None:
+    if field is not None and np.count_nonzero(np.isfinite(field[:, 0])) < 2:
+        notes.append("the magnetometer is ignored: it has no readings that change during the log")
+        return None
+    return field

@@ -4,7 +4,6 @@ import io
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -131,11 +130,6 @@ def parsing(kind: str, cure: str = "") -> Iterator[None]:
     except (Exception, pl.exceptions.PanicException) as error:
         cause = (str(error) or type(error).__name__).splitlines()[0][:200].rstrip(".")
         raise UndriftError(f"a damaged or cut-off {kind} ({cause}). {cure}".strip()) from None
-
-
-def check_flight_log(path: Path) -> None:
-    if path.stat().st_size > LARGEST_FLIGHT_LOG:
-        raise UndriftError(f"larger than the limit of {LARGEST_FLIGHT_LOG >> 30} GiB")
 
 
 def si_table(

@@ -7,8 +7,8 @@ import numpy as np
 
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.sensor import INSTABILITY_TIME, Noise
+from undrift.io.settings.documents import read_yaml
 from undrift.io.settings.scenario import load_scenario
-from undrift.io.settings.yaml_file import read_yaml
 
 _TRIADS = ("gyroscope", "accelerometer")
 

@@ -8,8 +8,8 @@ from pydantic import ValidationError
 
 from undrift.core.arrays import first_fault
 from undrift.core.errors import UndriftError, about
+from undrift.io.settings.documents import read_toml
 from undrift.io.settings.quantities import to_si
-from undrift.io.settings.toml import read_toml
 from undrift.simulate.scenario import Replay, Scenario
 
 _PRESETS = Path(__file__).parent / "presets"

@@ -11,13 +11,16 @@ import polars as pl
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
+from undrift.io.tables.headers import element_names
 
 MINUS = "\N{MINUS SIGN}"
 HEXADECIMAL = re.compile(r"\b(0x[\da-f]++|(?=\d*+[a-df])(?:[\da-f]{4}){1,2})\b", re.I)
 CHUNK_ROWS = 1 << 18
 HEAD_ROWS = 50_000
+LARGEST_LOG, SPLIT = 4 << 30, "Split the log."  # bytes
 LARGEST_VALUE = 1e10
 """No sensor reads more, in any unit: a larger number is damage."""
+DEEPEST = 16
 
 
 @dataclass(frozen=True)
@@ -51,18 +54,21 @@ class Cells:
 
     def numbers(self, columns: list[int]) -> Floats:
         """(rows, columns), NaN where a cell is not a number."""
-        series = [self.decimals(c).cast(pl.Float64, strict=False) for c in columns]
-        return pl.DataFrame(series).to_numpy(order="c", writable=True)
+        values = np.empty((len(self.whole), len(columns)))
+        for j, cells in enumerate(map(self.decimals, columns)):
+            exact = cells.dtype == pl.Float64
+            values[:, j] = (cells if exact else cells.cast(pl.Float64, strict=False)).to_numpy()
+        return values
 
     def blank(self, columns: Collection[int]) -> Mask:
         """The whole rows in which none of these columns has a value."""
         blank = self.whole
         for k in columns:
-            if (cells := self.column(k)).dtype.is_numeric():
-                empty = cells.cast(pl.Float64).is_nan()
+            if self.column(k).dtype.is_numeric():
+                blank = blank & np.isnan(self.numbers([k])[:, 0])
             else:
                 empty = self.text(k).str.to_lowercase().is_in(["", "nan", "null"])
-            blank = blank & empty.fill_null(True).to_numpy()
+                blank = blank & empty.fill_null(True).to_numpy()
         return blank
 
     def sparse_numbers(self, columns: list[int]) -> Floats:
@@ -128,12 +134,10 @@ class FrameTable:
         return replace(self, frame=self.frame.head(rows))
 
     def chunks(self, columns: Collection[int], progress: Progress = silent) -> Iterator[Cells]:
-        frame = self.frame.select(pl.nth(k).alias(str(k)) for k in sorted(set(columns)))
-        frame = frame.with_columns(
-            pl.lit(f"<{kind}>").alias(k)  # text, so that it is quoted if numbers are needed
-            for k, kind in frame.schema.items()
-            if kind.is_nested() or kind in (pl.Object, pl.Binary)
-        )
+        frame = pl.DataFrame({str(k): self.frame.to_series(k) for k in sorted(set(columns))})
+        for k, kind in frame.schema.items():
+            if kind.is_nested() or kind in (pl.Object, pl.Binary):
+                frame = frame.with_columns(pl.lit(f"<{kind}>").alias(k))  # for a refusal to quote
         for part in frame.iter_slices(CHUNK_ROWS):
             yield Cells(self.header, part, np.ones(len(part), dtype=bool))
 
@@ -162,3 +166,26 @@ def first_cells(table: Table, columns: Collection[int], rows: int = 2000) -> Cel
     if (cells := next(table.head(rows).chunks(columns), None)) is None:
         raise UndriftError("too little data: it has no rows")
     return Cells(cells.header, cells.frame.head(rows), cells.whole[:rows])
+
+
+def check_depth(depth: int) -> None:
+    if depth > DEEPEST:
+        raise UndriftError(f"nested deeper than the limit of {DEEPEST} levels")
+
+
+def _leaves(column: pl.Series, depth: int) -> list[pl.Series]:
+    check_depth(depth)
+    parts = None
+    if column.dtype == pl.Struct:
+        parts = [part.alias(f"{column.name}.{part.name}") for part in column.struct.unnest()]
+    elif isinstance(column.dtype, pl.List | pl.Array):
+        lists = column.arr.to_list() if column.dtype == pl.Array else column
+        if lists.list.len().max() == 3:
+            names = enumerate(element_names(column.name, 3))
+            parts = [lists.list.get(k, null_on_oob=True).alias(name) for k, name in names]
+    return [column] if parts is None else [x for part in parts for x in _leaves(part, depth + 1)]
+
+
+def flattened(frame: pl.DataFrame) -> FrameTable:
+    """A record's fields become `gyro.x`, and a list of three `gyro[0]`."""
+    return FrameTable(pl.DataFrame([leaf for column in frame for leaf in _leaves(column, 0)]))

@@ -1,22 +1,25 @@
-"""Time stamps: their unit, and their exact value in nanoseconds."""
+"""Time stamps, dates and times of day: their unit, and their exact value in nanoseconds."""
 
 import math
 
 import numpy as np
 import polars as pl
 
-from undrift.core.arrays import Floats, Ints, Mask, read_only
+from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import kernel
 from undrift.core.errors import MissingOption, UndriftError
 from undrift.core.units import TimeUnit
 from undrift.io.tables.cells import Cells
-from undrift.io.tables.dates import read_dates
 from undrift.io.tables.headers import parse_name
 
 NANOSECONDS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_TICKS = {str(unit): ns for unit, ns in NANOSECONDS.items()}
 _RATES = (0.5, 10_000)  # Hz: within these, a step can settle the unit
 _YEARS = (9.5e17, 4.1e18)  # ns: Unix time from 2000 to 2100
+_PARTS = (
+    r"(?i)^(?:(?<a>\d{1,4})(?<mark>[-/.])(?<b>\d\d?)[-/.](?<c>\d{1,4})[T_, ]+)?"
+    r"(?:(?<hour>\d\d?):)?(?<minute>\d\d?):(?<second>\d\d)(?:[.,:](?<part>\d{1,9})\d*)?"
+    r" ?(?<half>[ap]m)? ?(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zone>\d\d):?(?<zone_minute>\d\d)?)?$"
+)
 
 
 def time_column(header: tuple[str, ...] | None, width: int) -> tuple[int, TimeUnit | None]:
@@ -32,8 +35,8 @@ def read_stamps(
     """Integer nanoseconds, where they are valid, and the unit; None for dates and times of day."""
     given = cells.column(column)
     if given.dtype.is_temporal():
-        stamps = given.cast(pl.Int64) * _TICKS[getattr(given.dtype, "time_unit", "ns")]
-        return *_split(stamps), None
+        ticks = NANOSECONDS[getattr(given.dtype, "time_unit", None) or "ns"]
+        return *_split(given.cast(pl.Int64) * ticks), None
     if not given.dtype.is_numeric():
         text = cells.text(column)
         if 2 * text.head(100).str.contains(r"\d:\d\d").sum() > len(text.head(100).drop_nulls()):
@@ -49,15 +52,17 @@ def read_stamps(
             )
         unit = unit or _settle_unit(rough[np.isfinite(rough) & cells.whole[: len(rough)]])
     if numbers.dtype.is_float():
-        return *_from_floats(numbers.cast(pl.Float64).to_numpy(), NANOSECONDS[unit]), unit
+        stamps, valid = np.empty(len(numbers), np.int64), np.empty(len(numbers), bool)
+        _round_stamps(cells.numbers([column])[:, 0], NANOSECONDS[unit], stamps, valid)
+        return stamps, valid, unit
     if numbers.dtype.is_integer():
-        stamps = _scaled(numbers.cast(pl.Int64, strict=False), unit)
-    else:  # through decimals, since a float64 cannot hold nanoseconds since 1970
-        exact = numbers.cast(pl.Decimal(38, 9), strict=False).to_physical()
-        stamps = (exact if unit == "s" else exact // (10**9 // NANOSECONDS[unit])).cast(
-            pl.Int64, strict=False
-        )
-    return *_split(stamps), unit
+        whole, valid = _split(numbers.cast(pl.Int64, strict=False))
+        limit = 4 * 10**18 // NANOSECONDS[unit]  # what would overflow is dropped as an outlier
+        return whole.clip(-limit, limit) * NANOSECONDS[unit], valid, unit
+    # Through decimals, since a float64 cannot hold nanoseconds since 1970.
+    exact = numbers.cast(pl.Decimal(38, 9), strict=False).to_physical()
+    exact = exact if unit == "s" else exact // (10**9 // NANOSECONDS[unit])
+    return *_split(exact.cast(pl.Int64, strict=False)), unit
 
 
 @kernel
@@ -67,18 +72,6 @@ def _round_stamps(times: Floats, ticks: int, stamps: Ints, valid: Mask) -> None:
         time = times[k] if valid[k] else 0.0
         whole = math.floor(time)
         stamps[k] = whole * ticks + round((time - whole) * ticks)
-
-
-def _from_floats(times: Floats, ticks: int) -> tuple[Ints, Mask]:
-    stamps, valid = np.empty(len(times), np.int64), np.empty(len(times), bool)
-    _round_stamps(read_only(times), ticks, stamps, valid)
-    return stamps, valid
-
-
-def _scaled(whole: pl.Series, unit: TimeUnit) -> pl.Series:
-    """A stamp that would overflow is clipped, and later dropped as an outlier."""
-    limit = 4 * 10**18 // NANOSECONDS[unit]
-    return whole.clip(-limit, limit) * NANOSECONDS[unit]
 
 
 def _split(stamps: pl.Series) -> tuple[Ints, Mask]:
@@ -100,3 +93,40 @@ def _settle_unit(stamps: np.ndarray) -> TimeUnit:
         "time_unit",
         likely,
     )
+
+
+def read_dates(text: pl.Series) -> pl.Series:
+    """Nanoseconds since 1970, in UTC unless a zone is given; null where that cannot be read.
+
+    With no date, or with one whose day and month could be either way round, they count from
+    midnight. Midnight then shows as a clock that wraps.
+    """
+    parts = text.str.extract_groups(_PARTS).struct.unnest()
+    a, b, c, minute, second = (
+        pl.col(name).cast(pl.Int64) for name in ("a", "b", "c", "minute", "second")
+    )
+    hour, zone, zone_minute = (
+        pl.col(name).cast(pl.Int64).fill_null(0) for name in ("hour", "zone", "zone_minute")
+    )
+    half = pl.col("half").str.to_lowercase()
+    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm"))
+    east = (60 * zone + zone_minute) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    seconds = 60 * (60 * hour + minute - east) + second
+
+    first = parts.drop_nulls("a").head(1).select(a, b, c, "mark").rows()
+    if first and (order := _order(*first[0])):
+        year, month, day = ({"a": a, "b": b, "c": c}[name] for name in order)
+        year = pl.when(year < 100).then(year + 2000).otherwise(year)
+        date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
+        seconds += 86_400 * date.cast(pl.Int64).clip(-40_000, 40_000)
+    part = pl.col("part").fill_null("").str.pad_end(9, "0").cast(pl.Int64)
+    return parts.select(seconds * 10**9 + part).to_series()
+
+
+def _order(a: int, b: int, c: int, mark: str) -> str | None:
+    """Which of the three numbers are the year, the month and the day."""
+    if a > 31:
+        return "abc"
+    if mark == "." or a > 12 or a == b:
+        return "cba"
+    return "cab" if b > 12 else None

@@ -56,7 +56,7 @@ class Clock:
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """Valid rows, in order of time."""
+    """A table's valid rows."""
 
     t: Floats
     epoch_ns: int
@@ -73,9 +73,11 @@ def read_series(
     progress: Progress = silent,
     *,
     regular: bool = False,
+    ordered: bool = True,
 ) -> Series:
     """`parse` gives arrays from a chunk's `columns`, and which rows are `valid_rows`. If the
-    sampling is `regular`, stamps that come in bursts are spread out."""
+    sampling is `regular`, stamps that come in bursts are spread out. Unless they are
+    `ordered`, rows stay as they are, and may share a time."""
     kept: list[NDArray[Any]] = []
     seen = n = 0
     for cells in table.chunks({*columns, *clock.columns}, progress):
@@ -103,12 +105,12 @@ def read_series(
         notes.append(
             "stamps come in bursts, or from a coarse clock: the samples were spaced evenly"
         )
-    if not in_order(stamps):
+    if ordered and not in_order(stamps):
         order, stamps, repairs = repair(stamps)
         notes, rows = notes + repairs, len(order)
         for column in (column for whole in values for column in whole.T):
             column[:rows] = column[order]
-    t, epoch_ns = kept[0], int(stamps[0])
+    t, epoch_ns = kept[0], int(stamps[0] if ordered else stamps.min())
     for k in chunks(rows):
         t[:rows][k] = (stamps[k] - epoch_ns) / 1e9
     for whole in kept:

@@ -6,7 +6,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import get_args
@@ -81,6 +81,7 @@ def _unit(role: str, stated: str) -> str | None:
     return next((unit for unit, words in units.items() if plain(stated) in words.split()), None)
 
 
+@lru_cache(4096)
 def parse_name(name: str, role: str | None = None, position: int = 0) -> Column:
     """Read a name such as `Gyro X (deg/s)`, `acc_y_g` or `gyroADC[0]`. A given role is kept."""
     name = re.sub(r"\[([012])\]", lambda index: "xyz"[int(index[1])], name[:_LONGEST_NAME])

@@ -15,10 +15,10 @@ import polars as pl
 
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
-from undrift.io.tables.cells import HEAD_ROWS, Cells
+from undrift.io.files import check_size
+from undrift.io.tables.cells import HEAD_ROWS, LARGEST_LOG, SPLIT, Cells
 from undrift.io.tables.layout import Layout, find_layout
 
-LARGEST_FILE = 4 << 30
 _HEAD = 1 << 18  # bytes within which the data must begin
 _CHUNK = 8 << 20
 _JUDGED = 32 << 20
@@ -144,13 +144,8 @@ def _size(source: Path | bytes) -> int:
     return len(source) if isinstance(source, bytes) else source.stat().st_size
 
 
-def _check_size(size: int) -> None:
-    if size > LARGEST_FILE:
-        raise UndriftError(f"larger than the limit of {LARGEST_FILE >> 30} GiB. Split the log.")
-
-
 def read_head(source: Path | bytes) -> bytes:
-    _check_size(_size(source))
+    check_size(_size(source), LARGEST_LOG, SPLIT)
     with _opened(source) as file:
         return file.read(_HEAD)
 
@@ -166,7 +161,7 @@ def whole_lines(
         while text := _read_chunk(file, end):
             size, done = size + len(text), getattr(file, "fileobj", file).tell()
             # A gzip file does not state its size, but its first part shows the ratio.
-            _check_size(size * total // done if size > _JUDGED else size)
+            check_size(size * total // done if size > _JUDGED else size, LARGEST_LOG, SPLIT)
             progress("Reading", done, total)
             yield text
 

@@ -13,11 +13,11 @@ _BEGINNINGS = {
     "ros": rb"#ROSBAG|\x89MCAP|SQLite format",
     "ulog": rb"ULog\x01",
     "dataflash": rb"\xa3\x95|FMT,",
-    "npy": rb"\x93NUMPY|PK\x03\x04.{26}[^\0]{1,200}?\.npy",
+    "arrays.read_numpy": rb"\x93NUMPY|PK\x03\x04.{26}[^\0]{1,200}?\.npy",
     "workbook": rb"PK\x03\x04",
     "parquet": rb"PAR1",
-    "hdf5": rb"\x89HDF|MATLAB 7\.3",
-    "matlab": rb"MATLAB 5|[\0\x0a]\0{3}.{8}\0{4}[\2-\x40]\0{3}[A-Za-z]",  # or version 4
+    "arrays.read_hdf5": rb"\x89HDF|MATLAB 7\.3",
+    "arrays.read_matlab": rb"MATLAB 5|[\0\x0a]\0{3}.{8}\0{4}[\2-\x40]\0{3}[A-Za-z]",  # or v4
     "json_records": rb'(\xef\xbb\xbf)?\s*(\[\s*)*(\{\s*"|\[\s*\[)',
 }
 _UNSUPPORTED = {
@@ -42,7 +42,8 @@ def open_log(path: Path, request: Request) -> Source:
             start = file.read(512)
     for kind, beginning in _BEGINNINGS.items():
         if re.match(beginning, start, re.DOTALL):
-            return import_module(f"{__name__}.{kind}").read(path, request)
+            module, _, reader = kind.partition(".")
+            return getattr(import_module(f"{__name__}.{module}"), reader or "read")(path, request)
     for beginning, what in _UNSUPPORTED.items():
         if re.match(beginning, start, re.DOTALL):
             raise UndriftError(f"it is {what}")

@@ -1,36 +1,38 @@
-"""Named arrays, as MATLAB, HDF5 and NumPy files hold them, gathered into tables."""
+"""NumPy, MATLAB and HDF5 files: named arrays, gathered into tables."""
 
 import math
 import re
+import struct
+import warnings
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from undrift.core.errors import UndriftError
-from undrift.io.logs.source import Request, Source, best_named, from_sensors
-from undrift.io.tables.cells import FrameTable
-from undrift.io.tables.frames import check_depth
+from undrift.core.errors import UndriftError, needs_extra
+from undrift.io.files import check_size
+from undrift.io.logs.source import Request, Source, best_named, from_sensors, parsing
+from undrift.io.tables.cells import LARGEST_LOG, SPLIT, FrameTable, check_depth
 from undrift.io.tables.headers import VOCABULARY, element_names, plain, sensor_of, words_in
 from undrift.io.tables.layout import MOST_COLUMNS
 
-LARGEST = 4 << 30  # bytes of arrays, unpacked
 MOST_ARRAYS = 10_000
 _FEWEST_ROWS = 4  # fewer could be a vector or a matrix of constants
+_check_size = partial(check_size, limit=LARGEST_LOG, cure=SPLIT)
 
 Arrays = Mapping[str, Any]
 """By path, as `imu/gyro [rad/s]`. Each has a shape and a dtype, and is read only if it is used."""
-
-
-def check_size(size: int) -> None:
-    if size > LARGEST:
-        raise UndriftError(
-            f"larger than the limit of {LARGEST >> 30} GiB, unpacked. Split the log."
-        )
+_HEADER_BYTES = 128  # of a MATLAB file
+_COMPRESSED = 15  # the tag of a variable that is stored through zlib
+_PLAIN = str | bytes | np.number | np.ndarray  # of HDF5's attributes
 
 
 def leaves(value: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
@@ -97,7 +99,7 @@ def from_arrays(arrays: Arrays, request: Request) -> Source:
     elif not gyros and matrices:
         topic = request.imu(matrices, False, notes)
         shapes = {p: x for p, x in shapes.items() if p == topic or (_is_clock(p) and x[1] == 1)}
-    check_size(8 * sum(map(math.prod, shapes.values())))
+    _check_size(8 * sum(map(math.prod, shapes.values())))
     source = _by_sensor(arrays, shapes) or Source([_together(arrays, shapes)])
     return replace(source, topic=topic, notes=notes)
 
@@ -160,3 +162,91 @@ def _table(arrays: Arrays, names: dict[str, str]) -> FrameTable:
         *(x[0][:5000] for x in texts.values() if len(x) == 1),
     ]
     return FrameTable(pl.DataFrame(columns), named, "\n".join(preamble))
+
+
+def read_numpy(path: Path, request: Request) -> Source:
+    with parsing("NumPy file"), path.open("rb") as file:
+        try:
+            if file.read(2) != b"PK":
+                _check_size(path.stat().st_size)
+                return from_arrays(dict(leaves(np.load(path, mmap_mode="r"))), request)
+            _check_size(sum(part.file_size for part in zipfile.ZipFile(file).infolist()))
+            with np.load(path, allow_pickle=False) as archive:
+                return from_arrays(dict(leaves(dict(archive))), request)
+        except MemoryError:
+            raise ValueError("an array claims more than the file holds") from None
+        except ValueError as error:
+            if "object" not in str(error).lower():
+                raise
+            raise UndriftError(
+                "it holds pickled objects, which could run code if they were loaded. "
+                "Save plain arrays of numbers."
+            ) from None
+
+
+def _unpacked_size(path: Path) -> int:
+    """From each variable's tag, without unpacking it."""
+    total = 0
+    with path.open("rb") as file:
+        if not (header := file.read(_HEADER_BYTES)).startswith(b"MATLAB"):
+            return path.stat().st_size
+        tag = struct.Struct("<II" if header.endswith(b"IM") else ">II")
+        while len(start := file.read(tag.size)) == tag.size:
+            kind, size = tag.unpack(start)
+            end = file.tell() + size
+            if kind == _COMPRESSED:
+                size = tag.unpack(zlib.decompressobj().decompress(file.read(1024), tag.size))[1]
+            total += size
+            file.seek(end)
+    return total
+
+
+def read_matlab(path: Path, request: Request) -> Source:
+    """Up to version 7. Version 7.3 is HDF5."""
+    from scipy.io import loadmat
+
+    with parsing("MATLAB file"), warnings.catch_warnings(action="ignore"):
+        _check_size(_unpacked_size(path))
+        variables = loadmat(str(path), appendmat=False, simplify_cells=True)
+        objects = variables.pop("__function_workspace__", None) is not None
+        named = {name: x for name, x in variables.items() if not name.startswith("__")}
+        try:
+            return from_arrays(dict(leaves(named)), request)
+        except UndriftError:
+            if not objects:
+                raise
+            raise UndriftError(
+                "it holds MATLAB objects, such as tables, which only MATLAB reads. Save plain "
+                "arrays or a struct of them, or use writetable."
+            ) from None
+
+
+def read_hdf5(path: Path, request: Request) -> Source:
+    with needs_extra("hdf5"):
+        import h5py
+    arrays: dict[str, Any] = {}
+
+    def visit(name: str, item: Any) -> bool | None:
+        """Links and external storage could name any file, and are not followed."""
+        check_depth(name.count("/"))
+        attributes = {key: x for key, x in item.attrs.items() if isinstance(x, _PLAIN)}
+        unit = attributes.get("units", attributes.get("unit", ""))
+        unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
+        if isinstance(item, h5py.Dataset) and item.size and not (item.external or item.is_virtual):
+            if item.dtype.names:
+                _check_size(item.nbytes + sum(x.nbytes for x in arrays.values()))
+                arrays.update(leaves(item[()], name))
+            elif attributes.get("MATLAB_class") != b"char":
+                arrays[f"{name} [{unit}]" if unit else name] = item
+        described = {
+            key: x
+            for key, x in attributes.items()
+            if np.asarray(x).dtype.kind in "USO" or np.size(x) == 1
+        }
+        arrays.update(leaves(described, name))
+        return len(arrays) > MOST_ARRAYS or None
+
+    with parsing("HDF5 file"), h5py.File(path, locking=False) as file:
+        visit("", file)
+        file.visititems(visit)
+        return from_arrays(arrays, request)

@@ -20,10 +20,11 @@ from undrift.core.series import nearest
 from undrift.core.units import Autopilot
 from undrift.io import ardupilot
 from undrift.io.aids.fixes import fixes_from, gps_seconds, gps_to_utc
+from undrift.io.files import check_size
 from undrift.io.logs.source import (
+    LARGEST_FLIGHT_LOG,
     Request,
     Source,
-    check_flight_log,
     parsing,
     si_table,
     trajectory,
@@ -85,7 +86,7 @@ class _Text(DFReader.DFReader_text):  # type: ignore[misc]
 
 
 def read(path: Path, request: Request) -> Source:
-    check_flight_log(path)
+    check_size(path.stat().st_size, LARGEST_FLIGHT_LOG)
     notes: list[str] = []
     with parsing("DataFlash log"):
         found = _messages(path, request, notes)

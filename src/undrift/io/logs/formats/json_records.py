@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
+from undrift.io.files import check_size
 from undrift.io.logs.formats.arrays import from_arrays, leaves
 from undrift.io.logs.source import Request, Source, parsing
-from undrift.io.tables.frames import check_depth, flattened
+from undrift.io.tables.cells import SPLIT, check_depth, flattened
 
 LARGEST = 1 << 30
 _FEWEST_RECORDS = 20
@@ -37,8 +38,7 @@ def _depth(characters: NDArray[np.uint8]) -> int:
 
 
 def read(path: Path, request: Request) -> Source:
-    if path.stat().st_size > LARGEST:
-        raise UndriftError(f"larger than the limit of {LARGEST >> 30} GiB. Split the log.")
+    check_size(path.stat().st_size, LARGEST, SPLIT)
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     if re.match(rb'\s*\{\s*"format":\s*"undrift', content):
         raise UndriftError("it is a calibration, not a log")

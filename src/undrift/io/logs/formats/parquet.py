@@ -6,7 +6,7 @@ import polars as pl
 
 from undrift.core.errors import UndriftError
 from undrift.io.logs.source import Request, Source, parsing
-from undrift.io.tables.frames import flattened
+from undrift.io.tables.cells import flattened
 
 MOST_CELLS = 500_000_000
 

@@ -13,10 +13,11 @@ from undrift.core.compiled import compiled
 from undrift.core.recording.logs import Fixes, Trajectory
 from undrift.core.units import GAUSS, Autopilot
 from undrift.io.aids.fixes import fixes_from
+from undrift.io.files import check_size
 from undrift.io.logs.source import (
+    LARGEST_FLIGHT_LOG,
     Request,
     Source,
-    check_flight_log,
     parsing,
     si_table,
     trajectory,
@@ -76,7 +77,7 @@ def _ends_whole(data: np.ndarray) -> bool:
 
 
 def read(path: Path, request: Request) -> Source:
-    check_flight_log(path)
+    check_size(path.stat().st_size, LARGEST_FLIGHT_LOG)
     notes: list[str] = []
     with parsing("ULog"), path.open("rb") as file:
         log = ULog(file, [*_TOPICS, *POSES, *GNSS], disable_str_exceptions=True)

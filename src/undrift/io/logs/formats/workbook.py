@@ -8,6 +8,7 @@ import fastexcel
 import polars as pl
 
 from undrift.core.errors import UndriftError
+from undrift.io.files import check_size
 from undrift.io.logs.source import Request, Source, parsing
 from undrift.io.tables.text import open_text
 
@@ -33,8 +34,7 @@ def read(path: Path, request: Request) -> Source:
         with zipfile.ZipFile(path) as archive:
             if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
                 raise UndriftError("it is a zip archive. Unpack it, and give the folder or a log.")
-            if sum(part.file_size for part in archive.infolist()) > LARGEST:
-                raise UndriftError(f"larger than the limit of {LARGEST >> 20} MiB, unpacked")
+            check_size(sum(part.file_size for part in archive.infolist()), LARGEST)
         book = fastexcel.read_excel(path.read_bytes())
         for name in book.sheet_names:
             with suppress(UndriftError):
