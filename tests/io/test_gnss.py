@@ -8,6 +8,7 @@ import pytest
 import undrift
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.aids.gnss import read_gnss
+from undrift.io.aids.named import read_wheel_speed
 from undrift.io.output import write_log
 
 import trips
@@ -141,6 +142,28 @@ def test_a_reference_of_latitude_longitude_and_euler_angles(tmp_path, angles, up
 def test_a_latitude_past_the_pole_is_named(tmp_path):
     with pytest.raises(undrift.UndriftError, match="swapped"):
         read(tmp_path, ["t [s],lat,lon,alt", *(f"{k},-122.4,37.7,5" for k in range(3))])
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1.00{},5;3,5", "group digits"),
+        ('"1,00{}.5",3.5', "group digits"),
+        ("{} s,3 m/s", "'. s,3 m/s'"),
+    ],
+)
+def test_a_narrow_tables_odd_numbers_are_named(tmp_path, row, cause):
+    header = "t [s];speed" if ";" in row else "t [s],speed"
+    (tmp_path / "a.csv").write_text("\n".join([header, *map(row.format, range(9))]))
+    with pytest.raises(undrift.UndriftError, match=cause):
+        read_wheel_speed(tmp_path / "a.csv", None)
+
+
+def test_poses_as_rostopic_names_them_and_in_millimetres(tmp_path):
+    columns = {"t [s]": np.arange(20)} | {f"field.pose.position.{a} [mm]": 500 for a in "xyz"}
+    columns |= {f"field.pose.orientation.{a}": float(a == "w") for a in "xyzw"}
+    path = recording(tmp_path, reference=columns).reference
+    assert (path.position[0].tolist(), path.q_wb[0].tolist()) == ([0.5] * 3, [1, 0, 0, 0])
 
 
 def driven(t, stop=-100):

@@ -41,7 +41,7 @@ def read_yaml(path: Path, section: str) -> dict[str, Any]:
     check_size(path.stat().st_size, LARGEST_YAML)
     try:
         # OpenCV's first line is not YAML.
-        text = re.sub(r"^%YAML.*", "", path.read_text(encoding="utf-8-sig"))
+        text = re.sub(r"^%YAML.*", "", path.read_text(encoding="utf-8-sig")).expandtabs(2)
         keys = _lower(yaml.load(text, yaml.BaseLoader))
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         raise UndriftError(f"not valid UTF-8 YAML: {' '.join(str(error).split())}") from None

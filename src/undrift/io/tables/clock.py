@@ -46,9 +46,10 @@ def read_stamps(
     if unit is None or not numbers.dtype.is_numeric():
         rough = numbers.head(10_000).cast(pl.Float64, strict=False).to_numpy()
         if 2 * np.isfinite(rough).sum() <= len(rough) and len(rough) > 3:
+            odd = numbers[int(np.argmin(np.isfinite(rough)))]
             raise UndriftError(
-                f"times like {numbers.drop_nulls().first()!r} are neither numbers, dates nor "
-                "times of day. For a log, skip that column with --columns, and give --rate."
+                f"times like {odd!r} are neither numbers, dates nor times of day. For a log, skip "
+                "that column with --columns, and give --rate."
             )
         unit = unit or _settle_unit(rough[np.isfinite(rough) & cells.whole[: len(rough)]])
     if numbers.dtype.is_float():

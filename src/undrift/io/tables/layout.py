@@ -12,7 +12,9 @@ from undrift.core.errors import UndriftError
 from undrift.io.tables.cells import HEXADECIMAL, MINUS
 
 MOST_COLUMNS = 500
-_NUMBER = re.compile(rf"[-+{MINUS}]?((\d+([.,]\d*)?|[.,]\d+)(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
+_DIGITS = r"\d+([.,]\d*)?|[.,]\d+|\d{1,3}([.,\xa0]\d{3})+([.,]\d*)?"
+"""Grouped ones count, so that their column is found, and refused for what it is."""
+_NUMBER = re.compile(rf"[-+{MINUS}]?(({_DIGITS})(e[-+{MINUS}]?\d+)?|nan|inf)", re.I)
 _FLOAT = re.compile(r"-?\d{1,6}(\.\d*)?(e[-+]?0?[0-5]|e-\d+)?|", re.I)
 """Plain, and small enough for a float64 to hold to a nanosecond if it is a time."""
 _AXIS = re.compile(r"([xyz])(?:[- ]?axis)?\s*(?:[\[(].*)?", re.I)
@@ -61,8 +63,9 @@ def find_layout(head: bytes, fewest: int) -> Layout:
         raise UndriftError("its numbers are hexadecimal. Print them in decimal.")
     if not rows_at:
         raise UndriftError(
-            f"no rows of {min(fewest, _TRIAD)} or more numbers in its first 1,000 lines. undrift "
-            "reads UTF-8 text separated by commas, semicolons, tabs, bars or spaces."
+            f"no rows of {min(fewest, _TRIAD)} or more plain numbers in its first 1,000 lines, "
+            f"such as {lines[(len(lines) - 1) // 2][:80]!r}. undrift reads UTF-8 text separated by "
+            "commas, semicolons, tabs, bars or spaces, with units only in the header."
         )
     counts = Counter(map(len, rows_at.values()))
     first, width = min(rows_at), counts.most_common(1)[0][0]

@@ -1,7 +1,6 @@
 """A spreadsheet's workbook. A sheet is laid out as people lay out text, and is read as that."""
 
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 
 import fastexcel
@@ -29,7 +28,7 @@ def _cells(book: fastexcel.ExcelReader, name: str) -> pl.DataFrame:
 
 
 def read(path: Path, request: Request) -> Source:
-    sheets, notes = {}, list[str]()
+    sheets, notes, refusals = {}, list[str](), list[str]()
     with parsing("workbook or zip archive"):
         with zipfile.ZipFile(path) as archive:
             if not any(name.startswith(("xl/", "content.xml")) for name in archive.namelist()):
@@ -37,9 +36,13 @@ def read(path: Path, request: Request) -> Source:
             check_size(sum(part.file_size for part in archive.infolist()), LARGEST)
         book = fastexcel.read_excel(path.read_bytes())
         for name in book.sheet_names:
-            with suppress(UndriftError):
+            try:
                 cells = _cells(book, name)
                 text = cells.write_csv(include_header=False, separator="\t") if cells.width else ""
                 sheets[name] = open_text(text.encode(), request.fewest)
+            except UndriftError as error:
+                refusals.append(f"sheet {name!r}: {error}")
+    if refusals and not sheets:
+        raise UndriftError(refusals[0])
     name = request.imu(sheets, False, notes)
     return Source([sheets[name]], topic=name, notes=notes)
