@@ -40,7 +40,7 @@ def read_tracks(path: Path, time_unit: TimeUnit | None = None) -> tuple[Tracks, 
     k = np.flatnonzero(ids >= 0)
     k = k[np.lexsort([ids[k], t[k]])]
     k = k[np.append(True, (np.diff(t[k]) != 0) | (np.diff(ids[k]) != 0))]
-    notes = series.notes + [f"rows dropped as repeats: {len(t) - len(k)}"] * (len(k) < len(t))
+    notes = series.notes + [f"rows dropped as repeated: {len(t) - len(k)}"] * (len(k) < len(t))
     tracks = Tracks(t[k], ids[k].astype(int), xy[k], series.epoch_ns, pixels)
     return tracks, [f"tracks: {note}" for note in notes]
 
