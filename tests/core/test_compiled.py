@@ -64,3 +64,14 @@ def test_it_runs_without_a_cache(tmp_path, fault):
         for file in (tmp_path / "__pycache__").iterdir():
             file.write_bytes(file.read_bytes()[: 40 * (fault == "damaged")])
         assert [run(), run()] == [["2", "0"], ["2", "1"]]
+
+
+def test_a_callee_is_compiled_once_for_all_constants_and_gets_no_machine_code():
+    from undrift.core.compiled import compiled
+
+    inner = compiled(lambda x, k: x * k)
+    assert compiled(lambda x: inner(x, 2) + inner(x, 3))(1.0) == 5
+    (linked,) = inner.callee.overloads.values()
+    assert not inner.overloads
+    assert not linked.library.get_pointer_to_function(linked.fndesc.mangled_name)
+    assert inner(2.0, 4) == 8

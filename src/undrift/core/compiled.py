@@ -13,14 +13,18 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from copy import copy
 from functools import partial
 from pickle import UnpicklingError
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, overload
 
 import numpy as np
-from numba import njit  # noqa: TID251
+from numba import njit, types  # noqa: TID251
 from numba.core.caching import FunctionCache, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.registry import CPUDispatcher
 from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -83,8 +87,7 @@ class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):  # the cache only saves time
             super().save_overload(sig, data)  # type: ignore[no-untyped-call,unused-ignore]
-        _notice.done += 1
-        _notice.tell()
+        _notice.count()
 
 
 class _NoCache(NullCache):  # type: ignore[misc,unused-ignore]
@@ -95,11 +98,55 @@ class _NoCache(NullCache):  # type: ignore[misc,unused-ignore]
         _notice.done += 1
 
 
+class _Unoptimised(JITCodeLibrary):
+    """Code that is only ever linked into its callers."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _CalleeCompiler(Compiler):
+    """Numba would optimise each function and make machine code of it, then do both again for each
+    level of its callers. That is most of the time of a first run."""
+
+    def define_pipelines(self) -> Any:
+        state: Any = self.state
+        state.library = _Unoptimised(state.targetctx.codegen(), "callee")
+        # Numba keeps a built-in function as each overload's key. This one is never called.
+        state.targetctx = copy(state.targetctx)
+        state.targetctx.get_executable = lambda *_: object().__sizeof__
+        _notice.count()
+        return super().define_pipelines()
+
+
+class _Callee(CPUDispatcher):
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        """Numba would compile once more for each constant argument."""
+        return super().get_call_template([types.unliteral(x) for x in args], kws)
+
+
+class _Entry(CPUDispatcher):
+    """What Python calls. Compiled code calls its `callee`."""
+
+    callee: Any
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.callee._numba_type_
+
+
 class _Notice:
     """The first run after an install compiles for up to a minute, and must not seem to hang."""
 
     PERIOD = 5.0  # s
     done, _due = 0, -math.inf
+
+    def count(self) -> None:
+        self.done += 1
+        self.tell()
 
     def tell(self, remark: str = "That is done only once.") -> None:
         if time.monotonic() > self._due:
@@ -122,6 +169,10 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
         return partial(compiled, **options)
     dispatcher: Any = njit(**options)(function)
     if hasattr(dispatcher, "py_func"):  # it is the plain function under NUMBA_DISABLE_JIT
+        inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        dispatcher.__class__ = _Entry
+        dispatcher.callee = njit(pipeline_class=_CalleeCompiler, **options | inner)(function)
+        dispatcher.callee.__class__ = _Callee
         try:
             dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call,unused-ignore]
         except RuntimeError:
@@ -132,7 +183,7 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
 KERNEL: dict[str, Any] = {
     "_nrt": False,
     "error_model": "numpy",
-    "fastmath": False,
+    "fastmath": {"contract"},
     "no_cfunc_wrapper": True,
     "forceinline": True,
 }
@@ -142,3 +193,8 @@ KERNEL: dict[str, Any] = {
 def kernel(function: F) -> F:
     """Compile a function that allocates nothing, as all that `export.translate` writes as C do."""
     return compiled(function, **KERNEL)
+
+
+def subroutine(function: F) -> F:
+    """A kernel that is long, and is called seldom or from many places, so it is not inlined."""
+    return compiled(function, **KERNEL | {"forceinline": False})
