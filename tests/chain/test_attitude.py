@@ -156,7 +156,8 @@ def test_it_recovers_and_says_so(tumble, fault, smooth):
     if fault == "free fall":
         samples[during, 3:] = 0
     elif fault == "clipping":
-        samples[during, 0] = np.minimum(samples[during, 0] + 6 * np.sin(9 * log.t[during]), 4)
+        swings = 6 * np.sin(4 * np.pi * log.t[during])  # which end where they began
+        samples[during, 0] = np.minimum(samples[during, 0] + swings, 4)
     elif fault == "inverted start":
         samples[0, 3:] *= -1
     keep = ~(during if fault == "gap" else (log.t > 22) & (log.t < 31.5) & (fault == "long gap"))

@@ -6,25 +6,21 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from undrift.chain import gravity
 from undrift.chain.corrector import Chain, Sample, as_status
 from undrift.chain.euler import from_quaternion
 from undrift.chain.monitors import health
 from undrift.chain.pipeline import ATTITUDE_WIDTH, HEADING_SIGMA, TILT_SIGMA
 from undrift.core.algebra import (
     Quaternion,
-    add,
-    cross,
     exp,
-    inverse,
     product,
     quaternion,
-    rotate,
     store,
     vector,
 )
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
-from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration, uncalibrated
 
@@ -44,11 +40,9 @@ def _accelerations(q_wb: Floats, samples: Floats, delay: float, up: float) -> Fl
     out = np.empty((len(q_wb), 6))
     for k in range(len(q_wb)):
         rate, force = vector(samples[k], 0), vector(samples[k], 3)
-        force = add(force, -delay, cross(rate, force))  # the body has turned since the sample
-        q = quaternion(q_wb[k], 0)
-        in_world = add(rotate(q, force), -up, (0.0, 0.0, STANDARD_GRAVITY))
-        store(out[k], 0, rotate(inverse(q), in_world))
-        store(out[k], 3, in_world)
+        body, world = gravity.remove(quaternion(q_wb[k], 0), rate, force, delay, up)
+        store(out[k], 0, body)
+        store(out[k], 3, world)
     return out
 
 
@@ -85,12 +79,23 @@ class World:
         return product((0.0, root, root, 0.0) if magnetic else (0.0, 1.0, 0.0, 0.0), to_true_north)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class AttitudeSample(Sample):
-    q_wb: Floats
-    tilt_sigma: float
-    heading_sigma: float
+    """One row of an `Attitude`."""
+
     delay_s: float
+
+    @property
+    def q_wb(self) -> Floats:
+        return self._row[0, 6:10]
+
+    @property
+    def tilt_sigma(self) -> float:
+        return self._row.item(6 + TILT_SIGMA)
+
+    @property
+    def heading_sigma(self) -> float:
+        return self._row.item(6 + HEADING_SIGMA)
 
     @property
     def body_acceleration(self) -> Floats:
@@ -101,8 +106,7 @@ class AttitudeSample(Sample):
         return self._acceleration()[3:]
 
     def _acceleration(self) -> Floats:
-        sample = np.append(self.gyro, self.accel)
-        return _accelerations(self.q_wb[None], sample[None], self.delay_s, 1.0)[0]
+        return _accelerations(self.q_wb[None], self._row, self.delay_s, 1.0)[0]
 
     @property
     def euler(self) -> Floats:
@@ -181,9 +185,7 @@ class AttitudeFilter(Chain):
     ) -> AttitudeSample:
         """One sample: seconds, rad/s, m/s², °C, and the magnetometer's reading if it is new."""
         out, status = self._step(t, gyro, accel, temp, mag, 6 + ATTITUDE_WIDTH)
-        sigmas = out.item(6 + TILT_SIGMA), out.item(6 + HEADING_SIGMA)
-        sample = out[0, :3], out[0, 3:6], as_status(status)
-        return AttitudeSample(*sample, out[0, 6:10], *sigmas, self._calibration.delay_s)
+        return AttitudeSample(out, as_status(status), self._calibration.delay_s)
 
     def run(
         self,

@@ -7,7 +7,7 @@ import numpy as np
 from undrift.chain.scalars import advance_lead, clamp
 from undrift.core.algebra import add, vector
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.sensor import DEGREE, SensorModel
 from undrift.core.records import Length, Record
 
@@ -70,7 +70,7 @@ def configure(p: ClassicalParameters, model: SensorModel) -> None:
             q.scales, q.scale = True, thermal.scale.T
 
 
-@kernel
+@subroutine
 def update_terms(
     s: ThermalState, p: ThermalParameters, temp: float, dt: float, first: bool
 ) -> None:

@@ -27,11 +27,22 @@ _NO_MAG = np.zeros((0, 3))
 as_status = cache(Status)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)
 class Sample:
-    gyro: Floats
-    accel: Floats
+    """One step's result. Its arrays are cut out only when they are read, which is quicker."""
+
+    _row: Floats
     status: Status
+
+    @property
+    def gyro(self) -> Floats:
+        """(3,) rad/s."""
+        return self._row[0, :3]
+
+    @property
+    def accel(self) -> Floats:
+        """(3,) m/s²."""
+        return self._row[0, 3:6]
 
 
 @kernel
@@ -265,7 +276,7 @@ class Corrector(Chain):
         and the stream goes on.
         """
         out, status = self._step(t, gyro, accel, temp, None, 6)
-        return Sample(out[0, :3], out[0, 3:], as_status(status))
+        return Sample(out, as_status(status))
 
     def run(
         self, t: ArrayLike, gyro: ArrayLike, accel: ArrayLike, temp: ArrayLike | None = None

@@ -16,7 +16,7 @@ from undrift.chain.status import BIT
 from undrift.chain.tracker import rest, state, tracker
 from undrift.core.algebra import add, store, vector
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.records import Long, Record
 from undrift.core.series import EARLY
@@ -132,7 +132,7 @@ def hand_over(s: State, p: Parameters, confident: bool) -> None:
         tracker.shift_bias(s.tracker, p.tracker, j, change * s.slow_error[j])
 
 
-@kernel
+@subroutine
 def close_block(s: State, p: Parameters) -> None:
     for j in range(p.signal_count):
         s.means[j] = s.totals[j, 0] / s.count
@@ -156,7 +156,7 @@ def close_block(s: State, p: Parameters) -> None:
     s.count = 0
 
 
-@kernel
+@subroutine
 def track_block(s: State, p: Parameters, start_ns: int) -> None:
     rate, quiet = vector(s.residual, 0), False
     if p.tracking:
@@ -219,7 +219,7 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
         for j in range(6):
             x[j] -= weight * s.error[j]
     if p.tracking:
-        if first:
+        if not s.tracker.started:
             tracker.start(s.tracker, p.tracker, vector(x, 3))
         tracker.integrate(s.tracker, p.tracker, x, dt, s.screen)
     if closes:

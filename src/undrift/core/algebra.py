@@ -3,7 +3,7 @@
 import math
 
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 
 Vector = tuple[float, float, float]
 Quaternion = tuple[float, float, float, float]
@@ -60,24 +60,31 @@ def scaled(k: float, a: Vector) -> Vector:
     return k * a[0], k * a[1], k * a[2]
 
 
+@subroutine
+def half_angle(square: float) -> tuple[float, float]:
+    """cos(θ/2) and sin(θ/2) / θ, given θ²."""
+    halvings, reduced, k = 0, square, 0.5
+    while reduced > 4 and halvings < 64:
+        halvings, reduced, k = halvings + 1, reduced / 4, k / 2
+    w = sinc = 1.0
+    for n in range(18, 0, -2):
+        w = 1 - w * reduced / (4 * n * (n - 1))
+        sinc = 1 - sinc * reduced / (4 * n * (n + 1))
+    k *= sinc
+    for _ in range(halvings):
+        w, k = w * w - k * k * square, 2 * w * k
+    return w, k
+
+
 @kernel
 def exp(a: Vector) -> Quaternion:
     """By series that are exact to rounding: quicker than sin and cos, and 4 KB less firmware."""
-    square = dot(a, a)
-    if square < 1e-3:
-        w = 1 - square * (1 / 8 - square * (1 / 384 - square * (1 / 46080)))
-        k = 0.5 - square * (1 / 48 - square * (1 / 3840 - square * (1 / 645120)))
+    x = dot(a, a)
+    if x < 1e-2:
+        w = 1 - x * (1 / 8 - x * (1 / 384 - x * (1 / 46080 - x * (1 / 10321920))))
+        k = 0.5 - x * (1 / 48 - x * (1 / 3840 - x * (1 / 645120 - x * (1 / 185794560))))
     else:
-        halvings, k = 0, 0.5
-        while square > 4 and halvings < 64:
-            halvings, square, k = halvings + 1, square / 4, k / 2
-        w = sinc = 1.0
-        for n in range(18, 0, -2):
-            w = 1 - w * square / (4 * n * (n - 1))
-            sinc = 1 - sinc * square / (4 * n * (n + 1))
-        k *= sinc
-        for _ in range(halvings):
-            w, k = w * w - k * k * dot(a, a), 2 * w * k
+        w, k = half_angle(x)
     return w, k * a[0], k * a[1], k * a[2]
 
 

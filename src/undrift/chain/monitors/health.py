@@ -14,7 +14,7 @@ from undrift.chain.scalars import clamp
 from undrift.chain.status import BIT
 from undrift.core.algebra import Vector, dot, norm
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.records import Long, Record
 
@@ -86,7 +86,7 @@ def append(s: Series, x: Floats, count: int) -> None:
         s.last[j] = value
 
 
-@kernel
+@subroutine
 def judge(s: Series) -> int:
     """Stale for an offset, or for correlated errors of zero mean. It empties the series."""
     n = s.count

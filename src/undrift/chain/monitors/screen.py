@@ -3,6 +3,7 @@
 import math
 from typing import Annotated
 
+from undrift.chain.monitors import saturation
 from undrift.chain.status import BIT
 from undrift.core.algebra import add, dot, store, vector
 from undrift.core.arrays import Floats, Ints
@@ -50,6 +51,12 @@ class ScreenState(Record):
     """For how long the samples have lain on a straight line."""
     unseen_angle: float
     """What the gyro may have missed in such a stretch, if the last sample ended one."""
+    x: saturation.Span
+    y: saturation.Span
+    z: saturation.Span
+    """Each of the gyro's axes at its limit."""
+    recovering: bool
+    """Whether the last sample changed what any of those is thought to have lost."""
 
 
 def configure(p: ScreenParameters, calibration: Calibration) -> None:
@@ -99,6 +106,23 @@ def is_clipped(s: ScreenState, raw: Floats, j: int) -> bool:
 
 
 @kernel
+def watch_saturation(s: ScreenState, span: saturation.Span, raw: Floats, j: int, dt: float) -> None:
+    """Of the gyro's axis j."""
+    if not (abs(raw[j]) > SMALLEST_RANGE[j] or span.seconds > 0):
+        span.lost = span.variance = 0.0
+        return
+    a, b = (j + 1) % 3, (j + 2) % 3
+    others = max(abs(raw[a] - s.last[a]), abs(raw[b] - s.last[b]))
+    peak, clipped = s.peak[int(raw[j] < 0), j], s.saturated & 1 << j != 0
+    saturation.follow(
+        span, raw[j], peak, clipped, abs(raw[j] - s.last[j]), abs(s.step[j]), others, dt
+    )
+    s.recovering |= span.lost != 0 or span.variance > 0
+    if span.lost != 0 and not span.ended and saturation.is_saturated(span):
+        s.saturated |= 1 << j
+
+
+@kernel
 def watch_filling(s: ScreenState, raw: Floats, dt: float) -> None:
     """A logger that resamples fills in the samples that it lost, along a straight line."""
     straight, gyro_bend = True, 0.0
@@ -129,7 +153,7 @@ def inspect(
             status = BIT.INVALID
         if s.temp < p.coldest or s.temp > p.hottest:
             status |= BIT.TEMPERATURE_CLAMPED
-    s.saturated = 0
+    s.saturated, s.recovering = 0, False
     for j in range(6):
         if abs(raw[j]) > SMALLEST_RANGE[j]:
             clipped = is_clipped(s, raw, j)
@@ -137,6 +161,11 @@ def inspect(
             # An accelerometer's limit is often noisy, and a true peak is undersampled.
             if clipped or (j >= 3 and abs(raw[j]) > (1 - 6 * NEAR) * s.peak[int(raw[j] < 0), j]):
                 s.saturated |= 1 << j
+    if dt > 0:
+        watch_saturation(s, s.x, raw, 0, dt)
+        watch_saturation(s, s.y, raw, 1, dt)
+        watch_saturation(s, s.z, raw, 2, dt)
+    status |= BIT.CLIPPED if s.saturated & 7 else 0
     watch_filling(s, raw, dt)
     squared_step = (raw[3] - s.last[3]) ** 2 + (raw[4] - s.last[4]) ** 2 + (raw[5] - s.last[5]) ** 2
     if squared_step > p.shock_limit and not first:

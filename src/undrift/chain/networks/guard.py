@@ -8,7 +8,7 @@ from undrift.chain.networks.network import SIGNALS
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.network import TEMPERATURE, VIBRATION, Inputs, Network
 from undrift.core.records import Long, Record
 
@@ -80,7 +80,7 @@ def is_familiar(s: GuardState, p: GuardParameters, means: Floats, count: int) ->
     return familiar
 
 
-@kernel
+@subroutine
 def judge(s: GuardState, p: GuardParameters, means: Floats, count: int, error: Floats) -> bool:
     """Whether the network is within its training. Its error is smoothed in place.
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints
-from undrift.core.compiled import KERNEL, compiled, kernel
+from undrift.core.compiled import KERNEL, compiled, kernel, subroutine
 from undrift.core.model.network import Layer
 from undrift.core.records import Length, Record
 
@@ -113,7 +113,7 @@ def decode(x: float) -> float:
     return x
 
 
-@kernel
+@subroutine
 def prepare(s: LstmState, p: LstmParameters, rows: int) -> None:
     """Works out up to so many more rows of what the last state adds to the gates."""
     stop = min(s.rows_prepared + rows, p.gate_count)

@@ -8,7 +8,7 @@ from undrift.chain.networks import lstm
 from undrift.chain.scalars import accumulate, advance_lead, clamp
 from undrift.core import algebra
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.network import TEMPERATURE, VIBRATION, Network
 from undrift.core.records import Length, Record
 
@@ -66,7 +66,7 @@ def gather(
         s.temp = temp
 
 
-@kernel
+@subroutine
 def predict(s: NetworkState, p: NetworkParameters, means: Floats, out: Floats) -> None:
     """From the means of the block that has closed, the six outputs for the next."""
     for j in range(p.signal_count):

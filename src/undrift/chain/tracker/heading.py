@@ -29,7 +29,7 @@ from undrift.core.algebra import (
     vector,
 )
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.sensor import Magnetometer
 from undrift.core.records import Record
 
@@ -146,7 +146,7 @@ def predict(s: HeadingState, dt: float) -> None:
     s.P[PLACE[2, 2]] += wander
 
 
-@kernel
+@subroutine
 def project(s: HeadingState, H: Floats, HP: Floats) -> float:
     """H P Hᵀ."""
     variance = 0.0
@@ -158,7 +158,7 @@ def project(s: HeadingState, H: Floats, HP: Floats) -> float:
     return max(variance, 0.0)
 
 
-@kernel
+@subroutine
 def linearise(
     s: HeadingState, f: Filter, turn: Quaternion, i: int, seen: Vector, iron: Vector
 ) -> float:
@@ -233,7 +233,7 @@ def likeliest_field(s: HeadingState) -> tuple[float, float]:
     )
 
 
-@kernel
+@subroutine
 def measure(s: HeadingState, p: HeadingParameters, f: Filter, rate: float) -> None:
     """As the tracker's block closes, with its rate."""
     s.silent_s = min(s.silent_s + f.elapsed, 2 * HOLD_TIME)

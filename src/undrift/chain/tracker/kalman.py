@@ -27,7 +27,7 @@ from undrift.core.algebra import (
     vector,
 )
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.records import Record
 
@@ -126,7 +126,7 @@ def integrate_mode(s: Filter, by_mode: Vector, dt: float) -> None:
         s.by_scale[i, 0] += dt * in_world[i]
 
 
-@kernel
+@subroutine
 def project(s: Filter) -> float:
     """H P Hᵀ. It leaves H P in `HP`."""
     for j in range(SIZE):
@@ -189,14 +189,14 @@ def widen(s: Filter, i: int, variance: float) -> None:
     s.P[PLACE[i, i]] = max(variance_of(s, i), variance)
 
 
-@kernel
+@subroutine
 def add_noise_along(s: Filter, first: int, direction: Vector, variance: float) -> None:
     for i in range(3):
         for j in range(i + 1):
             s.P[PLACE[first + i, first + j]] += variance * direction[i] * direction[j]
 
 
-@kernel
+@subroutine
 def forget(s: Filter, first: int, count: int) -> None:
     """Clears these errors' variances and correlations."""
     for i in range(first, first + count):
@@ -204,7 +204,7 @@ def forget(s: Filter, first: int, count: int) -> None:
             s.P[PLACE[i, j]] = 0.0
 
 
-@kernel
+@subroutine
 def update(s: Filter, innovation: float, variance: float, gyro_share: float) -> None:
     """One measurement. The gyro's errors take only a share of their gain, as in a partial-update
     Schmidt filter, and the covariance allows for that."""
@@ -217,11 +217,12 @@ def update(s: Filter, innovation: float, variance: float, gyro_share: float) -> 
         s.H[i] = 0.0
         s.error[i] += (1 - withheld) * gain * innovation
         gain *= 1 - withheld**2
+        first = PLACE[i, 0]
         for j in range(i + 1):
-            s.P[PLACE[i, j]] -= gain * s.HP[j]
+            s.P[first + j] -= gain * s.HP[j]
 
 
-@kernel
+@subroutine
 def rotate_world(s: Filter, q: Quaternion) -> None:
     store(s.q_wb, 0, normalised(product(q, quaternion(s.q_wb, 0))))
     store(s.velocity, 0, rotate(q, vector(s.velocity, 0)))

@@ -14,7 +14,7 @@ from undrift.chain.tracker import kalman
 from undrift.chain.tracker.kalman import ACCEL_BIAS, CRUISE, VELOCITY, Filter
 from undrift.core.algebra import Vector, add, dot, inverse, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.predictors import VelocityModel
 from undrift.core.model.tracker import MotionModel
 from undrift.core.records import Record
@@ -25,6 +25,7 @@ WALKING = 2.0  # m/s: a faster cruise, or a larger lasting innovation, shows a v
 SPEED_CHANGE = 2.0  # 1/s: the cruise's process noise for each (m/s)² of speed
 LARGEST_CHANGE = 80.0  # (m/s)²/s, where that levels off
 SMOOTH_RATE = 0.015  # rad/s: a car's roll and pitch rates vary by so much, a hand's by far more
+AGILE_RATE = 0.4  # rad/s: what varies by more is swung about, and is no vehicle
 SMOOTH_PERSISTENCE = 180.0  # s: what moves without tilting keeps a velocity for longer
 NETWORK_NIS_LIMIT = 25.0  # at which the linear model takes half of its place again
 
@@ -120,7 +121,7 @@ def add_process_noise(s: MotionState, f: Filter) -> None:
     by_speed = SPEED_CHANGE * dot(u, u) / (dot(u, u) + WALKING**2)
     by_misfit = SPEED_CHANGE / 6
     total = by_speed * dot(u, u) + by_misfit * dot(m, m)
-    gain = f.elapsed / (1 + total / LARGEST_CHANGE)
+    gain = f.elapsed / (1 + total / LARGEST_CHANGE) / (1 + (s.agility / AGILE_RATE**2) ** 2)
     kalman.add_noise_along(f, CRUISE, u, gain * by_speed)
     kalman.add_noise_along(f, CRUISE, m, gain * by_misfit)
 
@@ -132,7 +133,7 @@ def predict(model: Model, f: Filter, means: Floats, i: int) -> float:
     return dot(vector(gain, 0), vector(means, 0)) + dot(vector(gain, 3), force) + gain[6]
 
 
-@kernel
+@subroutine
 def innovate(s: MotionState, model: Model, f: Filter, means: Floats) -> bool:
     """Adds the model's innovations to `s.innovation`. Returns whether its gain applies."""
     predicted = (
@@ -149,7 +150,7 @@ def innovate(s: MotionState, model: Model, f: Filter, means: Floats) -> bool:
     return applies
 
 
-@kernel
+@subroutine
 def jacobian(model: Model, f: Filter, i: int, applies: bool) -> None:
     """Of the innovation along one axis, into `f.H`."""
     store(f.H, VELOCITY, rotate(quaternion(f.q_wb, 0), vector(model.axes[i], 0)))
@@ -164,7 +165,7 @@ def trust(s: MotionState) -> float:
     return 1 / (1 + s.misfit / WALKING**2)
 
 
-@kernel
+@subroutine
 def measure_with(
     s: MotionState,
     model: Model,

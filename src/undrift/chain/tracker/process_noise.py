@@ -2,7 +2,7 @@
 
 from undrift.chain.tracker import heading, kalman, motion, rest, window
 from undrift.chain.tracker.kalman import ACCEL_BIAS, ATTITUDE, GYRO_BIAS, VELOCITY
-from undrift.chain.tracker.motion import MEMORY, PERSISTENCE
+from undrift.chain.tracker.motion import AGILE_RATE, MEMORY
 from undrift.chain.tracker.state import LONGEST_GAP, LOST_SPEED, TrackerParameters, TrackerState
 from undrift.core.algebra import (
     dot,
@@ -15,27 +15,19 @@ from undrift.core.compiled import kernel
 
 FORCE_NOISE = 0.01  # m/s/√s
 ACCEL_BIAS_WALK = 5e-4  # m/s²/√s
-AGILE_RATE = 0.4  # rad/s of variation, where the attitude's noise levels off
 MISFIT_NOISE = 1.5e-4  # rad/√s for each (m/s)² of misfit, which may be the gyro's fault
 
 
 @kernel
-def add_clipping_noise(s: TrackerState) -> float:
-    """As much may be missing as was read, and always with the same sign: so the n-th clipped block
-    adds n² - (n - 1)² times its own variance. Returns what that adds to the heading's."""
-    f, angle, speed = s.filter, vector(s.clipped, 0), vector(s.clipped, 3)
-    s.clipped_blocks /= 1 + f.elapsed / MEMORY
-    if dot(angle, angle) + dot(speed, speed) == 0:
-        return 0.0
-    times = 2 * s.clipped_blocks + 1
-    s.clipped_blocks += 1
-    kalman.add_noise_along(f, ATTITUDE, angle, times)
-    kalman.add_noise_along(f, VELOCITY, speed, times)
-    if dot(angle, angle) > 0:
-        s.unsettled_s = PERSISTENCE
-    store(s.clipped, 0, (0.0, 0.0, 0.0))
-    store(s.clipped, 3, (0.0, 0.0, 0.0))
-    return times * angle[2] ** 2
+def add_clipping_noise(s: TrackerState) -> None:
+    """The missing force keeps its sign, so the n-th clipped block adds n² - (n - 1)² times its own
+    variance."""
+    speed = vector(s.clipped, 0)
+    s.clipped_blocks /= 1 + s.filter.elapsed / MEMORY
+    if dot(speed, speed) > 0:
+        kalman.add_noise_along(s.filter, VELOCITY, speed, 2 * s.clipped_blocks + 1)
+        s.clipped_blocks += 1
+        store(s.clipped, 0, (0.0, 0.0, 0.0))
 
 
 @kernel
@@ -47,7 +39,7 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float) -> Non
     unseen = min(s.unseen_angle, 1.0) ** 2
     kalman.add_noise(f, ATTITUDE, 3, min(dt * gyro, 1.0) + unseen)
     kalman.add_noise(f, VELOCITY, 3, dt * FORCE_NOISE**2 + min(s.unseen_speed, LOST_SPEED) ** 2)
-    unseen += add_clipping_noise(s)
+    add_clipping_noise(s)
     if resting:  # for long enough, gravity overrules the attitude
         tilt = dt * rest.unexplained_tilt(s.window, f) / LONGEST_GAP
         kalman.add_noise(f, ATTITUDE, 2, tilt)

@@ -20,7 +20,7 @@ from undrift.chain.tracker.window import (
 )
 from undrift.core.algebra import Vector, add, cross, dot, norm, unit, vector
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import REST_GATE, WINDOW, RestModel
 from undrift.core.records import Record
@@ -160,7 +160,7 @@ def measure(s: RestState, p: RestParameters, w: Window, f: Filter) -> None:
     measure_gravity(f, variance / blocks)
 
 
-@kernel
+@subroutine
 def measure_gravity(f: Filter, variance: float) -> None:
     """The block's mean acceleration is zero."""
     for i in range(2):

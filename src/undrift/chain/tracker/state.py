@@ -56,8 +56,8 @@ class TrackerState(Record):
     unseen_angle: float
     unseen_speed: float
     """By how much the attitude and the velocity may have changed in the open block's gaps."""
-    clipped: Annotated[Floats, 6]
-    """The open block's clipped rates and forces, integrated in the world."""
+    clipped: Annotated[Floats, 3]
+    """One sigma of the velocity that the open block's clipped forces lost, in the world."""
     clipped_blocks: float
     """The recent count."""
     corrections: Annotated[Floats, 2]

@@ -28,7 +28,7 @@ from undrift.core.algebra import (
     vector,
 )
 from undrift.core.arrays import Floats
-from undrift.core.compiled import kernel
+from undrift.core.compiled import kernel, subroutine
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.model.calibration import WINDOW
 
@@ -36,10 +36,11 @@ FIRST_TILT = 0.5  # rad: how far one sample's force may be from the vertical, wi
 UNSEEN_ACCELERATION = 1.5  # m/s² in a gap
 SHORTEST_UPDATE = 0.15  # s: the filter takes the usual blocks two at a time
 WANDER_FACTOR = 16.0  # on the square of the tilt's recent corrections, in its variance
+CLIPPED_SHARE = 0.5  # of a clipped force: one sigma of what is missing
 SETTLED = math.radians(10)  # of the tilt's sigma
 
 
-@kernel
+@subroutine
 def level(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     """Starts afresh with this direction in the world as up, keeping only the biases."""
     f = s.filter
@@ -48,10 +49,10 @@ def level(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     kalman.add_noise(f, ATTITUDE, 2, FIRST_TILT**2)
     motion.restart(s.motion, p.motion, f)
     store(s.force, 0, (0.0, 0.0, STANDARD_GRAVITY))
-    s.blocks, s.unsettled_s, s.restarted = 0, PERSISTENCE, True
+    s.unsettled_s, s.restarted = PERSISTENCE, True
 
 
-@kernel
+@subroutine
 def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     """Before the first sample, given its force."""
     f = s.filter
@@ -65,6 +66,16 @@ def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     s.heading.offset, s.heading.variance = -math.atan2(north[0], east[0]), UNKNOWN
     s.started = True
     summarise(s, p)
+
+
+@kernel
+def add_saturation_noise(s: TrackerState, j: int, variance: float) -> None:
+    """About the gyro's axis j."""
+    if variance > 0:
+        axis = rotate(quaternion(s.filter.q_wb, 0), basis(j))
+        kalman.add_noise_along(s.filter, ATTITUDE, axis, variance)
+        s.heading.drift += variance * axis[2] ** 2
+        s.unsettled_s = PERSISTENCE
 
 
 @kernel
@@ -93,20 +104,27 @@ def integrate(
         mean_rate = scaled(0.5, add(rate, 1.0, vector(s.rate, 0)))
         force = add(force, p.accel_lead, cross(rate, force))  # in the axes of the gyro's moment
         seconds = dt if held else p.rest.period / 10
+        if faults.recovering:
+            mean_rate = add(mean_rate, 1 / seconds, (faults.x.lost, faults.y.lost, faults.z.lost))
+            add_saturation_noise(s, 0, faults.x.variance)
+            add_saturation_noise(s, 1, faults.y.variance)
+            add_saturation_noise(s, 2, faults.z.variance)
         kalman.integrate(s.filter, mean_rate, force, seconds, not p.has_mode)
         s.unseen_angle += 0.0 if held else 1.0
     store(s.rate, 0, rate)
-    if faults.saturated:
-        for j in range(6):
-            if faults.saturated & 1 << j:
-                first, lost = 0 if j < 3 else 3, x[j] * min(dt, p.rest.period)
-                in_world = rotate(quaternion(s.filter.q_wb, 0), basis(j % 3))
-                store(s.clipped, first, add(vector(s.clipped, first), lost, in_world))
+    if faults.saturated >> 3:
+        for j in range(3):
+            if faults.saturated & 8 << j:
+                axis, lost = (
+                    rotate(quaternion(s.filter.q_wb, 0), basis(j)),
+                    CLIPPED_SHARE * x[3 + j],
+                )
+                store(s.clipped, 0, add(vector(s.clipped, 0), lost * min(dt, p.rest.period), axis))
     s.unseen_angle += min(faults.unseen_angle, SETTLED)
     s.closed = False
 
 
-@kernel
+@subroutine
 def sense_field(s: TrackerState, p: TrackerParameters, mag: Vector) -> None:
     """The magnetometer's reading at the last sample."""
     heading.gather(s.heading, p.heading, mag, quaternion(s.filter.q_wb, 0))
@@ -133,7 +151,7 @@ def averaging_gain(steady: float, count: int) -> float:
     return min(max(steady, 1.0 / count), 1.0)
 
 
-@kernel
+@subroutine
 def observe(s: TrackerState, p: TrackerParameters, means: Floats) -> bool:
     """Rest and agility, from the block that has closed. Returns whether an update is due."""
     f, dt = s.filter, p.rest.period
@@ -165,10 +183,11 @@ def propagate(f: kalman.Filter, p: TrackerParameters) -> None:
         kalman.advance(f, i)
 
 
-@kernel
+@subroutine
 def predict(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
     """Time update."""
-    if norm(vector(s.force, 0)) < STANDARD_GRAVITY * 2 / 3:  # a fall, whose end may go unseen
+    # A fall, whose end may go unseen. Clipping at every stride lowers the mean force too.
+    if norm(vector(s.force, 0)) < STANDARD_GRAVITY * 2 / 3 and s.clipped_blocks < 1:
         s.unseen_speed += STANDARD_GRAVITY * PERSISTENCE
     propagate(s.filter, p)
     add_process_noise(s, p, norm(add(vector(means, 0), -1.0, vector(s.filter.gyro_bias, 0))))
@@ -198,7 +217,8 @@ def correct(s: TrackerState, p: TrackerParameters, means: Floats) -> None:
 
     force = scaled(1 / dt, vector(f.delta_v, 0))
     change = add(force, -1.0, vector(s.force, 0))
-    store(s.force, 0, add(vector(s.force, 0), min(dt / PERSISTENCE, 1.0), change))
+    force = add(vector(s.force, 0), averaging_gain(dt / PERSISTENCE, s.blocks // 2 + 1), change)
+    store(s.force, 0, add(force, 1.0, cross(vector(f.error, ATTITUDE), force)))
     rate = add(vector(means, 0), -1.0, vector(f.gyro_bias, 0))
     heading.measure(s.heading, p.heading, f, norm(rate))
     kalman.inject(f)
@@ -230,7 +250,7 @@ def observe_corrections(s: TrackerState, dt: float) -> None:
     s.wander += gain * (square - s.wander)
 
 
-@kernel
+@subroutine
 def summarise(s: TrackerState, p: TrackerParameters) -> None:
     """What holds until the next block closes."""
     f, field = s.filter, s.heading

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal, Self, get_args
 
 import numpy as np
@@ -306,6 +307,7 @@ class Calibration(Checked):
         return [source.format for source in self.sources if source.format]
 
 
+@lru_cache
 def uncalibrated(block_s: float = 0.1) -> Calibration:
     """What a consumer-grade IMU is like, on a platform of which nothing is known."""
     return Calibration(
