@@ -103,3 +103,51 @@ def test_a_perfect_sensors_calibration_changes_nothing(data):
     flight = undrift.read_recording(data / "crazyflie/train/circle_fast_rep1")
     without, with_it = (rms(errors(flight, c)[1].inclination) for c in (None, perfect))
     assert with_it == pytest.approx(without, rel=0.05)
+
+
+def swings(limit, cross_talk=0.0):
+    """To and fro about x, at up to 10 rad/s, by a gyro that mixes its axes after it clips."""
+    t = np.arange(4000) / 100
+    ramp = np.clip((t - 3) / 2, 0, 1) ** 2
+    angles = np.column_stack(
+        [0.2 * np.sin(7 * t) * ramp, 0.15 * np.sin(11 * t) * ramp, 0 * t]
+    ) + np.outer((np.sin(6 * t) + 0.35 * np.sin(12 * t)) * ramp, [0, 0, 1])
+    R_wb = Rotation.from_euler("ZYX", angles)
+    turns = (R_wb[:-1].inv() * R_wb[1:]).as_rotvec() * 100
+    gyro = np.vstack([turns[:1], (turns[1:] + turns[:-1]) / 2, turns[-1:]])
+    log = noisy(ImuLog(t, gyro, R_wb.apply([0, 0, 9.80665], inverse=True)))
+    read = log.gyro.clip(-limit, limit) @ (np.eye(3) + cross_talk * (1 - np.eye(3)))
+    truth = undrift.Trajectory(t - 0.003, 0 * gyro, R_wb.as_quat(scalar_first=True))
+    return replace(log, gyro=read), truth
+
+
+@pytest.mark.parametrize("cross_talk", [0, 0.003])
+def test_the_angle_that_a_clipped_gyro_lost_is_recovered(cross_talk):
+    log, truth = swings(7.5, cross_talk)
+    lost_in_a_swing = np.sum((swings(99)[0].gyro - log.gyro)[1000:1105, 0]) / 100
+    found = undrift.attitude(log)
+    e = attitude_errors(log.t, found.q_wb, truth)
+    assert rms(e.inclination) < lost_in_a_swing / 4
+    assert np.mean(e.inclination < 2 * found.tilt_sigma[e.sample]) > 0.9
+    clipped = found.status & Status.CLIPPED > 0
+    assert np.abs(log.gyro[clipped, 0]).min() > 7.4
+    assert clipped.sum() > 0.8 * np.sum(np.abs(log.gyro[:, 0]) > 7.45)
+
+
+@pytest.mark.parametrize("count", [1e-9, 1e-3])
+def test_a_steady_turn_after_a_ramp_is_not_taken_for_clipping(count):
+    log = noisy(still(12, 200))
+    rate = 5 * np.clip(np.minimum(log.t - 4, 8 - log.t) / 0.2, 0, 1)
+    gyro = np.round((log.gyro + np.outer(rate, [0, 0, 1])) / count) * count
+    found = undrift.attitude(replace(log, gyro=gyro))
+    assert np.unwrap(found.euler[:, 2])[-1] == pytest.approx(5 * 3.8, abs=0.01)
+
+
+def test_smoothing_finds_large_errors_of_scale_and_bias_in_the_log_itself():
+    run = tumbling(120)
+    log = replace(run.imu, gyro=run.imu.gyro * [1.07, 0.92, 1], accel=run.imu.accel + [-1, 0.3, 0])
+    online, smoothed = (
+        rms(attitude_errors(log.t, undrift.attitude(log, smooth=x).q_wb, run.reference).inclination)
+        for x in (False, True)
+    )
+    assert np.degrees(smoothed) < min(0.7, np.degrees(online) / 4)

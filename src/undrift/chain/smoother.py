@@ -1,19 +1,24 @@
 """The tracker's attitude with the whole log in view: a Rauch-Tung-Striebel pass over its blocks."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from undrift.chain import pipeline
-from undrift.chain.corrector import power_up, stamp
+from undrift.chain.attitude import Attitude, AttitudeFilter
+from undrift.chain.corrector import Corrector, stamp
 from undrift.chain.status import BIT
-from undrift.chain.tracker import heading, kalman
+from undrift.chain.tracker import heading, kalman, tracker
 from undrift.chain.tracker.kalman import ATTITUDE, HEADING, SIZE
+from undrift.chain.two_filter import time_reversed
 from undrift.core.algebra import add, exp, norm, product, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
+from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.recording.logs import ImuLog
+from undrift.core.rotations import matrices
 
+_FIRST_TILT = 0.15  # rad: one sigma, where another pass has given it
 _TURN_NOISE = 0.01  # √s
 """The heading's variance is mostly the iron's and the place's, and its drift is scaled to match."""
 
@@ -117,12 +122,45 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
         stop = e.sample
 
 
-def smoothed(p: pipeline.Parameters, log: ImuLog, mag: Floats) -> tuple[Floats, Ints]:
-    """`pipeline.attitude`'s output and status for each sample."""
-    p.tracker.smoothing, s = True, power_up(p)
-    n, temp = len(log.t), log.t if log.temp is None else log.temp
-    out, status = np.empty((n, pipeline.ATTITUDE_WIDTH)), np.empty(n, np.int64)
-    epochs = np.zeros(min(n, int(log.duration * 1e9 / p.block_ns) + 3), _EPOCH)
-    count = _forward(s.array, p.array, log.t, log.samples, temp, mag, out, status, epochs)
-    _backward(epochs[:count], p.array, out)
-    return out, status
+@compiled
+def _start(states: Any, parameters: Any, up: Floats) -> None:
+    tracker.start(states[0].tracker, parameters[0].tracker, vector(up, 0))
+
+
+class _Pass(AttitudeFilter):
+    def start_where(self, ended: "_Pass") -> Self:
+        """A pass in the other direction. Its priors stay wide, so that no data counts twice. The
+        scales and the accelerometer's bias keep theirs, which hold what the motion cannot show."""
+        last, s, p = ended._state.tracker, self._state.tracker, self._parameters.tracker
+        R_wb, f = matrices(last.filter.q_wb[None])[0], s.filter
+        _start(self._state.array, self._parameters.array, R_wb[2].copy())
+        f.velocity = -matrices(f.q_wb[None])[0] @ R_wb.T @ last.filter.velocity
+        f.cruise, f.gyro_bias = -last.filter.cruise, -last.filter.gyro_bias
+        f.P[kalman.PLACE.diagonal()[ATTITUDE:HEADING]] = _FIRST_TILT**2
+        if last.heading.aligned and not last.heading.changed:
+            iron = np.s_[heading.IRON : heading.SIZE]
+            s.heading.x[iron], p.heading.calibrated = last.heading.x[iron], True
+            p.heading.iron_covariance = last.heading.P[kalman.PLACE[iron, iron]]
+        return self
+
+    def smooth(self, log: ImuLog, mag: Floats) -> tuple[Floats, Ints]:
+        """`pipeline.attitude`'s output and status for each sample."""
+        s, p = self._state, self._parameters
+        p.tracker.smoothing = True
+        n, temp = len(log.t), log.t if log.temp is None else log.temp
+        out, status = np.empty((n, pipeline.ATTITUDE_WIDTH)), np.empty(n, np.int64)
+        epochs = np.zeros(min(n, int(log.duration * 1e9 / p.block_ns) + 3), _EPOCH)
+        count = _forward(s.array, p.array, log.t, log.samples, temp, mag, out, status, epochs)
+        _backward(epochs[:count], p.array, out)
+        return out, status
+
+
+def smoothed(calibration: Calibration, log: ImuLog, mag: Floats | None) -> Attitude:
+    """A forward and a backward pass find the first state, about which the smoother linearises."""
+    samples, calibration = (log.t, log.gyro, log.accel, log.temp), calibration.used_for("attitude")
+    forward = _Pass(calibration)
+    online, x = forward.run(*samples, mag), Corrector(calibration, WITHOUT_REST).run(*samples)[0]
+    backward = _Pass(time_reversed(calibration)).start_where(forward)
+    backward.run(-log.t[::-1], -x[::-1, :3], x[::-1, 3:], mag=None if mag is None else mag[::-1])
+    last = _Pass(calibration).start_where(backward)
+    return online.revised(*last.smooth(log, np.zeros((0, 3)) if mag is None else mag))

@@ -26,20 +26,23 @@ def disagreement(calibration: Calibration, log: ImuLog) -> tuple[Ints, Floats]:
     forward, x = chain.run(*samples), Corrector(calibration, WITHOUT_REST).run(*samples)[0][::-1]
     # A log often starts at rest and ends in motion, so this pass starts from the first's bias.
     rates = chain.gyro_bias - x[:, :3]
-    backward = AttitudeFilter(_reversed(calibration)).run(-log.t[::-1], rates, x[:, 3:])
+    rest = calibration.rest.but(bias_spread=calibration.rest.shift, motion_shift=1.0)
+    backward = AttitudeFilter(time_reversed(calibration.but(rest=rest))).run(
+        -log.t[::-1], rates, x[:, 3:]
+    )
     k = paced(log.t, calibration.block_s)
     k = k[log.t[k] <= log.t[-1] - min(SETTLING, log.duration / 4)]
     ups = matrices(forward.q_wb[k])[:, 2], matrices(backward.q_wb[-1 - k])[:, 2]
     return k, angle_between(*ups) / np.sqrt(2)
 
 
-def _reversed(calibration: Calibration) -> Calibration:
+def time_reversed(calibration: Calibration) -> Calibration:
     """For corrected samples. Rates, velocities and leads change sign, and forces do not."""
-    tuning, rest = calibration.tracker, calibration.rest
+    tuning = calibration.tracker
     motion = tuning.motion.but(gain=tuning.motion.gain * np.repeat([1, -1], [3, 4]))
     return Calibration(
-        model=SensorModel(),
+        model=SensorModel(magnetometer=calibration.model.magnetometer),
         block_s=calibration.block_s,
-        rest=rest.but(bias_spread=rest.shift, motion_shift=1.0),
+        rest=calibration.rest,
         tracker=tuning.but(motion=motion, accel_lead=-tuning.accel_lead),
     )

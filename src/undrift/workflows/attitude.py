@@ -1,8 +1,5 @@
 """The attitude through a whole log."""
 
-import numpy as np
-
-from undrift.chain import pipeline
 from undrift.chain.attitude import Attitude, AttitudeFilter, World
 from undrift.core.errors import about
 from undrift.core.model.calibration import Calibration, uncalibrated
@@ -37,15 +34,17 @@ def attitude(
         used = calibration or uncalibrated(block_period(log.step))
         mag = log.mag if magnetometer else None
         progress("Attitude", 0, 1 + smooth)
-        chain = AttitudeFilter(used)
-        found = chain.run(log.t, log.gyro, log.accel, log.temp, mag)
+        if calibration or not smooth:
+            chain = AttitudeFilter(used)
+            found = chain.run(log.t, log.gyro, log.accel, log.temp, mag)
         if calibration:
             check_fit(chain)
-    if smooth:
-        from undrift.chain.smoother import smoothed  # which needs SciPy's LAPACK
+    if smooth:  # these are slow to import
+        from undrift.calibrate.self_calibration import self_calibrated
+        from undrift.chain.smoother import smoothed
 
+        used = calibration or self_calibrated(log)
         progress("Attitude", 1, 2)
-        p = pipeline.configure(used.used_for("attitude"), attitude=True)
-        found = found.revised(*smoothed(p, log, np.zeros((0, 3)) if mag is None else mag))
+        found = smoothed(used, log, mag)
     progress("Attitude", 1 + smooth, 1 + smooth)
     return found.in_world(world, mag is not None)

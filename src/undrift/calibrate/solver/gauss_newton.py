@@ -20,6 +20,7 @@ from undrift.calibrate.solver.shrinkage import prior_scales
 from undrift.core.arrays import TRIADS, Floats, Mask, Triad
 from undrift.core.earth import EARTH_RATE, STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
+from undrift.core.model.sensor import SensorModel
 
 TURN_ON = np.repeat([np.radians(0.05), 0.02], 3)
 """The spread of turn-on bias that is assumed until recordings show it."""
@@ -39,15 +40,20 @@ def solve(surveys: list[Survey], without: Sequence[str] = ()) -> Solution:
 
 
 class ClassicalFit:
-    """The converged problem. `without` names kinds of term to leave out, as `thermal lag`."""
+    """The converged problem. `without` names kinds of term to leave out, as `thermal lag`.
+
+    With `free_scales`, ordinary motion sets the gyro's scales however little it excites them.
+    """
 
     _problem: Problem
     _covariance: Floats
     _passes = 0.0
     _last_scales: Floats | None = None
 
-    def __init__(self, surveys: list[Survey], without: Sequence[str] = ()) -> None:
-        self.surveys = surveys
+    def __init__(
+        self, surveys: list[Survey], without: Sequence[str] = (), free_scales: bool = False
+    ) -> None:
+        self.surveys, self._free_scales = surveys, free_scales
         self.layout = layout = layout_for(surveys)
         self._floors: dict[Triad, float] = {"gyro": 1e-5, "accel": 1e-4}
         self._prior = self._choose_prior()
@@ -78,6 +84,11 @@ class ClassicalFit:
     @cached_property
     def whole(self) -> Posterior:
         return self.posterior(self.surveys)
+
+    def model(self, k: int) -> SensorModel:
+        """For recording k, with its turn-on bias, and with nothing pinned or shrunk."""
+        p = len(self.layout.parameters)
+        return self.layout.model(self._u[:p]).with_offset(self._u[p:].reshape(-1, 6)[k])
 
     def posterior(self, parts: list[Survey]) -> Posterior:
         """From these parts of the fit's own surveys, one for a recording at most. Only the
@@ -140,7 +151,9 @@ class ClassicalFit:
         last, self._last_scales = self._last_scales, u[k]
         moved = last is not None and bool((np.abs(u[k] - last) > prior[k] / 2).any())
         self._passes += 0.5 if moved else 1
-        self._motion = motion_equations(self.surveys, self.layout, u, prior, last is None or moved)
+        self._motion = motion_equations(
+            self.surveys, self.layout, u, prior, last is None or moved, self._free_scales
+        )
 
     def _drop_unseen_scales(self) -> None:
         """Where thermal scale cannot be told from thermal bias, it must not stand in for it."""

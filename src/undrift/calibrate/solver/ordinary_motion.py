@@ -73,7 +73,7 @@ def _eliminated(x: Floats, z: Floats) -> Floats:
 
 
 def motion_equations(
-    surveys: list[Survey], layout: Layout, u: Floats, prior: Floats, rough: bool
+    surveys: list[Survey], layout: Layout, u: Floats, prior: Floats, rough: bool, free_scales: bool
 ) -> list[Equations]:
     """Around the unknowns u, given the sigmas of the parameters' `prior`. They are `rough`
     while u may still be far from the answer."""
@@ -91,6 +91,7 @@ def motion_equations(
     held = in_matrix & ~_excited(
         list(regressions.values()), u[:p], prior, in_matrix, layout.named("gyro scale")
     )
+    held &= ~(free_scales & layout.named("gyro scale"))
     free = ~held & (prior > 0) & layout.patterns[:, :, : layout.scales].any(axis=(1, 2))
     # The recordings share a sensor and a platform, so their errors do not average out.
     shared = np.sqrt(len(regressions))
