@@ -145,7 +145,7 @@ def test_a_steady_turn_after_a_ramp_is_not_taken_for_clipping(count):
 
 def test_smoothing_finds_large_errors_of_scale_and_bias_in_the_log_itself():
     run = tumbling(120)
-    log = replace(run.imu, gyro=run.imu.gyro * [1.07, 0.92, 1], accel=run.imu.accel + [-1, 0.3, 0])
+    log = run.imu.with_samples(run.imu.samples * [1.07, 0.92, 1, 1, 1, 1] + np.eye(6)[3])
     online, smoothed = (
         rms(attitude_errors(log.t, undrift.attitude(log, smooth=x).q_wb, run.reference).inclination)
         for x in (False, True)

@@ -67,26 +67,26 @@ def _function_parts(function: FunctionType, seen: set[int]) -> Iterator[object]:
 class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
     def _index_key(self, sig: Any, codegen: Any) -> Any:
         parts = repr(list(_function_parts(self._py_func, set())))
-        key = super()._index_key(sig, codegen)  # type: ignore[no-untyped-call,unused-ignore]
+        key = super()._index_key(sig, codegen)
         return key, hashlib.sha256(parts.encode()).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         """Numba's would first import and register all that a compiler needs, for 0.3 s. Cached
         code needs only the allocator, and a compilation registers the rest itself."""
-        rtsys.initialize(target_context)  # type: ignore[no-untyped-call,unused-ignore]
+        rtsys.initialize(target_context)
         try:
-            found = self._load_overload(sig, target_context)  # type: ignore[no-untyped-call,unused-ignore]
+            found = self._load_overload(sig, target_context)
         except Exception:  # a damaged pickle raises anything
             found = None
             with suppress(OSError):
-                self.flush()  # type: ignore[no-untyped-call,unused-ignore]
+                self.flush()
         if found is None:
             _notice.tell()
         return found
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError, EOFError, UnpicklingError):  # the cache only saves time
-            super().save_overload(sig, data)  # type: ignore[no-untyped-call,unused-ignore]
+            super().save_overload(sig, data)
         _notice.count()
 
 
@@ -169,12 +169,12 @@ def compiled(function: Any = None, /, **options: Any) -> Any:
         return partial(compiled, **options)
     dispatcher: Any = njit(**options)(function)
     if hasattr(dispatcher, "py_func"):  # it is the plain function under NUMBA_DISABLE_JIT
-        inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+        inner: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
         dispatcher.__class__ = _Entry
         dispatcher.callee = njit(pipeline_class=_CalleeCompiler, **options | inner)(function)
         dispatcher.callee.__class__ = _Callee
         try:
-            dispatcher._cache = _Cache(function)  # type: ignore[no-untyped-call,unused-ignore]
+            dispatcher._cache = _Cache(function)
         except RuntimeError:
             dispatcher._cache = _NoCache()
     return dispatcher

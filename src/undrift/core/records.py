@@ -79,7 +79,7 @@ class Record:
     @cache
     def array_type(cls) -> Any:
         """What numba calls `array`."""
-        return numba.typeof(np.zeros(0, cls.dtype))  # type: ignore[no-untyped-call,unused-ignore]
+        return numba.typeof(np.zeros(0, cls.dtype))
 
     if not TYPE_CHECKING:  # so that a misspelt field is an error
 
