@@ -1,8 +1,9 @@
-"""`apply` hands back a bag that differs from the user's in the IMU alone."""
+"""A corrected bag differs from the user's in the IMU alone. A trajectory's holds odometry."""
 
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,8 @@ from rosbags.highlevel import AnyReader
 
 import undrift
 from undrift.core.model.sensor import Noise
+from undrift.export.odometry import write_odometry
+from undrift.io.destination import check_outputs
 from undrift.io.output import write_log
 
 from flight_logs import EPOCH, write_topics
@@ -67,6 +70,52 @@ def test_only_the_imu_changes(cli, released, calibration, log, raw, out):
     assert 0 < tilt < heading < np.inf
     assert "corrected already" in cli("apply", released, out, "-o", "c.csv")[2]
     assert sorted(p.name for p in Path().iterdir()) == [raw, out]
+
+
+@pytest.mark.parametrize(("raw", "out"), [("a.bag", "b.bag"), ("a.csv", "b.mcap")])
+def test_attitude_writes_a_bag_with_no_calibration(cli, log, raw, out):
+    write_log(Path(raw), log) if raw == "a.csv" else write_topics(Path(raw), topics_of(log))
+    for _ in range(2):
+        assert not cli("attitude", raw, "-o", out, "--frame", "ned")[2]
+    expected, after = undrift.attitude(undrift.read_recording(raw), frame="ned"), contents(out)
+    turns = [x.orientation for *_, x in after["/imu0" if raw == "a.csv" else "/imu/data"]]
+    np.testing.assert_allclose([[q.w, q.x, q.y, q.z] for q in turns], expected.q_wb)
+    np.testing.assert_allclose(undrift.read_recording(out).imu.samples, expected.samples)
+    assert raw == "a.csv" or len(after["/other/mag"]) == len(log.t[::7])
+    assert "from a file" in cli("attitude", "-", "-o", "c.bag")[2]
+
+
+@pytest.mark.parametrize("out", ["a.bag", "a.mcap", "a.db3"])
+def test_odometry_has_its_twist_in_the_bodys_axes(log, out):
+    t = np.arange(50) / 10
+    yaw = 0.5 * t  # on a circle of 4 m, at 2 m/s, nose first
+    position = 4 * np.column_stack([np.sin(yaw), -np.cos(yaw), 0 * t])
+    velocity = 2 * np.column_stack([np.cos(yaw), np.sin(yaw), 0 * t])
+    q_wb = np.column_stack([np.cos(yaw / 2), 0 * t, 0 * t, np.sin(yaw / 2)])
+    noise = Noise(density=np.full(6, 0.1), instability=np.ones(6), walk=np.ones(6))
+    run = SimpleNamespace(t=t[::5], sigma=np.tile(np.arange(1.0, 16), (10, 1)), noise=noise)
+    write_odometry(Path(out), undrift.Trajectory(t, position, q_wb, velocity, EPOCH), run)
+    found = contents(out)
+    (arrival, _, odometry), tf = found["/undrift/odometry"][31], found["/tf"][31][2].transforms[0]
+    stamp, pose, twist = odometry.header.stamp, odometry.pose.pose, odometry.twist.twist
+    assert arrival == 10**9 * stamp.sec + stamp.nanosec == EPOCH + 3_100_000_000
+    assert (tf.header, tf.child_frame_id) == (odometry.header, odometry.child_frame_id)
+    assert (tf.header.frame_id, tf.child_frame_id) == ("map", "imu")
+    assert tf.transform.rotation == pose.orientation
+    assert (pose.orientation.w, pose.orientation.z) == pytest.approx(q_wb[31, ::3])
+    assert (pose.position.x, tf.transform.translation.y) == pytest.approx(position[31, :2])
+    assert (twist.linear.x, twist.linear.y, twist.angular.z) == pytest.approx((2, 0, 0.5))
+    assert odometry.pose.covariance[::7] == pytest.approx([1, 4, 9, 49, 64, 81])
+    # Heading north, the body's x has the variance of the north velocity.
+    assert odometry.twist.covariance[::7] == pytest.approx([25, 16, 36, 100.1, 121.1, 144.1], 1e-3)
+    if out == "a.bag":
+        with AnyReader([Path(out)]) as bag:
+            assert "94810edda583a504dfda3829e70d7eec" in {c.digest for c in bag.connections}
+
+    check_outputs([], trajectory=Path(out))
+    write_topics(Path("raw.bag"), topics_of(log.between(0, 1)))
+    with pytest.raises(undrift.UndriftError, match="will not be overwritten"):
+        check_outputs([], trajectory=Path("raw.bag"))
 
 
 def test_a_table_becomes_a_bag_with_covariances(cli, calibration, log):

@@ -23,7 +23,10 @@ def attitude(
         typer.Argument(metavar="RECORDING", help="As for `fit`; or a serial port, or - for stdin."),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help=".csv; - for stdout.")
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help=".csv, .bag, .mcap or .db3; - for stdout."
+        ),
     ],
     options: "ReadOptions",
     calibration: Annotated[
@@ -47,21 +50,31 @@ def attitude(
     import undrift
     from undrift.chain.attitude import World
     from undrift.cli import console
-    from undrift.io.destination import check_outputs
+    from undrift.io.destination import BAGS, check_outputs
     from undrift.io.live.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
-    from undrift.io.output import attitude_table, write_csv
+    from undrift.io.output import attitude_table, corrected_format, write_csv
     from undrift.workflows.apply import status_notes
+    from undrift.workflows.bag import find_bag, write_corrected_bag
     from undrift.workflows.stream import Live
 
     streaming, world = is_live(recording), World(frame.lower(), np.radians(declination))
     if streaming and smooth:
         raise UndriftError("--smooth needs the whole log. Save the stream to a file first.")
+    if bag := output.suffix.lower() in BAGS:
+        if streaming:
+            raise UndriftError("a bag is written from a file. A stream's attitude is CSV.")
+        original = find_bag(recording)
+        ros1 = corrected_format(output, None, original and original.kind) == "ros1"
+    elif output.suffix.lower() not in (".csv", ".txt", ""):
+        raise UndriftError(
+            f"{output}: the attitude is written as CSV or as a bag. End the name in .csv, .bag, "
+            ".mcap or .db3."
+        )
     if str(output) != "-":
-        if output.suffix.lower() not in (".csv", ".txt", ""):
-            raise UndriftError(f"{output}: the attitude is written as CSV. End the name in .csv.")
         inputs = [Path("/dev/stdin")] if streaming else input_files(recording)
-        check_outputs([*inputs, *filter(None, [calibration])], attitude_log=output)
+        kind = "corrected_bag" if bag else "attitude_log"
+        check_outputs([*inputs, *filter(None, [calibration])], **{kind: output})
     loaded = undrift.load_calibration(calibration) if calibration else None
 
     def table(stamps: "Ints", found: "Attitude") -> "pl.DataFrame":
@@ -94,7 +107,11 @@ def attitude(
             declination=world.declination,
             progress=progress,
         )
-    write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log")
+        if bag:
+            corrected = read.imu.with_samples(found.samples)
+            write_corrected_bag(output, ros1, loaded, read, corrected, original, progress, found)
+    if not bag:
+        write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log")
     notes = read.notes
     if magnetometer and read.imu.mag is not None and not (loaded and loaded.model.magnetometer):
         from undrift.preprocess.field_check import field_problems  # which needs SciPy

@@ -8,6 +8,7 @@ from pathlib import Path
 from undrift.core.errors import UndriftError, about
 from undrift.io.files import is_signed, write_bytes
 
+BAGS = ".bag", ".mcap", ".db3"
 _HEAD_BYTES = 2048
 
 _BEGINNINGS = {
@@ -48,10 +49,10 @@ def _is_empty(path: Path) -> bool:
 
 
 def _is_kind(path: Path, kind: str) -> bool:
-    if kind == "corrected_bag":
-        from undrift.io.bag import is_corrected_bag
+    if kind == "corrected_bag" or (kind == "trajectory" and path.suffix.lower() in BAGS):
+        from undrift.io.bag import is_own_bag
 
-        return is_corrected_bag(path)
+        return is_own_bag(path, kind)
     with path.open("rb") as file:
         named = kind in _BEGINNINGS and re.match(_BEGINNINGS[kind], file.read(_HEAD_BYTES), re.S)
     return bool(named) or is_signed(path, kind)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from undrift.chain.attitude import Attitude
 from undrift.core.errors import about
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress
@@ -35,22 +36,25 @@ def find_bag(recording: Path) -> Original | None:
 def write_corrected_bag(
     path: Path,
     ros1: bool,
-    calibration: Calibration,
+    calibration: Calibration | None,
     raw: Recording,
     corrected: ImuLog,
     original: Original | None,
     progress: Progress,
+    found: Attitude | None = None,
 ) -> None:
+    """With the attitude that was `found`, or else with the usual one."""
     from undrift.io.bag import ImuTopic, write_bag  # rosbags is slow to import
 
     own = raw.format.topic if original and raw.format else None
-    noise = calibration.model.noise
+    noise = calibration.model.noise if calibration else None
     sigma = noise.density / np.sqrt(corrected.step) if noise else sample_noise(corrected)
     q_wb = attitude_sigma = None
     if corrected.has_accel:
-        found = attitude(raw, calibration)
+        found = found or attitude(raw, calibration)
         about_one_axis = found.tilt_sigma / np.sqrt(2)
         q_wb = found.q_wb
         attitude_sigma = np.column_stack([about_one_axis, about_one_axis, found.heading_sigma])
-    imu = ImuTopic(own or ros_topic(calibration.formats), corrected, sigma, q_wb, attitude_sigma)
+    topic = own or ros_topic(calibration.formats if calibration else [])
+    imu = ImuTopic(topic, corrected, sigma, q_wb, attitude_sigma)
     write_bag(path, imu, ros1, original.path if original else None, progress)
