@@ -118,6 +118,18 @@ def test_odometry_has_its_twist_in_the_bodys_axes(log, out):
         check_outputs([], trajectory=Path("raw.bag"))
 
 
+def test_navigate_writes_the_trajectory_that_it_would_as_text(cli, log):
+    write_log(Path("a.csv"), log)
+    for out in ("b.tum", "b.mcap", "b.mcap"):
+        assert not cli("navigate", "a.csv", "--estimator", "ins", "-o", out)[2]
+    last, text = contents("b.mcap")["/undrift/odometry"][-1][2], np.loadtxt("b.tum")[-1]
+    position, q = last.pose.pose.position, last.pose.pose.orientation
+    assert [position.x, position.y, position.z, q.x, q.y, q.z, q.w] == pytest.approx(
+        text[1:], abs=1e-8
+    )
+    assert last.header.frame_id == "odom"
+
+
 def test_a_table_becomes_a_bag_with_covariances(cli, calibration, log):
     write_log(Path("a.csv"), replace(log, epoch_ns=EPOCH))
     stated = Noise(density=np.repeat([1e-4, 1e-3], 3), instability=np.ones(6), walk=np.ones(6))

@@ -27,6 +27,7 @@ from undrift.cli import (
     inspect,
     navigate,
     record,
+    ros,
     simulate,
     tracks,
 )
@@ -58,6 +59,7 @@ for command in (
     drift.drift,
 ):
     app.command()(command)
+app.command(context_settings=ros.PASSES_ON)(ros.ros)
 
 
 def _show_version(asked: bool) -> None:

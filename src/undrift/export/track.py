@@ -15,6 +15,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
 from undrift.core.rotations import compose, unit
 from undrift.core.series import paced
+from undrift.io.destination import BAGS
 from undrift.io.files import write_bytes
 from undrift.io.output import seconds_column, write_table, write_tum
 from undrift.navigate.result import Navigation
@@ -43,8 +44,11 @@ _KML = """<?xml version="1.0" encoding="UTF-8"?>
 
 def check_track_format(path: Path, on_earth: bool) -> None:
     """`on_earth` is whether fixes will give the track a latitude and a longitude."""
-    if (suffix := path.suffix.lower()) not in (*_TUM, ".csv", *_MAPS):
-        raise UndriftError(f"{path}: a trajectory is written as .tum, .csv, .gpx or .kml")
+    if (suffix := path.suffix.lower()) not in (*_TUM, ".csv", *_MAPS, *BAGS):
+        raise UndriftError(
+            f"{path}: a trajectory is written as .tum, .csv, .gpx or .kml, or as a bag: "
+            f"{', '.join(BAGS)}"
+        )
     if suffix in _MAPS and not on_earth:
         raise UndriftError(
             f"{path}: a map needs a filter's run on fixes of latitude and longitude. Write .csv "
@@ -59,6 +63,10 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
     check_track_format(path, origin is not None)
     if (suffix := path.suffix.lower()) in _TUM:
         write_tum(path, trajectory, "trajectory")
+    elif suffix in BAGS:
+        from undrift.export.odometry import write_odometry  # rosbags is slow to import
+
+        write_odometry(path, trajectory, run)
     elif origin is not None and suffix in _MAPS:
         write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
     else:

@@ -115,7 +115,7 @@ def write_odometry_bag(path: Path, found: Odometry) -> None:
 
 
 def _frame_names(writer: _Writer, frame: str) -> list[list[bytes]]:
-    """Of an Odometry and of a TFMessage: the bytes before the stamp, and between it and the pose."""
+    """Of an Odometry and a TFMessage: the bytes before the stamp, and between it and the pose."""
 
     def geometry(kind: str, *fields: Any) -> Any:
         return _new(writer, f"geometry_msgs/msg/{kind}", *fields)

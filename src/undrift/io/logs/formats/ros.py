@@ -143,10 +143,10 @@ def _receiver(topics: list[str], notes: list[str]) -> str | None:
     return topic
 
 
-def _in_microtesla(field: Floats) -> Floats:
+def microtesla_per_unit(field: Floats) -> float:
     """ROS asks for tesla. Some drivers give gauss, µT or mG, as the Earth's field shows."""
     size = np.median(np.linalg.norm(np.nan_to_num(field), axis=1))
-    return field * (1e6 if size < 0.01 else GAUSS if size < 5 else 1 if size < 200 else 0.1)
+    return 1e6 if size < 0.01 else GAUSS if size < 5 else 1 if size < 200 else 0.1
 
 
 def read(path: Path, request: Request) -> Source:
@@ -184,7 +184,8 @@ def read(path: Path, request: Request) -> Source:
                 si_table(found[accel][0], {"accel": found[accel][1][:, 3:]}),
             ]
         if compass in found:
-            mag = si_table(found[compass][0], {"mag": _in_microtesla(found[compass][1])})
+            times, field = found[compass]
+            mag = si_table(times, {"mag": field * microtesla_per_unit(field)})
         times, places = found.get(gnss, (np.zeros(0, np.int64), np.zeros((0, len(_FIX_NAMES)))))
         return Source(
             list(tables),
