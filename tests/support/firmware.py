@@ -16,7 +16,15 @@ from undrift.io.output import log_table
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion"]
 SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
 M4 = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
-ROW = np.dtype([("t_ns", "<i8"), ("sample", "<f4", 6), ("temp", "<f4"), ("status", "<u4")])
+ROW = np.dtype(
+    [
+        ("t_ns", "<i8"),
+        *((name, "<f4", n) for name, n in [("sample", 6), ("temp", ()), ("mag", 3), ("q_wb", 4)]),
+        *((name, "<f4", n) for name, n in [("sigmas", 2), ("acceleration", 6)]),
+        *((name, "<u4") for name in ("status", "attitude_status", "step_ticks", "attitude_ticks")),
+    ]
+)
+QEMU = "qemu-system-arm -M mps2-an386 -nographic -semihosting -icount shift=6 -nic none"
 TICKS = 64 * 25e6 / 1e9  # for each instruction: it takes 2**6 ns, and SysTick runs at 25 MHz
 
 
@@ -31,16 +39,20 @@ def call(folder, *command, **options):
 
 
 def build(calibration, folder, precision="float32", flags=()):
-    """Returns a function from a log to the example program's samples and status."""
+    """Returns a function from a log and arguments to the example program's table."""
     undrift.write_export(calibration, "c", folder, precision=precision)
     call(folder, "gcc", *STRICT, *flags, *sorted(folder.glob("*.c")), "-lm", "-o", "example")
 
-    def run(log):
-        output = call(folder, "./example", input=log_table(log).write_csv().encode())
-        table = pl.read_csv(io.BytesIO(output), infer_schema_length=0).cast(pl.Float64).to_numpy()
-        return table[:, 1:7], table[:, -1].astype(int)
+    def run(log, *arguments):
+        return table(
+            call(folder, "./example", *arguments, input=log_table(log).write_csv().encode())
+        )
 
     return run
+
+
+def table(text):
+    return pl.read_csv(io.BytesIO(text), infer_schema_length=0).cast(pl.Float64).to_numpy()
 
 
 @dataclass
@@ -50,44 +62,45 @@ class Cost:
     stack: int
     per_second: float
     longest: float
-    """Instructions: in a second of samples, and in the slowest one."""
+    """Instructions of `undrift_step`: in a second of samples, and in the slowest one."""
+    attitude: float
+    """Instructions to ask for it once, with any magnetometer's reading."""
 
 
-def emulate(calibration, folder, precision, t, samples, temp, flags=()):
-    """The corrected samples, their status, and the `Cost`."""
-    undrift.write_export(calibration, "c", folder, precision=precision)
-    call(folder, *M4, *STRICT, *flags, "-c", *sorted(folder.glob("undrift*.c")))
-    objects = sorted(folder.glob("*.o"))
-    entries = ["-Wl,--gc-sections,-e,undrift_step"]
-    entries += [f"-Wl,-u,undrift_{x}" for x in ("reset", "observe", "magnetometer", "attitude")]
-    call(
-        folder, *M4, "--specs=nano.specs", "-nostartfiles", *entries, *objects, "-lm", "-o", "bare"
-    )
-    text, data, zeroed = map(int, call(folder, "arm-none-eabi-size", "bare").split()[6:9])
+class Board:
+    """An export, built for an emulated Cortex-M4. Its flash is that of every call, with libm."""
 
-    board = Path(__file__).with_name("board.c")
-    linking = ["--specs=rdimon.specs", "-Wl,--section-start=.vectors=0"]
-    call(folder, *M4, "-O1", "-I.", *linking, board, *objects, "-lm", "-o", "board")
-    rows = np.zeros(len(t), ROW)
-    rows["t_ns"], rows["sample"], rows["temp"] = np.round(t * 1e9), samples, temp
-    rows.tofile(folder / "in.bin")
-    machine = [
-        "-M",
-        "mps2-an386",
-        "-nographic",
-        "-semihosting",
-        "-icount",
-        "shift=6",
-        "-nic",
-        "none",
-    ]
-    output = call(folder, "qemu-system-arm", *machine, "-kernel", "board", stdin=subprocess.DEVNULL)
-    total, longest, state, stack = map(int, output.split())
-    rows = np.fromfile(folder / "out.bin", ROW)
-    cost = Cost(
-        text + data, state + data + zeroed, stack, total / TICKS / np.ptp(t), longest / TICKS
-    )
-    return rows["sample"], rows["status"], cost
+    def __init__(self, calibration, folder, precision="float32", flags=()):
+        undrift.write_export(calibration, "c", folder, precision=precision)
+        call(folder, *M4, *STRICT, *flags, "-c", "undrift.c")
+        bare = ["--specs=nano.specs", "-nostartfiles", "-Wl,--gc-sections,-e,undrift_step"]
+        call(folder, *M4, *bare, "undrift.o", "-lm", "-o", "bare")
+        self.folder = folder
+        self.text, self.data, self.zeroed = map(
+            int, call(folder, "arm-none-eabi-size", "bare").split()[6:9]
+        )
+        linking = ["--specs=rdimon.specs", "-Wl,--section-start=.vectors=0"]
+        board = Path(__file__).with_name("board.c")
+        call(folder, *M4, "-O1", "-I.", *linking, board, "undrift.o", "-lm", "-o", "board")
+
+    def run(self, t, samples, temp, mag=None):
+        """Its `ROW`s and the `Cost`. It loads the folder's unit.bin, if there is one."""
+        rows = np.zeros(len(t), ROW)
+        rows["t_ns"], rows["sample"] = np.round(t * 1e9), samples
+        rows["temp"], rows["mag"] = (np.nan if x is None else x for x in (temp, mag))
+        rows.tofile(self.folder / "in.bin")
+        output = call(self.folder, *QEMU.split(), "-kernel", "board", stdin=subprocess.DEVNULL)
+        state, stack = map(int, output.split())
+        rows = np.fromfile(self.folder / "out.bin", ROW)
+        steps = rows["step_ticks"] / TICKS
+        return rows, Cost(
+            self.text + self.data,
+            state + self.data + self.zeroed,
+            stack,
+            steps.sum() / np.ptp(t),
+            steps.max(),
+            rows["attitude_ticks"].mean() / TICKS,
+        )
 
 
 def avr_size(calibration, folder, precision):

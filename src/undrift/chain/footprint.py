@@ -1,6 +1,7 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
 STACK = 768  # bytes
+GENERAL_FLASH = 26_000
 _CODE = 26_400  # bytes, with libm
 _NETWORK_CODE = 3_700
 _STATE = 2_540

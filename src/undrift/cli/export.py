@@ -5,22 +5,27 @@ import typer
 
 
 def export(
-    calibration: Annotated[
-        Path,
-        typer.Argument(
-            metavar="CALIBRATION",
-            help="The file that `undrift fit` wrote; or a noise model alone, as for --noise.",
-        ),
-    ],
     to: Annotated[
         str,
         typer.Option(
-            metavar="TOOL", help="c, onnx, kalibr, openvins, vins, orbslam3, px4 or ardupilot."
+            metavar="TOOL",
+            help="c, blob, onnx, kalibr, openvins, vins, orbslam3, px4 or ardupilot.",
         ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="PATH", help="For c, a folder.")
     ],
+    calibration: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[CALIBRATION]",
+            help="The file that `undrift fit` wrote; or a noise model alone, as for --noise. "
+            "With none, --to c writes the general library, which loads blobs.",
+        ),
+    ] = None,
+    prefix: Annotated[
+        str, typer.Option(metavar="NAME", help="Of the C's files and symbols.")
+    ] = "undrift",
     precision: Annotated[
         str, typer.Option(metavar="TYPE", help="Of the network in C: float32, int16 or int8.")
     ] = "float32",
@@ -49,12 +54,12 @@ def export(
     from undrift.io.destination import check_outputs
 
     if (to := to.lower()) != "c":
-        kind = to if to in ("onnx", "px4", "ardupilot") else "settings"
-        check_outputs([calibration, *filter(None, [noise])], **{f"{kind}_export": output})
+        kind = to if to in ("blob", "onnx", "px4", "ardupilot") else "settings"
+        check_outputs(filter(None, [calibration, noise]), **{f"{kind}_export": output})
     loaded = None
-    if calibration.suffix.lower() in (".yaml", ".yml", ".toml") and noise is None:
+    if calibration and calibration.suffix.lower() in (".yaml", ".yml", ".toml") and noise is None:
         noise = calibration
-    else:
+    elif calibration:
         loaded = undrift.load_calibration(calibration)
     terms, stated_rate = undrift.load_noise(noise) if noise else (None, None)
     notes = undrift.write_export(
@@ -63,6 +68,7 @@ def export(
         output,
         precision=precision.lower(),
         use=use.lower(),
+        prefix=prefix,
         noise=terms,
         inflate=inflate,
         rate=rate or (loaded and loaded.rate_hz) or stated_rate,

@@ -24,6 +24,8 @@ class ExportOptions(Checked):
     precision: Literal["float32", "int16", "int8"] = "float32"
     use: Literal["apply", "attitude"] = "apply"
     """The C runs one chain, with the networks that won this use."""
+    prefix: str = Field(default="undrift", pattern=r"^[a-z][a-z0-9]*(_[a-z0-9]+)*$", max_length=24)
+    """Of the C's files and symbols."""
 
 
 @dataclass(frozen=True)
@@ -32,5 +34,3 @@ class Export:
     """One file, or a folder's files by name."""
     notes: list[str]
     """What was lost, and what is left to do."""
-    obsolete: tuple[str, ...] = ()
-    """Files that an earlier release wrote into such a folder, and that must go."""

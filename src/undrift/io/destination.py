@@ -17,6 +17,7 @@ _BEGINNINGS = {
     "report": rb"<!doctype html>.*<title>undrift report</title>",
     "corrected_log": rb"#timestamp[^\n]*corrected by undrift",
     "trajectory": rb'<\?xml[^>]*>\n<(gpx creator="undrift"|kml[^>]*><Document><name>undrift<)',
+    "blob_export": rb"UDRC",
     "onnx_export": rb"\x08.\x12\x07undrift",
     "settings_export": rb"(%YAML:1.0\n---\n)?# Written by undrift",
 }
@@ -92,10 +93,9 @@ def _marker(folder: Path, owner: str) -> Path:
     return folder / f".undrift-{owner}"
 
 
-def write_folder(folder: Path, owner: str, files: dict[str, str], obsolete: Iterable[str]) -> None:
+def write_folder(folder: Path, owner: str, files: dict[str, str]) -> None:
     claim_folder(folder, owner)
     for name, text in files.items():
+        with about(folder):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
         write_bytes(folder / name, text.encode())
-    with about(folder):
-        for name in obsolete:
-            (folder / name).unlink(missing_ok=True)

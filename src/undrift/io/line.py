@@ -136,7 +136,12 @@ def save_unit(output: Path, name: str, stamp: bytes, calibration: Calibration) -
     write_bytes(stamp_file, stamp)
 
 
+def save_blob(output: Path, name: str, blob: bytes) -> None:
+    write_bytes(output / f"{name}.bin", blob)
+
+
 def retire_unit(output: Path, name: str) -> None:
     """An earlier calibration must not pass for that of files which cannot be fitted."""
-    with suppress(FileNotFoundError):
-        _unit_files(output, name)[0].replace(output / f"{name}.json.old")
+    for file in (f"{name}.json", f"{name}.bin"):
+        with suppress(FileNotFoundError):
+            (output / file).replace(output / f"{file}.old")

@@ -7,10 +7,12 @@ from pathlib import Path
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
+from undrift.export.firmware.blob import packed
 from undrift.io.destination import check_folder, claim_folder
 from undrift.io.line import (
     load_unit,
     retire_unit,
+    save_blob,
     save_unit,
     unit_folders,
     unit_recordings,
@@ -41,7 +43,7 @@ def batch(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Line:
-    """Writes a calibration for each subfolder, and the summary. A unit that is in `output`
+    """Writes a calibration and a blob for each subfolder, and the summary. A unit that is in `output`
     already, from the same files and settings, is not fitted again."""
     folder, output = Path(folder).absolute(), Path(output)
     folders = unit_folders(folder, output)
@@ -57,6 +59,7 @@ def batch(
             found[path.name] = str(error)
             continue
         if earlier := load_unit(output, path.name, stamp):
+            save_blob(output, path.name, packed(earlier))
             found[path.name] = parameters(earlier)
         else:
             stamps[path] = stamp
@@ -69,6 +72,7 @@ def batch(
         else:
             claim_folder(output, "batch")
             save_unit(output, jobs[k].name, stamps[jobs[k]], result)
+            save_blob(output, jobs[k].name, packed(result))
             found[jobs[k].name] = parameters(result)
         progress("Fitting", done, len(jobs))
 

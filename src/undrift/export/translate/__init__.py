@@ -1,4 +1,4 @@
-"""Write kernels as C99, in single precision, for one set of parameters.
+"""Write kernels as C99, in single precision.
 
 The subset, outside which a kernel is refused:
 
@@ -12,6 +12,6 @@ The subset, outside which a kernel is refused:
 A local keeps the type of its first value, or of its annotation. An int has 32 bits, unless it comes
 from a `Long` or `np.int64`. An index must not be negative, and a divisor of ints must be positive.
 
-Parameters become constants. A branch that they rule out is left out, with the state that only it
-uses.
+Parameters become constants, unless a `Layout` has them read at run time. A branch that constants
+rule out is left out, with the state that only it uses.
 """

@@ -1,6 +1,6 @@
 """The types of translated values. A scalar's is its name in C."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args, get_origin
 
 import numpy as np
@@ -36,11 +36,12 @@ class Tuple:
 class Struct:
     kind: type[Record]
     fields: tuple[tuple[str, "Type"], ...]
+    path: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
 class Constants:
-    """The record at this path in the parameters. It has no value in C; its fields have."""
+    """The record at this path in the parameters. It has a value in C only if it is loaded."""
 
     path: tuple[str, ...]
 
@@ -60,7 +61,7 @@ class Value(NamedTuple):
     items: tuple["Value", ...] = ()
     """Of a tuple that is written out."""
     root: str = ""
-    """The local array that it is a part of."""
+    """The local array that it is a part of, or the module in which its name was found."""
 
 
 def widest(*types: Type) -> str:

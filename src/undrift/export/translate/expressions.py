@@ -24,10 +24,11 @@ from undrift.export.translate.c_types import (
     literal,
     widest,
 )
-from undrift.export.translate.program import Program
+from undrift.export.translate.origins import Origin, constant_origin
+from undrift.export.translate.program import Program, member
 
 _LIBM = "sqrt sin cos tan asin acos atan atan2 exp log tanh hypot copysign fabs"
-LIBM = {getattr(math, name): f"{name}f" for name in _LIBM.split()}
+LIBM = {getattr(math, name): f"{name}f" for name in _LIBM.split()} | {math.sqrt: "square_root"}
 _CASTS = {float: "float", bool: "bool", np.int32: "int32_t", np.int64: "int64_t"}
 BUILT_IN = (*_CASTS, int, abs, min, max, len, math.floor, math.isfinite, math.isnan)
 
@@ -59,6 +60,8 @@ def _joined(a: Value, symbol: str, b: Value, kind: Type) -> Value:
 
 def _cast(x: Value, kind: str) -> Value:
     widest(x.type)
+    if (x.type, kind) == ("int64_t", "float"):
+        return Value(f"float_from_int64({x.code})", kind)
     return x if x.type == kind else Value(f"({kind}){_operand(x, 'unary')}", kind, "unary")
 
 
@@ -68,6 +71,9 @@ class Expressions:
     def __init__(self, program: Program, namespace: dict[str, Any]) -> None:
         self.program, self.namespace = program, namespace
         self.variables: dict[str, Value] = {}
+        self.module: str = namespace["__name__"]
+        self.needs: set[str] = set()
+        """The modules whose kernels and constants it uses."""
 
     def call_kernel(self, kernel: Any, arguments: list[Value]) -> Value:
         raise NotImplementedError
@@ -79,7 +85,8 @@ class Expressions:
             case ast.Name(id=name) if name in self.variables:
                 return self.variables[name]
             case ast.Name(id=name) if name in self.namespace or hasattr(builtins, name):
-                return self._static(name, self.namespace.get(name, vars(builtins).get(name)))
+                x = self.namespace.get(name, vars(builtins).get(name))
+                return self._static(self.module, name, x)
             case ast.Attribute(value=owner, attr=name):
                 return self._member(self.value(owner), name)
             case ast.Subscript(value=owner, slice=ast.Constant(value=str(name))):
@@ -196,27 +203,33 @@ class Expressions:
             return _joined(a, symbol, b, kind)
         raise Unsupported(f"{type(operator).__name__} of {a.type} and {b.type}")
 
-    def _static(self, name: str, x: Any) -> Value:
+    def _static(self, module: str, name: str, x: Any) -> Value:
         """Something of a module's."""
         if isinstance(x, int | float | np.number | np.ndarray):
-            key = name, x.tobytes() if isinstance(x, np.ndarray) else repr(x)
-            return self.program.constant(key, name.upper(), x)
+            return self._constant(constant_origin(module, name), x)
         if type(x) is tuple:
             return self.tuple_of([literal(item) for item in x])
-        return Value("" if isinstance(x, ModuleType) else f"{name}_", None, known=x)
+        return Value(name, None, known=x, root=module)
+
+    def _constant(self, origin: Origin, x: Any) -> Value:
+        self.needs.add(origin.module)
+        return self.program.constant(origin, x)
 
     def _member(self, owner: Value, name: str) -> Value:
         if isinstance(owner.type, Constants):
-            return self.program.parameter(owner.type, name)
+            return self.program.parameter(owner, name)
         if isinstance(owner.type, Struct) and (kind := dict(owner.type.fields).get(name)):
             self.program.used_fields.add((owner.type, name))
-            # A struct's code is its address.
-            code = f"{owner.code[1:]}.{name}" if owner.operator else f"{owner.code}->{name}"
+            code = member(owner, name)
             return (
                 Value(f"&{code}", kind, "unary") if isinstance(kind, Struct) else Value(code, kind)
             )
         if owner.type is None and hasattr(owner.known, name):
-            return self._static(owner.code + name, getattr(owner.known, name))
+            x = getattr(owner.known, name)
+            if isinstance(owner.known, ModuleType):
+                return self._static(owner.known.__name__, name, x)
+            origin = constant_origin(owner.root, owner.code)  # of a named tuple
+            return self._constant(origin._replace(name=name, about=""), x)
         raise Unsupported(f"`{owner.code}` has no field `{name}`")
 
     def _index(self, owner: Value, node: ast.expr) -> Value:

@@ -15,6 +15,7 @@ from undrift.export.translate.c_types import (
     SCALARS,
     Array,
     Constants,
+    Struct,
     Tuple,
     Type,
     Unsupported,
@@ -25,7 +26,8 @@ from undrift.export.translate.c_types import (
     widest,
 )
 from undrift.export.translate.expressions import Expressions
-from undrift.export.translate.program import Program, comment, wrapped
+from undrift.export.translate.program import Program, part_name
+from undrift.export.translate.text import comment, wrapped
 
 _KEYWORDS = (
     "auto case char const default do double enum extern float goto inline int long register "
@@ -37,10 +39,22 @@ def translate(program: Program, kernel: Any, types: Sequence[Type]) -> "Function
     """Once for each set of argument types. `program.functions` lists callees before callers."""
     kernel = program.stand_ins.get(kernel, kernel)
     if (key := (kernel, *types)) not in program.functions:
-        name = program.name(key, f"{kernel.__module__.rpartition('.')[2]}_{kernel.__name__}")
+        wish = f"{part_name(kernel.__module__)}_{kernel.__name__}"
+        name = program.name(key, wish, _difference(program, kernel, types))
         program.functions[key] = Function(program, kernel.py_func, name, types)
     found: Function = program.functions[key]
     return found
+
+
+def _difference(program: Program, kernel: Any, types: Sequence[Type]) -> str:
+    """A word for how these types differ from those of the kernel's first translation."""
+    first = next((key[1:] for key in program.functions if key[0] is kernel), types)
+    for old, new in zip(first, types, strict=True):
+        if old != new:
+            if isinstance(new, Struct | Constants):
+                return next((x for x in new.path if x not in old.path), "own")  # type: ignore[union-attr]
+            return program.type_name(new.element if isinstance(new, Array) else new)
+    return "other"
 
 
 def _c_name(name: str) -> str:
@@ -69,6 +83,8 @@ class Function(Expressions):
         self._lines: list[str] = []
         self._hoisted: list[str] = []
         self._depth = 1
+        self._temporaries: set[str] = set()
+        self._identifiers = _mentions(tree) | {*self.arguments}
         for argument, kind in zip(self.arguments, types, strict=True):
             root = argument * isinstance(kind, Array)
             self.variables[argument] = Value(_c_name(argument), kind, root=root)
@@ -79,17 +95,17 @@ class Function(Expressions):
         for argument, kind in zip(self.arguments, types, strict=True):
             if isinstance(kind, Array) and len(kind.shape) == 1:
                 kind = replace(kind, const=argument not in self.written)
-            if not isinstance(kind, Constants):
+            if program.is_passed(kind):
                 declarations.append(program.declare(kind, _c_name(argument)))
-        # Passed by value, tuples take far more stack than the registers that inlining gives them.
-        inline = "inline " * (isinstance(self.returns, Tuple) and len(tree.body) < 4)
+        by_value = any(isinstance(x, Tuple) for x in (self.returns, *types))
+        storage = "UNDRIFT_INLINE" if by_value and len(self._lines) < 4 else "static"
         returns = program.type_name(self.returns)
-        head = f"static {inline}{returns} {name}({', '.join(declarations) or 'void'})"
+        head = f"{storage} {returns} {name}({', '.join(declarations) or 'void'})"
         # A branch that was left out may have been a variable's only reader.
         unread = [
             f"    (void){x.code};"
             for x in self.variables.values()
-            if not isinstance(x.type, Constants) and self._is_unread(x.code)
+            if program.is_passed(x.type) and self._is_unread(x.code)
         ]
         end = len(self._lines) - (self._lines or [""])[-1].startswith("    return")
         body = "\n".join([*self._hoisted, *self._lines[:end], *unread, *self._lines[end:]])
@@ -112,10 +128,11 @@ class Function(Expressions):
             for x in types
         ]
         callee = translate(self.program, kernel, types)
+        self.needs.add(callee.module)
         for name, x in zip(callee.arguments, arguments, strict=True):
             if name in callee.written:
                 self.written.add(x.root)
-        inside = ", ".join(x.code for x in arguments if not isinstance(x.type, Constants))
+        inside = ", ".join(x.code for x in arguments if self.program.is_passed(x.type))
         return Value(f"{callee.name}({inside})", callee.returns)
 
     def _is_unread(self, name: str) -> bool:
@@ -241,10 +258,11 @@ class Function(Expressions):
             for n, (place, value) in enumerate(zip(target.elts, values, strict=False)):
                 calls = any(isinstance(x, ast.Call) for x in ast.walk(value))
                 if earlier & _mentions(value) or (earlier and calls):
-                    items = [*map(self._temporary, items[: n + 1]), *items[n + 1 :]]
+                    held = map(self._temporary, items[: n + 1], target.elts)
+                    items = [*held, *items[n + 1 :]]
                 earlier |= _mentions(place)
         elif isinstance(found.type, Tuple):
-            found = found if isinstance(source, ast.Name) else self._temporary(found)
+            found = found if isinstance(source, ast.Name) else self._temporary(found, target)
             items = [self.item(found, literal(n)) for n in range(len(found.type.items))]  # type: ignore[union-attr]
         if len(items) != len(target.elts):
             raise Unsupported(f"`{ast.unparse(source)}` is not a tuple of that length")
@@ -252,12 +270,27 @@ class Function(Expressions):
             if not (isinstance(place, ast.Name) and place.id == "_"):
                 self._unpack(place, item, source)
 
-    def _temporary(self, x: Value) -> Value:
-        if x.known is not None or x.code.startswith("value_"):
+    def _temporary(self, x: Value, target: ast.expr) -> Value:
+        """Named for what it is about to be assigned to."""
+        if x.known is not None or x.code in self._temporaries:
             return x
-        name, kind = f"value_{len(self._lines)}", for_local(x.type)
+        words = re.findall(r"\b(?!\w+\.)[^\W_]\w*", ast.unparse(target))
+        name, kind = (
+            "_".join(words if isinstance(target, ast.Tuple) else ["new", *words]),
+            for_local(x.type),
+        )
+        while name in self._temporaries or name in self._identifiers:
+            name = f"next_{name}"
+        self._temporaries.add(name)
         self._emit(f"{self.program.declare(kind, name)} = {x.code};")
         return Value(name, kind, root=x.root)
+
+    def _is_constant(self, target: ast.expr) -> bool:
+        while isinstance(target, ast.Subscript | ast.Attribute):
+            kind = self.value(target := target.value).type
+            if isinstance(kind, Constants) or (isinstance(kind, Array) and kind.const):
+                return True
+        return False
 
     def _assign(
         self, target: ast.expr, x: Value, kind: Type = None, change: Value | None = None
@@ -268,7 +301,7 @@ class Function(Expressions):
             if kind is None:
                 raise Unsupported(f"`{target.id}` is given nothing that C can hold")
             self.variables[target.id] = Value(name, kind, root=x.root)
-            if isinstance(kind, Constants):
+            if not self.program.is_passed(kind):
                 return
             self.written.add(x.root if isinstance(kind, Array) else "")
             if self._depth == 1:
@@ -280,8 +313,11 @@ class Function(Expressions):
                 raise Unsupported(f"`{target.id}` cannot be assigned")
         else:
             place = self.value(target)
-            constant = place.code.split("[")[0] in self.program.constants
-            if place.type not in SCALARS or constant or re.search(r"\.at[\[\d]", place.code):
+            if (
+                place.type not in SCALARS
+                or self._is_constant(target)
+                or re.search(r"\.at[\[\d]", place.code)
+            ):
                 raise Unsupported("assign the state one number at a time, or use `algebra.store`")
             self.written.add(place.root)
             if {place.type, x.type} <= {*INTEGERS[1:]} and widest(place.type, x.type) != place.type:

@@ -1,7 +1,5 @@
 """What kernels share in C: types, constants and helpers, each written out once if it is used."""
 
-import re
-import textwrap
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -9,6 +7,9 @@ import numpy as np
 
 from undrift.core.records import Field, Length, Record
 from undrift.export.translate.c_types import Array, Constants, Struct, Tuple, Type, Value, literal
+from undrift.export.translate.layout import Layout, Path, is_table, type_name
+from undrift.export.translate.origins import Origin, field_comments
+from undrift.export.translate.text import braces, described, snake_case, typedef
 
 _HELPERS = {
     "min": "({0} a, {0} b) {{ return b < a ? b : a; }}",
@@ -20,25 +21,13 @@ _HELPERS = {
 }
 
 
-def wrapped(line: str, depth: int = 0) -> str:
-    margin = "    " * depth
-    return textwrap.fill(
-        line,
-        100,
-        initial_indent=margin,
-        subsequent_indent=margin + (" * " if line.startswith("/*") else "    "),
-        break_on_hyphens=False,
-        break_long_words=False,
-    )
+def part_name(module: str) -> str:
+    return module.rpartition(".")[2]
 
 
-def comment(text: str) -> str:
-    return f"/* {' '.join(text.replace('*/', '* /').replace('/*', '/ *').split())} */"
-
-
-def _braces(array: np.ndarray) -> str:
-    parts = (_braces(x) if array.ndim > 1 else literal(x).code for x in array)
-    return "{" + ", ".join(parts) + "}" if array.size else "{0}"
+def member(owner: Value, name: str) -> str:
+    """A struct's code is its address."""
+    return f"{owner.code[1:]}.{name}" if owner.operator else f"{owner.code}->{name}"
 
 
 class Program:
@@ -47,39 +36,55 @@ class Program:
         parameters: Record,
         storage: Mapping[tuple[type[Record], str], str] | None = None,
         stand_ins: Mapping[Any, Callable[..., Any]] | None = None,
+        layout: Layout | None = None,
     ) -> None:
-        """`storage` gives some fields another C type, and `stand_ins` replace some kernels."""
+        """`storage` gives some fields another C type, and `stand_ins` replace some kernels.
+        The parameters that a `layout` holds are read at run time, and the others compiled in."""
         self.parameters, self._storage, self.stand_ins = parameters, storage or {}, stand_ins or {}
-        self.constants: dict[str, str] = {}
+        self.layout = layout
+        self.numbers: dict[str, str] = {}
+        """The definitions of the parameters that are compiled in."""
+        self.constants: dict[Origin, str] = {}
+        """And those of modules' constants."""
         self.helpers: dict[str, str] = {}
-        self.functions: dict[Hashable, Any] = {}
+        self.functions: dict[tuple[Any, ...], Any] = {}
         self.used_fields: set[tuple[Struct, str]] = set()
         self._names: dict[Hashable, str] = {}
 
-    def name(self, key: Hashable, wish: str) -> str:
+    def name(self, key: Hashable, wish: str, qualifier: str = "other") -> str:
         """The same for the same key, and for no other."""
         if key not in self._names:
-            taken = set(self._names.values())
-            names = (wish, *(f"{wish}_{n}" for n in range(2, len(taken) + 2)))
-            self._names[key] = next(name for name in names if name not in taken)
+            while wish in self._names.values():
+                wish += f"_{qualifier}"
+            self._names[key] = wish
         return self._names[key]
 
     def helper(self, what: str, kind: str) -> str:
         name = f"{what}_{kind.removesuffix('_t')}"
-        self.helpers[name] = f"static inline {kind} {name}{_HELPERS[what].format(kind)}"
+        self.helpers[name] = f"UNDRIFT_INLINE {kind} {name}{_HELPERS[what].format(kind)}"
         return name
 
-    def record(self, path: tuple[str, ...]) -> Any:
+    def record(self, path: Path) -> Any:
         found: Any = self.parameters
         for name in path:
             found = getattr(found, name, None)
         return found
 
-    def _length(self, length: Length, path: tuple[str, ...]) -> int:
-        records = (self.record(path[:n]) for n in range(len(path), -1, -1))
-        return int(next(getattr(x, length.name) for x in records if hasattr(x, length.name)))
+    def is_loaded(self, path: Path) -> bool:
+        return bool(self.layout and self.layout.holds(path))
 
-    def _field_type(self, owner: type[Record], name: str, path: tuple[str, ...]) -> Type:
+    def is_passed(self, kind: Type) -> bool:
+        """Whether a value of this type exists in C."""
+        return not isinstance(kind, Constants) or self.is_loaded(kind.path)
+
+    def _length(self, length: Length, path: Path) -> int:
+        paths = (path[:n] for n in range(len(path), -1, -1))
+        path = next(x for x in paths if hasattr(self.record(x), length.name))
+        if self.layout and self.is_loaded((*path, length.name)):
+            return self.layout.capacities[length.name]
+        return int(getattr(self.record(path), length.name))
+
+    def _field_type(self, owner: type[Record], name: str, path: Path) -> Type:
         field: Field = owner.fields[name]
         if issubclass(field.kind, Record):
             return self.struct(field.kind, (*path, name))
@@ -88,38 +93,57 @@ class Program:
         shape = tuple(self._length(n, path) if isinstance(n, Length) else n for n in field.shape)
         return Array(element, shape) if shape else element
 
-    def struct(self, kind: type[Record], path: tuple[str, ...] = ()) -> Struct:
-        return Struct(kind, tuple((x, self._field_type(kind, x, path)) for x in kind.fields))
+    def struct(self, kind: type[Record], path: Path = ()) -> Struct:
+        return Struct(kind, tuple((x, self._field_type(kind, x, path)) for x in kind.fields), path)
 
-    def parameter(self, owner: Constants, name: str) -> Value:
-        record, path = self.record(owner.path), (*owner.path, name)
-        kind, value = self._field_type(type(record), name, owner.path), getattr(record, name)
-        if isinstance(kind, Struct):
-            return Value("", Constants(path))
+    def parameter(self, owner: Value, name: str) -> Value:
+        assert isinstance(owner.type, Constants)
+        record, path = self.record(owner.type.path), (*owner.type.path, name)
+        field = record.fields[name]
+        if issubclass(field.kind, Record):
+            return Value(f"&{member(owner, name)}", Constants(path), "unary")
+        if is_table(field) and self.is_loaded(path):
+            rows = Array("float", (None, *field.shape[1:]), const=True)
+            if rows.shape[1:]:
+                return Value(f"UNDRIFT_ROWS({member(owner, name)}, {rows.shape[1]})", rows)
+            return Value(f"UNDRIFT_TABLE({member(owner, name)})", rows)
+        kind, value = self._field_type(type(record), name, owner.type.path), getattr(record, name)
+        if self.is_loaded(path):
+            if isinstance(kind, Array):
+                return Value(member(owner, name), Array(kind.element, kind.shape, const=True))
+            code = member(owner, name)
+            return Value(f"int64_from_words({code})" if kind == "int64_t" else code, kind)
         if isinstance(kind, Array):
             value = value[tuple(map(slice, kind.shape))]
-        return self.constant(path, "UNDRIFT_" + "_".join(path).upper(), value, kind)
+        found, definition = self._define("UNDRIFT_" + "_".join(path).upper(), value, kind)
+        self.numbers[found.code] = described(definition, field_comments(type(record))[name])
+        return found
 
-    def constant(self, key: Hashable, wish: str, value: Any, kind: Type = None) -> Value:
+    def constant(self, origin: Origin, value: Any) -> Value:
+        name = self.name(origin, f"{part_name(origin.module)}_{origin.name}".upper())
+        found, self.constants[origin] = self._define(name, value, None)
+        return found
+
+    def _define(self, name: str, value: Any, kind: Type) -> tuple[Value, str]:
         """A macro for a number, or a table for an array."""
-        name = self.name(key, wish)
         if isinstance(value, np.ndarray):
             element = kind.element if isinstance(kind, Array) else None
             element = element or ("float" if value.dtype.kind == "f" else f"{value.dtype}_t")
             kind = Array(element, value.shape, const=True)
-            if name not in self.constants:
-                numbers = _braces(value.astype(float if element == "float" else int))
-                self.constants[name] = wrapped(f"static {self.declare(kind, name)} = {numbers};")
-            return Value(name, kind)
+            numbers = braces(value.astype(float if element == "float" else int))
+            return Value(name, kind), f"static {self.declare(kind, name)} = {numbers};"
         found = literal(value)
         code = f"INT64_C({found.code})" if kind == "int64_t" else found.code
-        self.constants[name] = f"#define {name} " + (f"({code})" if found.operator else code)
-        return Value(name, kind if kind == "int64_t" else found.type, known=found.known)
+        return (
+            Value(name, kind if kind == "int64_t" else found.type, known=found.known),
+            f"#define {name} " + (f"({code})" if found.operator else code),
+        )
 
     def type_name(self, kind: Type) -> str:
         if isinstance(kind, Struct):
-            words = re.sub(r"(?<!^)(?=[A-Z])", "_", kind.kind.__name__).lower()
-            return self.name(kind, f"undrift_{words}")
+            return self.name(kind, f"undrift_{snake_case(kind.kind)}", *kind.path[:1])
+        if isinstance(kind, Constants):
+            return f"const {type_name(type(self.record(kind.path)))}"
         if isinstance(kind, Tuple):
             items = [self.type_name(x) for x in kind.items]
             name = self.name(kind, f"{items[0]}_x{len(items)}" if kind.uniform else "_".join(items))
@@ -130,31 +154,25 @@ class Program:
         return str(kind or "void")
 
     def declare(self, kind: Type, name: str) -> str:
-        """A variable. That of a struct, or of an array with no length, is a pointer."""
+        """A variable. That of a record, or of an array with no length, is a pointer."""
         if not isinstance(kind, Array):
-            return f"{self.type_name(kind)} {'*' * isinstance(kind, Struct)}{name}"
+            return f"{self.type_name(kind)} {'*' * isinstance(kind, Struct | Constants)}{name}"
         if kind.shape[0] is None:
             name = f"(*{name})" if kind.shape[1:] else f"*{name}"
         lengths = "".join(f"[{max(n, 1)}]" for n in kind.shape if n is not None)
         return f"{'const ' * kind.const}{kind.element} {name}{lengths}"
 
-    def code(self) -> str:
-        """The functions, after the helpers that they need."""
-        text = "\n" + "\n".join(function.code for function in self.functions.values())
-        for name, helper in reversed(self.helpers.items()):
-            if re.search(rf"\b{name}\b", text):
-                text = f"{helper}\n{text}"
-        return text
-
-    def typedefs(self, struct: Struct) -> list[str]:
-        """Of a struct and those inside it, with only the fields that the kernels have used."""
-        inner, members = [], []
+    def typedefs(self, struct: Struct, *extras: str) -> list[str]:
+        """Of a struct and those inside it, with only the fields that the kernels have used.
+        `extras` are further members."""
+        inner, members = [], list(extras)
         for name, kind in struct.fields:
             if (struct, name) in self.used_fields:
                 if isinstance(kind, Struct):
                     inner += self.typedefs(kind)
-                    members.append(f"    {self.type_name(kind)} {name};\n")
+                    declaration = f"{self.type_name(kind)} {name};"
                 else:
-                    members.append(f"    {self.declare(kind, name)};\n")
-        body = "".join(members) or "    char unused;\n"
-        return [*dict.fromkeys(inner), f"typedef struct {{\n{body}}} {self.type_name(struct)};\n"]
+                    declaration = f"{self.declare(kind, name)};"
+                members.append(described(declaration, field_comments(struct.kind)[name], 1))
+        own = typedef(self.type_name(struct), members or ["    char unused;"], struct.kind.__doc__)
+        return [*dict.fromkeys(inner), own]

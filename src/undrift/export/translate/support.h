@@ -1,0 +1,33 @@
+/* Vectors are passed by value, which is cheap only where the call is inlined. */
+#ifdef __GNUC__
+#define UNDRIFT_INLINE static inline __attribute__((always_inline))
+#else
+#define UNDRIFT_INLINE static inline
+#endif
+
+/* Where the FPU has an instruction, sqrtf would still carry a call with it, to set errno. */
+UNDRIFT_INLINE float square_root(float x)
+{
+#if defined(__GNUC__) && defined(__arm__) && defined(__ARM_FP) && __ARM_FP & 4
+    __asm__("vsqrt.f32 %0, %1" : "=t"(x) : "t"(x));
+    return x;
+#else
+    return sqrtf(x);
+#endif
+}
+
+/* A cast would link a library of software floating point. */
+UNDRIFT_INLINE float float_from_int64(int64_t x)
+{
+    if (x >= INT32_MIN && x <= INT32_MAX) return (float)(int32_t)x;
+    return (float)(int32_t)(x >> 32) * 4294967296.0f + (float)(uint32_t)x;
+}
+
+UNDRIFT_INLINE int64_t int64_from_words(const uint32_t low_high[2])
+{
+    return (int64_t)((uint64_t)low_high[1] << 32 | low_high[0]);
+}
+
+/* A table's member holds how many words further on its numbers begin. */
+#define UNDRIFT_TABLE(member) ((const float *)(&(member) + (member)))
+#define UNDRIFT_ROWS(member, width) ((const float (*)[width])(&(member) + (member)))
