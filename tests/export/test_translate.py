@@ -12,9 +12,13 @@ from undrift.core.compiled import kernel
 from undrift.core.records import Length, Long, Record
 from undrift.export.translate.c_types import Constants, Unsupported
 from undrift.export.translate.functions import translate
+from undrift.export.translate.parts import parts
 from undrift.export.translate.program import Program
+from undrift.export.translate.text import header
 
 import firmware
+
+STEP = 5_000_000_000  # ns between calls
 
 
 class Settings(Record):
@@ -25,6 +29,7 @@ class Settings(Record):
 
 class Memory(Record):
     t_ns: Long
+    """Since the start."""
     n: int
     P: Annotated[Floats, 2, 3]
     idle: Annotated[Floats, 99]
@@ -48,11 +53,12 @@ def medley(s: Memory, p: Settings, x: float) -> float:
     s.P[0, 0], s.P[1, 1] = s.P[1, 1], s.P[0, 0]
     q = algebra.exp(algebra.vector(s.P[0], 0))
     double = algebra.rotate(algebra.product(q, q), (1, 0, 0.5))
-    s.t_ns += 5_000_000_000
+    s.t_ns += STEP
     if p.on:
         s.idle[0] = 1.0
     elif not 0 < x <= 2 and (whole & 1 == 0 or part > 0.5):
-        return max(total, double[1], -3)
+        return max(total, double[1], -3) + math.exp(x)
+    total += math.exp(2 * x) / 100 + math.exp(-x) + math.sqrt(s.t_ns * 1e-9)
     return total + double[0] + s.n + (s.t_ns >> 32 if x > 0 else abs(whole))
 
 
@@ -74,15 +80,20 @@ def test_c_computes_what_python_does(tmp_path):
         f'{{ undrift_memory s = {{0}}; printf("%.9g ", (double){name}(&s, {x}f)); }}'
         for x in inputs
     )
-    lines = [f"#include <{x}.h>" for x in ("math", "stdbool", "stdint", "stdio")]
-    lines += [*made.typedefs(made.struct(Memory)), *made.constants.values(), made.code()]
-    (tmp_path / "a.c").write_text(text := "\n".join([*lines, f"int main(void) {{ {calls} }}\n"]))
+    types = ["#include <stdint.h>", *made.typedefs(made.struct(Memory)), *made.numbers.values()]
+    files = parts(made, ["types"]) | header("types", "", types)
+    files["a.c"] = f'#include <stdio.h>\n#include "undrift_chain.h"\nint main(void) {{ {calls} }}\n'
+    for file, text in files.items():
+        (tmp_path / file).write_text(text)
+    text = "".join(files.values())
     firmware.call(tmp_path, "gcc", *firmware.STRICT, "a.c", "-lm")
     found = [float(x) for x in firmware.call(tmp_path, "./a.out").split()]
     expected = [medley.py_func(Memory(), made.parameters, x) for x in inputs]
     assert found == pytest.approx(expected, abs=2e-5)
     assert "/* Python rounds down, where C rounds toward zero. */" in text
     assert "idle" not in text
+    assert "#define TEST_TRANSLATE_STEP 5000000000 /* ns between calls */" in text
+    assert "t_ns; /* Since the start. */" in text
 
 
 @kernel

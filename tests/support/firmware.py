@@ -1,6 +1,7 @@
 """Build exported C, and run it on this machine or on an emulated Cortex-M4."""
 
 import io
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -8,13 +9,18 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pytest
 
 import undrift
 from undrift.core.model.network import Layer
 from undrift.io.output import log_table
 
 STRICT = ["-std=c99", "-O2", "-Wall", "-Wextra", "-Werror", "-pedantic", "-Wdouble-promotion"]
-SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+SANITIZERS = [
+    "-fsanitize=address,undefined,float-cast-overflow",
+    "-fno-sanitize-recover=all",
+    "-O0",
+]
 M4 = ["arm-none-eabi-gcc", "-mcpu=cortex-m4", "-mthumb", "-mfloat-abi=hard", "-mfpu=fpv4-sp-d16"]
 ROW = np.dtype(
     [
@@ -32,6 +38,14 @@ def missing(*programs):
     return [program for program in programs if not shutil.which(program)]
 
 
+def needs(*programs):
+    absent = missing(*programs)
+    return pytest.mark.skipif(bool(absent), reason=f"not installed: {', '.join(absent)}")
+
+
+needs_gcc, needs_board = needs("gcc"), needs("arm-none-eabi-gcc", "qemu-system-arm")
+
+
 def call(folder, *command, **options):
     done = subprocess.run(command, cwd=folder, capture_output=True, timeout=300, **options)
     assert not done.returncode, done.stderr.decode()
@@ -39,20 +53,37 @@ def call(folder, *command, **options):
 
 
 def build(calibration, folder, precision="float32", flags=()):
-    """Returns a function from a log and arguments to the example program's table."""
+    """Returns a function from a log to the example program's samples and status."""
     undrift.write_export(calibration, "c", folder, precision=precision)
     call(folder, "gcc", *STRICT, *flags, *sorted(folder.glob("*.c")), "-lm", "-o", "example")
 
-    def run(log, *arguments):
-        return table(
-            call(folder, "./example", *arguments, input=log_table(log).write_csv().encode())
-        )
+    def run(log):
+        found = example(folder, log_table(log))
+        return found[:, 1:7], found[:, -1].astype(int)
 
     return run
 
 
+def example(folder, rows, *arguments):
+    return table(call(folder, "./example", *arguments, input=rows.write_csv().encode()))
+
+
 def table(text):
     return pl.read_csv(io.BytesIO(text), infer_schema_length=0).cast(pl.Float64).to_numpy()
+
+
+def passes_its_vectors(folder):
+    """To within what its README says."""
+    tolerances = re.findall(r"to within (\S+)", (folder / "README.md").read_text())
+    jobs = ("test", [], slice(1, 7)), ("test_attitude", ["attitude"], slice(1, 5))
+    for (name, arguments, columns), tolerance in zip(jobs, tolerances, strict=True):
+        found = call(
+            folder, "./example", *arguments, input=(folder / f"{name}_input.csv").read_bytes()
+        )
+        expected = (folder / f"{name}_expected.csv").read_bytes()
+        assert found.splitlines()[0] == expected.splitlines()[0]
+        assert np.abs(table(found) - table(expected))[:, columns].max() < float(tolerance) < 0.02
+    return True
 
 
 @dataclass
@@ -109,11 +140,20 @@ def avr_size(calibration, folder, precision):
     (folder / "main.c").write_text(
         '#include "undrift.h"\nundrift_state state;\nint main(void) { return 0; }\n'
     )
-    sources = ["main.c", *sorted(folder.glob("undrift*.c"))]
     flags = [*STRICT, "-Os", "-Wno-double-promotion"]  # its double is a float
-    call(folder, "avr-gcc", "-mmcu=atmega2560", *flags, *sources, "-lm", "-o", "avr")
+    call(folder, "avr-gcc", "-mmcu=atmega2560", *flags, "main.c", "undrift.c", "-lm", "-o", "avr")
     text, data, zeroed = map(int, call(folder, "avr-size", "avr").split()[6:9])
     return text + data, data + zeroed
+
+
+def differences(calibration, log, samples, q_wb, acceleration):
+    """The largest of each, from what `apply` and `attitude` give with no network."""
+    plain = calibration.but(network=None, velocity_model=None)
+    corrected, found = undrift.apply(plain, log).log.samples, undrift.attitude(log, plain)
+    expected = corrected, found.q_wb, np.hstack([found.body_acceleration, found.world_acceleration])
+    return np.array(
+        [np.abs(a - b).max() for a, b in zip((samples, q_wb, acceleration), expected, strict=True)]
+    )
 
 
 def enlarged(calibration, hidden=64, layers=2, rate=200):

@@ -64,7 +64,9 @@ def test_a_bad_unit_loses_nothing_and_a_rerun_does_what_is_missing(cli, line):
     (line / "unit-2/imu.csv").write_text("cut")
     assert rerun() == 4
     assert [row["verdict"] for row in summary().values()][3:] == ["pass", "pass", "error", "pass"]
-    assert not Path("out/unit-2.json").exists()
+    assert not Path("out/unit-2.json").exists() and not Path("out/unit-2.bin").exists()
+    assert not cli("export", "out/unit-3.json", "--to", "blob", "-o", "alone.bin")[2]
+    assert Path("alone.bin").read_bytes() == Path("out/unit-3.bin").read_bytes()
 
 
 def test_a_units_log_may_be_in_a_general_container(line):

@@ -14,7 +14,7 @@ from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
 from undrift.export import fixed_point
-from undrift.export.firmware import blob, device
+from undrift.export.firmware import blob, device, warm_start
 from undrift.export.quantise import over_unit_range
 from undrift.export.translate.c_types import Array, Constants, literal
 from undrift.export.translate.functions import translate
@@ -48,6 +48,9 @@ def sources(calibration: Calibration, general: bool, bits: int, **facts: Any) ->
         pipeline.attitude: [state, p, floats],
         pipeline.observe: [state, floats, "int32_t"],
         device.acceleration: [state, p, floats, floats, floats],
+        warm_start.save: [state, floats],
+        warm_start.is_sound: [floats],
+        warm_start.restore: [state, floats],
         euler.from_quaternion: [floats, floats],
     }.items():
         translate(program, kernel, types)  # type: ignore[arg-type]
@@ -68,6 +71,7 @@ def sources(calibration: Calibration, general: bool, bits: int, **facts: Any) ->
         "axes": braces(blob.axes(calibration)),
         "checksum": f"{blob.checksum(calibration):#010x}u",
         "blob": blob,
+        "saved_size": warm_start.SIZE,
         "fingerprint": f"{blob.LAYOUT.fingerprint(program.parameters):#010x}u",
     }
     if general:

@@ -83,11 +83,33 @@ static int load(undrift_state *state, const char *path, uint32_t room[ROOM])
     return !result;
 }
 
+/* Returns whether it has. It writes over nothing but an earlier saved state. */
+static int save(undrift_state *state, const char *path)
+{
+    undrift_saved saved;
+    uint32_t magic;
+    undrift_save(state, &saved);
+    FILE *file = fopen(path, "rb");
+    if (file) {
+        const int other = fread(&magic, 4, 1, file) && magic != saved.header[0];
+        fclose(file);
+        if (other) {
+            fprintf(stderr, "error: %s is not a saved state, and is left as it is\n", path);
+            return 0;
+        }
+    }
+    file = fopen(path, "wb");
+    const int done = file && fwrite(&saved, sizeof saved, 1, file) && !fclose(file);
+    if (!done) perror(path);
+    return done;
+}
+
 int main(int argc, char **argv)
 {
     static uint32_t blobs[2][ROOM];
     undrift_state state;
     char line[512];
+    const char *save_to = NULL;
     int attitude = 0, loads = 0, failed = 0, columns = 0, has_temp = 0;
     long dropped = 0;
 
@@ -97,6 +119,8 @@ int main(int argc, char **argv)
             attitude = 1;
         } else if (!strcmp(argv[k], "--load") && k + 1 < argc && loads < 2) {
             failed |= !load(&state, argv[++k], blobs[loads++]);
+        } else if (!strcmp(argv[k], "--save") && k + 1 < argc) {
+            save_to = argv[++k];
         } else {
             fputs("usage: example [attitude] [--load FILE]... [--save FILE] < log.csv\n", stderr);
             return 2;
@@ -146,6 +170,7 @@ int main(int argc, char **argv)
     }
     if (dropped) fprintf(stderr, "rows dropped as invalid or out of order: %ld\n", dropped);
     if (!columns) fputs("error: no rows of t,gx,gy,gz,ax,ay,az\n", stderr);
+    if (save_to && columns) failed |= !save(&state, save_to);
     return failed || !columns || fflush(stdout) || ferror(stdout);
 }
 #endif

@@ -11,7 +11,7 @@
 enum { GYRO, ACCELEROMETER, MAGNETOMETER };
 
 %% if general
-%% set axes = "calibration(state)->axes"
+%% set axes, identity = "calibration(state)->axes", "calibration(state)->header.checksum"
 static const undrift_calibration *calibration(const undrift_state *state)
 {
     return (const undrift_calibration *)state->calibration;
@@ -35,7 +35,7 @@ void undrift_reset(undrift_state *state)
     power_up(state, &UNDRIFT_UNCALIBRATED);
 }
 %% else
-%% set axes = "UNDRIFT_AXES"
+%% set axes, identity = "UNDRIFT_AXES", "UNDRIFT_CHECKSUM"
 void undrift_reset(undrift_state *state)
 {
     unsigned char *byte = (unsigned char *)state;
@@ -103,6 +103,14 @@ void undrift_observe(undrift_state *state, const float *innovation, int count)
     pipeline_observe(state, innovation, count);
 }
 
+void undrift_save(undrift_state *state, undrift_saved *saved)
+{
+    undrift_header *header = (undrift_header *)saved->header;
+    *header = (undrift_header){BLOB_SAVED, 0, sizeof *saved, BLOB_VERSION, @{ identity }};
+    warm_start_save(state, saved->learned);
+    header->checksum = blob_checksum(header);
+}
+
 static undrift_result load(undrift_state *state, const undrift_header *header)
 {
 %% if general
@@ -113,8 +121,16 @@ static undrift_result load(undrift_state *state, const undrift_header *header)
         return UNDRIFT_LOADED;
     }
 %% endif
-    (void)state, (void)header;
-    return UNDRIFT_BLOB_OTHER_CALIBRATION;
+    if (header->magic != BLOB_SAVED || header->match != @{ identity }) {
+        return UNDRIFT_BLOB_OTHER_CALIBRATION;
+    }
+    const undrift_saved *saved = (const undrift_saved *)header;
+    if (header->size != sizeof *saved || !warm_start_is_sound(saved->learned)) {
+        return UNDRIFT_BLOB_DAMAGED;
+    }
+    @{ "power_up(state, state->calibration)" if general else "undrift_reset(state)" };
+    warm_start_restore(state, saved->learned);
+    return UNDRIFT_LOADED;
 }
 
 undrift_result undrift_load(undrift_state *state, const void *blob, size_t size)

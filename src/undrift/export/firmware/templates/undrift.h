@@ -96,6 +96,15 @@ typedef enum {
     UNDRIFT_BLOB_OTHER_CALIBRATION /* it was saved under another calibration */
 } undrift_result;
 
+/* A blob of what the filter has learned: the biases and the hard iron, with their variances. */
+typedef struct {
+    uint32_t header[5];
+    float learned[@{ saved_size }];
+} undrift_saved;
+
+/* Store it in flash or EEPROM, and give it to undrift_load at the next power-up. */
+void undrift_save(undrift_state *state, undrift_saved *saved);
+
 %% if general
 /* Room for any blob, for one that must be read into RAM. */
 typedef struct {

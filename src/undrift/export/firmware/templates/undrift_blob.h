@@ -12,10 +12,11 @@
 /* CRC-32 of the words that follow the checksum, each from its low byte. */
 static uint32_t blob_checksum(const undrift_header *header)
 {
-    const uint32_t *words = (const uint32_t *)header;
-    uint32_t crc = 0xFFFFFFFFu;
+    uint32_t crc = 0xFFFFFFFFu, word;
     for (size_t k = 2; k < header->size / 4; k++) {
-        crc ^= words[k];
+        unsigned char *bytes = (unsigned char *)&word; /* some words are floats */
+        for (size_t j = 0; j < 4; j++) bytes[j] = ((const unsigned char *)header)[4 * k + j];
+        crc ^= word;
         for (int bit = 0; bit < 32; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xEDB88320u : 0);
     }
     return ~crc;
