@@ -1,10 +1,13 @@
 """Measure the guard, the runtime and the exported code against their targets.
 
-    python benchmarks/vehicle.py [ports] [board] [guard] [alarms] [speed]
+    python benchmarks/vehicle.py [ports] [units] [board] [mega] [ros] [guard] [alarms] [speed]
 
-Needs gcc, gcc-avr, gcc-arm-none-eabi and qemu-system-arm. Exits with 1 if a target is missed.
+Needs gcc, gcc-avr, simavr, gcc-arm-none-eabi, qemu-system-arm and .ci/install_ros. Exits with 1
+if a target is missed.
 """
 
+import re
+import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -17,6 +20,7 @@ import undrift
 from undrift.chain.networks.network import NetworkRunner
 from undrift.core.model.network import Signals
 from undrift.core.series import Grid
+from undrift.io.output import log_table, write_log
 from undrift.metrics.open_loop import attitude_error, rms
 from undrift.parallel.threads import one_thread
 from undrift.preprocess.alignment import align
@@ -29,6 +33,7 @@ TESTS = Path(__file__).parents[1] / "tests"
 sys.path.append(str(TESTS / "support"))
 import faults  # noqa: E402
 import firmware  # noqa: E402
+import ros_session  # noqa: E402
 
 DEMO = undrift.load_calibration(TESTS / "data/format-1.json")
 SCRATCH = tempfile.TemporaryDirectory()
@@ -116,6 +121,96 @@ def ports():
     gain_kept("simulated", DEMO, [demo_run(900, seed) for seed in (101, 102, 103)])
 
 
+def units():
+    """Simulated: 20 consumer units, fitted by `batch` on a warming bench, then flown at 200 Hz."""
+    line, host, board = folder(), folder(), firmware.Board(None, folder())
+    bench = undrift.load_scenario("by-hand").but(rate=50, temperature=[(0, 15), (300, 40)])
+    for n in range(20):
+        (line / f"{n}").mkdir()
+        log = undrift.simulate_scenario(bench.but(unit=n), n).recording.imu
+        write_log(line / f"{n}/imu.csv", log)
+    undrift.batch(line, line / "out", network=False, workers=0)
+    firmware.build(None, host)
+    errors, costs, sizes = [], [], []
+    for n in range(20):
+        calibration, blob = undrift.load_calibration(line / f"out/{n}.json"), line / f"out/{n}.bin"
+        flight = undrift.load_scenario("drone", duration=30).but(
+            unit=n, rate=200, temperature=[(0, 25), (30, 26)]
+        )
+        log = undrift.simulate_scenario(flight, 100 + n).recording.imu
+        corrected, found = (
+            firmware.example(host, log_table(log), "--load", blob, *x) for x in ([], ["attitude"])
+        )
+        sizes.append((board.folder / "unit.bin").write_bytes(blob.read_bytes()))
+        rows, cost = board.run(log.t, log.samples, log.temp, log.mag)
+        ports = (
+            (corrected[:, 1:7], found[:, 1:5], found[:, 11:]),
+            (rows["sample"], rows["q_wb"], rows["acceleration"]),
+        )
+        errors.append([firmware.differences(calibration, log, *x) for x in ports])
+        costs.append(cost)
+    for name, (samples, q_wb, acceleration) in zip(
+        ("host", "Cortex-M4"), np.max(errors, axis=0), strict=True
+    ):
+        check(f"{name}: samples against `apply`", samples, 1e-5)
+        check(
+            f"{name}: quaternions against `attitude` (acceleration: {acceleration:.1g})", q_wb, 1e-4
+        )
+    check("flash", cost.flash / 1024, 24, " KB")
+    check(
+        f"RAM, with the stack (a state is {cost.state} B)",
+        max(x.state + x.stack for x in costs) / 1024,
+        3,
+        " KB",
+    )
+    check(
+        "instructions for a second at 200 Hz, on the dearest unit",
+        max(x.per_second for x in costs) / 1e6,
+        0.5,
+        " million",
+    )
+    row(
+        "in the slowest sample; to ask for the attitude",
+        [max(x.longest for x in costs), max(x.attitude for x in costs)],
+    )
+    row("bytes in a blob: least, most", [min(sizes), max(sizes)])
+
+
+def mega():
+    """The general library on an emulated ATmega2560, with no calibration."""
+    row(
+        "KB of flash, and of RAM without the stack",
+        np.divide(firmware.avr_size(None, here := folder(), "float32"), 1024),
+    )
+    program = Path(__file__).with_name("mega.c")
+    firmware.call(
+        here, "avr-gcc", "-mmcu=atmega2560", "-Os", "-I.", program, "undrift.c", "-o", "mega"
+    )
+    command = ["simavr", "-m", "atmega2560", "-f", "16000000", "mega"]
+    said = subprocess.run(command, cwd=here, capture_output=True, text=True, timeout=120).stderr
+    row(
+        "ms for a step: mean, slowest",
+        np.array(re.search(r"us (\d+) (\d+)", said).groups(), float) / 1e3,
+    )
+
+
+def ros():
+    """Real: a BROAD trial, published at 1,000 Hz with its field at 100 Hz. TF is on."""
+    if obstacle := ros_session.obstacle():
+        sys.exit(obstacle)
+    log = undrift.read_recording(datasets.DATA / "logs/broad_32.mat").imu
+    log = log.between(log.t[0], log.t[10_000])
+    log = replace(log, mag=np.where(np.arange(len(log.t))[:, None] % 10, np.nan, log.mag))
+    found = ros_session.session(folder(), log.stamps, log.samples, log.mag)
+    rows = np.searchsorted(log.stamps, found["stamps"])
+    check("messages dropped, of 10,000", len(log.t) - len(rows), 0)
+    error = np.abs(found["numbers"][:, :4] - undrift.attitude(log).q_wb[rows])[100:].max()
+    check("quaternions against `attitude`", error, 1e-6)
+    latency = 1e3 * (found["received"] - found["sent"][rows])
+    row("ms there and back: median, 99%, most", np.percentile(latency, [50, 99, 100]))
+    row("the node's share of a core", [found["cpu_s"] / np.ptp(found["sent"])])
+
+
 def board():
     truth, samples = faults.faulty("none", 0, 30, 200)
     print("       KB of flash and RAM; instructions: millions a second, thousands in one sample")
@@ -124,16 +219,9 @@ def board():
         ("1 x 32, int16", firmware.enlarged(DEMO, 32, 1), "int16"),
         *((f"2 x 64, {p}", firmware.enlarged(DEMO), p) for p in ("float32", "int8", "int16")),
     ]:
-        cost = firmware.emulate(calibration, folder(), precision, truth.t, samples, truth.temp)[2]
+        cost = firmware.Board(calibration, folder(), precision).run(truth.t, samples, truth.temp)[1]
         ram = (cost.state + cost.stack) / 1024
         row(name, [cost.flash / 1024, ram, cost.per_second / 1e6, cost.longest / 1e3])
-    for name, calibration in (
-        ("no network", DEMO.but(network=None)),
-        ("1 x 16, int8", firmware.enlarged(DEMO, 16, 1)),
-    ):
-        row(
-            f"ATmega2560, {name}", np.divide(firmware.avr_size(calibration, folder(), "int8"), 1024)
-        )
     check("2 x 64 in int16: flash", cost.flash / 1024, 128, " KB")
     check("RAM, with the stack", ram, 4, " KB")
     check("instructions for a second at 200 Hz", cost.per_second / 1e6, 10, " million")
@@ -249,4 +337,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    main(__doc__, ports, board, guard, alarms, speed)
+    main(__doc__, ports, units, board, mega, ros, guard, alarms, speed)

@@ -19,7 +19,15 @@ ROOT = Path(__file__).parents[2]
 PAGES = {page.name: page for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])}
 APP = typer.main.get_command(app)
 OPTION = re.compile(r"(?<![-\w])--[a-z][-a-z]+")
-OF_OTHER_TOOLS = "--index-url", "--nthreads", "--ros-args", "--unit-rotation", "--unit-acceleration"
+OF_OTHER_TOOLS = (
+    "--index-url",
+    "--nthreads",
+    "--ros-args",
+    "--load",
+    "--save",
+    "--unit-rotation",
+    "--unit-acceleration",
+)
 
 
 def text(name):

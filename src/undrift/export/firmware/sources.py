@@ -118,7 +118,7 @@ def with_prefix(files: dict[str, str], prefix: str) -> dict[str, str]:
 
     def renamed(text: str) -> str:
         # The command and the Python package keep their names.
-        own = r"(?<!`)(?<!from )\bundrift(?![a-z]|\.(chain|core|export))"
+        own = r"(?<!`)(?<!from )\bundrift(?![a-z]| authors|\.(chain|core|export))"
         return re.sub(own, prefix, text.replace("UNDRIFT_", f"{prefix.upper()}_"))
 
     code = "".join(text for name, text in files.items() if name.endswith((".c", ".h")))

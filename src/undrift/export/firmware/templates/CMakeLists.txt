@@ -1,5 +1,5 @@
 # For add_subdirectory and FetchContent, and as a component of ESP-IDF.
-if(COMMAND idf_component_register)
+if(ESP_PLATFORM)
   idf_component_register(SRCS "undrift.c" INCLUDE_DIRS ".")
   return()
 endif()
