@@ -104,7 +104,7 @@ def test_c_has_no_globals_and_calls_only_libm(calibration, tmp_path):
     ]
     assert {kind for kind, _ in symbols} == set("TtrU")
     assert {name for kind, name in symbols if kind == "U"} <= {
-        *("atan2f", "floorf", "sqrtf"),
+        *("floorf", "sqrtf"),
         *("memset", "memmove", "memcpy"),
     }
 

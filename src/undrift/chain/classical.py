@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from undrift.chain.scalars import advance_lead, clamp
-from undrift.core.algebra import add, vector
+from undrift.core.algebra import add, dot, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel, subroutine
 from undrift.core.model.sensor import DEGREE, SensorModel
@@ -19,34 +19,33 @@ LAGS, TERMS = Length("lag_count", 16), Length("term_count", 256)
 class ThermalParameters(Record):
     on: bool
     scales: bool
-    low: float
-    high: float
-    reference: float
+    low: float  # °C
+    high: float  # °C
+    reference: float  # °C
     lag_count: int
     knot_count: int
     corner_count: int
     term_count: int
-    lag_rates: Annotated[Floats, LAGS]
-    corners: Annotated[Floats, Length("corner_count", TERMS.capacity)]
-    bias: Annotated[Floats, TERMS, 6]
-    scale: Annotated[Floats, TERMS, 6]
+    lag_rates: Annotated[Floats, LAGS]  # 1/s
+    corners: Annotated[Floats, Length("corner_count", TERMS.capacity)]  # °C
+    bias: Annotated[Floats, TERMS, 6]  # rad/s and m/s² for each term
+    scale: Annotated[Floats, TERMS, 6]  # for each term
 
 
 class ThermalState(Record):
     temp: float
     leads: Annotated[Floats, LAGS, 2]
-    terms: Annotated[Floats, TERMS]
 
 
 class ClassicalParameters(Record):
-    bias: Annotated[Floats, 6]
+    bias: Annotated[Floats, 6]  # rad/s, then m/s²
     unmix: Annotated[Floats, 6, 6]
     """The inverse matrix less the identity, which is small, and so is its rounding."""
     truncates: bool
-    dead_zone: Annotated[Floats, 6]
+    dead_zone: Annotated[Floats, 6]  # rad/s, then m/s²
     nonlinear: bool
-    reach: Annotated[Floats, 6]
-    nonlinearity: Annotated[Floats, 6, 3]
+    reach: Annotated[Floats, 6]  # rad/s, then m/s²
+    nonlinearity: Annotated[Floats, 6, 3]  # of |v|, v² and v³
     thermal: ThermalParameters
 
 
@@ -71,29 +70,34 @@ def configure(p: ClassicalParameters, model: SensorModel) -> None:
 
 
 @subroutine
-def update_terms(
+def follow_temperature(
     s: ThermalState, p: ThermalParameters, temp: float, dt: float, first: bool
 ) -> None:
-    """Three powers of temperature, its lead over each lag, and a triangle for each knot."""
     temp = clamp(temp, p.low, p.high)
-    d = temp - p.reference
-    s.terms[0], s.terms[1], s.terms[2] = d, d * d, d * d * d
     for k in range(p.lag_count):
         advance_lead(s.leads[k], 0.0 if first else temp - s.temp, dt * p.lag_rates[k])
-        s.terms[DEGREE + k] = s.leads[k, 0]
     s.temp = temp
-    for k in range(p.knot_count):
-        rising = (temp - p.corners[k]) / (p.corners[k + 1] - p.corners[k])
-        falling = (p.corners[k + 2] - temp) / (p.corners[k + 2] - p.corners[k + 1])
-        s.terms[DEGREE + p.lag_count + k] = max(min(rising, falling), 0.0)
 
 
 @kernel
 def weighted(s: ThermalState, p: ThermalParameters, weights: Floats) -> Six:
+    """The sum over three powers of temperature, its lead over each lag, and a triangle for each
+    knot. Only the two triangles around the temperature are not zero."""
     gyro = accel = (0.0, 0.0, 0.0)
-    for k in range(p.term_count):
-        gyro = add(gyro, s.terms[k], vector(weights[k], 0))
-        accel = add(accel, s.terms[k], vector(weights[k], 3))
+    knots, knot, term = DEGREE + p.lag_count, 0, 1.0
+    while knot + 2 < p.knot_count and p.corners[knot + 2] <= s.temp:
+        knot += 1
+    for n in range(knots + min(p.knot_count, 2)):
+        row = n if n < knots else n + knot
+        if n < DEGREE:
+            term *= s.temp - p.reference
+        elif n < knots:
+            term = s.leads[n - DEGREE, 0]
+        else:
+            left, peak, right = vector(p.corners, row - knots)
+            term = max(min((s.temp - left) / (peak - left), (right - s.temp) / (right - peak)), 0.0)
+        gyro = add(gyro, term, vector(weights[row], 0))
+        accel = add(accel, term, vector(weights[row], 3))
     return gyro[0], gyro[1], gyro[2], accel[0], accel[1], accel[2]
 
 
@@ -120,17 +124,15 @@ def correct(
     first: bool,
     out: Floats,
 ) -> None:
-    bias = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     if p.thermal.on:
-        update_terms(s.thermal, p.thermal, temp, dt, first)
-        bias = weighted(s.thermal, p.thermal, p.thermal.bias)
+        follow_temperature(s.thermal, p.thermal, temp, dt, first)
+        by_heat = weighted(s.thermal, p.thermal, p.thermal.bias)
     if p.thermal.scales:
         scale = weighted(s.thermal, p.thermal, p.thermal.scale)
     for j in range(6):
-        out[j] = linearise(p, j, raw[j], p.bias[j] + bias[j], scale[j] if p.thermal.scales else 0.0)
-    v = out[0], out[1], out[2], out[3], out[4], out[5]
-    for i in range(6):
-        change = p.unmix[i, 3] * v[3] + p.unmix[i, 4] * v[4] + p.unmix[i, 5] * v[5]
-        if i < 3:  # the rate does not reach the accelerometer
-            change += p.unmix[i, 0] * v[0] + p.unmix[i, 1] * v[1] + p.unmix[i, 2] * v[2]
-        out[i] += change
+        bias = p.bias[j] + by_heat[j] if p.thermal.on else p.bias[j]
+        out[j] = linearise(p, j, raw[j], bias, scale[j] if p.thermal.scales else 0.0)
+    rate, force = vector(out, 0), vector(out, 3)
+    for i in range(3):  # the rate does not reach the accelerometer
+        out[i] += dot(vector(p.unmix[i], 3), force) + dot(vector(p.unmix[i], 0), rate)
+        out[3 + i] += dot(vector(p.unmix[3 + i], 3), force)

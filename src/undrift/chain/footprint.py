@@ -1,11 +1,11 @@
 """What the exported C takes on a Cortex-M4. The tests hold these to what the compiler gives."""
 
-STACK = 768  # bytes
-GENERAL_FLASH = 26_000
-_CODE = 26_400  # bytes, with libm
-_NETWORK_CODE = 3_700
+STACK = 512  # bytes
+GENERAL_FLASH = 24_500  # bytes, of the library that loads blobs
+_CODE = 23_200  # bytes, with a calibration compiled in
+_NETWORK_CODE = 3_300
 _STATE = 2_540
-_NETWORK_STATE = 600
+_NETWORK_STATE = 400
 
 
 def flash_bytes(inputs: int, hidden: int, layers: int, bits: int) -> int:

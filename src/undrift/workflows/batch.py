@@ -7,7 +7,7 @@ from pathlib import Path
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
-from undrift.export.firmware.blob import packed
+from undrift.export.firmware.blobs import packed
 from undrift.io.destination import check_folder, claim_folder
 from undrift.io.line import (
     load_unit,

@@ -31,11 +31,11 @@ FILLED_ERROR = 5.0  # of the angle that the bend after a filled stretch would gi
 
 class ScreenParameters(Record):
     needs_temperature: bool
-    first_temp: float
+    first_temp: float  # °C
     """What stands in until a valid one comes."""
-    coldest: float
-    hottest: float
-    shock_limit: float
+    coldest: float  # °C
+    hottest: float  # °C
+    shock_limit: float  # (m/s²)²
     """The squared step in force between samples."""
 
 

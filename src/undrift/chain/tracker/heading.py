@@ -46,16 +46,18 @@ FIELD, IRON, SIZE = range(0, 7, 3)
 
 
 class HeadingParameters(Record):
-    unmix: Annotated[Floats, 3, 3]
-    bias: Annotated[Floats, 3]
+    unmix: Annotated[Floats, 3, 3]  # undoes soft iron and misalignment
+    bias: Annotated[Floats, 3]  # µT of hard iron
     calibrated: bool
-    iron_covariance: Annotated[Floats, 3, 3]
+    iron_covariance: Annotated[Floats, 3, 3]  # µT²
 
 
 class HeadingState(Record):
     x: Annotated[Floats, SIZE]
     P: Annotated[Floats, SIZE * (SIZE + 1) // 2]
     """Packed as the tracker's is."""
+    saved_iron: Annotated[Floats, 3]
+    """What an earlier power-up found, in firmware that was given a saved state."""
     reading: Annotated[Floats, 3]
     total: Annotated[Floats, 3]
     """Of the block's new readings less the iron, in the tracker's world."""
@@ -121,12 +123,12 @@ def add_noise(s: HeadingState, first: int, variance: float) -> None:
 
 @kernel
 def start(s: HeadingState, p: HeadingParameters, field: Vector) -> None:
-    """Hard iron may be as large as the reading. A calibration's may have moved a little since."""
+    """Hard iron may be as large as the reading. One that is known may have moved a little."""
     store(s.x, FIELD, field)
-    square = dot(field, field)
+    square, saved = dot(field, field), s.P[PLACE[IRON, IRON]] > 0
     add_noise(s, FIELD, 4 * square)
-    add_noise(s, IRON, square * (TOLERANCE**2 / 9 if p.calibrated else 1.0))
-    if p.calibrated:
+    add_noise(s, IRON, square * (TOLERANCE**2 / 9 if p.calibrated or saved else 1.0))
+    if p.calibrated and not saved:
         for i in range(3):
             for j in range(i + 1):
                 s.P[PLACE[IRON + i, IRON + j]] += p.iron_covariance[i, j]
@@ -215,10 +217,10 @@ def widened_row(s: HeadingState, i: int, prior: float, size: float) -> Vector:
 
 
 @kernel
-def likeliest_field(s: HeadingState) -> tuple[float, float]:
-    """East and north. Most iron is far weaker than the field, so it gets a second prior that
+def likeliest(s: HeadingState, i: int) -> Vector:
+    """The field or the iron. Most iron is far weaker than the field, so it gets a second prior that
     narrows as its estimate does. That takes back what the motion has only hinted at."""
-    field, iron = vector(s.x, FIELD), vector(s.x, IRON)
+    field, iron = vector(s.x, FIELD), add(vector(s.x, IRON), -1.0, vector(s.saved_iron, 0))
     size = dot(field, field) + 1e-30
     prior = dot(iron, iron) ** 2 / size
     a = widened_row(s, 0, prior, size)
@@ -228,8 +230,9 @@ def likeliest_field(s: HeadingState) -> tuple[float, float]:
     solved = dot(normal, iron), dot(cross(c, a), iron), dot(cross(a, b), iron)
     solved = scaled(1 / (size * dot(a, normal) + 1e-30), solved)
     return (
-        field[0] - dot(covariance(s, FIELD, IRON), solved),
-        field[1] - dot(covariance(s, FIELD + 1, IRON), solved),
+        s.x[i] - dot(covariance(s, i, IRON), solved),
+        s.x[i + 1] - dot(covariance(s, i + 1, IRON), solved),
+        s.x[i + 2] - dot(covariance(s, i + 2, IRON), solved),
     )
 
 
@@ -248,7 +251,7 @@ def measure(s: HeadingState, p: HeadingParameters, f: Filter, rate: float) -> No
         s.count, s.silent_s = 0, 0.0
     s.coasting |= s.silent_s > HOLD_TIME
     if s.aligned:
-        east, north = likeliest_field(s)
+        east, north, _ = likeliest(s, FIELD)
         s.step = wrapped(math.atan2(east, north) - s.bearing)
         s.bearing, s.offset = wrapped(s.bearing + s.step), wrapped(s.offset + s.step)
         level = east**2 + north**2 + 1e-30

@@ -97,6 +97,15 @@ def levelling_rotation(force: Vector) -> Quaternion:
 
 
 @kernel
+def integrate_row(s: Filter, i: int, row: Vector, dt: float, turn: Vector, scales: bool) -> None:
+    """Of `R_wb`."""
+    store(s.R_integral[i], 0, add(vector(s.R_integral[i], 0), dt, row))
+    if scales:
+        by_scale = turn[0] * row[0], turn[1] * row[1], turn[2] * row[2]
+        store(s.by_scale[i], 0, add(vector(s.by_scale[i], 0), 1.0, by_scale))
+
+
+@kernel
 def integrate(s: Filter, rate: Vector, force: Vector, dt: float, scales: bool) -> None:
     """One sample, with its biases in it. With `scales`, the scale errors are taken off too."""
     turn = scaled(dt, add(rate, -1.0, vector(s.gyro_bias, 0)))
@@ -108,14 +117,9 @@ def integrate(s: Filter, rate: Vector, force: Vector, dt: float, scales: bool) -
     force = add(force, -1.0, vector(s.accel_bias, 0))
     in_world = dot(east, force), dot(north, force), dot(up, force)
     store(s.delta_v, 0, add(vector(s.delta_v, 0), dt, in_world))
-    for j in range(3):
-        s.R_integral[0, j] += dt * east[j]
-        s.R_integral[1, j] += dt * north[j]
-        s.R_integral[2, j] += dt * up[j]
-        if scales:
-            s.by_scale[0, j] += turn[j] * east[j]
-            s.by_scale[1, j] += turn[j] * north[j]
-            s.by_scale[2, j] += turn[j] * up[j]
+    integrate_row(s, 0, east, dt, turn, scales)
+    integrate_row(s, 1, north, dt, turn, scales)
+    integrate_row(s, 2, up, dt, turn, scales)
     s.elapsed += dt
 
 

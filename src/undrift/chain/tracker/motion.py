@@ -33,10 +33,10 @@ NETWORK_NIS_LIMIT = 25.0  # at which the linear model takes half of its place ag
 class Model(Record):
     """The velocity along `axes` is `gain @ [rate, force, 1]`, with or without the cruise."""
 
-    top_speed: float
-    plain_variance: float
+    top_speed: float  # m/s
+    plain_variance: float  # (m/s)²
     """Of zero, which stands in for a faster prediction."""
-    persistence: float
+    persistence: float  # s
     cruises: float
     axes: Annotated[Floats, 3, 3]
     gain: Annotated[Floats, 3, 7]
@@ -45,9 +45,9 @@ class Model(Record):
 class MotionParameters(Record):
     smooth: bool
     has_network: bool
-    variance: Annotated[Floats, 3]
+    variance: Annotated[Floats, 3]  # (m/s)²
     """The linear model's."""
-    cruise_variance: Annotated[Floats, 3]
+    cruise_variance: Annotated[Floats, 3]  # (m/s)²
     """Along each of its axes. It has the shape of that model's: a car's is all forward."""
     linear: Model
     learned: Model

@@ -34,11 +34,11 @@ GRAVITY_NOISE = 0.01  # m/s²: the least that a block's mean force is believed t
 class RestParameters(Record):
     """Variances, but for the period."""
 
-    period: float
-    gyro_limit: float
-    accel_limit: float
-    noise: Annotated[Floats, 3]
-    prior: Annotated[Floats, 3]
+    period: float  # s
+    gyro_limit: float  # (rad/s)²
+    accel_limit: float  # (m/s²)²
+    noise: Annotated[Floats, 3]  # (rad/s)²
+    prior: Annotated[Floats, 3]  # (rad/s)², of the gyro's bias
 
 
 class RestState(Record):

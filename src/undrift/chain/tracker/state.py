@@ -22,19 +22,19 @@ class TrackerParameters(Record):
     levelling: bool
     smoothing: bool
     has_mode: bool
-    mode: Annotated[Floats, 3, 3]
-    delay: float
-    accel_lead: float
-    longest_step: float
-    gyro_noise: float
-    scale_noise: float
-    agility_noise: float
-    accel_bias_spread: float
-    rest_walk: Annotated[Floats, 3]
-    motion_walk: Annotated[Floats, 3]
-    motion_shift: Annotated[Floats, 3]
+    mode: Annotated[Floats, 3, 3]  # of the gyro's matrix, for one sigma of its change
+    delay: float  # s
+    accel_lead: float  # s
+    longest_step: float  # s
+    gyro_noise: float  # rad²/s
+    scale_noise: float  # s
+    agility_noise: float  # s
+    accel_bias_spread: float  # (m/s²)²
+    rest_walk: Annotated[Floats, 3]  # (rad/s)²/s
+    motion_walk: Annotated[Floats, 3]  # (rad/s)²/s
+    motion_shift: Annotated[Floats, 3]  # (rad/s)²
     scale_spread: Annotated[Floats, 3]
-    tilt_sigma_floor: float
+    tilt_sigma_floor: float  # rad
     tilt_sigma_scale: float
     heading_sigma_scale: float
     rest: rest.RestParameters

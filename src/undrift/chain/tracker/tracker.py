@@ -53,14 +53,21 @@ def level(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
 
 
 @subroutine
+def assume_priors(f: kalman.Filter, p: TrackerParameters) -> None:
+    """Of the sensor's errors, unless a saved state has given better ones."""
+    if kalman.variance_of(f, GYRO_BIAS) == 0:
+        for j in range(3):
+            kalman.widen(f, GYRO_BIAS + j, p.rest.prior[j])
+            kalman.widen(f, SCALE + j, p.scale_spread[j])
+        kalman.add_noise(f, ACCEL_BIAS, 3, p.accel_bias_spread)
+
+
+@subroutine
 def start(s: TrackerState, p: TrackerParameters, force: Vector) -> None:
     """Before the first sample, given its force."""
     f = s.filter
     f.q_wb[0] = 1.0
-    for j in range(3):
-        kalman.widen(f, GYRO_BIAS + j, p.rest.prior[j])
-        kalman.widen(f, SCALE + j, p.scale_spread[j])
-    kalman.add_noise(f, ACCEL_BIAS, 3, p.accel_bias_spread)
+    assume_priors(f, p)
     level(s, p, force)
     east, north, _ = matrix(quaternion(f.q_wb, 0))
     s.heading.offset, s.heading.variance = -math.atan2(north[0], east[0]), UNKNOWN

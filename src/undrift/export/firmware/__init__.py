@@ -7,8 +7,8 @@ from undrift.core.model.calibration import PART_NAMES, Calibration, uncalibrated
 from undrift.core.recording.logs import ImuLog
 from undrift.core.series import block_period
 from undrift.export.firmware import vectors
-from undrift.export.firmware.blob import packed
-from undrift.export.firmware.sources import scaling, sources, with_prefix
+from undrift.export.firmware.blobs import packed
+from undrift.export.firmware.sources import library, scaling, with_prefix
 from undrift.export.losses import network_losses, sizes
 from undrift.export.quantise import BITS, rounded
 from undrift.export.result import Export, ExportOptions
@@ -34,7 +34,7 @@ def c(whole: Calibration | None, options: ExportOptions) -> Export:
     turns = vectors.turning(calibration, sway.t)
     accuracy, *tolerances = _accuracy(calibration, options.precision, sway, turns)
     notes.append(accuracy)
-    files = sources(calibration, general, bits, notes=notes, tolerances=tolerances)
+    files = library(calibration, general, bits, notes=notes, tolerances=tolerances)
     return Export(
         with_prefix(files, options.prefix) | vectors.files(calibration, sway, turns), notes
     )

@@ -14,7 +14,7 @@ from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
 from undrift.export import fixed_point
-from undrift.export.firmware import blob, device, warm_start
+from undrift.export.firmware import blobs, device, warm_start
 from undrift.export.quantise import over_unit_range
 from undrift.export.translate.c_types import Array, Constants, literal
 from undrift.export.translate.functions import translate
@@ -35,10 +35,10 @@ _SETTINGS = "UNDRIFT_CHECK_NS", "UNDRIFT_ROWS_PER_SAMPLE"
 _SYSTEM_HEADERS = "float limits math stdbool stddef stdint stdio stdlib string time"
 
 
-def sources(calibration: Calibration, general: bool, bits: int, **facts: Any) -> dict[str, str]:
+def library(calibration: Calibration, general: bool, bits: int, **facts: Any) -> dict[str, str]:
     """A `general` library starts with this calibration, and can load others. The `facts` are
     for the README."""
-    program = Program(blob.parameters(calibration), layout=blob.LAYOUT)
+    program = Program(blobs.parameters(calibration), layout=blobs.LAYOUT)
     program = program if general else _with_networks(calibration, bits)
     state, p, floats = program.struct(pipeline.State), Constants(()), Array("float", (None,))
     for kernel, types in {
@@ -48,9 +48,9 @@ def sources(calibration: Calibration, general: bool, bits: int, **facts: Any) ->
         pipeline.attitude: [state, p, floats],
         pipeline.observe: [state, floats, "int32_t"],
         device.acceleration: [state, p, floats, floats, floats],
-        warm_start.save: [state, floats],
+        warm_start.save: [state, p, floats],
         warm_start.is_sound: [floats],
-        warm_start.restore: [state, floats],
+        warm_start.restore: [state, p, floats],
         euler.from_quaternion: [floats, floats],
     }.items():
         translate(program, kernel, types)  # type: ignore[arg-type]
@@ -68,15 +68,15 @@ def sources(calibration: Calibration, general: bool, bits: int, **facts: Any) ->
         "numbers": [numbers[name] for name in sorted(numbers)],
         "needs_temperature": int(calibration.temperatures is not None),
         "scaling": {name: literal(x).code for name, x in scaling(calibration).items()},
-        "axes": braces(blob.axes(calibration)),
-        "checksum": f"{blob.checksum(calibration):#010x}u",
-        "blob": blob,
+        "axes": braces(blobs.axes(calibration)),
+        "checksum": f"{blobs.checksum(calibration):#010x}u",
+        "blob": blobs,
         "saved_size": warm_start.SIZE,
-        "fingerprint": f"{blob.LAYOUT.fingerprint(program.parameters):#010x}u",
+        "fingerprint": f"{blobs.LAYOUT.fingerprint(program.parameters):#010x}u",
     }
     if general:
-        facts["typedefs"] = blob.LAYOUT.typedefs(program.parameters)
-        facts["initialiser"] = blob.LAYOUT.initialiser(program.parameters)
+        facts["typedefs"] = blobs.LAYOUT.typedefs(program.parameters)
+        facts["initialiser"] = blobs.LAYOUT.initialiser(program.parameters)
     return {
         **{
             name: _TEMPLATES.get_template(name).render(facts)

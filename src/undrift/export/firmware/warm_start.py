@@ -6,8 +6,8 @@ was learned carries over, so a saved state narrows the prior by no more than it 
 
 from undrift.chain import pipeline
 from undrift.chain.monitors.screen import LARGEST
-from undrift.chain.tracker import heading, kalman
-from undrift.core.algebra import store
+from undrift.chain.tracker import heading, kalman, tracker
+from undrift.core.algebra import store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 
@@ -20,15 +20,17 @@ GYRO, ACCEL, IRON, IRON_COVARIANCE, SIZE = 0, 6, 12, 15, 21
 
 
 @kernel
-def save(s: pipeline.State, out: Floats) -> None:
+def save(s: pipeline.State, p: pipeline.Parameters, out: Floats) -> None:
     f, field = s.tracker.filter, s.tracker.heading
+    tracker.assume_priors(f, p.tracker)
     for j in range(3):
         out[GYRO + j] = f.gyro_bias[j]
         out[GYRO + 3 + j] = kalman.variance_of(f, kalman.GYRO_BIAS + j)
         out[ACCEL + j] = f.accel_bias[j]
         out[ACCEL + 3 + j] = kalman.variance_of(f, kalman.ACCEL_BIAS + j)
     # Iron that has not yet proved itself is saved as unknown, which is a covariance of zero.
-    store(out, IRON, (0.0, 0.0, 0.0) if field.changed else heading.likeliest(field, heading.IRON))
+    iron = heading.likeliest(field, heading.IRON) if field.aligned else vector(field.saved_iron, 0)
+    store(out, IRON, (0.0, 0.0, 0.0) if field.changed else iron)
     for i in range(3):
         for j in range(i + 1):
             covariance = field.P[kalman.PLACE[heading.IRON + i, heading.IRON + j]]
@@ -56,9 +58,10 @@ def carry_over(f: kalman.Filter, first: int, bias: Floats, saved: Floats, turn_o
 
 
 @kernel
-def restore(s: pipeline.State, saved: Floats) -> None:
+def restore(s: pipeline.State, p: pipeline.Parameters, saved: Floats) -> None:
     """Into the state of power-up."""
     f, field = s.tracker.filter, s.tracker.heading
+    tracker.assume_priors(f, p.tracker)
     carry_over(f, kalman.GYRO_BIAS, f.gyro_bias, saved[GYRO:], GYRO_TURN_ON)
     carry_over(f, kalman.ACCEL_BIAS, f.accel_bias, saved[ACCEL:], ACCEL_TURN_ON)
     for i in range(3):

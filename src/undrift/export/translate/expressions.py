@@ -29,7 +29,8 @@ from undrift.export.translate.program import Program, member
 
 _LIBM = "sqrt sin cos tan asin acos atan atan2 exp log tanh hypot copysign fabs"
 LIBM = {getattr(math, name): f"{name}f" for name in _LIBM.split()}
-LIBM |= {math.sqrt: "square_root", math.exp: "exponential"}  # of support.h
+LIBM |= {math.sqrt: "square_root", math.exp: "exponential", math.atan2: "arc_tangent"}
+"""The last three are in support.h."""
 _CASTS = {float: "float", bool: "bool", np.int32: "int32_t", np.int64: "int64_t"}
 BUILT_IN = (*_CASTS, int, abs, min, max, len, math.floor, math.isfinite, math.isnan)
 

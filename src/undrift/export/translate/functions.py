@@ -33,6 +33,8 @@ _KEYWORDS = (
     "auto case char const default do double enum extern float goto inline int long register "
     "restrict short signed sizeof static struct switch typedef union unsigned void volatile"
 )
+_INLINED = 5  # lines, at most, of a function that passes tuples
+_UNROLLED = 4  # items, at most, of a tuple that a loop would force out of its registers
 
 
 def translate(program: Program, kernel: Any, types: Sequence[Type]) -> "Function":
@@ -98,7 +100,7 @@ class Function(Expressions):
             if program.is_passed(kind):
                 declarations.append(program.declare(kind, _c_name(argument)))
         by_value = any(isinstance(x, Tuple) for x in (self.returns, *types))
-        storage = "UNDRIFT_INLINE" if by_value and len(self._lines) < 4 else "static"
+        storage = "UNDRIFT_INLINE" if by_value and len(self._lines) <= _INLINED else "static"
         returns = program.type_name(self.returns)
         head = f"{storage} {returns} {name}({', '.join(declarations) or 'void'})"
         # A branch that was left out may have been a variable's only reader.
@@ -231,6 +233,12 @@ class Function(Expressions):
         if not step.known or name in self.variables:
             raise Unsupported("a loop needs a constant step, and a counter of its own")
         if start.known is not None and start.known == stop.known:
+            return
+        if ast.unparse(limits[0]).startswith("len(") and 0 < (stop.known or 0) <= _UNROLLED:
+            for n in range(stop.known):
+                self.variables[name] = literal(n)
+                self._block(body)
+            del self.variables[name]
             return
         counter, end = _c_name(name), stop.code
         first = f"int {counter} = {start.code}"

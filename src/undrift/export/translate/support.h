@@ -17,7 +17,7 @@ UNDRIFT_INLINE float square_root(float x)
 }
 
 /* By a series, after halving. It is as exact as its argument, in a tenth of the flash of expf. */
-UNDRIFT_INLINE float exponential(float x)
+static inline float exponential(float x)
 {
     int halvings = 0;
     float y = fabsf(x);
@@ -25,6 +25,18 @@ UNDRIFT_INLINE float exponential(float x)
     y *= 1.0f + y * (0.5f + y * (1.0f / 6.0f + y * (1.0f / 24.0f)));
     for (; halvings > 0; halvings--) y *= y + 2.0f; /* y is exp - 1 */
     return x < 0.0f ? 1.0f / (1.0f + y) : 1.0f + y;
+}
+
+/* Likewise for atan2f, to within 5e-7. */
+static inline float arc_tangent(float y, float x)
+{
+    const float across = fabsf(y), along = fabsf(x);
+    float t = across > along ? along / across : across / (along > 0.0f ? along : 1.0f);
+    for (int k = 0; k < 2; k++) t /= 1.0f + square_root(1.0f + t * t); /* of half the angle */
+    const float s = t * t;
+    float angle = t * (4.0f - s * (4.0f / 3 - s * (4.0f / 5 - s * (4.0f / 7 - s * (4.0f / 9)))));
+    if (across > along) angle = 1.57079633f - angle;
+    return copysignf(signbit(x) ? 3.14159265f - angle : angle, y);
 }
 
 /* A cast would link a library of software floating point. */

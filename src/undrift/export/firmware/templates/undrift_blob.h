@@ -52,6 +52,9 @@ static bool blob_holds(const undrift_calibration *c, const undrift_table *table,
 static bool blob_is_safe(const undrift_calibration *c)
 {
     if (c->header.size < sizeof *c) return false;
+    for (int k = 0; k < 9; k++) {
+        if (c->axes[k / 3][k % 3] >= 6) return false;
+    }
     const undrift_parameters *p = &c->chain;
     const undrift_thermal_parameters *thermal = &p->classical.thermal;
     const uint32_t lags = (uint32_t)thermal->lag_count, knots = (uint32_t)thermal->knot_count;
