@@ -43,8 +43,8 @@ def batch(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Line:
-    """Writes a calibration and a blob for each subfolder, and the summary. A unit that is in `output`
-    already, from the same files and settings, is not fitted again."""
+    """Writes a calibration and a blob for each subfolder, and the summary. A unit that is in
+    `output` already, from the same files and settings, is not fitted again."""
     folder, output = Path(folder).absolute(), Path(output)
     folders = unit_folders(folder, output)
     check_folder(output, "batch")

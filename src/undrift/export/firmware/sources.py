@@ -83,8 +83,8 @@ def library(calibration: Calibration, general: bool, bits: int, **facts: Any) ->
             for name in _TEMPLATES.list_templates()
         },
         **header("state", "What the chain remembers. Allocate it, and treat it as opaque.", types),
-        **(header("weights", "The networks.", weights) if weights else {}),
-        **parts(program, ["state", "calibration", *["weights"] * bool(weights)]),
+        **header("weights", "The networks, if there are any.", weights),
+        **parts(program, ["state", "calibration", "weights"]),
     }
 
 

@@ -282,7 +282,7 @@ class Function(Expressions):
         """Named for what it is about to be assigned to."""
         if x.known is not None or x.code in self._temporaries:
             return x
-        words = re.findall(r"\b(?!\w+\.)[^\W_]\w*", ast.unparse(target))
+        words = re.findall(r"\b(?!\w+\.)[A-Za-z]\w*", ast.unparse(target))
         name, kind = (
             "_".join(words if isinstance(target, ast.Tuple) else ["new", *words]),
             for_local(x.type),

@@ -1,5 +1,5 @@
-/* Vectors are passed by value, which is cheap only where the call is inlined. */
-#ifdef __GNUC__
+/* Vectors are passed by value, and stay in the FPU's registers only if the call is inlined. */
+#if defined(__GNUC__) && defined(__ARM_FP)
 #define UNDRIFT_INLINE static inline __attribute__((always_inline))
 #else
 #define UNDRIFT_INLINE static inline
