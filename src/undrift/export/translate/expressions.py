@@ -87,8 +87,8 @@ class Expressions:
             case ast.Name(id=name) if name in self.variables:
                 return self.variables[name]
             case ast.Name(id=name) if name in self.namespace or hasattr(builtins, name):
-                x = self.namespace.get(name, vars(builtins).get(name))
-                return self._static(self.module, name, x)
+                static = self.namespace.get(name, vars(builtins).get(name))
+                return self._static(self.module, name, static)
             case ast.Attribute(value=owner, attr=name):
                 return self._member(self.value(owner), name)
             case ast.Subscript(value=owner, slice=ast.Constant(value=str(name))):

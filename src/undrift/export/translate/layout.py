@@ -12,7 +12,7 @@ import numpy as np
 
 from undrift.core.errors import UndriftError
 from undrift.core.records import Field, Length, Record
-from undrift.export.translate.origins import field_comments
+from undrift.export.translate.origins import field_comment
 from undrift.export.translate.text import braces, described, snake_case, typedef
 
 Path = tuple[str, ...]
@@ -80,7 +80,7 @@ class Layout:
     def typedefs(self, record: Record, path: Path = ()) -> list[str]:
         inner, members = [], []
         for name, field in self._members(record, path):
-            about = field_comments(type(record))[name]
+            about = field_comment(type(record), name)
             if issubclass(field.kind, Record):
                 inner += self.typedefs(getattr(record, name), (*path, name))
                 declaration = f"{type_name(field.kind)} {name}"
@@ -104,6 +104,6 @@ class Layout:
                 code = braces(words) if (words := _words(record, name)).any() else ""
             if code:
                 lines.append(
-                    described(f".{name} = {code},", field_comments(type(record))[name], depth + 1)
+                    described(f".{name} = {code},", field_comment(type(record), name), depth + 1)
                 )
         return "\n".join(["{", *lines, "    " * depth + "}"]) if lines else ""

@@ -56,7 +56,7 @@ def _described(module: str, body: list[ast.stmt]) -> dict[str, Origin]:
 @cache
 def constant_origin(module: str, name: str) -> Origin:
     """Follows imports to the module that defines it."""
-    if module != "math":
+    if module not in ("math", "numpy"):
         body = _source(module)[0].body
         if origin := _described(module, body).get(name):
             return origin
@@ -69,10 +69,13 @@ def constant_origin(module: str, name: str) -> Origin:
 
 
 @cache
-def field_comments(kind: type[Record]) -> dict[str, str]:
-    classes = (x for x in _source(kind.__module__)[0].body if isinstance(x, ast.ClassDef))
-    body = next(x.body for x in classes if x.name == kind.__name__)
-    return {name: x.about for name, x in _described(kind.__module__, body).items()}
+def _fields(module: str, record: str) -> dict[str, Origin]:
+    classes = (x for x in _source(module)[0].body if isinstance(x, ast.ClassDef))
+    return _described(module, next(x.body for x in classes if x.name == record))
+
+
+def field_comment(kind: type[Record], name: str) -> str:
+    return _fields(kind.__module__, kind.__name__)[name].about
 
 
 def module_comment(module: str) -> str:

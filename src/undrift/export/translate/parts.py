@@ -31,7 +31,7 @@ def parts(program: Program, includes: Iterable[str]) -> dict[str, str]:
     """undrift_chain.h includes them all. `includes` are the parts that define the records."""
     functions = program.functions.values()
     modules = list(dict.fromkeys(x.module for x in functions))
-    files = {}
+    files: dict[str, str] = {}
     for module in modules:
         own = [x for x in functions if x.module == module]
         needs = {other for x in own for other in x.needs if other in modules and other != module}
@@ -41,7 +41,7 @@ def parts(program: Program, includes: Iterable[str]) -> dict[str, str]:
         about = f"{module_comment(module)}\n\nTranslated from {module}."
         files |= header(part_name(module), about, lines)
 
-    text, helpers = "".join(files.values()), []
+    text, helpers = "".join(files.values()), list[str]()
     for name, helper in reversed(program.helpers.items()):
         if re.search(rf"\b{name}\b", text + "".join(helpers)):
             helpers.insert(0, helper)

@@ -8,7 +8,7 @@ import numpy as np
 from undrift.core.records import Field, Length, Record
 from undrift.export.translate.c_types import Array, Constants, Struct, Tuple, Type, Value, literal
 from undrift.export.translate.layout import Layout, Path, is_table, type_name
-from undrift.export.translate.origins import Origin, field_comments
+from undrift.export.translate.origins import Origin, field_comment
 from undrift.export.translate.text import braces, described, snake_case, typedef
 
 _HELPERS = {
@@ -116,7 +116,7 @@ class Program:
         if isinstance(kind, Array):
             value = value[tuple(map(slice, kind.shape))]
         found, definition = self._define("UNDRIFT_" + "_".join(path).upper(), value, kind)
-        self.numbers[found.code] = described(definition, field_comments(type(record))[name])
+        self.numbers[found.code] = described(definition, field_comment(type(record), name))
         return found
 
     def constant(self, origin: Origin, value: Any) -> Value:
@@ -173,6 +173,6 @@ class Program:
                     declaration = f"{self.type_name(kind)} {name};"
                 else:
                     declaration = f"{self.declare(kind, name)};"
-                members.append(described(declaration, field_comments(struct.kind)[name], 1))
+                members.append(described(declaration, field_comment(struct.kind, name), 1))
         own = typedef(self.type_name(struct), members or ["    char unused;"], struct.kind.__doc__)
         return [*dict.fromkeys(inner), own]
