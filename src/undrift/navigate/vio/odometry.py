@@ -22,7 +22,7 @@ from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
 from undrift.navigate.vio.velocity import LearnedVelocity
 from undrift.navigate.vio.views import FEWEST_TRACKS, is_unmoved, shared
-from undrift.navigate.vio.window import Keyframe, Solution, Window
+from undrift.navigate.vio.window import GAUGE, Keyframe, Solution, Window
 from undrift.preprocess.rests import is_quiet
 
 SPACING = 0.25  # s between keyframes, unless the view changes sooner
@@ -32,6 +32,8 @@ KEYFRAMES, MOST_KEYFRAMES = 16, 18  # in the window; while it is initialising
 FIRST_TILT, FIRST_SPEED = 0.3, 10.0  # rad, m/s
 KNOWN_SPEED, KNOWN_SHARE, KNOWN_TILT = 0.05, 0.05, 0.05
 """m/s and a share of the speed, and rad: the sigmas at which it has initialised."""
+ROUGH_SHARE = 0.25
+"""That share for a vehicle once the window is full: to wait would throw its oldest frames away."""
 FAILED_RESIDUAL = 3.0  # sigmas: with a larger median residual, a solve has failed
 QUIET = 0.25  # of the limits on a rest's spreads: a hover can be within the whole of them
 SLOW = 0.2  # m/s, beyond the speed's own error, above which it cannot be at rest
@@ -160,15 +162,17 @@ class Odometry:
         now, newest = self.imu.log.t[self._row], window.keyframes[-1]
         if known := self._known_velocity(start, now, tracked):
             newest.factors.append(factors.body_velocity(newest.number, *known))
+        expected = window.state().bodyVelocity()
         residuals, failed = self._solve(tracked)
         sigma, state = self._sigmas(), window.state()
         if not self._initialised and not failed and len(window.keyframes) > STILL_FOR:
-            allowed = KNOWN_SPEED + KNOWN_SHARE * np.linalg.norm(state.velocity())
-            speed, tilt = sigma[VELOCITY:ATTITUDE].max(), sigma[ATTITUDE:HEADING].max()
-            self._initialised = speed < allowed and tilt < KNOWN_TILT
+            self._initialised = self._is_settled(sigma, expected)
             if self._initialised and self._last_good:
                 self._inherited[:VELOCITY] += self._bridged_variance(self._last_good)
                 sigma = self._sigmas()
+            elif self._initialised:
+                window.fix_newest(FIRST_TILT, FIRST_SPEED, self._bias_spread)
+                sigma[:VELOCITY] = GAUGE
         if self._initialised and not self._failures:
             self._last_good = self._row, state, window.bias()
         while self._initialised and self._solvable and len(window.keyframes) >= KEYFRAMES:
@@ -181,6 +185,16 @@ class Odometry:
         return KeyframeState(
             self._row, *self._packed(-1), sigma, square, failed or not self._initialised
         )
+
+    def _is_settled(self, sigma: Floats, expected: Floats) -> bool:
+        """A local minimum has small sigmas too, but the solve before it `expected` another
+        velocity."""
+        velocity = self.window.state().bodyVelocity()
+        speed, change = np.linalg.norm([velocity, velocity - expected], axis=1)
+        rough = speed > CRUISING and len(self.window.keyframes) >= KEYFRAMES
+        allowed = KNOWN_SPEED + (ROUGH_SHARE if rough else KNOWN_SHARE) * speed
+        error, tilt = max(*sigma[VELOCITY:ATTITUDE], change / 2), sigma[ATTITUDE:HEADING].max()
+        return bool(error < allowed and tilt < KNOWN_TILT)
 
     def _known_velocity(
         self, start: float, now: float, tracked: bool
@@ -198,13 +212,22 @@ class Odometry:
             return np.zeros(3), sigma**2 * np.eye(3)
         return self.velocity.measure(now, now - start) if self.velocity else None
 
-    def _reinitialise(self, tracked: bool) -> None:
-        """Until it has initialised, nothing is put in the prior, and no estimate is built on."""
-        imu, window = self.imu, self.window
-        if len(window.keyframes) > STILL_FOR and tracked:
-            t = imu.log.t[[k.row for k in window.keyframes]]
-            bootstrap(window, t, self.gravity, self._bias_spread)
+    def _initialise(self, tracked: bool) -> Solution | None:
+        """Until it has initialised, nothing is put in the prior, and each solve starts from a new
+        first guess: built on, an estimate whose scale does not show shrinks to nothing. At a
+        vehicle's speed that guess is poor, so the last estimate competes with it."""
+        window, tried = self.window, []
+        fast = np.linalg.norm(window.state().velocity()) > CRUISING and not self._failures
+        for afresh in [False] * bool(fast or not tracked) + [True] * tracked:
+            if afresh:
+                t = self.imu.log.t[[k.row for k in window.keyframes]]
+                bootstrap(window, t, self.gravity, self._bias_spread)
+            window.reset_prior(FIRST_TILT, FIRST_SPEED, self._bias_spread)
+            found = self._attempt()
+            tried.append((window.cost() if found else np.inf, window.values, found))
+        _, window.values, found = min(tried, key=lambda x: x[0])
         window.reset_prior(FIRST_TILT, FIRST_SPEED, self._bias_spread)
+        return found
 
     def _bridged_variance(self, last_good: Snapshot) -> float:
         """On each axis, of the position that a new start has inherited. The IMU alone led there
@@ -260,9 +283,7 @@ class Odometry:
         while not self._initialised and len(window.keyframes) > MOST_KEYFRAMES:
             window.drop_oldest()
         before = gtsam.Values(window.values)
-        if not self._initialised:
-            self._reinitialise(tracked)
-        found = self._attempt()
+        found = self._attempt() if self._initialised else self._initialise(tracked)
         frames = [x[~np.isnan(x)] for x in found.residuals.T] if found else [np.zeros(0)]
         residuals, judged = frames[-1], frames[-1:] if self._initialised else frames
         if failed := not found or any(

@@ -34,6 +34,7 @@ CONVERGED = 2.0  # in cost: a step that promises less is the last
 MOST_STEPS = 12
 SPREAD = 0.5  # of inverse depths, over their mean
 UNKNOWN_SCENE = Scene(0.2, 1.0)
+SCENE_SIGMA = 1.0  # of the log of that mean, which is no better known than the scale is
 SCENE_MEMORY = 50  # landmarks, that the scene so far counts for
 STEP_SHARES = 1, 0.4, 0.1  # of the line search
 MEDIAN_RESIDUAL = 1.2  # sigmas: that of a normal error in two dimensions
@@ -98,31 +99,43 @@ class Window:
         self.values.insert(state_key(keyframe.number), state)
         self.values.insert(bias_key(keyframe.number), bias)
 
-    def place(self, states: list[gtsam.NavState], bias: gtsam.imuBias.ConstantBias) -> None:
-        """Start again from these, with the rig as it was given."""
-        self.values = self._rig()
+    def place(
+        self, states: list[gtsam.NavState], bias: gtsam.imuBias.ConstantBias, offset: float = 0.0
+    ) -> None:
+        """Start again from these, with the mounting as it was given."""
+        self.values = self._rig(offset)
         for keyframe, state in zip(self.keyframes, states, strict=True):
             self.values.insert(state_key(keyframe.number), state)
             self.values.insert(bias_key(keyframe.number), bias)
 
-    def _rig(self) -> gtsam.Values:
+    def _rig(self, offset: float = 0.0) -> gtsam.Values:
         values = gtsam.Values()
         values.insert(MOUNTING, self._mounting)
-        values.insert(OFFSET, np.zeros(1))
+        values.insert(OFFSET, np.array([offset]))
         return values
 
-    def reset_prior(self, tilt: float, speed: float, bias: Floats) -> None:
+    def reset_prior(self, tilt: float, speed: float, bias: Floats, place: float = GAUGE) -> None:
         """Replace the prior by one that knows the oldest keyframe only to these sigmas, with the
         biases and the rig as they were first given."""
         state, number = self.state(0), self.keyframes[0].number
         R_wb = state.attitude().matrix()
         attitude = R_wb.T @ np.diag(np.array([tilt, tilt, GAUGE]) ** -2) @ R_wb
-        others = np.array([*[GAUGE] * 3, *[speed] * 3, *swap_triads(bias)])
+        others = np.array([*[place] * 3, *[speed] * 3, *swap_triads(bias)])
         H = block_diag(np.diag(RIG_SIGMAS**-2), attitude, np.diag(others**-2))
         self._point = self._rig()
         self._point.insert(state_key(number), state)
         self._point.insert(bias_key(number), gtsam.imuBias.ConstantBias())
         self._prior = Quadratic(H, np.zeros(len(H)), 0.0)
+
+    def fix_newest(self, tilt: float, speed: float, bias: Floats) -> None:
+        """As `reset_prior`, but positions now count from the newest keyframe. A later correction of
+        the scale then moves only what has been travelled since."""
+        self.reset_prior(tilt, speed, bias, np.inf)
+        newest, free = self.keyframes[-1], [1 / GAUGE] * 3
+        noise = gtsam.noiseModel.Diagonal.Sigmas(np.array([*free, *[GAUGE] * 3, *free]))
+        newest.factors.append(
+            gtsam.PriorFactorNavState(state_key(newest.number), self.state(), noise)
+        )
 
     def drop_oldest(self) -> None:
         """What it knew is lost, and the prior must then be made anew."""
@@ -157,6 +170,9 @@ class Window:
         newest = np.eye(len(step), STATE_SIZE, STATE_SIZE - len(step))
         covariance = cho_solve(lower, newest, check_finite=False)[-STATE_SIZE:]
         return Solution(covariance, seen.residuals * sigma / self.sigma)
+
+    def cost(self) -> float:
+        return self._cost(self.values, self.keyframes, self.observations()[1], self.sigma)[0].cost
 
     def marginalise(self) -> None:
         """Put the oldest keyframe into the prior, with every landmark that it saw. A track that
@@ -200,6 +216,7 @@ class Window:
         """Of the prior, these keyframes' factors and these observations; and the last alone."""
         R_wc, p_wc, jacobian = self.cameras(values)
         seen = reproject(R_wc, p_wc, observations, sigma, self._scene)
+        seen = _with_free_scale(seen, p_wc)
         H, g, cost = jacobian.T @ seen.H @ jacobian, jacobian.T @ seen.g, seen.cost
 
         graph = gtsam.NonlinearFactorGraph()
@@ -244,6 +261,19 @@ class Window:
         own[:, 3:, POSITION], own[:, 3:, VELOCITY] = R_wb, R_wb * ahead[:, None]
         jacobian[:, :, RIG_SIZE:].reshape(n, 6, n, STATE_SIZE)[k, :, k] = own
         return R_wc, p + v * ahead + R_wb @ rotations @ p_bc, jacobian.reshape(6 * n, -1)
+
+
+def _with_free_scale(seen: Reprojection, p_wc: Floats) -> Reprojection:
+    """A camera cannot tell scale. The prior on depths would, so the scene's mean is eliminated as
+    one more unknown: to change that is to stretch the cameras' path."""
+    stretch = np.hstack([np.zeros_like(p_wc), p_wc - p_wc[0]]).ravel()
+    cross, slope = seen.H @ stretch, seen.g @ stretch
+    information = stretch @ cross + SCENE_SIGMA**-2
+    return seen._replace(
+        H=seen.H - np.outer(cross, cross) / information,
+        g=seen.g - cross * slope / information,
+        cost=seen.cost - slope**2 / information / 2,
+    )
 
 
 def _updated_scene(scene: Scene, inverse_depth: Floats, depth_sigma: Floats) -> Scene:
