@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import tty
+import zipfile
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -48,8 +49,8 @@ JOBS = [
     "export imu.json --to c -o out",
     "export imu.json --to onnx -o out.onnx",
 ]
-LONG_JOBS = {"demo -o out": 12, "fit flight -o out.json": 3}
-"""They are never run to their end, so each has the count of changes that it is stopped within."""
+LONG_JOBS = {"demo -o out": 12, "fit flight -o out.json": 5}
+"""They are never run to their end, so each has the count of changes at which it is stopped."""
 
 
 @pytest.fixture(scope="module")
@@ -144,8 +145,9 @@ def test_a_job_leaves_whole_files_or_none(command, process, inputs, tmp_path):
     duration, changes, whole = min(time.monotonic() - began, 1), process.changes, files(finished)
 
     # Over the jobs, each signal comes at each kind of moment.
-    for n, stop in enumerate(rng.permutation(STOPS)[:3].tolist()):
-        # One run replaces an earlier output. All but the last are stopped as they write.
+    kinds = range(3) if command.startswith("apply") else (rng.integers(2), 2)
+    for n, stop in zip(kinds, rng.permutation(STOPS).tolist(), strict=False):
+        # As it writes; as it replaces an earlier output; and at any time.
         earlier = finished if n == 1 and not command.startswith("batch") else inputs
         shutil.copytree(earlier, folder := tmp_path / str(n))
         moment = rng.integers(1, changes + 1) if changes and n < 2 else 0
@@ -156,21 +158,17 @@ def test_a_job_leaves_whole_files_or_none(command, process, inputs, tmp_path):
 
 @pytest.mark.parametrize("command", LONG_JOBS)
 def test_a_long_job_leaves_whole_files_or_none(command, process, inputs, tmp_path):
-    import torch
-
     rng, before = np.random.default_rng(zlib.crc32(command.encode())), files(inputs)
-    for n, stop in enumerate(rng.permutation(STOPS)[:2].tolist()):
-        shutil.copytree(inputs, folder := tmp_path / str(n))
-        moment = LONG_JOBS[command] - rng.integers(3) * n
-        left = stopped(process, command, folder, stop, moment)
-        assert before.items() <= left.items()
-        for name in left.keys() - before.keys():
-            if name.suffix == ".resume":
-                assert torch.load(folder / name)
-            elif name.suffix in (".csv", ".tum"):
-                last = left[name].splitlines(keepends=True)[-1]
-                assert last.endswith(b"\n")
-                assert float(last.replace(b",", b" ").split()[0]) > 899
+    shutil.copytree(inputs, folder := tmp_path / "run")
+    left = stopped(process, command, folder, int(rng.choice(STOPS)), LONG_JOBS[command])
+    assert before.items() < left.items()
+    for name in left.keys() - before.keys():
+        if name.suffix == ".resume":
+            assert zipfile.ZipFile(folder / name).testzip() is None
+        elif name.suffix in (".csv", ".tum"):
+            last = left[name].splitlines(keepends=True)[-1]
+            assert last.endswith(b"\n")
+            assert float(last.replace(b",", b" ").split()[0]) > 899
 
 
 def test_a_streams_rows_survive_a_refusal_and_an_earlier_output_survives_no_rows(

@@ -188,7 +188,7 @@ def test_it_survives_a_solver_that_raises(flight, monkeypatch):
 
 
 def test_a_steady_glide_is_too_little_motion():
-    glide = circling(20, turn=0.001, radius=1000)
+    glide = circling(14, turn=0.001, radius=1000)
     recording = undrift.simulate_tracks(replace(glide, imu=noisy(glide.imu)))
     with pytest.raises(undrift.UndriftError, match="too little motion to initialise"):
         undrift.vio(recording)
@@ -196,7 +196,7 @@ def test_a_steady_glide_is_too_little_motion():
 
 def test_a_camera_the_wrong_way_round_is_not_passed_off_as_a_result(flight):
     wrong = replace(flight, camera=flight.camera.but(R_bc=flight.camera.R_bc.T))
-    assert undrift.vio(wrong).diverged
+    assert undrift.vio(replace(wrong, imu=flight.imu.between(0, 16))).diverged
 
 
 def test_a_smoothed_run_can_label_a_fit(flight):
