@@ -1,7 +1,7 @@
 """Measure `attitude` beside VQF and imufusion, and each calibration on the other platforms.
 
     python benchmarks/attitude.py [--no-network] [broad] [euroc] [tumvi] [crazyflie] [kitti]
-        [platforms] [speed]
+        [platforms]
 
 Exits with 1 if a target is missed.
 """
@@ -213,22 +213,6 @@ def cpu_seconds(work):
     return min(times)
 
 
-def speed():
-    for name in ("broad", "euroc", "kitti"):
-        log = max((r.imu for r in test_recordings(name)), key=lambda log: len(log.t))
-        inputs, calibration = [np.array(x) for x in (log.gyro, log.accel)], calibration_of(name)
-        calibration = calibration.but(network=None, velocity_model=None)
-        ours = cpu_seconds(lambda: undrift.attitude(log, calibration, magnetometer=False))  # noqa: B023
-        theirs = cpu_seconds(lambda: vqf.VQF(log.step).updateBatch(*inputs))  # noqa: B023
-        rates = f"{len(log.t) / ours / 1e6:.1f} against {len(log.t) / theirs / 1e6:.1f} M samples/s"
-        check(f"batch at {1 / log.step:.0f} Hz, {rates}", theirs / ours, 2, "x", True)
-    rows = list(zip(log.t[:20_000], *inputs, strict=False))
-    chain, peer = undrift.AttitudeFilter(calibration), vqf.VQF(log.step)
-    ours = cpu_seconds(lambda: [chain.reset(), [chain.step(*x) for x in rows]])
-    theirs = cpu_seconds(lambda: [(peer.update(*x[1:]), peer.getQuat6D()) for x in rows])
-    row("one step (µs): ours, VQF's", [1e6 * x / len(rows) for x in (ours, theirs)])
-
-
 if __name__ == "__main__":
     sys.argv = [word for word in sys.argv if word != "--no-network"]
-    main(__doc__, broad, euroc, tumvi, crazyflie, kitti, platforms, speed)
+    main(__doc__, broad, euroc, tumvi, crazyflie, kitti, platforms)

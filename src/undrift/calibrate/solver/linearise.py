@@ -38,12 +38,16 @@ def linearise(
     p = len(layout.parameters)
     model = layout.model(u[:p])
     found, equations = [], list(motion)
+    few_turns = sum(s.turns for s in surveys) < HELD_POSES
     for n, s in enumerate(surveys):
         own = p + 6 * n + np.arange(6)
         corrected = model.with_offset(u[own]).correct(s.recording.imu)
         jacobians = _Jacobians(s, layout, model, active)
         columns = np.append(np.flatnonzero(active), own)
-        found += [(n, r, jacobians, columns) for r in s.best_residuals(corrected)]
+        residuals = s.best_residuals(corrected)
+        if s.motion and few_turns:  # they cannot show their own noise, and the motion covers them
+            residuals = [r for r in residuals if r.kind != "turn"]
+        found += [(n, r, jacobians, columns) for r in residuals]
 
     counts: Counter[Group] = Counter()
     for _, r, _, _ in found:
