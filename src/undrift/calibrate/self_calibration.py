@@ -16,7 +16,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.sensor import SensorModel
 from undrift.core.recording.logs import ImuLog, Recording
-from undrift.core.series import block_period
+from undrift.core.series import block_period, busiest
 from undrift.metrics.open_loop import rms
 from undrift.parallel.threads import one_thread
 
@@ -34,7 +34,8 @@ def self_calibrated(log: ImuLog) -> Calibration:
     The usual fit keeps only what is beyond doubt, and one log may leave a large error in doubt.
     The unconstrained estimate finds that, but also fits the motion, so it must gain far more.
     """
-    prior, log = uncalibrated(block_period(log.step)), replace(_most_turning(log), temp=None)
+    prior = uncalibrated(block_period(log.step))
+    log = replace(log.between(*busiest(log.t, log.gyro, LONGEST)), temp=None)
 
     def error(calibration: Calibration) -> float:
         return rms(disagreement(calibration, log)[1])
@@ -73,12 +74,3 @@ def _chained(first: SensorModel, fit: ClassicalFit) -> SensorModel:
         gyro_matrix=first.gyro_matrix @ left.gyro_matrix,
         accel_matrix=first.accel_matrix @ left.accel_matrix,
     )
-
-
-def _most_turning(log: ImuLog) -> ImuLog:
-    if log.duration <= LONGEST:
-        return log
-    turned = np.cumsum(np.abs(log.gyro - log.gyro.mean(axis=0)).sum(axis=1))
-    n = int(np.searchsorted(log.t, log.t[0] + LONGEST))
-    start = log.t[np.argmax(turned[n:] - turned[:-n])]
-    return log.between(start, start + LONGEST)

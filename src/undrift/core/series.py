@@ -107,6 +107,15 @@ def thinned(x: NDArray[Any], most: int) -> NDArray[Any]:
     return x[:: len(x) // most + 1]
 
 
+def busiest(t: Floats, x: Floats, seconds: float) -> tuple[float, float]:
+    """The start and the stop of the stretch, of at most this length, in which x varies most."""
+    if (n := int(np.searchsorted(t, t[0] + seconds))) == len(t):
+        return -np.inf, np.inf
+    total = np.cumsum(sum(np.abs(column - column.mean()) for column in x.T))
+    start = float(t[np.argmax(total[n:] - total[:-n])])
+    return start, start + seconds
+
+
 def paced(t: Floats, period: float) -> Ints:
     """The index of the first of these increasing times in each period."""
     return np.flatnonzero(np.diff(np.floor(t / period), prepend=-np.inf))
