@@ -6,8 +6,6 @@ Needs gcc, gcc-avr, simavr, gcc-arm-none-eabi, qemu-system-arm and .ci/install_r
 if a target is missed.
 """
 
-import re
-import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -178,20 +176,9 @@ def units():
 
 def mega():
     """The general library on an emulated ATmega2560, with no calibration."""
-    row(
-        "KB of flash, and of RAM without the stack",
-        np.divide(firmware.avr_size(None, here := folder(), "float32"), 1024),
-    )
-    program = Path(__file__).with_name("mega.c")
-    firmware.call(
-        here, "avr-gcc", "-mmcu=atmega2560", "-Os", "-I.", program, "undrift.c", "-o", "mega"
-    )
-    command = ["simavr", "-m", "atmega2560", "-f", "16000000", "mega"]
-    said = subprocess.run(command, cwd=here, capture_output=True, text=True, timeout=120).stderr
-    row(
-        "ms for a step: mean, slowest",
-        np.array(re.search(r"us (\d+) (\d+)", said).groups(), float) / 1e3,
-    )
+    size = np.divide(firmware.avr_size(None, folder(), "float32"), 1024)
+    row("KB of flash, and of RAM without the stack", size)
+    row("ms for a step: mean, slowest", firmware.on_a_mega(folder())[0])
 
 
 def ros():

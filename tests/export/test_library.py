@@ -335,6 +335,15 @@ def test_arduino_builds_the_sketches_for_a_mega(tmp_path):
         assert 30_000 < flash < 253_952 and ram < 6 * 1024  # which leaves a stack
 
 
+@firmware.needs("avr-gcc", "simavr")
+def test_an_emulated_mega_gives_pythons_attitude(tmp_path):
+    t = np.arange(300) / 50
+    samples = 0.3 * np.sin(np.outer(t, np.arange(1, 7))) + [0, 0, 0, 0, 0, 9.8]
+    mag = np.column_stack([20 + 0 * t, 5 * np.sin(t), -40 + 0 * t])
+    expected = undrift.AttitudeFilter().run(t, samples[:, :3], samples[:, 3:], mag=mag)
+    np.testing.assert_allclose(firmware.on_a_mega(tmp_path)[1], expected.q_wb[-1], atol=1e-4)
+
+
 @needs_gcc
 def test_a_reviewer_can_read_it(library):
     sources = {

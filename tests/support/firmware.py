@@ -146,6 +146,17 @@ def avr_size(calibration, folder, precision):
     return text + data, data + zeroed
 
 
+def on_a_mega(folder):
+    """Milliseconds for a step, mean and slowest, and the last attitude, of mega.c's readings."""
+    undrift.write_export(None, "c", folder)
+    program, as_arduino = Path(__file__).with_name("mega.c"), ["-Os", "-flto", "-I."]
+    call(folder, "avr-gcc", "-mmcu=atmega2560", *as_arduino, program, "undrift.c", "-o", "mega")
+    command = ["simavr", "-m", "atmega2560", "-f", "16000000", "mega"]
+    said = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60).stderr
+    numbers = np.array(re.search(r"found ([-\d ]+)", said)[1].split(), float)
+    return numbers[:2] / 1e3, numbers[2:] / 1e6
+
+
 def differences(calibration, log, samples, q_wb, acceleration):
     """The largest of each, from what `apply` and `attitude` give with no network."""
     plain = calibration.but(network=None, velocity_model=None)

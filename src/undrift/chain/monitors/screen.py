@@ -154,14 +154,15 @@ def inspect(
         if s.temp < p.coldest or s.temp > p.hottest:
             status |= BIT.TEMPERATURE_CLAMPED
     s.saturated, s.recovering = 0, False
+    fast = s.x.seconds + s.y.seconds + s.z.seconds > 0
     for j in range(6):
         if abs(raw[j]) > SMALLEST_RANGE[j]:
-            clipped = is_clipped(s, raw, j)
+            clipped, fast = is_clipped(s, raw, j), fast or j < 3
             status |= BIT.CLIPPED if clipped else 0
             # An accelerometer's limit is often noisy, and a true peak is undersampled.
             if clipped or (j >= 3 and abs(raw[j]) > (1 - 6 * NEAR) * s.peak[int(raw[j] < 0), j]):
                 s.saturated |= 1 << j
-    if dt > 0:
+    if dt > 0 and fast:
         watch_saturation(s, s.x, raw, 0, dt)
         watch_saturation(s, s.y, raw, 1, dt)
         watch_saturation(s, s.z, raw, 2, dt)

@@ -1,6 +1,10 @@
 /* The calls of undrift.h. This is the only file to compile: it includes each part. */
-#if defined(__GNUC__) && !defined(__clang__) && defined(__arm__) && defined(__OPTIMIZE__)
+#if defined(__GNUC__) && !defined(__clang__) && defined(__OPTIMIZE__)
+#if defined(__arm__)
 #pragma GCC optimize("Os") /* which is as quick here as -O2, and a sixth smaller */
+#elif defined(__AVR__)
+#pragma GCC optimize("O0") /* its postreload pass corrupts pointers into large structs */
+#endif
 #endif
 
 #include "undrift.h"

@@ -7,7 +7,7 @@
 const uint8_t MPU = 0x68; // its address, and then its registers
 const uint8_t CONFIG = 0x1A, GYRO_CONFIG = 0x1B, ACCEL_CONFIG = 0x1C, FIRST_DATA = 0x3B;
 const uint8_t POWER = 0x6B;
-const unsigned long PERIOD_US = 20000;
+const unsigned long PERIOD_US = 40000; // a Mega's pace. Shorten it on a 32-bit board.
 
 static undrift_state state;
 static unsigned long sampled_us;
@@ -43,7 +43,7 @@ void setup()
     Serial.begin(115200);
     Wire.begin();
     set_register(POWER, 1);           // awake, on the gyro's clock
-    set_register(CONFIG, 4);          // a low-pass filter at 20 Hz
+    set_register(CONFIG, 5);          // a low-pass filter at 10 Hz, below half of the rate
     set_register(GYRO_CONFIG, 0x18);  // 2000 deg/s
     set_register(ACCEL_CONFIG, 0x10); // 8 g
     undrift_reset(&state);

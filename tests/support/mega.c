@@ -1,4 +1,5 @@
-/* Times undrift_step on a 16 MHz ATmega2560, in 10 s of swaying at 50 Hz. For simavr. */
+/* Runs the library on simavr's 16 MHz ATmega2560, for 6 s of made-up readings at 50 Hz. It prints
+ * the microseconds of a step, mean and slowest, then the last attitude in millionths. */
 #include <avr/interrupt.h>
 #include <avr/io.h>
 #include <avr/sleep.h>
@@ -7,14 +8,15 @@
 
 #include "undrift.h"
 
-enum { SAMPLES = 500, US_PER_TICK = 4 };
+enum { SAMPLES = 300, US_PER_TICK = 4 };
 
 static undrift_state state;
 
 int main(void)
 {
     unsigned long total = 0, longest = 0;
-    char text[40];
+    char text[100];
+    undrift_orientation found;
 
     TCCR1B = 3; /* a 64th of the clock */
     UCSR0B = 1 << TXEN0;
@@ -27,8 +29,13 @@ int main(void)
         const unsigned long us = (unsigned long)TCNT1 * US_PER_TICK;
         total += us;
         if (us > longest) longest = us;
+        const float mag[3] = {20, 5 * sinf(0.02f * k), -40};
+        undrift_magnetometer(&state, mag);
     }
-    sprintf(text, "us %lu %lu\n", total / SAMPLES, longest);
+    undrift_attitude(&state, &found);
+    int length = sprintf(text, "found %lu %lu", total / SAMPLES, longest);
+    for (int j = 0; j < 4; j++) length += sprintf(text + length, " %ld", lround(1e6 * found.q_wb[j]));
+    sprintf(text + length, "\n");
     for (const char *at = text; *at; at++) {
         loop_until_bit_is_set(UCSR0A, UDRE0);
         UDR0 = *at;
