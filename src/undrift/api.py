@@ -55,7 +55,7 @@ from undrift.workflows.drift import drift_budget
 from undrift.workflows.evaluate import evaluate
 from undrift.workflows.export import write_export
 from undrift.workflows.fit import fit
-from undrift.workflows.fuse import fit_latency, fuse
+from undrift.workflows.fuse import fuse
 from undrift.workflows.inspect import inspect
 from undrift.workflows.navigate import choose_estimator, dead_reckon
 from undrift.workflows.predictors import fit_predictors
@@ -105,7 +105,6 @@ __all__ = [
     "estimate_delay",
     "evaluate",
     "fit",
-    "fit_latency",
     "fit_predictors",
     "flag_clipping",
     "flag_outliers",

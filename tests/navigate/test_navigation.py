@@ -209,7 +209,6 @@ def assert_found(run, trip):
 
 def test_latency_lever_arm_wheel_scale_and_mounting_are_found(rigged):
     assert_found(undrift.fuse(rigged.recording), rigged)
-    assert undrift.fit_latency(rigged.recording) == pytest.approx(0.12, abs=0.02)
 
 
 def test_options_are_priors_and_wrong_ones_are_named(rigged):
@@ -448,7 +447,7 @@ def car(trip, tmp_path, monkeypatch):
 
 
 def test_the_command(cli, car):
-    options = "-o out.tum --report report.html --blackout 60:10 --smooth --fit-latency"
+    options = "-o out.tum --report report.html --blackout 60:10 --smooth"
     text, notes, stop = cli("navigate", car, *options.split())
     assert not stop
     assert all(x in text for x in ("ATE, after", "gnss_latency", "on wheels", "60.0 to 70.0"))

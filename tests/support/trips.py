@@ -13,10 +13,12 @@ from scipy.spatial.transform import Rotation
 import undrift
 from undrift.core.series import integral, interpolate, nearest
 from undrift.navigate.filter import start, state
-from undrift.navigate.filter.measurements import PERIOD
+from undrift.navigate.filter.measurements import PERIOD, SLIP_S
 from undrift.navigate.filter.tuning import TUNING
 from undrift.navigate.inertial import RAW_BIAS
 from undrift.simulate.aids.gnss import receive
+
+import vehicles
 
 RTK_FORWARD = tuple(Rotation.from_euler("xyz", [180, -6.79, 185.35], degrees=True).apply([1, 0, 0]))
 """From the mounting that the data set states."""
@@ -33,6 +35,8 @@ class Trip:
 
 @cache
 def perfect(motion, seconds, seed=0):
+    if motion in ("boat", "aircraft"):
+        return vehicles.in_a_flow(motion, seconds, seed)
     scenario = undrift.load_scenario(motion, sensor="perfect", duration=seconds)
     scenario = scenario.but(rate=100.0, vibration=0.0, gnss=None, camera=None)
     return undrift.simulate_scenario(scenario, seed).recording
@@ -85,20 +89,20 @@ def drive(seed, seconds=120, motion="car", **settings):
     return sensed(perfect(motion, seconds, seed), seed, **settings)
 
 
-def modelled(seed, seconds=120, motion="car", slips=True):
+def modelled(seed, seconds=120, motion="car", slips=True, **receiver):
     """With all the errors that the filter models, drawn from its priors, and no others."""
     rng, recording = np.random.default_rng([seed, 10]), perfect(motion, seconds, seed)
     if motion == "car" and slips:
         # It slips sideways and bounces, by as much as the constraint allows for.
         t, speed = recording.imu.t, np.linalg.norm(recording.reference.velocity, axis=1)
-        knots = np.arange(0, seconds + 1, 2 * PERIOD)
-        sigma = undrift.Vehicle().slip_sigma / np.sqrt(2)
+        knots = np.arange(0, seconds + 2, SLIP_S)
+        sigma = undrift.Vehicle().slip_sigma * np.sqrt(PERIOD / SLIP_S)
         slip = CubicSpline(knots, rng.normal(0, [0, sigma, sigma], (len(knots), 3)))(t)
         slip *= (np.hypot(1, speed / TUNING.slip_speed) * speed**2 / (speed**2 + 0.5))[:, None]
         recording = carried(recording, np.gradient(recording.reference.R_wb.apply(slip), t, axis=0))
     latency = rng.normal(0, [start.PRIORS["gnss_latency"].unknown, start.VELOCITY_LATENCY]).cumsum()
     antenna = rng.normal(0, start.PRIORS["antenna"].unknown, 3)
-    return sensed(recording, seed, antenna, latency, rng.normal(0, start.RAW_SCALE, 6))
+    return sensed(recording, seed, antenna, latency, rng.normal(0, start.RAW_SCALE, 6), **receiver)
 
 
 def errors(run, trip, t):

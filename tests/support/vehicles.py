@@ -70,6 +70,23 @@ def motion(kind, seed=0):
     return replace(found, imu=ImuLog(T, gyro, accel), reference=replace(found.reference, q_wb=q_wb))
 
 
+def in_a_flow(kind, seconds, seed=0):
+    """A boat among waves in a current, or an aircraft in gusts and wind, along its x axis."""
+    rng, boat = np.random.default_rng(seed), kind == "boat"
+    speed = ramp(10, 10) * ((4 if boat else 22) + waves(rng, 0.5 if boat else 2, 0.01, 0.05))
+    rate = waves(rng, 0.04 if boat else 0.15, 0.005, 0.04)
+    roll, pitch = (waves(rng, size, 0.1, 0.3) for size in (0.06, 0.03))
+    bank = 0 if boat else np.arctan(speed * rate / G)
+    found = moving(kind, (speed, 0 * T), rate, roll - bank, pitch)
+    flow = np.column_stack([waves(rng, 0.3 if boat else 0.7, 0.08, 0.3) for _ in range(3)])
+    flow[:, :2] += ramp(10, 10)[:, None] * rng.normal(0, 0.7 if boat else 4, 2)
+    log, path = found.imu, found.reference
+    force = path.R_wb.apply(np.gradient(flow, T, axis=0), inverse=True)
+    path = replace(path, position=path.position + integral(T, flow), velocity=path.velocity + flow)
+    log = replace(log, accel=log.accel + force)
+    return Recording(kind, log.between(0, seconds), path.between(0, seconds))
+
+
 def measured(recording, model, turn_on=0.0, seed=0):
     log = noisy(model.distort(recording.imu), seed, accel=0.015)
     return replace(recording, imu=replace(log, gyro=log.gyro + turn_on))

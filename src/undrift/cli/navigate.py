@@ -25,7 +25,7 @@ _AIDED = "a filter or vio"
 _OPTIONS_OF = {
     ("ins",): "earth find_north align",
     ("ins", "eskf", "ukf"): "from_reference",
-    ("eskf", "ukf"): "fit_latency forward antenna gnss_latency gnss_cep",
+    ("eskf", "ukf"): "forward antenna gnss_latency gnss_cep",
     ("vio",): "camera tracks camera_offset pixel_noise",
     ("eskf", "ukf", "vio"): "blackout smooth noise inflate stages report",
 }
@@ -94,9 +94,6 @@ def navigate(
     gnss_latency: Annotated[
         float | None, _for("a filter", "A prior: how late the fixes are.", metavar="SECONDS")
     ] = None,
-    fit_latency: Annotated[
-        bool, _for("a filter", "It is always estimated.", "--fit-latency", hidden=True)
-    ] = False,
     gnss_cep: Annotated[
         float | None, _for("a filter", "The fixes' CEP, in place of their own sigmas.", metavar="M")
     ] = None,

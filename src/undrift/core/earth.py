@@ -79,6 +79,13 @@ def _field(position: Floats, place: Place) -> Floats:
     return out
 
 
+def ellipsoid_height(position: Floats) -> Floats:
+    """Of (n, 3) Earth-centred positions, along the radius."""
+    x, y, z = position.T
+    radius = np.sqrt(x * x + y * y + z * z)
+    return np.asarray(radius * (1 - _RADIUS / np.sqrt(x * x + y * y + z * z / (1 - _E2))))
+
+
 def east_north_up(latitude: ArrayLike, longitude: ArrayLike) -> Floats:
     """(..., 3, 3) takes Earth-centred axes to the local ones."""
     s, c, sin, cos = np.sin(latitude), np.cos(latitude), np.sin(longitude), np.cos(longitude)

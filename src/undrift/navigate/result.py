@@ -24,6 +24,9 @@ class Innovations:
     fitted: bool = False
     """Whether they are what a fit leaves, and so smaller than that."""
 
+    residuals: Floats | None = None
+    """Of ranges and range rates, in m and m/s."""
+
     @property
     def consistency(self) -> float:
         """Their mean over that, among those used. Above 1, the filter is overconfident."""
@@ -79,6 +82,12 @@ class Navigation:
     """(fixes, 4) each one's time, withheld or not, and the antenna's distance from it."""
     reopened: Floats = field(default_factory=lambda: np.zeros(0))
     """The times at which rejected positions were accepted after all."""
+    sea_level: float | None = None
+    """Its height on the track's datum, where the fixes tell."""
+    utc_offset: float = 0.0
+    """Seconds to add to the trajectory's stamps for UTC."""
+    satellites: Floats | None = None
+    """With ranges, (epochs, 3): each one's time, and how many satellites were seen, and used."""
     likelihood: float = np.nan
     """The log of the outside measurements', up to a constant."""
 

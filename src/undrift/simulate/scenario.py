@@ -111,11 +111,13 @@ class ClockErrors(Checked):
 
 
 class Receiver(Checked):
-    """GNSS with white errors, twice as large vertically."""
+    """GNSS, whose errors are twice as large vertically."""
 
     rate: Annotated[float, _measured_in("Hz"), Field(gt=0, le=100)] = 1
     sigma: Length = Field(default=1, gt=0)
     velocity_sigma: Speed = 0.2
+    correlation_time: Seconds = 0
+    """Of the position's error, which is white if this is zero."""
 
 
 class Magnet(Checked):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
@@ -47,8 +46,8 @@ def fuse(
     if estimator not in ("eskf", "ukf"):
         raise UndriftError(f"the estimator must be eskf or ukf, not {estimator!r}")
     if from_reference:
-        recording = replace(on_true_time(recording, calibration), gnss=None, pose=None)
-    spans, fixes = blackout_spans(recording.imu, blackouts), recording.gnss
+        recording = replace(on_true_time(recording, calibration), gnss=None, ranges=None, pose=None)
+    spans, fixes = blackout_spans(recording.imu, blackouts), recording.fixes
     calibration = learned_parts(calibration, bool(fixes or recording.pose), learned)
     imu = prepare(recording, calibration, noise, stages, inflate)
     with about(recording.name):
@@ -65,13 +64,3 @@ def fuse(
         )
         run = navigate(problem, fixes, smooth, covariance, progress)
     return replace(run, notes=(*imu.notes, *run.notes))
-
-
-def fit_latency(
-    recording: Recording, calibration: Calibration | None = None, **settings: Any
-) -> float:
-    """The `gnss_latency` that `fuse`, with these settings, has found by the end of the log."""
-    if recording.gnss is None:
-        raise UndriftError(f"{recording.name}: it has no GNSS whose latency could be fitted")
-    free = replace(recording, vehicle=recording.vehicle.but(gnss_latency=None))
-    return float(fuse(free, calibration, **settings).estimates["gnss_latency"].value[0])

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from scipy.spatial.transform import Rotation
 
     from undrift.core.model.sensor import SensorModel
+    from undrift.core.recording.ranges import Ranges
 
 GAP_STEPS = 5.5
 """A time step this many times the usual one is a gap: nothing is integrated across it."""
@@ -286,6 +287,15 @@ class Recording:
     """The calibration that an autopilot had applied to the samples before it logged them."""
     partial_reference: Trajectory | None = None
     """One of positions or of attitudes alone. It is scored against, and never fitted to."""
+    ranges: "Ranges | None" = None
+    """A GNSS receiver's raw measurements, which a filter uses in place of `gnss`."""
+
+    @property
+    def fixes(self) -> Fixes | None:
+        """Those that place it: the receiver's own, or else those that its ranges give."""
+        if self.ranges and (self.gnss is None or self.gnss.local):
+            return self.ranges.single_point
+        return self.gnss
 
     def __post_init__(self) -> None:
         if not 9.6 < self.gravity < 10:

@@ -21,6 +21,7 @@ from undrift.navigate.inertial import Inertial
 
 MOST_NUMBERS, MOST_SETTINGS = 6, 12
 PERIOD = 0.2  # s between uses of a constraint or a wheel, whose errors last at least that long
+SLIP_S = 1.0  # for which side slip lasts
 WHEEL_SIGMA, WHEEL_SLIP = 0.1, 0.005  # m/s, and a share of the speed
 SLOWEST_WHEEL = 0.5  # m/s: below it, a tooth passes too seldom
 STOPPED_SIGMA, REST_SIGMA = 0.1, 3e-4  # m/s: with the wheels stopped; with the IMU quiet
@@ -41,6 +42,7 @@ class Event(Record):
     """Seconds before its epoch that it describes, besides any latency that the state holds."""
     rough: bool
     """Whether the IMU has just been shocked or has clipped."""
+    robust: bool
     z: Annotated[Floats, MOST_NUMBERS]
     R: Annotated[Floats, MOST_NUMBERS, MOST_NUMBERS]
     oversampling: Annotated[Floats, MOST_NUMBERS]
@@ -50,6 +52,29 @@ class Event(Record):
     white: Annotated[Floats, MOST_NUMBERS]
     square: float
     """The innovation in its sigmas, and its square."""
+
+
+class Satellite(Record):
+    """One satellite at one epoch. Pairs are of its pseudorange and its range rate."""
+
+    t: float
+    channel: int
+    since: float
+    """When it took that channel."""
+    system: int
+    position: Annotated[Floats, 3]
+    velocity: Annotated[Floats, 3]
+    slant: float
+    """Its delay in the ionosphere, over that at the zenith."""
+    lasting: float
+    """The variance of its slow error."""
+    z: Annotated[Floats, 2]
+    variance: Annotated[Floats, 2]
+    correlation_s: Annotated[Floats, 2]
+    oversampling: Annotated[Floats, 2]
+    residual: Annotated[Floats, 2]
+    square: Annotated[Floats, 2]
+    """A run fills in these three: the last is the residual's square in its sigmas."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +96,10 @@ class Measurements:
     correlation_s: ArrayLike = 0.0
     """How long its errors last, for all its numbers or for each. Readings that come closer
     together than that count for less."""
+    robust: bool = True
+    """Whether its errors are Student-t, with a gate. If not they are Gaussian, and all are used."""
+    satellites: Any = None
+    """Of `Satellite`, for ranges. A reading's settings are then where its rows start and stop."""
 
     def __post_init__(self) -> None:
         try:
@@ -110,7 +139,7 @@ class Measurements:
         """An `Event` for each of these readings."""
         events, k = np.zeros(len(self.t[rows]), Event.dtype), self.z.shape[1]
         events["series"], events["kind"], events["size"] = series, self.kind, k
-        events["t"], events["lag"] = self.t[rows], self.latency
+        events["t"], events["lag"], events["robust"] = self.t[rows], self.latency, self.robust
         events["z"][:, :k], events["R"][:, :k, :k] = self.z[rows], self.covariance[rows]
         events["settings"][:, : self.settings.shape[1]] = self.settings[rows]
         period = max(usual_step(self.t[:100]), 1e-6) if len(self.t) > 1 else np.inf
@@ -144,8 +173,8 @@ def wheel_speed(t: Floats, speed: Floats) -> list[Measurements]:
 def no_side_slip(log: ImuLog, sigma: float) -> Measurements:
     t = np.arange(log.t[0], log.t[-1], PERIOD) - 1e-7
     t = np.unique(log.t[np.searchsorted(log.t, t)])
-    zero, covariance = np.zeros((len(t), 2)), sigma**2 * np.eye(2)
-    return Measurements("no side slip", models.side_slip, t, zero, covariance)
+    zero, covariance = np.zeros((len(t), 2)), sigma**2 * PERIOD / SLIP_S * np.eye(2)
+    return Measurements("no side slip", models.side_slip, t, zero, covariance, correlation_s=SLIP_S)
 
 
 def learned_velocity(found: Velocities, persistence: Floats) -> Measurements:

@@ -104,7 +104,14 @@ def pose(x: Floats, q_wb: Floats, out: Floats) -> None:
 
 @kernel
 def gnss_position(x: Floats, _: Floats, out: Floats) -> None:
+    out[0], out[1], out[2] = add(_position_at(x, triple(x, s.ANTENNA)), 1.0, triple(x, s.FIX_ERROR))
+
+
+@kernel
+def antenna(x: Floats, _: Floats, out: Floats) -> None:
+    """Its position and velocity, on which every range and range rate depend."""
     out[0], out[1], out[2] = _position_at(x, triple(x, s.ANTENNA))
+    out[3], out[4], out[5] = _velocity_at(x, triple(x, s.ANTENNA))
 
 
 @kernel
@@ -141,12 +148,14 @@ def learned_velocity(x: Floats, sigmas_and_axes: Floats, out: Floats) -> None:
 
 
 def error_mask(*spans: tuple[int, int]) -> list[bool]:
-    return [any(first <= j < first + count for first, count in spans) for j in range(s.ERRORS)]
+    errors = range(s.CHANNELS + s.MOST_CHANNELS)
+    return [any(first <= j < first + count for first, count in spans) for j in errors]
 
 
 _MOTION = s.VELOCITY, s.GYRO_BIAS + 3 - s.VELOCITY
 _BUILT_IN = {
-    gnss_position: error_mask((s.POSITION, s.KINEMATIC), (s.LATENCY, 1), (s.ANTENNA, 3)),
+    gnss_position: error_mask((s.POSITION, s.KINEMATIC), (s.FIX_ERROR, 4), (s.ANTENNA, 3)),
+    antenna: error_mask((s.POSITION, s.CORE), (s.LATENCY, 1), (s.ANTENNA, 3)),
     position: error_mask((s.POSITION, s.CORE)),
     pose: error_mask((s.POSITION, s.CORE)),
     gnss_velocity: error_mask(_MOTION, (s.ACCEL_BIAS, 3), (s.LATENCY, 2), (s.ANTENNA, 3)),
@@ -162,6 +171,7 @@ BUILT_IN = tuple(_BUILT_IN)
 """Those that the compiled loop can call. A model's kind is its place here."""
 (
     GNSS_POSITION,
+    RANGES,
     POSITION,
     POSE,
     GNSS_VELOCITY,
@@ -191,12 +201,17 @@ def is_outside(kind: int) -> bool:
 @kernel
 def is_assumption(kind: int) -> bool:
     """Whether it can stop being true, as when wheels skid."""
-    return WHEEL_SPEED <= kind <= LEARNED_VELOCITY
+    return GNSS_VELOCITY <= kind <= LEARNED_VELOCITY
+
+
+@kernel
+def is_rest(kind: int) -> bool:
+    return RESTING <= kind <= BODY_VELOCITY
 
 
 @kernel
 def latency(kind: int, x: Floats) -> float:
-    if kind == GNSS_POSITION:
+    if kind <= RANGES:
         return value(x, s.LATENCY)
     return value(x, s.LATENCY) + value(x, s.VELOCITY_LATENCY) if kind == GNSS_VELOCITY else 0.0
 
@@ -205,6 +220,8 @@ def latency(kind: int, x: Floats) -> float:
 def built_in(kind: int, x: Floats, settings: Floats, out: Floats) -> None:
     if kind == GNSS_POSITION:
         gnss_position(x, settings, out)
+    elif kind == RANGES:
+        antenna(x, settings, out)
     elif kind == POSITION:
         position(x, settings, out)
     elif kind == POSE:

@@ -1,6 +1,7 @@
 """A log and its measurements, and the filter's or the smoother's answer to them."""
 
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,7 @@ from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.tuning import TUNING, Tuning
 from undrift.navigate.inertial import Inertial
 from undrift.navigate.strapdown import State, frame_of
+from undrift.navigate.validity import SURE
 from undrift.parallel.threads import one_thread
 
 EXCURSION_S, EXCURSION_SIGMAS = 30.0, 5.0
@@ -36,9 +38,12 @@ class Solution:
     history: engine.History
     events: Any
     """Of `Event`, with their outcomes."""
+    satellites: Any
     x: Floats
     P: Floats
     """The last state and covariance, with all that was estimated."""
+    aids: Any
+    """Each series' last `AidMonitor`."""
 
     @property
     def inflation(self) -> Floats:
@@ -57,6 +62,11 @@ class Solution:
         before = np.searchsorted(self.t, self.t - EXCURSION_S)
         sigma = np.sqrt(self.history.variances[before, s.GYRO_BIAS : s.ACCEL_BIAS])
         return np.max(np.abs(bias - bias[before]) - EXCURSION_SIGMAS * sigma, axis=1)
+
+    @property
+    def fixes(self) -> Any:
+        """The events of GNSS positions, or of ranges."""
+        return self.events[self.events["kind"] <= models.RANGES]
 
     def of_kind(self, kind: int) -> Any:
         return self.events[self.events["kind"] == kind]
@@ -79,6 +89,8 @@ class Problem:
     unscented: bool = False
     splits: bool = True
     tuning: Tuning = TUNING
+    scored: Measurements | None = None
+    """Fixes to compare the track with, in place of the first of `outside`."""
 
     @cached_property
     def _available(self) -> list[Measurements]:
@@ -125,36 +137,56 @@ class Problem:
         x = start.packed(state, imu.samples[max(first - 4, 0) : first + 1].mean(axis=0))
         scale = start.CALIBRATED_SCALE if imu.calibration else start.RAW_SCALE
         core = np.append(sigma, imu.bias_spread)
-        return x, start.with_vehicle(x, core, self.vehicle, scale, self.tuning.learned_offset)
+        sigma = start.with_vehicle(x, core, self.vehicle, scale, self.tuning.learned_offset)
+        satellites = self.schedule.satellites
+        return (x, sigma) if satellites is None else start.with_receiver(x, sigma, satellites)
 
     def _run(
-        self, x: Floats, P: Floats, splits: bool, progress: Progress, **kept: bool
+        self,
+        x: Floats,
+        sigma: Floats,
+        progress: Progress,
+        covariances: bool = False,
+        first: Solution | None = None,
     ) -> Solution:
-        imu, schedule = self.imu, self.schedule._replace(events=self.schedule.events.copy())
-        bank, anchored = new_bank(x, P, len(self.series)), any(m.is_anchor for m in self.series)
+        """After a `first` pass, it starts from the noise which that one found, and smooths."""
+        imu, schedule = self.imu, self.schedule
+        schedule = schedule._replace(
+            events=schedule.events.copy(), satellites=copy(schedule.satellites)
+        )
+        bank = new_bank(x, np.diag(sigma**2), len(self.series))
+        anchored = any(m.is_anchor for m in self.series)
         for k, m in enumerate(self.series):
             aid = bank.aids[0, k]
-            if m.kind == models.SIDE_SLIP and not self.vehicle.forward:
-                aid["suspended"], aid["misfit"] = True, np.inf
-            elif m.kind == models.LEARNED_VELOCITY and anchored:
-                aid["suspended"], aid["misfit"] = True, self.tuning.suspend_at
+            unmounted = m.kind == models.SIDE_SLIP and not self.vehicle.forward
+            if unmounted or (m.kind == models.LEARNED_VELOCITY and anchored):
+                aid["validity"]["suspended"], aid["validity"]["odds"] = True, -SURE
+                aid["rejections"] = unmounted
+            if first:
+                aid["scales"], aid["information"] = first.aids[k][["scales", "information"]]
         setup = Setup(
             *frame_of(self.earth),
             gravity=float(self.earth.gravity),
             unscented=self.unscented,
             adaptive=imu.inflate is None,
-            splits=splits,
+            splits=self.splits and not first,
             knows_speed=anchored or self.known_start is not None,
             tuning=self.tuning,
         )
-        history = engine.run(schedule, self.series, bank, setup, progress, **kept)
         t = imu.log.t[schedule.rows]
-        return Solution(self, t, history, schedule.events, bank.x[0], bank.P[0])
+        history = engine.new_history(len(t), bank, covariances, first is not None)
+        run = engine.Run(schedule, self.series, bank, history, setup)
+        if first:
+            with one_thread():
+                smooth(t, history, run.replay(progress))
+        else:
+            run.forward(progress)
+        last = (first.x, first.P, first.aids) if first else (bank.x[0], bank.P[0], bank.aids[0])
+        return Solution(self, t, history, schedule.events, schedule.satellites, *last)
 
     def filtered(self, progress: Progress = silent, covariances: bool = False) -> Solution:
         x, sigma = self._prior()
-        P = np.diag(sigma[: s.USUAL] ** 2)
-        return self._run(x, P, self.splits, progress, covariances=covariances)
+        return self._run(x, sigma if len(sigma) > s.ERRORS else sigma[: s.USUAL], progress, covariances)
 
     def smoothed(self, progress: Progress = silent, covariances: bool = False) -> Solution:
         """A first pass finds the heading and every constant, the IMU's cross-axis errors too.
@@ -163,24 +195,23 @@ class Problem:
         them on, and a calibration fitted to it would find the IMU almost perfect.
         """
         x, sigma = self._prior()
-        first = self._run(x, np.diag(sigma**2), self.splits, progress)
+        first = self._run(x, sigma, progress)
         constants = s.entries(s.VARYING, s.ERRORS - s.VARYING)
         x[constants], error = first.x[constants], np.zeros(s.KINEMATIC)
         if sigma[s.HEADING] > SPLIT_AT:
             error[s.HEADING] = np.nan_to_num(first.history.monitors["heading_offset"][-1])
             sigma[s.HEADING] = np.pi / HYPOTHESES
             s.retract(x, error)
-        P = np.diag(sigma[: s.VARYING] ** 2)
-        second = self._run(x, P, False, progress, covariances=covariances, for_smoother=True)
-        with one_thread():
-            smooth(second.t, second.history, self.tuning.learned_offset_s)
+        sigma[s.VARYING : s.ERRORS] = start.HELD
+        varying = sigma if len(sigma) > s.ERRORS else sigma[: s.VARYING]
+        second = self._run(x, varying, progress, covariances, first)
         second.history.variances[:, :3] += _variance_of_constants(first, second.history.states)
-        return replace(second, x=first.x, P=first.P)
+        return second
 
 
 def _variance_of_constants(first: Solution, states: Floats) -> Floats:
     """(epochs, 3) the variance in position that the antenna and the latency leave."""
-    if not len(first.of_kind(models.GNSS_POSITION)):
+    if not len(first.fixes):
         return np.zeros(3)
     q_wb, velocity = states[:, s.ATTITUDE : s.ATTITUDE + 4], states[:, s.VELOCITY : s.ATTITUDE]
     R_wb = rotation(q_wb).as_matrix()

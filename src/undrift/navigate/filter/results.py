@@ -6,22 +6,21 @@ from undrift.core.algebra import rotate
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
-from undrift.core.rotations import rotation
+from undrift.core.rotations import rotation, unit
 from undrift.core.series import interpolate, nearest
 from undrift.navigate import blackouts
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.kalman.monitors import REOPENED, SUSPENDED, USED
+from undrift.navigate.filter.kalman.monitors import GATES, REJECTED, REOPENED, SUSPENDED, USED
 from undrift.navigate.filter.problem import Solution
 from undrift.navigate.path import densify
 from undrift.navigate.result import Estimate, Innovations, Navigation
 
 LOSSES, WITHIN_S = 3, 60.0  # to lose the anchors so often in so long is to diverge
 LOST_SPEED, LOST_ANGLE = 3.0, 0.5  # m/s, rad: the least sigmas of a filter that has
-SUSPECT_INFLATION, HOPELESS_INFLATION = 8.0, 30.0
-"""A filter that needs its noise so many times larger says so; and has diverged."""
-SUSPECT_EXCURSION, HOPELESS_EXCURSION = 0.003, 0.012
-"""rad/s: the same of its `bias_excursion`."""
+SUSPECT_INFLATION, SUSPECT_EXCURSION = 8.0, 0.003
+"""A filter says so if it needs its noise so many times larger, or its `bias_excursion` in rad/s."""
+HOPELESS_INFLATION = 30.0  # for most of a run: it then follows the fixes, and knows no attitude
 _CAUSES = "Check the IMU's axes, units and noise, and that the fixes are of the same run."
 
 
@@ -42,6 +41,9 @@ def navigation(solution: Solution, smooth: bool) -> Navigation:
     innovations = []
     for k, m in enumerate(problem.series):
         own = events["series"] == k
+        if m.kind == models.RANGES:
+            innovations += _of_satellites(solution)
+            continue
         outcome, size = events["outcome"][own], m.z.shape[1]
         used, suspended = outcome == USED, outcome == SUSPENDED
         innovations.append(
@@ -63,8 +65,29 @@ def navigation(solution: Solution, smooth: bool) -> Navigation:
         estimates=estimates(solution),
         fix_errors=fix_errors,
         reopened=events["t"][events["outcome"] == REOPENED],
+        satellites=_satellites_used(solution),
         likelihood=solution.likelihood,
     )
+
+
+def _of_satellites(solution: Solution) -> list[Innovations]:
+    """Each reading's, from the state and all the other readings of its epoch."""
+    epochs, seen, found = solution.fixes, solution.satellites, []
+    t = epochs["t"][np.searchsorted(epochs["settings"][:, 0], np.arange(len(seen)), "right") - 1]
+    for j, name in enumerate(("pseudorange", "range rate")):
+        if (rows := np.isfinite(seen["square"][:, j])).any():
+            squares, residuals = seen["square"][rows, j], seen["residual"][rows, j]
+            used, suspended = squares < GATES[1], np.zeros(len(squares), bool)
+            found.append(Innovations(name, 1, t[rows], squares, used, suspended, False, residuals))
+    return found
+
+
+def _satellites_used(solution: Solution) -> Floats | None:
+    if solution.satellites is None:
+        return None
+    starts, stops = solution.fixes["settings"][:, :2].astype(int).T
+    used = np.append(0, np.cumsum(solution.satellites["square"][:, 0] < GATES[1]))
+    return np.column_stack([solution.fixes["t"], stops - starts, used[stops] - used[starts]])
 
 
 def is_suspect(solution: Solution) -> bool:
@@ -81,7 +104,7 @@ def estimates(solution: Solution) -> dict[str, Estimate]:
         return Estimate(x[s.entries(first, count)], sigma[first : first + count], unit)
 
     found: dict[str, Estimate] = {}
-    if models.GNSS_POSITION in used:
+    if used & {models.GNSS_POSITION, models.RANGES}:
         found |= {"gnss_latency": of(s.LATENCY, 1, "s"), "antenna": of(s.ANTENNA, 3, "m")}
     if models.SIDE_SLIP in used:
         found |= {"forward": _forward(solution), "axle": of(s.AXLE, 3, "m")}
@@ -105,16 +128,18 @@ def _forward(solution: Solution) -> Estimate:
 def _disagreements(solution: Solution, innovations: list[Innovations]) -> tuple[str, ...]:
     """Of the aids that a user gave, or fitted, and that mostly did not hold."""
     causes = {
+        models.GNSS_VELOCITY: "Check its unit, its axes and its clock.",
         models.WHEEL_SPEED: "Check its unit and its clock.",
         models.LEARNED_VELOCITY: "Was the calibration fitted on this vehicle, mounted like this?",
     }
     if solution.problem.vehicle.forward:
         causes[models.SIDE_SLIP] = "Does the vehicle roll along `forward`?"
+    advice = {m.name: causes[m.kind] for m in solution.problem.series if m.kind in causes}
     notes = [
-        f"{m.name} disagreed with the other aids, and was left out {1 - found.used.mean():.0%} of "
-        f"the time. {causes[m.kind]}"
-        for m, found in zip(solution.problem.series, innovations, strict=True)
-        if m.kind in causes and found.used.sum() < np.isfinite(found.squares).sum() / 2
+        f"{m.name} disagreed with the other aids, and was left out {1 - m.used.mean():.0%} of "
+        f"the time. {advice[m.name]}"
+        for m in innovations
+        if m.name in advice and m.used.sum() < np.isfinite(m.squares).sum() / 2
     ]
     if is_suspect(solution):
         notes.append(f"the IMU fits its aids poorly, so the sigmas may be too small. {_CAUSES}")
@@ -133,24 +158,34 @@ def _divergence(solution: Solution, sigma: Floats) -> str | None:
         residual = monitors["unexplained"][before : now + 1].max()
         least = np.repeat([residual, LOST_SPEED, LOST_ANGLE], 3)
         sigma[now:after, : s.KINEMATIC] = np.maximum(sigma[now:after, : s.KINEMATIC], least)
-    hopeless = (solution.inflation > HOPELESS_INFLATION) | (
-        solution.bias_excursion > HOPELESS_EXCURSION
-    )
+    hopeless = solution.inflation > HOPELESS_INFLATION
     if len(repeated):
         moment, why = repeated[0], f"it lost the fixes {LOSSES} times within {WITHIN_S:g} s"
-    elif hopeless.any():
+    elif hopeless.mean() > 0.5:
         moment, why = t[hopeless.argmax()], "the IMU's motion does not fit the fixes"
     else:
         return None
     since = moment - solution.problem.imu.log.t[0]
-    return f"the filter diverged at {since:.0f} s: {why}. {_CAUSES}"
+    return f"the filter diverged at {since:.0f} s: {why}. {_at_fault(solution, moment)}"
+
+
+def _at_fault(solution: Solution, moment: float) -> str:
+    """An IMU's errors drift, so that each innovation is like the last. Those of fixes scatter."""
+    events = solution.events[solution.events["kind"] <= models.POSE]
+    events = events[(np.abs(events["t"] - moment) < WITHIN_S) & (events["outcome"] == REJECTED)]
+    if len(events) > LOSSES:
+        directions = unit(events["white"][:, :3])
+        if np.mean(np.sum(directions[1:] * directions[:-1], axis=1)) < 0.5:
+            name = solution.problem.series[events["series"][0]].name
+            return f"The {name} is at fault: it scatters far more than its sigmas allow."
+    return f"The IMU drifts away from them. {_CAUSES}"
 
 
 def _fix_errors(solution: Solution, trajectory: Trajectory) -> Floats:
     """(n, 4) each one's stamp, and the distance from it of the point that it describes."""
     if not solution.problem.outside:
         return np.zeros((0, 4))
-    fixes, t = solution.problem.outside[0], solution.t
+    fixes, t = solution.problem.scored or solution.problem.outside[0], solution.t
     fixes = fixes.only((fixes.t >= t[0]) & (fixes.t <= t[-1]))
     # From the last epoch, as the filter would: a later one may have had the next fix.
     states = solution.history.states[np.searchsorted(t, fixes.t, "right") - 1]

@@ -1,12 +1,13 @@
 """Where a filter begins, and how unsure it is of that."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.recording.logs import ImuLog
+from undrift.core.recording.ranges import SYSTEM_OFFSET
 from undrift.core.recording.vehicle import Vehicle
 from undrift.core.rotations import OpenLoop, rotation
 from undrift.core.series import Grid, block_period
@@ -15,6 +16,7 @@ from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman.monitors import CRUISING, aim_vehicle
 from undrift.navigate.filter.kalman.predict import LARGEST_HEADING_SIGMA
+from undrift.navigate.filter.kalman.ranging import CLOCK_SIGMA
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.inertial import IDLING
 from undrift.navigate.strapdown import State
@@ -47,7 +49,8 @@ VELOCITY_LATENCY = 0.05  # s
 WHEEL_SCALE = 0.02
 COMPLIANCE = 0.005  # rad per m/s²
 RAW_SCALE, CALIBRATED_SCALE = 0.01, 0.002
-_HELD = 1e-6  # the sigma of what no measurement will show
+IONOSPHERE, CLOCK_RATE = 4.0, 0.1  # m, m/s²
+HELD = 1e-6  # the sigma of what no measurement will show
 
 
 def first_state(
@@ -93,7 +96,7 @@ def packed(state: State, sample: Floats) -> Floats:
 def with_vehicle(x: Floats, core: Floats, vehicle: Vehicle, scale: float, offset: float) -> Floats:
     """Puts what is known of the vehicle into a state, and returns the sigmas of all its errors.
     `scale` is that of the IMU's scale errors, and `offset` the learned velocity's."""
-    sigma = np.full(s.ERRORS, _HELD)
+    sigma = np.full(s.ERRORS, HELD)
     sigma[: s.CORE] = core
     for name, (first, count, unknown, given) in PRIORS.items():
         prior = getattr(vehicle, name)
@@ -108,3 +111,10 @@ def with_vehicle(x: Floats, core: Floats, vehicle: Vehicle, scale: float, offset
     sigma[s.COMPLIANCE : s.COMPLIANCE + 2] = COMPLIANCE
     sigma[s.GYRO_SCALE :] = scale
     return sigma
+
+
+def with_receiver(x: Floats, sigma: Floats, satellites: Any) -> tuple[Floats, Floats]:
+    """A state and its sigmas, with what ranges need. Their first update sets the clock."""
+    own = [CLOCK_SIGMA, CLOCK_SIGMA, CLOCK_RATE, *[SYSTEM_OFFSET] * 3, IONOSPHERE]
+    own += [HELD] * (satellites["channel"].max() + 1)
+    return np.insert(x, s.SAMPLE, np.zeros(len(own))), np.append(sigma, own)

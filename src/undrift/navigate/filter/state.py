@@ -36,26 +36,40 @@ MOUNTING = 15
 """The vehicle's pitch and yaw, from `VEHICLE_FRAME`."""
 LEARNED_OFFSET = 17
 """The lasting error of the learned velocity, in its own sigmas."""
-LATENCY = 20
-VELOCITY_LATENCY = 21
+FIX_ERROR = 20
+"""The lasting error of the GNSS fixes."""
+LATENCY = 23
+VELOCITY_LATENCY = 24
 """What a receiver's velocity is later than its position."""
-ANTENNA, AXLE = 22, 25
-WHEEL_SCALE = 28
-COMPLIANCE = 29
+ANTENNA, AXLE = 25, 28
+WHEEL_SCALE = 31
+COMPLIANCE = 32
 """Radians of side slip, and of pitch on the suspension, per m/s² of specific force."""
-GYRO_SCALE, ACCEL_SCALE = 31, 34
-CROSS_AXIS = 37
+GYRO_SCALE, ACCEL_SCALE = 34, 37
+CROSS_AXIS = 40
 """Six of the gyro, and three of the accelerometer, whose axes define the body's."""
 
-KINEMATIC, CORE, VARYING, USUAL, ERRORS = GYRO_BIAS, MOUNTING, LATENCY, CROSS_AXIS, 46
+KINEMATIC, CORE, VARYING, USUAL, ERRORS = GYRO_BIAS, MOUNTING, LATENCY, CROSS_AXIS, 49
 """How many errors there are: of the motion; with the biases; with all that changes in time; in a
 filter; and in a smoother's first pass."""
 
-SAMPLE = ERRORS + 1
-"""In a state: the last few samples' mean, as they were read."""
-VEHICLE_FRAME = SAMPLE + 6
-"""In a state: the quaternion q_bv, of a frame with x forward and z up. Zero until it is known."""
-SIZE = VEHICLE_FRAME + 4
+# Only a filter that uses ranges has these, all in metres.
+CLOCK = ERRORS
+"""The receiver's, its drift, and that one's rate."""
+SYSTEM_OFFSETS = CLOCK + 3
+"""Of Galileo's, BeiDou's and QZSS's time from GPS's, as the receiver sees them."""
+IONOSPHERE = SYSTEM_OFFSETS + 3
+"""What is left of its delay at the zenith."""
+CHANNELS = IONOSPHERE + 1
+"""From here on, the slow error of each satellite in view."""
+MOST_CHANNELS = 40
+
+VEHICLE_FRAME = -4
+"""At a state's end: the quaternion q_bv, of a frame with x forward and z up. Zero until known."""
+SAMPLE = VEHICLE_FRAME - 6
+"""Before that: the last few samples' mean, as they were read."""
+SIZE = ERRORS + 1 - SAMPLE
+"""Of a state with no receiver."""
 
 MATRIX_ROW = np.array([0, 1, 2, 3, 4, 5, 0, 0, 1, 1, 2, 2, 3, 3, 4])
 MATRIX_COLUMN = np.array([0, 1, 2, 3, 4, 5, 1, 2, 0, 2, 0, 1, 4, 5, 5])

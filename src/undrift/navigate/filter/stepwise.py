@@ -12,7 +12,7 @@ from undrift.core.model.sensor import Noise
 from undrift.core.rotations import rotation
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman import bank, engine
-from undrift.navigate.filter.kalman.monitors import REOPENED, USED, AidMonitor
+from undrift.navigate.filter.kalman.monitors import REOPENED, USED
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.start import packed
@@ -103,12 +103,12 @@ class Filter:
             raise UndriftError("predict up to a measurement's time before updating with it")
         if m.name not in self._series:
             self._series[m.name] = len(self._series)
-            new = np.zeros((len(self._bank.aids), 1), AidMonitor.dtype)
+            new = bank.new_aids(1)
             self._bank = self._bank._replace(
                 aids=np.hstack([self._bank.aids, new], dtype=new.dtype)
             )
         [event] = m.events(self._series[m.name], np.array([row]))
         event["lag"] += self._last[0] - m.t[row]
         given = engine.evaluate(m, event, self._bank, self._setup)
-        bank.correct(self._bank, event, given, self._setup)
+        bank.correct(self._bank, event, given, None, self._setup)
         return Innovation(event["white"][: event["size"]], event["outcome"] in (USED, REOPENED))

@@ -1,4 +1,4 @@
-"""The filter's tuning, in one place. It was chosen on training drives and flights."""
+"""The filter's noise model, in one place. It was chosen on training drives and flights."""
 
 from typing import NamedTuple
 
@@ -13,40 +13,19 @@ class Tuning(NamedTuple):
     until the next fix, of heading alone through a manoeuvre, and of tilt until a turn."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
+    slip_speed: float = 5.0
+    """m/s: above it, side slip is an angle, and grows with the speed."""
     learned_offset: float = 0.7
     """The part of a learned velocity's error that lasts, in its sigmas..."""
     learned_offset_s: float = 30.0
     """...and for how long."""
-
-    process_gain: float = 0.12
-    """What a second of correlation between innovations adds to the log of the process noise."""
-    tolerated_correlation: float = 0.25
-    measurement_gain: float = 0.05
-    """What their uncorrelated excess adds to the log of an anchor's own noise."""
-    outlier: float = 3.0
-    """The mean square, in sigmas, beyond which a measurement's weight falls."""
-
-    jump_ratio: float = 8.0
-    """A fix has jumped if its residual's change, squared, is this many times the usual."""
-    jump_lasts_s: float = 0.2
-    """How long such an error lasts, so that faster fixes each count for less..."""
-    jump_s: float = 2.0
-    """...and the time constant with which that variance fades."""
-
-    jump_blames_s: float = 5.0
-    """For so long afterwards, innovations that are alike are no fault of the IMU's."""
-
-    misfit_gain: float = 0.1
-    """Of the running mean square of an aid that may stop being true: ten readings, or 2 s."""
-    suspend_at: float = 4.0
-    resume_at: float = 1.5
-    """The values of that at which it is suspended, and resumed."""
-    rolling_proof_s: float = 2.5
-    """For this long at `ROLLING_SPEED`, or longer if slower, the motion must look wheeled."""
-    slip_speed: float = 5.0
-    """m/s: above it, side slip is an angle, and grows with the speed."""
-    slip_angle: float = 0.1
-    """rad: the most that counts as that."""
+    fix_error_s: float = 40.0
+    """For how long a fix's error lasts, until the innovations show otherwise."""
+    satellite_error_s: float = 1000.0
+    """The same of the errors in a satellite's orbit and clock, and of the atmosphere's."""
+    clock_walk: tuple[float, float, float] = (0.1, 0.1, 0.02)
+    """m, m/s and m/s² per √s: of a receiver's clock, its drift, and that one's rate."""
+    skew: float = 1.0
 
 
 TUNING = Tuning()

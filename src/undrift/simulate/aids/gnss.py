@@ -6,6 +6,7 @@ import pymap3d
 from undrift.core.earth import Earth, east_north_up
 from undrift.core.recording.logs import Fixes, Trajectory
 from undrift.core.series import interpolate
+from undrift.simulate.noise import gauss_markov
 from undrift.simulate.scenario import Receiver
 
 
@@ -17,7 +18,11 @@ def receive(truth: Trajectory, receiver: Receiver, earth: Earth, rng: np.random.
         t = np.arange(t[0], t[1], 1 / receiver.rate)
     position, velocity = (interpolate(t, truth.t, x) for x in (truth.position, truth.velocity))
     sigma, speed_sigma = np.outer([receiver.sigma, receiver.velocity_sigma], [1, 1, 2])
-    position += rng.normal(0, sigma, position.shape)
+    if receiver.correlation_time:
+        time = np.full(3, receiver.correlation_time)
+        position += gauss_markov(sigma, time, len(t), 1 / receiver.rate, rng)
+    else:
+        position += rng.normal(0, sigma, position.shape)
     if earth.latitude is not None:
         origin = earth.latitude, 0.0, earth.height
         position = np.column_stack(pymap3d.enu2geodetic(*position.T, *origin, deg=False))

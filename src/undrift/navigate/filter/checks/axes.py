@@ -9,23 +9,16 @@ from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.logs import Fixes
-from undrift.core.series import nearest
+from undrift.core.series import nearest, pooled
 from undrift.navigate.filter import measurements, models, results
 from undrift.navigate.filter import state as s
+from undrift.navigate.filter.checks import manoeuvres
 from undrift.navigate.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S, is_troubled
 from undrift.navigate.filter.gnss import gnss_measurements
 from undrift.navigate.filter.problem import Problem, Solution
-from undrift.preprocess.gyro_check import Response
+from undrift.preprocess.gyro_check import Response, gyro_response
 
-GYRO_GAINS = np.array(
-    [
-        [np.inf] * 3,
-        *product((1, -1), repeat=3),
-        *([gain**power] * 3 for gain in (1.4, 2, 3, 4, 8, np.degrees(1)) for power in (1, -1)),
-    ]
-)
-"""What a gyro may read, over the true rate: only noise; the rate; or it with a wrong sign, range
-or unit. The first two are no mistake."""
+TURN_S = 4  # over which a course shows a rate of turn
 CONCLUSIVE = 100.0  # the gain in log-likelihood for which a log is refused
 
 
@@ -49,11 +42,11 @@ def check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
 
 
 def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
-    """Try the usual mistakes of sign and scale where the gyro fitted worst. The likeliest must then
-    explain the whole log far better than the `best` other explanation does."""
+    """Try each sign, and the gains that the course and gravity show, where the gyro fitted worst.
+    The likeliest must then explain the whole log far better than the `best` other explanation."""
     # A wrong first heading must not be blamed on the gyro.
     whole = replace(solution.problem, unscented=False, heading=None, splits=True)
-    fixes = solution.of_kind(models.GNSS_POSITION)["t"]
+    fixes = solution.fixes["t"]
     if len(fixes) < LEAST_FIXES:
         return
     worst = fixes[nearest(fixes, solution.t[[solution.bias_excursion.argmax()]])][0]
@@ -70,16 +63,24 @@ def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
         own = tuple(rests if m.kind == models.RESTING else m for m in problem.own)
         return replace(problem, imu=imu, own=own).filtered()
 
-    likelihoods = np.empty(len(GYRO_GAINS))
-    for k, gains in enumerate(GYRO_GAINS):
-        progress("Checking the gyro", k, len(GYRO_GAINS))
+    felt, seen = manoeuvres.from_imu(imu), manoeuvres.from_fixes(whole.outside[0])
+    rates = np.column_stack([np.interp(seen.t, felt.t, felt.turn_rate), seen.turn_rate])
+    rates = pooled(rates, TURN_S)
+    by_course = Response.between(*rates[np.isfinite(rates[:, 1])].T)
+    by_gravity = gyro_response(imu.log.t, imu.log.gyro, imu.log.accel)
+    # A gyro that reads only noise, and one that is right, are no mistake.
+    candidates = [np.full(3, np.inf), *np.array(list(product((1, -1), repeat=3)))]
+    candidates += [np.full(3, found.gain) for found in (by_course, by_gravity) if found.gain]
+    likelihoods = np.empty(len(candidates))
+    for k, gains in enumerate(candidates):
+        progress("Checking the gyro", k, len(candidates))
         likelihoods[k] = np.nan_to_num(divided(part, gains).likelihood, nan=-np.inf)
     if not likelihoods.max() > likelihoods[:2].max() + CONCLUSIVE:
         return
     # The first of those that fit alike, so that an axis that never turned is not named.
-    gains = GYRO_GAINS[np.argmax(likelihoods > likelihoods.max() - DECISIVE)]
+    gains = candidates[np.argmax(likelihoods > likelihoods.max() - DECISIVE)]
     cured = divided(whole, gains)
-    to_beat = best.likelihood * len(fixes) / len(best.of_kind(models.GNSS_POSITION))
+    to_beat = best.likelihood * len(fixes) / len(best.fixes)
     if results.is_suspect(cured) or not cured.likelihood > to_beat + CONCLUSIVE:
         return
     errors = cured.x[s.entries(s.GYRO_SCALE)]

@@ -11,6 +11,7 @@ from undrift.navigate.filter.checks import manoeuvres
 from undrift.navigate.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.problem import Problem
+from undrift.preprocess.matching import Angles, rough_offset
 
 LEAP_SECONDS = 18  # GPS time is this far ahead of UTC
 MOST_STEPS = 5  # of the search: to the likeliest suggestion, and then a second at a time
@@ -18,7 +19,8 @@ MOST_STEPS = 5  # of the search: to the likeliest suggestion, and then a second 
 
 def shifted(problem: Problem, seconds: int) -> Problem:
     moved = (m if m.kind == models.POSE else replace(m, t=m.t + seconds) for m in problem.outside)
-    return replace(problem, outside=tuple(moved))
+    scored = problem.scored and replace(problem.scored, t=problem.scored.t + seconds)
+    return replace(problem, outside=tuple(moved), scored=scored)
 
 
 def clock_offset(problem: Problem, progress: Progress) -> int:
@@ -26,15 +28,15 @@ def clock_offset(problem: Problem, progress: Progress) -> int:
     likelihood decides, on the stretch that has the most."""
     gnss, log = [m for m in problem.outside if m.kind != models.POSE], problem.imu.log
     seen = manoeuvres.from_fixes(gnss[0])
-    activity = np.minimum(seen.jerk, np.quantile(seen.jerk, 0.9))
+    jerk = np.linalg.norm(np.gradient(seen.acceleration, axis=0), axis=1)
+    activity = np.minimum(jerk, np.quantile(jerk, 0.9))
 
     def gain(offset: int, over: int) -> float:
         """Per second, on fixes that lie within the log either way."""
         first, last = log.t[0] - min(offset, over), log.t[-1] - max(offset, over)
-        seconds = seen.first + np.arange(len(activity))
-        totals = np.cumsum(activity * ((seconds > first) & (seconds < last)))
+        totals = np.cumsum(activity * ((seen.t > first) & (seen.t < last)))
         width = min(int(TRIAL_S), len(totals) - 1)
-        begin = max(seen.first + int(np.argmax(totals[width:] - totals[:-width])), first)
+        begin = max(seen.t[np.argmax(totals[width:] - totals[:-width])], first)
         end = min(begin + TRIAL_S, last)
         fixes = tuple(m.only((m.t > begin + 1) & (m.t < end)) for m in gnss)
         if len(fixes[0].t) < LEAST_FIXES or np.ptp(fixes[0].t) < 10:
@@ -42,7 +44,14 @@ def clock_offset(problem: Problem, progress: Progress) -> int:
         ours, theirs = (_likelihood(problem, fixes, shift) for shift in (offset, over))
         return (ours - theirs - DECISIVE * (over == 0)) / (end - begin)
 
-    likely = manoeuvres.likely_offsets(manoeuvres.from_imu(problem.imu), seen)
+    likely = (
+        round(rough_offset(Angles.of_signal(felt.t, a), Angles.of_signal(seen.t, b), 0.5, None))
+        for felt in [manoeuvres.from_imu(problem.imu)]
+        for a, b in (
+            (felt.turn_rate, np.nan_to_num(seen.turn_rate)),
+            (felt.acceleration, seen.acceleration),
+        )
+    )
     best, offsets = 0, {*likely, LEAP_SECONDS, -LEAP_SECONDS, 1, -1} - {0}
     for attempt in range(MOST_STEPS):
         progress("Checking the clocks", attempt, MOST_STEPS)
@@ -62,10 +71,10 @@ def _likelihood(problem: Problem, fixes: Sequence[Measurements], offset: int) ->
     return trial.filtered().likelihood
 
 
-def offset_note(offset: int) -> str:
+def offset_note(offset: int, key: str) -> str:
     cause = ", as GPS time and UTC differ" if abs(offset) == LEAP_SECONDS else ""
     return (
-        f"the fixes' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
-        f"IMU's{cause}. That has been corrected. Add {offset} to gnss_offset in recording.toml "
+        f"the {'fixes' if key == 'gnss' else key}' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
+        f"IMU's{cause}. That has been corrected. Add {offset} to {key}_offset in recording.toml "
         "to skip the search."
     )

@@ -12,15 +12,16 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
 from undrift.navigate.filter import models
-from undrift.navigate.filter.kalman import correction
-from undrift.navigate.filter.kalman.linalg import scale_error
+from undrift.navigate.filter.kalman import correction, ranging
 from undrift.navigate.filter.kalman.linearise import probes
-from undrift.navigate.filter.kalman.monitors import SUSPENDED, AidMonitor, Monitor, applies
+from undrift.navigate.filter.kalman.monitors import (SUSPENDED, AidMonitor, Monitor, applies, heading_inflation, watch_heading)
+from undrift.navigate.filter.kalman.predict import LARGEST_HEADING_SIGMA
 from undrift.navigate.filter.kalman.predict import predict as predict_one
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.kalman.update import inject
 from undrift.navigate.filter.measurements import Event
-from undrift.navigate.filter.state import CORE, HEADING, SIZE, VARYING, copy, difference
+from undrift.navigate.filter.state import CHANNELS, CORE, HEADING, copy, difference
+from undrift.navigate.validity import SURE
 
 HYPOTHESES = 8
 SPLIT_AT = 0.6  # rad: the heading's sigma
@@ -31,22 +32,31 @@ CLEAR_LEAD = 0.5  # likewise, to take the first place: the output must not switc
 class Bank(NamedTuple):
     x: Floats
     P: Floats
+    changes: Floats
+    """(hypotheses, 2, errors) as `disturb` keeps them."""
     monitors: Any
     """Of `Monitor`."""
     aids: Any
-    """(hypotheses, series) of `AidMonitor`."""
+    """(hypotheses, series and channels) of `AidMonitor`."""
     alive: Ints
     """(1,) how many."""
+
+
+def new_aids(count: int) -> Any:
+    aids = np.zeros((HYPOTHESES + 1, count), AidMonitor.dtype)
+    aids["last_at"], aids["resumed_at"], aids["validity"]["odds"] = -1e18, -1e18, 2 * SURE
+    return aids
 
 
 def new_bank(x: Floats, P: Floats, series: int) -> Bank:
     slots = HYPOTHESES + 1  # the last is for swapping two
     monitors = np.zeros(slots, Monitor.dtype)
-    for name in ("anchored_at", "reopened_at", "lost_at", "jumped_at", "rolled_at"):
+    for name in ("anchored_at", "lost_at", "rolled_at"):
         monitors[name] = -np.inf
     monitors["heading_offset"] = np.nan
-    aids = np.zeros((slots, series), AidMonitor.dtype)
-    each = np.tile(x, (slots, 1)), np.tile(P, (slots, 1, 1))
+    aids = new_aids(series + max(len(P) - CHANNELS, 0))
+    changes = np.tile([[1.0], [0.0]], (slots, 1, len(P)))
+    each = np.tile(x, (slots, 1)), np.tile(P, (slots, 1, 1)), changes
     return Bank(*each, monitors, aids, np.ones(1, np.int64))
 
 
@@ -62,18 +72,30 @@ def _assign(bank: Bank, source: int, target: int) -> None:
 
 @compiled(error_model="numpy")
 def _split(bank: Bank, setup: Setup) -> None:
-    """Before an anchor: if the likeliest has lost its heading, spread it evenly round."""
+    """Before an anchor: if the likeliest has lost its heading, spread it evenly round. The errors
+    that go with the heading's, such as the gyro's bias, are spread with it."""
     P, spacing = bank.P[0], 2 * math.pi / HYPOTHESES
-    if not setup.splits or P[HEADING, HEADING] < SPLIT_AT**2:
+    own = P[HEADING, HEADING]
+    inflation = heading_inflation(own, bank.monitors[0].spurious) if bank.alive[0] == 1 else 1.0
+    if not setup.splits or own * inflation < SPLIT_AT**2:
         return
-    # A heading that could be anything says nothing of the other errors.
-    scale_error(P, HEADING, 0.0)
-    P[HEADING, HEADING], error = (spacing / 2) ** 2, np.zeros(CORE)
+    variance, bank.monitors[0].spurious = covariance(bank)[HEADING, HEADING], 0.0
+    concentration = max(1 / variance - 1 / LARGEST_HEADING_SIGMA**2, 0.0)  # von Mises's
+    slopes, error = np.empty(len(P)), np.empty(len(P))
+    for j in range(len(P)):
+        slopes[j] = P[HEADING, j] / own
+    between = own - (spacing / 2) ** 2
+    for i in range(len(P)):
+        for j in range(len(P)):
+            P[i, j] -= between * slopes[i] * slopes[j]
     bank.alive[0] = HYPOTHESES
     for k in range(HYPOTHESES - 1, -1, -1):
         _assign(bank, 0, k)
-        error[HEADING] = rotation = spacing * k
+        rotation = spacing * (k if 2 * k <= HYPOTHESES else k - HYPOTHESES)
+        for j in range(len(P)):
+            error[j] = rotation * slopes[j]
         inject(bank.x[k], bank.P[k], error)
+        bank.monitors[k].weight += concentration * math.cos(rotation)
         if math.isnan(bank.monitors[k].heading_offset):
             bank.monitors[k].heading_offset = rotation
 
@@ -88,23 +110,27 @@ def predict(bank: Bank, t: Floats, samples: Floats, noise: Floats, setup: Setup)
         for i in range(2):
             for j in range(6):
                 total[i, j] = scale * noise[0, i, j] + noise[1, i, j]
-        for j in range(VARYING):
-            bank.monitors[k].inflated[j] = 0.0
+        for j in range(bank.P.shape[1]):
+            bank.changes[k, 0, j], bank.changes[k, 1, j] = 1.0, 0.0
         F = predict_one(bank.x[k], bank.P[k], t, samples, total, setup)
     return F
 
 
 @compiled(error_model="numpy")
-def correct(bank: Bank, event: Event, given: Floats, setup: Setup) -> Floats:
+def correct(bank: Bank, event: Event, given: Floats, satellites: Any, setup: Setup) -> Floats:
     """`given` is (hypotheses, probes, size), the values of a model that is not built in. The event
-    is left with its outcome in the likeliest, whose injected error is returned."""
+    is left with its outcome in the likeliest, whose injected error is returned. With
+    `satellites` of None, the update with ranges is not compiled."""
     if models.is_anchor(event.kind):
         _split(bank, setup)
     for k in range(bank.alive[0] - 1, -1, -1):
         x, P, monitor, aid = bank.x[k], bank.P[k], bank.monitors[k], bank.aids[k, event.series]
-        if not applies(x, P, monitor, aid, event, setup):
+        changes = bank.changes[k]
+        if not applies(x, P, changes, monitor, aid, event, setup):
             event.outcome, event.square, error = SUSPENDED, np.nan, np.zeros(len(P))
             continue
+        correction.carry_errors(x, P, changes, aid, event, setup)
+        before = P[HEADING, HEADING]
         if event.kind == models.OTHER:
             values = given[k]
         else:
@@ -114,7 +140,12 @@ def correct(bank: Bank, event: Event, given: Floats, setup: Setup) -> Floats:
             copy(event.settings, settings)
             for j in range(len(states)):
                 models.built_in(event.kind, states[j], settings, values[j])
-        error = correction.correct(x, P, monitor, aid, event, values, setup)
+        if satellites is not None and event.kind == models.RANGES:
+            seen, aids = satellites[int(event.settings[0]) : int(event.settings[1])], bank.aids[k]
+            error = ranging.correct(x, P, changes, monitor, aids, event, seen, values, setup)
+        else:
+            error = correction.correct(x, P, changes, monitor, aid, event, values, setup)
+        watch_heading(P, monitor, before, error, models.is_outside(event.kind))
     if bank.alive[0] > 1 and models.is_outside(event.kind):
         _prune(bank)
     return error
@@ -159,14 +190,17 @@ def covariance(bank: Bank) -> Floats:
         P = bank.P[k]
         if k:
             # Its tilt's error is turned back to the likeliest's heading.
-            x, P, rotation = np.empty(SIZE), P.copy(), np.zeros(CORE)
+            x, P, rotation = np.empty(bank.x.shape[1]), P.copy(), np.zeros(CORE)
             copy(bank.x[k], x)
             difference(x, bank.x[0], error)
             rotation[HEADING] = -error[HEADING]
             inject(x, P, rotation)
+        own = P[HEADING, HEADING]
+        excess = (heading_inflation(own, bank.monitors[k].spurious) - 1) / own
         for i in range(CORE):
             for j in range(CORE):
-                out[i, j] += weight * (P[i, j] + error[i] * error[j])
+                by_heading = excess * P[HEADING, i] * P[HEADING, j]
+                out[i, j] += weight * (P[i, j] + by_heading + error[i] * error[j])
     for j in range(3):
         out[j, j] += bank.monitors[0].unexplained ** 2
     return out

@@ -4,47 +4,76 @@ import math
 
 import numpy as np
 
-from undrift.core.algebra import norm, vector
+from undrift.core.algebra import add, norm, vector
 from undrift.core.arrays import Floats
-from undrift.core.compiled import compiled
+from undrift.core.compiled import compiled, kernel
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
+from undrift.navigate.filter.kalman import noise
 from undrift.navigate.filter.kalman.linearise import linearise
 from undrift.navigate.filter.kalman.monitors import (
     GATES,
     REJECTED,
     REOPENED,
+    SUSPENDED,
     USED,
     AidMonitor,
     Monitor,
-    adapt_noise,
     watch_anchor,
     watch_assumption,
-    watch_jumps,
 )
+from undrift.navigate.filter.kalman.predict import disturb
 from undrift.navigate.filter.kalman.setup import Setup
-from undrift.navigate.filter.kalman.update import update, whiten
-from undrift.navigate.filter.measurements import Event
-
-
-def _held(*free: tuple[int, int]) -> list[bool]:
-    return [not held for held in models.error_mask(*free)]
-
-
-_ALL_FREE, _BIASES_HELD, _VEHICLE_FREE, _ALL_HELD = range(4)
-_HELD = np.array(
-    [
-        _held((0, s.ERRORS)),
-        _held((0, s.KINEMATIC)),
-        _held((s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
-    ]
+from undrift.navigate.filter.kalman.update import (
+    ALL_FREE,
+    BIASES_HELD,
+    VEHICLE_FREE,
+    update,
+    whiten,
 )
+from undrift.navigate.filter.measurements import Event
+from undrift.navigate.validity import student_cost, student_weight
+
+
+@kernel
+def carry_errors(
+    x: Floats, P: Floats, changes: Floats, aid: AidMonitor, event: Event, setup: Setup
+) -> None:
+    """Those of an aid's own that last, from its previous reading to this one."""
+    tuning, elapsed = setup.tuning, abs(event.t - aid.last_at)
+    aid.readings += 1
+    if event.kind == models.GNSS_POSITION:
+        noise.carry_fix_error(x, P, changes, aid, event, elapsed, tuning)
+    elif event.kind == models.LEARNED_VELOCITY:
+        variance, decay = tuning.learned_offset**2, math.exp(-elapsed / tuning.learned_offset_s)
+        for j in range(s.LEARNED_OFFSET, s.LEARNED_OFFSET + 3):
+            noise.wander(x, P, changes, j, (variance, variance), decay)
+
+
+@kernel
+def _gate_fix(
+    x: Floats, P: Floats, changes: Floats, aid: AidMonitor, event: Event, innovation: Floats
+) -> bool:
+    """A fix is judged by its whole error, the lasting part too. Within that it may jump, as with
+    multipath or lost ambiguities: no IMU drifts like that. Returns whether it did."""
+    square, jumped = 0.0, event.outcome == REJECTED
+    for i in range(3):
+        own = aid.lasting[i] + math.exp(aid.scales[noise.WHITE]) * event.R[i, i]
+        error = innovation[i] + s.value(x, s.FIX_ERROR + i)
+        square += error**2 / (P[i, i] + max(own, event.R[i, i]))
+    event.outcome = USED if square < GATES[3] else REJECTED
+    if not (jumped and event.outcome == USED):
+        return False
+    for j in range(s.FIX_ERROR, s.FIX_ERROR + 3):
+        disturb(x, P, changes, j, 1.0, norm(vector(innovation, 0)) ** 2)
+    return True
 
 
 @compiled(error_model="numpy")
 def correct(
     x: Floats,
     P: Floats,
+    changes: Floats,
     monitor: Monitor,
     aid: AidMonitor,
     event: Event,
@@ -53,59 +82,60 @@ def correct(
 ) -> Floats:
     """`values` are the model's at the `probes`. It fills in the event's outcome, and returns the
     error that was injected."""
-    kind, size, tuning = event.kind, event.size, setup.tuning
+    kind, size = event.kind, event.size
     expected, H, R = linearise(values, P, kind, setup)
-    innovation, scale = np.empty(size), math.exp(aid.noise_scale)
+    innovation, variances = np.empty(size), np.empty(size)
+    scale = math.exp(aid.scales[noise.WHITE])
     if kind == models.SIDE_SLIP:
-        scale = 1 + (norm(vector(x, s.VELOCITY)) / tuning.slip_speed) ** 2
-    elif kind == models.LEARNED_VELOCITY and not aid.suspended:
-        scale = max(aid.misfit, 1.0)
+        scale = 1 + (norm(vector(x, s.VELOCITY)) / setup.tuning.slip_speed) ** 2
     for i in range(size):
         innovation[i] = event.z[i] - expected[i]
         for j in range(size):
             R[i, j] += scale * event.R[i, j] * (event.oversampling[i] if i == j else 1.0)
     elapsed, aid.last_at = abs(event.t - aid.last_at), event.t
-    if setup.adaptive and models.is_anchor(kind):
-        watch_jumps(P, monitor, aid, event, innovation, elapsed, tuning)
-        for i in range(3):
-            R[i, i] += aid.jump_variance
     white, _, lower = whitened = whiten(P, H, R, innovation)
-    square = log_determinant = 0.0
+    square = log_determinant = share = 0.0
     for i in range(size):
-        event.white[i] = white[0, i]
-        square += white[0, i] ** 2
+        # Back to the variance of one reading.
+        variances[i] = scale * (1 - event.oversampling[i]) * event.R[i, i]
+        event.white[i] = white[0, i] / math.sqrt(1 + variances[i] / lower[i, i] ** 2)
+        for j in range(i + 1):
+            variances[i] += lower[i, j] ** 2
+        square += event.white[i] ** 2
+        share += R[i, i] / lower[i, i] ** 2 / size
         log_determinant += 2 * math.log(lower[i, i])
-    event.square, event.outcome = square, USED if square < GATES[size] else REJECTED
+    event.square = square
+    event.outcome = USED if square < GATES[size] or not event.robust else REJECTED
+    # Only the measurement's own share of the innovation has heavy tails.
+    weight = 1 + (student_weight(square, size) - 1) * share * event.robust
 
     in_world = models.is_outside(kind) or kind == models.OTHER
     if in_world:
-        # Past the gate the cost grows slowly: one outlier must not decide between hypotheses.
-        cost = min(square, GATES[size] * (1 + math.log1p(square / GATES[size]) / 4))
-        monitor.weight -= (cost + log_determinant) / 2
-        monitor.likelihood -= (cost + log_determinant) / 2
-    held = _BIASES_HELD if event.rough else _ALL_FREE
-    if setup.adaptive and models.is_outside(kind):
-        adapt_noise(monitor, aid, event, elapsed, tuning)
+        monitor.weight -= (student_cost(square, size) + log_determinant) / 2
+        monitor.likelihood -= (student_cost(square, size) + log_determinant) / 2
+    if models.is_outside(kind) and not aid.validity.suspended:
+        noise.adapt(monitor, aid, event, R, whitened, elapsed, setup)
+    widened = kind == models.GNSS_POSITION and _gate_fix(x, P, changes, aid, event, innovation)
     if models.is_anchor(kind):
-        watch_anchor(P, monitor, aid, event, innovation)
+        residual = vector(innovation, 0)
+        if kind == models.GNSS_POSITION:
+            residual = add(residual, 1.0, s.triple(x, s.FIX_ERROR))
+        angle = norm(vector(innovation, 3)) if kind == models.POSE else 0.0
+        watch_anchor(x, P, changes, monitor, aid, event, residual, angle)
+        if event.outcome == REOPENED and kind == models.GNSS_POSITION:
+            for i in range(3):
+                innovation[i] = residual[i]
+                disturb(x, P, changes, s.FIX_ERROR + i, 0.0, aid.lasting[i])
     elif models.is_assumption(kind):
-        if aid.suspended:
-            held = _VEHICLE_FREE if kind == models.SIDE_SLIP else _ALL_HELD
-        watch_assumption(x, monitor, aid, event, innovation, lower, elapsed, tuning)
+        watch_assumption(x, P, changes, monitor, aid, event, innovation, variances, elapsed)
 
-    if event.outcome == REJECTED or held == _ALL_HELD:
+    free = BIASES_HELD if event.rough else ALL_FREE
+    if event.outcome == SUSPENDED and kind == models.SIDE_SLIP and not aid.rejections:
+        free = VEHICLE_FREE
+    elif event.outcome in (REJECTED, SUSPENDED):
         return np.zeros(len(P))
-    excess = square / size / tuning.outlier
-    if event.outcome == REOPENED:
-        whitened = whiten(P, H, R, innovation)
-    elif setup.adaptive and excess > 1:
-        for i in range(size):
-            for j in range(size):
-                R[i, j] *= excess
-        whitened = whiten(P, H, R, innovation)
-    error = update(x, P, (H, R, innovation), whitened, _HELD[held], in_world)
-    if models.is_anchor(kind):
-        for i in range(3):
-            for j in range(len(error)):
-                aid.last_residual[i] -= H[i, j] * error[j]
-    return error
+    if widened or event.outcome == REOPENED:
+        whitened, weight = whiten(P, H, R, innovation), 1.0
+        if widened:
+            event.square = norm(vector(whitened[0][0], 0)) ** 2
+    return update(x, P, (H, R, innovation), whitened, weight, free, in_world)

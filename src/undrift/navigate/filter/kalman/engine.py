@@ -1,6 +1,6 @@
 """A run through a log: cut it into epochs, and predict and correct the bank at each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +14,13 @@ from undrift.navigate.filter.kalman.bank import Bank
 from undrift.navigate.filter.kalman.linearise import probes
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import Measurements
-from undrift.navigate.filter.state import CORE, KINEMATIC, SIZE, copy
+from undrift.navigate.filter.state import CORE, KINEMATIC, copy
 from undrift.navigate.inertial import Inertial, VehicleNoise
 
 EPOCH_S = 0.1  # between the covariance's steps, at most
 ROUGH_S = 1.0  # after a shock or clipping, in which the sensor's errors are not learned
 VEHICLE = VehicleNoise(aliased=np.repeat([0.35, 0.3], 3), walk=np.repeat([1e-4, 2e-3], 3))
-_STRIDE = 5000  # epochs between reports of progress
+_STRIDE = 1000  # epochs between reports of progress, and between checkpoints
 _NOT_GIVEN = np.zeros((0, 0, 0))
 
 
@@ -34,11 +34,14 @@ class Schedule(NamedTuple):
     noise: Floats
     """(epochs, 2, 2, 6) on the way to each, as `bank.predict` takes it."""
     events: Any
-    """Of `measurements.Event`, in order. A run fills in their outcomes."""
+    """Of `measurements.Event`, in order. A run fills in their outcomes..."""
+    satellites: Any
+    """...and those of the `Satellite`s, if there are any."""
 
 
 class History(NamedTuple):
-    """The likeliest filter at each epoch. The last five are kept only if they have the rows."""
+    """The likeliest filter at each epoch. The covariances are kept only if they have the rows.
+    The last five are for the smoother, and hold one stretch of epochs at a time."""
 
     cursor: Ints
     """The last epoch that was predicted, and the next event."""
@@ -50,6 +53,7 @@ class History(NamedTuple):
     predicted: Floats
     updated: Floats
     injected: Floats
+    changes: Floats
 
 
 def plan(imu: Inertial, first: int, last: int, series: Sequence[Measurements]) -> Schedule:
@@ -70,41 +74,66 @@ def plan(imu: Inertial, first: int, last: int, series: Sequence[Measurements]) -
         rows,
         imu.process_noise(rows, VEHICLE),
         events.take(np.argsort(at, kind="stable")),
+        next((m.satellites for m in series if m.kind == models.RANGES), None),
     )
 
 
-def run(
-    schedule: Schedule,
-    series: Sequence[Measurements],
-    bank: Bank,
-    setup: Setup,
-    progress: Progress,
-    *,
-    covariances: bool = False,
-    for_smoother: bool = False,
-) -> History:
-    epochs, n = len(schedule.rows), bank.P.shape[1]
-    kept = epochs * for_smoother
-    history = History(
+def new_history(epochs: int, bank: Bank, covariances: bool, for_smoother: bool) -> History:
+    n, kept = bank.P.shape[1], min(epochs, _STRIDE + 1) * for_smoother
+    return History(
         cursor=np.zeros(2, np.int64),
-        states=np.empty((epochs, SIZE)),
+        states=np.empty((epochs, bank.x.shape[1])),
         variances=np.empty((epochs, CORE)),
         monitors=np.empty(epochs, bank.monitors.dtype),
         covariances=np.empty((epochs * covariances, CORE, CORE)),
-        transitions=np.empty((kept, KINEMATIC, n)),
-        predicted=np.empty((kept, n, n)),
+        transitions=np.zeros((kept, KINEMATIC, n)),
+        predicted=np.zeros((kept, n, n)),
         updated=np.empty((kept, n, n)),
         injected=np.zeros((kept, n)),
+        changes=np.empty((kept, 2, n)),
     )
-    for done in range(0, epochs, _STRIDE):
-        progress("Navigating", done, epochs)
-        given = _NOT_GIVEN
-        while (
-            k := _advance(schedule, bank, history, min(done + _STRIDE, epochs), given, setup)
-        ) >= 0:
+
+
+class Run(NamedTuple):
+    schedule: Schedule
+    series: Sequence[Measurements]
+    bank: Bank
+    history: History
+    setup: Setup
+
+    def _stretches(self) -> list[range]:
+        """Of epochs. Each begins with the last of the one before."""
+        epochs = len(self.schedule.rows)
+        return [range(k, min(k + _STRIDE + 1, epochs)) for k in range(0, epochs - 1, _STRIDE)]
+
+    def _through(self, stretch: range) -> None:
+        schedule, series, bank, history, setup = self
+        given, satellites = _NOT_GIVEN, schedule.satellites
+        schedule = schedule._replace(satellites=None)
+        while (k := _advance(schedule, bank, history, stretch.stop, given, satellites, setup)) >= 0:
             event = schedule.events[k]
             given = evaluate(series[event["series"]], event, bank, setup)
-    return history
+
+    def forward(self, progress: Progress) -> None:
+        for stretch in self._stretches():
+            progress("Navigating", stretch.start, len(self.schedule.rows))
+            self._through(stretch)
+
+    def replay(self, progress: Progress) -> Iterator[range]:
+        """Run forward, and then each stretch again from its checkpoint, last first. A whole log's
+        covariances would not fit in memory."""
+        stretches, live, checkpoints = self._stretches(), (*self.bank, self.history.cursor), []
+        for stretch in stretches:
+            progress("Navigating", stretch.start, len(self.schedule.rows))
+            checkpoints.append([x.copy() for x in live])
+            self._through(stretch)
+        for done, stretch in enumerate(reversed(stretches)):
+            progress("Smoothing", done, len(stretches))
+            if done:
+                for x, saved in zip(live, checkpoints[-1 - done], strict=True):
+                    x[...] = saved
+                self._through(stretch)
+            yield stretch
 
 
 def evaluate(measurements: Measurements, event: Any, bank: Bank, setup: Setup) -> Floats:
@@ -120,14 +149,20 @@ def evaluate(measurements: Measurements, event: Any, bank: Bank, setup: Setup) -
 
 @kernel
 def _store(matrix: Floats, history: Floats, epoch: int) -> None:
-    if epoch < len(history):
+    if len(history):
         for j in range(len(matrix)):
-            copy(matrix[j], history[epoch, j])
+            copy(matrix[j], history[epoch % len(history), j])
 
 
 @compiled(error_model="numpy")
 def _advance(
-    schedule: Schedule, bank: Bank, history: History, until: int, given: Floats, setup: Setup
+    schedule: Schedule,
+    bank: Bank,
+    history: History,
+    until: int,
+    given: Floats,
+    satellites: Any,
+    setup: Setup,
 ) -> int:
     """Through the epochs before `until`, and returns -1. At an event whose model is not built in
     it returns early with its index, and is called again with its values as `given`."""
@@ -137,9 +172,9 @@ def _advance(
             if events[k].kind == models.OTHER and not is_given:
                 history.cursor[0], history.cursor[1] = epoch, k
                 return int(k)
-            error = banks.correct(bank, events[k], given, setup)
+            error = banks.correct(bank, events[k], given, satellites, setup)
             for j in range(len(error) if len(history.injected) else 0):
-                history.injected[epoch, j] += error[j]
+                history.injected[epoch % len(history.injected), j] += error[j]
             k, is_given = k + 1, 0
         P = banks.covariance(bank)
         copy(bank.x[0], history.states[epoch])
@@ -148,6 +183,7 @@ def _advance(
         history.monitors[epoch] = bank.monitors[0]
         _store(P, history.covariances, epoch)
         _store(bank.P[0], history.updated, epoch)
+        _store(bank.changes[0], history.changes, epoch)
         if epoch + 1 >= until:
             history.cursor[0], history.cursor[1] = epoch, k
             return -1
@@ -157,3 +193,5 @@ def _advance(
         F = banks.predict(bank, t, samples, schedule.noise[epoch], setup)
         _store(F, history.transitions, epoch)
         _store(bank.P[0], history.predicted, epoch)
+        for j in range(history.injected.shape[1] if len(history.injected) else 0):
+            history.injected[epoch % len(history.injected), j] = 0.0

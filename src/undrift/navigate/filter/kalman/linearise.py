@@ -14,7 +14,7 @@ from undrift.core.compiled import compiled
 from undrift.navigate.filter import models
 from undrift.navigate.filter.kalman.linalg import add_product, cholesky, multiply, solve_lower
 from undrift.navigate.filter.kalman.setup import Setup
-from undrift.navigate.filter.state import ATTITUDE, KINEMATIC, SIZE, copy, retract, rewind
+from undrift.navigate.filter.state import ATTITUDE, KINEMATIC, copy, retract, rewind
 
 SIGMA_POINT = math.sqrt(3.0)  # sigmas from the state
 DIFFERENCE_STEP = 1e-6
@@ -24,7 +24,7 @@ DIFFERENCE_STEP = 1e-6
 def sigma_points(x: Floats, P: Floats) -> Floats:
     """x, and then a pair for each column of P's root."""
     n, lower = len(P), cholesky(P)
-    states, error = np.empty((1 + 2 * n, SIZE)), np.empty(n)
+    states, error = np.empty((1 + 2 * n, len(x))), np.empty(n)
     copy(x, states[0])
     for k in range(2 * n):
         for j in range(n):
@@ -61,7 +61,7 @@ def probes(x: Floats, P: Floats, kind: int, lag: float, setup: Setup) -> Floats:
     if setup.unscented:
         states = sigma_points(x, P)
     else:
-        states, error, count = np.empty((1 + len(P), SIZE)), np.zeros(KINEMATIC), 1
+        states, error, count = np.empty((1 + len(P), len(x))), np.zeros(KINEMATIC), 1
         copy(x, states[0])
         for j in range(len(P)):
             if models.DEPENDS_ON[kind, j]:

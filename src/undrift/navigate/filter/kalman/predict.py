@@ -15,12 +15,13 @@ from undrift.navigate.filter.state import (
     ACCEL_BIAS,
     ACCEL_SCALE,
     ATTITUDE,
+    CLOCK,
     CORE,
+    ERRORS,
     GYRO_BIAS,
     GYRO_SCALE,
     HEADING,
     KINEMATIC,
-    LEARNED_OFFSET,
     MATRIX_COLUMN,
     MATRIX_ROW,
     MOUNTING,
@@ -94,7 +95,7 @@ def _transition(mean: Floats, sample: Floats, earth_rate: Vector, dt: float, n: 
             F[VELOCITY + i, ACCEL_BIAS + j] = -axis[i] * dt
             F[ATTITUDE + i, ATTITUDE + j] = _AXES[j][i] + by_earth[i] * dt
             F[ATTITUDE + i, GYRO_BIAS + j] = -axis[i] * dt
-    for j in range(n - GYRO_SCALE):
+    for j in range(min(n, ERRORS) - GYRO_SCALE):
         for i in range(KINEMATIC):
             F[i, GYRO_SCALE + j] = F[i, GYRO_BIAS + MATRIX_ROW[j]] * sample[MATRIX_COLUMN[j]]
     return F
@@ -168,10 +169,31 @@ def _add_noise(
     for j in range(6):
         P[GYRO_BIAS + j, GYRO_BIAS + j] += noise[1, j] * dt
     if len(P) > CORE:
-        decay = math.exp(-dt / tuning.learned_offset_s)
-        for j in range(LEARNED_OFFSET, LEARNED_OFFSET + 3):
-            x[j + 1] *= decay
-            scale_error(P, j, decay)
-            P[j, j] += tuning.learned_offset**2 * (1 - decay * decay)
         for j in range(MOUNTING, MOUNTING + 2):
             P[j, j] += tuning.mounting_walk**2 * dt
+    if len(P) > ERRORS:
+        _run_clock(x, P, dt, tuning)
+
+
+@kernel
+def _run_clock(x: Floats, P: Floats, dt: float, tuning: Tuning) -> None:
+    bias, drift, rate = CLOCK, CLOCK + 1, CLOCK + 2
+    for target, source, factor in ((bias, drift, dt), (bias, rate, dt * dt / 2), (drift, rate, dt)):
+        x[target + 1] += factor * x[source + 1]
+        for j in range(len(P)):
+            P[target, j] += factor * P[source, j]
+        for j in range(len(P)):
+            P[j, target] += factor * P[j, source]
+    for j in range(3):
+        P[CLOCK + j, CLOCK + j] += tuning.clock_walk[j] ** 2 * dt
+
+
+@kernel
+def disturb(x: Floats, P: Floats, changes: Floats, j: int, decay: float, variance: float) -> None:
+    """Between predictions, let an error decay and add noise to it. `changes` is (2, errors): the
+    product of the decays and the sum of the noise since the last one, for the smoother."""
+    if decay != 1.0:
+        x[j + 1] *= decay
+        scale_error(P, j, decay)
+    P[j, j] += variance
+    changes[0, j], changes[1, j] = decay * changes[0, j], decay * decay * changes[1, j] + variance

@@ -1,33 +1,54 @@
 """The Rauch-Tung-Striebel smoother: a backward pass that gives every moment the whole log."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.navigate.filter.kalman.engine import History
-from undrift.navigate.filter.state import CORE, KINEMATIC, LEARNED_OFFSET, retract
+from undrift.navigate.filter.kalman.monitors import heading_inflation
+from undrift.navigate.filter.state import CLOCK, CORE, ERRORS, HEADING, KINEMATIC, VARYING, retract
 
-_CHUNK = 2000  # epochs whose gains are found at once
 
-
-def smooth(t: Floats, history: History, learned_offset_s: float) -> None:
-    """In place, on a history that was kept for it. `t` is the epochs' times."""
-    P, n = history.updated, history.updated.shape[1]
-    diagonal, error = np.arange(n), np.zeros(n)
-    offsets = diagonal[LEARNED_OFFSET : LEARNED_OFFSET + 3]
-    history.predicted[:, diagonal, diagonal] += history.monitors["inflated"]
-    for stop in range(len(t), 1, -_CHUNK):
-        later = np.arange(max(stop - _CHUNK, 1), stop)
-        F = np.tile(np.eye(n), (len(later), 1, 1))
-        F[:, :KINEMATIC] = history.transitions[later]
-        F[:, offsets, offsets] = np.exp((t[later - 1] - t[later]) / learned_offset_s)[:, None]
-        sigma = np.sqrt(history.predicted[later][:, diagonal, diagonal])[:, :, None]
-        correlation = history.predicted[later] / sigma / sigma.mT
-        gains = (np.linalg.solve(correlation, F @ P[later - 1] / sigma) / sigma).mT
-        for k, gain in zip(later[::-1], gains[::-1], strict=True):
+def smooth(t: Floats, history: History, stretches: Iterable[range]) -> None:
+    """In place. `t` is the epochs' times. The stretches come last first, as `engine.replay` gives
+    them, and the history holds the matrices of each while it is the current one."""
+    errors = history.updated.shape[1]
+    varying = np.flatnonzero((np.arange(errors) < VARYING) | (np.arange(errors) >= ERRORS))
+    n, diagonal = len(varying), np.arange(len(varying))
+    clock = CLOCK - ERRORS + VARYING
+    error, whole, smoothed = np.zeros(n), np.zeros(errors), None
+    for stretch in stretches:
+        epochs = np.array(stretch)
+        rows = epochs % len(history.updated)
+        P, predicted = (
+            x[np.ix_(rows, varying, varying)] for x in (history.updated, history.predicted)
+        )
+        F = np.tile(np.eye(n), (len(rows), 1, 1))
+        F[:, :KINEMATIC] = history.transitions[rows][:, :, varying]
+        if n > VARYING:
+            dt = t[epochs] - t[epochs - 1]
+            F[:, clock, clock + 1] = F[:, clock + 1, clock + 2] = dt
+            F[:, clock, clock + 2] = dt * dt / 2
+        decays, added = history.changes[rows][:, :, varying].transpose(1, 0, 2)
+        F *= decays[:, :, None]
+        predicted *= decays[:, :, None] * decays[:, None, :]
+        predicted[:, diagonal, diagonal] += added
+        sigma = np.sqrt(predicted[1:, diagonal, diagonal])[:, :, None]
+        correlation = predicted[1:] / sigma / sigma.mT
+        gains = (np.linalg.solve(correlation, F[1:] @ P[:-1] / sigma) / sigma).mT
+        injected = history.injected[rows][:, varying]
+        if smoothed is not None:
+            P[-1], history.states[epochs[-1]] = smoothed
+        for k in range(len(rows) - 1, 0, -1):
             # The error of the state as it was predicted, before the measurements moved it.
-            error = gain @ (error + history.injected[k])
-            P[k - 1] += gain @ (P[k] - history.predicted[k]) @ gain.T
-            retract(history.states[k - 1], error)
-    history.variances[:] = np.maximum(P.diagonal(axis1=1, axis2=2)[:, :CORE], 0)
+            whole[varying] = error = gains[k - 1] @ (error + injected[k])
+            P[k - 1] += gains[k - 1] @ (P[k] - predicted[k]) @ gains[k - 1].T
+            retract(history.states[epochs[k - 1]], whole)
+        smoothed = P[0], history.states[epochs[0]].copy()
+        history.variances[epochs] = np.maximum(P[:, diagonal, diagonal][:, :CORE], 0)
+        if len(history.covariances):
+            history.covariances[epochs] = P[:, :CORE, :CORE]
+    for variances, spurious in zip(history.variances, history.monitors["spurious"], strict=True):
+        variances[HEADING] *= heading_inflation(variances[HEADING], spurious)
     history.variances[:, :3] += history.monitors["unexplained"][:, None] ** 2
-    history.covariances[:] = P[: len(history.covariances), :CORE, :CORE]

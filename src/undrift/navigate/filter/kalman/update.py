@@ -2,10 +2,13 @@
 
 import math
 
+import numpy as np
+
 from undrift.core.algebra import Vector, add, cross, vector
-from undrift.core.arrays import Floats, Mask
+from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled, kernel
 from undrift.navigate.filter import models
+from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman.linalg import add_product, cholesky, multiply, solve_lower
 from undrift.navigate.filter.state import (
     ACCEL_BIAS,
@@ -17,6 +20,15 @@ from undrift.navigate.filter.state import (
     VELOCITY,
     retract,
     specific_force,
+)
+
+ALL_FREE, BIASES_HELD, VEHICLE_FREE = range(3)
+_HELD = ~np.array(
+    [
+        models.error_mask((0, s.CHANNELS + s.MOST_CHANNELS)),
+        models.error_mask((0, KINEMATIC), (s.FIX_ERROR, 3), (s.CLOCK, s.CHANNELS + s.MOST_CHANNELS)),
+        models.error_mask((s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
+    ]
 )
 
 
@@ -105,24 +117,29 @@ def update(
     P: Floats,
     measurement: tuple[Floats, Floats, Floats],
     whitened: tuple[Floats, Floats, Floats],
-    held: Mask,
+    weight: float,
+    free: int,
     in_world: bool,
 ) -> Floats:
     """With a measurement's Jacobian, noise and innovation, and what `whiten` made of them.
-    Returns the error that was injected. Errors that are `held` keep their value and variance.
+    Returns the error that was injected. The innovation's covariance is multiplied by `weight`.
+    Errors that are not `free` keep their value and variance.
 
     A Jacobian in the world's frame is the same at the corrected state, so P is carried there first
     and the gain found again. One in the body's frame is the same in the invariant errors.
     """
-    white, cross_covariance, _ = whitened
+    (white, cross_covariance, _), held = whitened, _HELD[free]
     error = multiply(white, cross_covariance)[0]
     if in_world:
+        for i in range(KINEMATIC):
+            error[i] /= weight
         _transport(P, error)
         white, cross_covariance, _ = whiten(P, *measurement)
         error = multiply(white, cross_covariance)[0]
     for i in range(len(P)):
+        error[i] /= weight
         for k in range(len(cross_covariance)):
-            factor = cross_covariance[k, i]
+            factor = cross_covariance[k, i] / weight
             if held[i]:
                 error[i] = 0.0
                 for j in range(len(P)):
