@@ -14,8 +14,8 @@ from undrift.navigate.filter.state import MOST_CHANNELS
 
 LOWEST = np.radians(5)  # below it, no model of the atmosphere holds
 SIGMAS = np.array([0.5, 0.03])  # m and m/s, of the strongest signals from the zenith
-TENFOLD_DB = np.array([12.0, 16.0])  # the fade at which each is ten times that
-CORRELATION_S = np.array([10.0, 0.4])  # for which multipath lasts, in a range and in a rate
+TENFOLD_DB = np.array([11.0, 14.0])  # the fade at which each is ten times that
+CORRELATION_S = np.array([40.0, 1.0])  # for which multipath lasts, in a range and in a rate
 SLOW_SIGMA = 1.5  # m, of a broadcast orbit and clock, and the atmosphere's uneven part
 SHELL = 6371 / (6371 + 350)  # the Earth's radius, over the ionosphere's
 GONE_S = 60.0  # after which a satellite's channel is free for another

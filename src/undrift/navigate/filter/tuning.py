@@ -23,9 +23,8 @@ class Tuning(NamedTuple):
     """For how long a fix's error lasts, until the innovations show otherwise."""
     satellite_error_s: float = 1000.0
     """The same of the errors in a satellite's orbit and clock, and of the atmosphere's."""
-    clock_walk: tuple[float, float, float] = (0.1, 0.1, 0.02)
+    clock_walk: tuple[float, float, float] = (0.3, 0.2, 0.02)
     """m, m/s and m/s² per √s: of a receiver's clock, its drift, and that one's rate."""
-    skew: float = 1.0
 
 
 TUNING = Tuning()

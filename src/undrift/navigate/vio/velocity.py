@@ -4,7 +4,9 @@ import numpy as np
 
 from undrift.chain.predictors import Velocities
 from undrift.core.arrays import Floats
+from undrift.navigate.filter.kalman.monitors import CRUISING
 from undrift.navigate.filter.tuning import TUNING
+from undrift.navigate.validity import Validity, weigh
 
 OFFSET_PRIOR_S = 2.0  # what an offset of zero counts for, beside the seconds that have shown one
 LONGEST_STEP = 0.5  # s that one observation counts for
@@ -18,7 +20,12 @@ class LearnedVelocity:
         self._found, self._axes = found, found.axes
         self._last, self._seconds, self._offset = -np.inf, 0.0, np.zeros(3)
         self._lasting, self._power = np.zeros(3), STATED_S * persistence
-        self._misfit, self.suspended = TUNING.suspend_at, True
+        self._validity = Validity().array[0]
+        self._validity["suspended"] = True
+
+    @property
+    def suspended(self) -> bool:
+        return bool(self._validity["suspended"])
 
     def _row(self, t: float) -> int | None:
         row = int(np.searchsorted(self._found.t, t, "right")) - 1
@@ -32,10 +39,8 @@ class LearnedVelocity:
         if (row := self._row(t)) is None or np.linalg.norm(velocity) < PARKED:
             return
         residual = self._found.values[row] - self._axes @ velocity
-        square = min(np.mean((residual / self._found.sigmas[row]) ** 2), 3 * TUNING.suspend_at)
-        self._misfit += TUNING.misfit_gain * (square - self._misfit)
-        limit = 2 * TUNING.resume_at if self.suspended else TUNING.suspend_at
-        self.suspended = self._misfit > limit
+        variances = self._found.sigmas[row] ** 2
+        weigh(self._validity, residual, variances, max(np.linalg.norm(velocity), CRUISING), step)
         if not self.suspended:
             self._seconds += step
             memory = min(self._seconds + OFFSET_PRIOR_S, TUNING.learned_offset_s)

@@ -197,10 +197,9 @@ def watch_assumption(
         return  # with nothing else to go by, the filter would run away and never agree again
     validity, speed = aid.validity, norm(vector(x, s.VELOCITY))
     was_suspended, wheeled = validity.suspended, event.kind == models.SIDE_SLIP
-    if not models.is_rest(event.kind):
-        weigh(validity, innovation, variances, speed, elapsed)
-    elif was_suspended:  # otherwise it only comes and goes: a rejection says nothing of the next
-        weigh(validity, innovation[:3], variances, CRUISING, elapsed)
+    # Rest comes and goes, so that one rejection says nothing of the next.
+    if was_suspended or not models.is_rest(event.kind):
+        weigh(validity, innovation[:3], variances, speed if wheeled else max(speed, CRUISING), elapsed)
     if event.t - monitor.lost_at <= min(elapsed, RECENT_S):
         fail(validity)  # a vehicle that stands on a ferry seems at rest, until the fixes are lost
     if was_suspended and not validity.suspended:

@@ -12,7 +12,7 @@ from undrift.core.compiled import kernel
 from undrift.core.earth import UNKNOWN_VARIANCE
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.kalman.monitors import AidMonitor, Monitor
+from undrift.navigate.filter.kalman.monitors import USED, AidMonitor, Monitor
 from undrift.navigate.filter.kalman.predict import disturb
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import Event
@@ -53,9 +53,10 @@ def stepped(scale: float, step: float, least: float) -> float:
 def adapt_process(
     monitor: Monitor, aid: AidMonitor, score: float, information: float, setup: Setup
 ) -> None:
-    step = scoring_step(aid, PROCESS, score, information)
+    """Slowly: a burst of multipath looks like drift, and the IMU is what bridges it."""
+    step = scoring_step(aid, PROCESS, score, information) / STEADY**2
     if setup.adaptive and aid.readings > SETTLING:
-        monitor.process_scale = stepped(monitor.process_scale, step, LEAST_SCALE)
+        monitor.process_scale = stepped(monitor.process_scale, step, -math.log(STEADY))
 
 
 @kernel
@@ -82,7 +83,8 @@ def adapt(
             middle += band_score(innovation, aid.means[0], i, gain)
             low += band_score(innovation, aid.means[1], i, slow_gain)
             axes, gains, slow_gains = axes + 1, gains + gain, slow_gains + slow_gain
-    adapt_process(monitor, aid, low, slow_gains / 2, setup)
+    if event.outcome == USED:
+        adapt_process(monitor, aid, low, slow_gains / 2, setup)
     if event.kind == models.GNSS_POSITION:
         step = scoring_step(aid, WANDER, middle - low, (gains - slow_gains) / 2)
         if aid.readings > SETTLING:

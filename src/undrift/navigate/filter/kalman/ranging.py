@@ -98,7 +98,7 @@ def _follow_clock(
 
 @compiled(error_model="numpy")
 def _reweigh(
-    predicted: Floats, innovation: Floats, variances: Floats, seen: Any, skew: float
+    predicted: Floats, innovation: Floats, variances: Floats, seen: Any
 ) -> tuple[Floats, float]:
     """The noise to update with, given the covariance of the `predicted` readings, and twice the
     negative log-likelihood. Each satellite is left with its residuals."""
@@ -112,8 +112,7 @@ def _reweigh(
             satellite, single = seen[i // 2], spreads[i] + variances[i]
             square = residuals[i] ** 2 / single
             satellite.residual[i % 2], satellite.square[i % 2] = residuals[i], square
-            # A reflection only ever lengthens a range.
-            weight = student_weight(square * (skew if i % 2 == 0 and residuals[i] > 0 else 1), 1)
+            weight = student_weight(square, 1)
             if attempt == ROUNDS - 1 and square > GATES[1]:
                 weight *= square
             R[i, i] = weight * (satellite.oversampling[i % 2] * variances[i] + spreads[i])
@@ -166,7 +165,7 @@ def correct(
         _follow_clock(x, P, changes, order, innovation, variances)
     predicted = np.zeros((m, m))
     add_product(multiply(H, P), H, predicted)
-    R, cost = _reweigh(predicted, innovation, variances, seen, setup.tuning.skew)
+    R, cost = _reweigh(predicted, innovation, variances, seen)
     monitor.weight -= cost / 2
     monitor.likelihood -= cost / 2
 
@@ -185,7 +184,7 @@ def correct(
             information += share / 2
             agreeing += (1 if square < GATES[1] else -1) / variances[i]
         step = noise.scoring_step(aid, order, score, information)
-        aid.scales[order] = noise.stepped(aid.scales[order], step, noise.LEAST_SCALE)
+        aid.scales[order] = noise.stepped(aid.scales[order], step, 0.0)
         if agreeing < 0:
             event.outcome = REJECTED
     residual = add(vector(event.z, 0), -1.0, vector(antenna, 0))
