@@ -58,6 +58,9 @@ class Manifest(ReadOptions, Vehicle):
     gnss_offset: _Offset = 0.0
     gnss_frame: Literal["enu", "ned"] = "enu"
     """What its columns x, y and z are."""
+    ranges: _File | None = None
+    ranges_offset: _Offset = 0.0
+    ephemeris: _File | None = None
     pose: _File | None = None
     pose_offset: _Offset = 0.0
     wheel_speed: _File | None = None
@@ -82,13 +85,15 @@ class Manifest(ReadOptions, Vehicle):
     def _check(self) -> Self:
         if bool(self.imu) == bool(self.gyro) or (self.accel and not self.gyro):
             raise ValueError("it must name a log as imu, or a file each as gyro and accel")
+        if self.ephemeris and not self.ranges:
+            raise ValueError("an ephemeris is of no use without ranges")
         return self
 
     @property
     def aids(self) -> list[str]:
         """The files that are read with the log, unless only the IMU is wanted."""
         named = self.reference, self.reference_imu, self.encoder, self.gnss, self.pose
-        return list(filter(None, (*named, self.wheel_speed)))
+        return list(filter(None, (*named, self.wheel_speed, self.ranges, self.ephemeris)))
 
     @property
     def files(self) -> list[str]:

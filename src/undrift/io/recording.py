@@ -144,8 +144,8 @@ def _placed(recording: Recording, options: ReadOptions) -> Recording:
     """With its gravity, its latitude and its table's rates."""
     gravity, notes = options.local_gravity, recording.notes
     latitude = None if options.latitude is None else math.radians(options.latitude)
-    if recording.gnss and not recording.gnss.local and latitude is None:
-        latitude, _, height = map(float, recording.gnss.position[0])
+    if latitude is None and (fixes := recording.fixes) and not fixes.local:
+        latitude, _, height = map(float, fixes.position[0])
         gravity = options.gravity or normal_gravity(latitude, min(max(height, -500), 10_000))
         notes += (Inference("latitude and gravity taken from the log's GNSS"),)
     rates = tuple(map(math.radians, options.table_rates or ()))

@@ -20,6 +20,7 @@ from undrift.core.units import TimeUnit
 from undrift.io.aids.camera_file import load_camera
 from undrift.io.aids.gnss import read_gnss
 from undrift.io.aids.named import read_encoder, read_wheel_speed
+from undrift.io.aids.ranges import read_ranges
 from undrift.io.aids.reference import read_reference
 from undrift.io.aids.time_unit import read_beside
 from undrift.io.aids.vision import read_images, read_tracks
@@ -43,6 +44,11 @@ def with_aids(
         "pose": partial(read_reference, force=force),
         "wheel_speed": read_wheel_speed,
     }
+    if folder and manifest.ranges:
+        ephemeris = folder / manifest.ephemeris if manifest.ephemeris else None
+        ranges, notes = read_ranges(folder / manifest.ranges, ephemeris, read.imu, manifest.time_unit)
+        ranges = replace(ranges, epoch_ns=ranges.epoch_ns + round(manifest.ranges_offset * 1e9))
+        read = replace(read, ranges=ranges, notes=(*read.notes, *notes))
     for key, reader in readers.items():
         part = getattr(read, key)
         if folder and (name := getattr(manifest, key)):
@@ -54,9 +60,9 @@ def with_aids(
             part = replace(part, epoch_ns=part.epoch_ns + round(offset * 1e9))
         read = replace(read, **{key: part})
     if read.pose:
-        read = replace(read, pose=_local(read.pose, read.gnss))
+        read = replace(read, pose=_local(read.pose, read.fixes))
     if read.reference:
-        local = _local(read.reference, read.gnss)
+        local = _local(read.reference, read.fixes)
         q_wb = compose(local.q_wb, np.array(manifest.reference_rotation))
         q_wb /= norms(q_wb)[:, None]
         read = replace(read, reference=replace(local, q_wb=frozen(q_wb)))

@@ -21,7 +21,7 @@ from undrift.navigate.inertial import Inertial
 
 MOST_NUMBERS, MOST_SETTINGS = 6, 12
 PERIOD = 0.2  # s between uses of a constraint or a wheel, whose errors last at least that long
-SLIP_S = 1.0  # for which side slip lasts
+SLIP_S = 2.0  # for which side slip lasts
 WHEEL_SIGMA, WHEEL_SLIP = 0.1, 0.005  # m/s, and a share of the speed
 SLOWEST_WHEEL = 0.5  # m/s: below it, a tooth passes too seldom
 STOPPED_SIGMA, REST_SIGMA = 0.1, 3e-4  # m/s: with the wheels stopped; with the IMU quiet

@@ -4,14 +4,15 @@ import numpy as np
 
 from undrift.core.algebra import rotate
 from undrift.core.arrays import Floats
+from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory
-from undrift.core.rotations import rotation, unit
-from undrift.core.series import interpolate, nearest
+from undrift.core.rotations import rotation
+from undrift.core.series import interpolate, nearest, paced
 from undrift.navigate import blackouts
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.kalman.monitors import GATES, REJECTED, REOPENED, SUSPENDED, USED
+from undrift.navigate.filter.kalman.monitors import GATES, REOPENED, SUSPENDED, USED
 from undrift.navigate.filter.problem import Solution
 from undrift.navigate.path import densify
 from undrift.navigate.result import Estimate, Innovations, Navigation
@@ -170,14 +171,14 @@ def _divergence(solution: Solution, sigma: Floats) -> str | None:
 
 
 def _at_fault(solution: Solution, moment: float) -> str:
-    """An IMU's errors drift, so that each innovation is like the last. Those of fixes scatter."""
-    events = solution.events[solution.events["kind"] <= models.POSE]
-    events = events[(np.abs(events["t"] - moment) < WITHIN_S) & (events["outcome"] == REJECTED)]
-    if len(events) > LOSSES:
-        directions = unit(events["white"][:, :3])
-        if np.mean(np.sum(directions[1:] * directions[:-1], axis=1)) < 0.5:
-            name = solution.problem.series[events["series"][0]].name
-            return f"The {name} is at fault: it scatters far more than its sigmas allow."
+    """The anchors are, if they zigzag by more than their sigmas and any vehicle could."""
+    anchors = next(m for m in solution.problem.series if m.is_anchor)
+    near = np.flatnonzero(np.abs(anchors.t - moment) < WITHIN_S / 4)
+    anchors = anchors.only(near[paced(anchors.t[near], 1.0)])
+    velocity = np.diff(anchors.z[:, :2], axis=0) / np.diff(anchors.t)[:, None]
+    allowed = STANDARD_GRAVITY + 10 * np.sqrt(anchors.covariance[1:-1, 0, 0])
+    if 3 * np.sum(np.hypot(*np.diff(velocity, axis=0).T) > allowed) > len(allowed):
+        return f"The {anchors.name} is at fault: it jumps about far more than its sigmas allow."
     return f"The IMU drifts away from them. {_CAUSES}"
 
 

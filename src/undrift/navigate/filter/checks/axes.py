@@ -10,7 +10,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.logs import Fixes
 from undrift.core.series import nearest, pooled
-from undrift.navigate.filter import measurements, models, results
+from undrift.navigate.filter import measurements, models
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.checks import manoeuvres
 from undrift.navigate.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S, is_troubled
@@ -81,7 +81,7 @@ def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
     gains = candidates[np.argmax(likelihoods > likelihoods.max() - DECISIVE)]
     cured = divided(whole, gains)
     to_beat = best.likelihood * len(fixes) / len(best.fixes)
-    if results.is_suspect(cured) or not cured.likelihood > to_beat + CONCLUSIVE:
+    if is_troubled(cured) or not cured.likelihood > to_beat + CONCLUSIVE:
         return
     errors = cured.x[s.entries(s.GYRO_SCALE)]
     gain = abs(gains[0]) / (1 - max(errors, key=abs))

@@ -120,9 +120,7 @@ def carry_fix_error(
 ) -> None:
     """To this fix from the last. What is not white of the stated variance lasts. An error that
     wanders faster than usual is taken to be shorter, and then to be larger than was stated."""
-    share = 1.0
-    if 2 * aid.readings > SETTLING:
-        share = max(1 - math.sqrt(STEADY) * math.exp(aid.scales[WHITE]), LEAST_LASTING)
+    share = max(1 - math.sqrt(STEADY) * math.exp(aid.scales[WHITE]), LEAST_LASTING)
     quicker = math.exp(aid.scales[WANDER])
     share = min(share * max(quicker / STEADY, 1.0), STEADY**2)
     decay = math.exp(-elapsed * min(quicker, STEADY) / tuning.fix_error_s)
@@ -130,4 +128,6 @@ def carry_fix_error(
         stated = share * min(event.R[i, i], UNKNOWN_VARIANCE)
         lasting = min(max(aid.lasting[i], stated), stated * STEADY)
         wander(x, P, changes, s.FIX_ERROR + i, (aid.lasting[i], lasting), decay)
+        if aid.readings <= SETTLING:  # it was there from the first fix, and the position has it too
+            disturb(x, P, changes, s.POSITION + i, 1.0, max(lasting - aid.lasting[i], 0.0))
         aid.lasting[i] = lasting

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from undrift.core.algebra import add, dot, norm, scaled, store, vector
+from undrift.core.algebra import add, dot, norm, scaled, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled, kernel
 from undrift.navigate.filter import state as s
@@ -190,7 +190,6 @@ def correct(
     residual = add(vector(event.z, 0), -1.0, vector(antenna, 0))
     if event.R[0, 0] + event.R[1, 1] > norm(residual) ** 2:  # the ranges alone cannot tell
         event.outcome = USED
-    store(event.white, 0, residual)
     watch_anchor(x, P, changes, monitor, aid, event, residual, 0.0)
 
     whitened = whiten(P, H, R, innovation)
