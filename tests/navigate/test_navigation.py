@@ -148,7 +148,9 @@ def test_a_diverged_filter_says_so_and_claims_no_small_sigma(trip):
     wandering = np.random.default_rng(0).normal(0, 60, 120)
     run = undrift.fuse(moved(trip, slice(None), wandering * (np.arange(120) > 40)))
     assert run.diverged
-    assert re.search(r"diverged at [45]\d s: it lost the fixes", run.divergence)
+    assert re.search(
+        r"diverged at [4-6]\d s: it lost the fixes.*GNSS position is at fault", run.divergence
+    )
     assert run.sigma[run.t > 60, 1].min() > 20
 
 

@@ -27,7 +27,7 @@ _OPTIONS_OF = {
     ("ins", "eskf", "ukf"): "from_reference",
     ("eskf", "ukf"): "forward antenna gnss_latency gnss_cep",
     ("vio",): "camera tracks camera_offset pixel_noise",
-    ("eskf", "ukf", "vio"): "blackout smooth noise inflate stages report",
+    ("eskf", "ukf", "vio"): "blackout smooth noise inflate stages",
 }
 
 
@@ -41,7 +41,12 @@ def navigate(
     options: "ReadOptions",
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .tum, .csv, .gpx or .kml."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A .tum, .csv, .gpx, .kml, or a bag: .bag, .mcap or .db3.",
+        ),
     ] = None,
     estimator: Annotated[
         Literal["ins", "eskf", "ukf", "vio"] | None,
@@ -98,6 +103,7 @@ def navigate(
         float | None, _for("a filter", "The fixes' CEP, in place of their own sigmas.", metavar="M")
     ] = None,
     wheels: Annotated[bool, _for("a filter", "Assume no side slip while that holds.")] = True,
+    ranges: Annotated[bool, _for("a filter", "Use the satellites' ranges, and not fixes.")] = True,
     zero_velocity: Annotated[bool, _for("a filter", "Take a quiet IMU to be at rest.")] = True,
     stages: Annotated[
         str | None,
@@ -134,6 +140,7 @@ def navigate(
     from undrift.export.track import check_track_format
     from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
+    from undrift.navigate.result import Navigation
     from undrift.report import navigation
 
     named = filter(None, [calibration, noise, camera, tracks])
@@ -158,7 +165,9 @@ def navigate(
         no_side_slip=None if wheels else False,
     )
     read = replace(read, vehicle=vehicle)
-    if allowed == ["vio"] or ("vio" in allowed and not (read.gnss or read.pose)):
+    if not ranges:
+        read = replace(read, gnss=read.gnss or read.fixes, ranges=None)
+    if allowed == ["vio"] or ("vio" in allowed and not (read.fixes or read.pose)):
         read = undrift.with_vision(
             read, recording, camera=camera, tracks=tracks, camera_offset=camera_offset
         )
@@ -169,9 +178,9 @@ def navigate(
         chosen, aids = allowed[0], "the options given"
     if estimator is None:
         console.note(read.name, [f"--estimator {chosen}, for {aids}"])
-    if from_reference and (read.gnss or read.pose):
+    if from_reference and (read.fixes or read.pose):
         console.note(read.name, ["--from-reference dead-reckons, and leaves out GNSS and poses"])
-    fixed = chosen in ("eskf", "ukf") and read.gnss and not (read.gnss.local or from_reference)
+    fixed = chosen in ("eskf", "ukf") and read.fixes and not (read.fixes.local or from_reference)
     if output:
         check_track_format(output, bool(fixed))
     else:
@@ -192,7 +201,10 @@ def navigate(
             undrift.write_trajectory(trajectory, output)
         console.note(read.name, read.notes)
         error = _score(trajectory, read, alignment)
-        return console.show(*navigation.unaided_verdict(trajectory, error))
+        run = Navigation.unaided(trajectory)
+        if report:
+            undrift.write_navigation_report(run, error, report)
+        return console.show(*navigation.verdict(run, error))
 
     with console.progress() as progress:
         settings: dict[str, Any] = {

@@ -1,6 +1,7 @@
 """What a navigation filter finds."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -88,8 +89,17 @@ class Navigation:
     """Seconds to add to the trajectory's stamps for UTC."""
     satellites: Floats | None = None
     """With ranges, (epochs, 3): each one's time, and how many satellites were seen, and used."""
+    footprints: Floats | None = None
+    """On foot, (stances, 4): each one's time and position."""
     likelihood: float = np.nan
     """The log of the outside measurements', up to a constant."""
+
+    @classmethod
+    def unaided(cls, trajectory: Trajectory) -> Self:
+        """Of strapdown integration, which has no epochs."""
+        t, bias, sigma = np.zeros(0), np.zeros((0, 6)), np.zeros((0, 15))
+        noise = Noise(density=np.zeros(6), instability=np.zeros(6), walk=np.zeros(6))
+        return cls("ins", trajectory, t, bias, sigma, t, noise, (), (), (), None)
 
     @property
     def diverged(self) -> bool:

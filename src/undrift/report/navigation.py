@@ -7,7 +7,6 @@ from scipy.special import chdtri
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Trajectory
 from undrift.metrics.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
 from undrift.navigate.filter.state import HEADING
 from undrift.navigate.result import Blackout, Navigation
@@ -32,16 +31,13 @@ def scores(error: TrajectoryError | None) -> list[str]:
     return lines
 
 
-def unaided_verdict(path: Trajectory, error: TrajectoryError | None) -> list[str]:
-    distance = float(np.linalg.norm(path.position[-1] - path.position[0]))
-    return [
-        f"The ins ran for {np.ptp(path.t):.0f} s, and ends {number(distance)} m from its start.",
-        *scores(error),
-    ]
-
-
 def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
-    path, end = run.trajectory, run.sigma[-1]
+    path = run.trajectory
+    if not len(run.t):
+        distance = number(float(np.linalg.norm(path.position[-1] - path.position[0])))
+        ran = f"The ins ran for {np.ptp(path.t):.0f} s, and ends {distance} m from its start."
+        return [ran, *scores(error)]
+    end = run.sigma[-1]
     lines = [
         f"The {run.estimator} {'DIVERGED. It ' * run.diverged}ran for {np.ptp(path.t):.0f} s, and "
         f"ends with a sigma of {number(np.hypot(*end[:2]))} m horizontally and "
@@ -53,6 +49,18 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
         f"Noise: {number(DEGREES * gyro)} °/√h and {number(accel)} m/s/√h before vibration, "
         f"with an inflation of {np.median(run.inflation[len(run.t) // 2 :]):.1f}."
     )
+    if run.satellites is not None:
+        _, seen, used = run.satellites.T
+        lines.append(
+            f"Satellites: {used.mean():.1f} used of {seen.mean():.1f} seen, on average, and "
+            f"fewer than four for {np.mean(used < 4):.0%} of the time."
+        )
+    if sizes := [
+        f"{number(float(np.median(np.abs(m.residuals))))} {unit} in {m.name}"
+        for m, unit in zip(run.innovations, ("m", "m/s"), strict=False)
+        if m.residuals is not None
+    ]:
+        lines.append(f"Median residual: {' and '.join(sizes)}.")
     if len(run.reopened):
         lines.append(f"Recoveries from a run of rejected positions: {len(run.reopened)}.")
     for m in run.innovations:

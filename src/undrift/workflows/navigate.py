@@ -23,7 +23,8 @@ def choose_estimator(
     learned: Iterable[str] | None = None,
 ) -> tuple[str, str]:
     """The one that uses what the recording and the calibration offer, and what that is."""
-    outside = {} if from_reference else {"GNSS": recording.gnss, "poses": recording.pose}
+    gnss = {"GNSS ranges": recording.ranges} if recording.ranges else {"GNSS": recording.gnss}
+    outside = {} if from_reference else {**gnss, "poses": recording.pose}
     chosen = learned_parts(calibration, any(outside.values()), learned)
     own = {
         "wheel speed": recording.wheel_speed,

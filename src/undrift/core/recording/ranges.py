@@ -1,4 +1,4 @@
-"""What a GNSS receiver measures of each satellite, and the positions that follow from that alone."""
+"""What a GNSS receiver measures of each satellite, and the positions that follow from it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -46,7 +46,9 @@ def with_aids(
     }
     if folder and manifest.ranges:
         ephemeris = folder / manifest.ephemeris if manifest.ephemeris else None
-        ranges, notes = read_ranges(folder / manifest.ranges, ephemeris, read.imu, manifest.time_unit)
+        ranges, notes = read_ranges(
+            folder / manifest.ranges, ephemeris, read.imu, manifest.time_unit
+        )
         ranges = replace(ranges, epoch_ns=ranges.epoch_ns + round(manifest.ranges_offset * 1e9))
         read = replace(read, ranges=ranges, notes=(*read.notes, *notes))
     for key, reader in readers.items():

@@ -42,7 +42,6 @@ class Event(Record):
     """Seconds before its epoch that it describes, besides any latency that the state holds."""
     rough: bool
     """Whether the IMU has just been shocked or has clipped."""
-    robust: bool
     z: Annotated[Floats, MOST_NUMBERS]
     R: Annotated[Floats, MOST_NUMBERS, MOST_NUMBERS]
     oversampling: Annotated[Floats, MOST_NUMBERS]
@@ -96,8 +95,6 @@ class Measurements:
     correlation_s: ArrayLike = 0.0
     """How long its errors last, for all its numbers or for each. Readings that come closer
     together than that count for less."""
-    robust: bool = True
-    """Whether its errors are Student-t, with a gate. If not they are Gaussian, and all are used."""
     satellites: Any = None
     """Of `Satellite`, for ranges. A reading's settings are then where its rows start and stop."""
 
@@ -139,7 +136,7 @@ class Measurements:
         """An `Event` for each of these readings."""
         events, k = np.zeros(len(self.t[rows]), Event.dtype), self.z.shape[1]
         events["series"], events["kind"], events["size"] = series, self.kind, k
-        events["t"], events["lag"], events["robust"] = self.t[rows], self.latency, self.robust
+        events["t"], events["lag"] = self.t[rows], self.latency
         events["z"][:, :k], events["R"][:, :k, :k] = self.z[rows], self.covariance[rows]
         events["settings"][:, : self.settings.shape[1]] = self.settings[rows]
         period = max(usual_step(self.t[:100]), 1e-6) if len(self.t) > 1 else np.inf

@@ -147,6 +147,15 @@ def learned_velocity(x: Floats, sigmas_and_axes: Floats, out: Floats) -> None:
         out[j] = dot(vector(sigmas_and_axes, 3 + 3 * j), v) + offset
 
 
+@kernel
+def stance(x: Floats, rate_and_height: Floats, out: Floats) -> None:
+    """The velocity of the point on which a foot rolls, which lies below its pivot."""
+    down = to_body(x, (0.0, 0.0, -rate_and_height[3]))
+    rate = add(vector(rate_and_height, 0), -1.0, triple(x, s.GYRO_BIAS))
+    rolling = cross(rate, add(triple(x, s.AXLE), 1.0, down))
+    out[0], out[1], out[2] = add(to_body(x, vector(x, s.VELOCITY)), 1.0, rolling)
+
+
 def error_mask(*spans: tuple[int, int]) -> list[bool]:
     errors = range(s.CHANNELS + s.MOST_CHANNELS)
     return [any(first <= j < first + count for first, count in spans) for j in errors]
@@ -166,6 +175,7 @@ _BUILT_IN = {
         _MOTION, (s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2), (s.ACCEL_SCALE, 3)
     ),
     learned_velocity: error_mask(_MOTION, (s.LEARNED_OFFSET, 3)),
+    stance: error_mask(_MOTION, (s.AXLE, 3)),
 }
 BUILT_IN = tuple(_BUILT_IN)
 """Those that the compiled loop can call. A model's kind is its place here."""
@@ -180,6 +190,7 @@ BUILT_IN = tuple(_BUILT_IN)
     WHEEL_SPEED,
     SIDE_SLIP,
     LEARNED_VELOCITY,
+    STANCE,
     OTHER,
 ) = range(len(BUILT_IN) + 1)
 DEPENDS_ON = np.array([*_BUILT_IN.values(), error_mask((s.POSITION, s.CORE))])
@@ -236,5 +247,7 @@ def built_in(kind: int, x: Floats, settings: Floats, out: Floats) -> None:
         wheel_speed(x, settings, out)
     elif kind == SIDE_SLIP:
         side_slip(x, settings, out)
+    elif kind == STANCE:
+        stance(x, settings, out)
     else:
         learned_velocity(x, settings, out)

@@ -186,7 +186,9 @@ class Problem:
 
     def filtered(self, progress: Progress = silent, covariances: bool = False) -> Solution:
         x, sigma = self._prior()
-        return self._run(x, sigma if len(sigma) > s.ERRORS else sigma[: s.USUAL], progress, covariances)
+        return self._run(
+            x, sigma if len(sigma) > s.ERRORS else sigma[: s.USUAL], progress, covariances
+        )
 
     def smoothed(self, progress: Progress = silent, covariances: bool = False) -> Solution:
         """A first pass finds the heading and every constant, the IMU's cross-axis errors too.

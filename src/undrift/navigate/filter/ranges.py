@@ -37,7 +37,8 @@ def range_measurements(ranges: Ranges, log: ImuLog, origin: Floats) -> Measureme
     due = paced(epochs, PERIOD) if usual_step(epochs) < PERIOD / 1.5 else np.arange(len(epochs))
     rows = np.flatnonzero((last >= 0) & (sine > np.sin(LOWEST)) & np.isin(ranges.epoch, due))
     channel, since = _channels(ranges.t[rows], ranges.satellite[rows])
-    rows, channel, since = (x[channel < MOST_CHANNELS] for x in (rows, channel, since))
+    tracked = channel < MOST_CHANNELS
+    rows, channel, since = rows[tracked], channel[tracked], since[tracked]
 
     seen, sine = np.zeros(len(rows), Satellite.dtype), sine[rows]
     seen["t"], seen["channel"], seen["since"] = ranges.t[rows], channel, since

@@ -108,6 +108,25 @@ def biases(run: Navigation) -> Figure:
     return figure
 
 
+def satellites(run: Navigation) -> Figure:
+    assert run.satellites is not None
+    figure, (count, *axes) = _over_time(
+        run, ["Satellites", "Pseudorange residuals (m)", "Range rate residuals (m/s)"]
+    )
+    t, seen, used = _thinned(run.satellites).T
+    count.plot(t, seen, color=GREY, lw=1, label="seen")
+    count.plot(t, used, color=GREEN, lw=1, label="used")
+    count.set_ylim(bottom=0)
+    count.legend(ncols=2)
+    for panel, m in zip(axes, run.innovations, strict=False):
+        if m.residuals is not None:
+            colours = np.where(_thinned(m.used), GREEN, RED)
+            panel.scatter(_thinned(m.t), _thinned(m.residuals), s=2, c=colours, lw=0)
+            limit = 1.5 * np.quantile(np.abs(m.residuals), 0.98) + 1e-3
+            panel.set_ylim(-limit, limit)
+    return figure
+
+
 def innovations(run: Navigation) -> Figure:
     figure, (left, right) = _over_time(
         run, ["Innovations, RMS in sigmas", "Inflation of the noise"]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import pyrtklib5 as rtk
+import pyrtklib5 as rtk  # type: ignore[import-untyped]
 from numpy.polynomial import polynomial
 from pymap3d import ecef2aer, geodetic2ecef
 
@@ -18,7 +18,9 @@ from undrift.core.recording.logs import Inference
 from undrift.core.recording.ranges import PER_SYSTEM, SYSTEMS, Ranges
 from undrift.io.aids.ranges.observations import L1, SIGNALS, is_ubx
 
-BLOCK_S = 60  # over which an orbit is a cubic, to a millimetre, and the atmosphere's delay is linear
+BLOCK_S = (
+    60  # over which an orbit is a cubic, to a millimetre, and the atmosphere's delay is linear
+)
 HUMIDITY = 0.7
 VALID_S = {"G": rtk.MAXDTOE, "E": rtk.MAXDTOE_GAL, "C": rtk.MAXDTOE_CMP, "J": rtk.MAXDTOE_QZS}
 _FNAV = 1 << 8  # in a Galileo ephemeris's code: its clock is for E1 with E5a, and not with E5b
@@ -124,9 +126,9 @@ def corrected(seen: pl.DataFrame, broadcast: Broadcast) -> tuple[Ranges, list[st
 
     pseudorange = pseudorange + rtk.CLIGHT * state[:, 3]
     rate = rtk.CLIGHT * (rates[:, 3] - doppler / hertz)
-    values = t - t[0], satellite, pseudorange, rate, state[:, :3], rates[:, :3], cn0
+    values: Any = t - t[0], satellite, pseudorange, rate, state[:, :3], rates[:, :3], cn0
     utc_ns = int(stamps[0]) - leap_seconds(first) * 10**9
-    ranges = Ranges(*(x[known] for x in values), int(stamps[0]), utc_ns)  # type: ignore[call-arg]
+    ranges = replace(Ranges(*(x[known] for x in values)), epoch_ns=int(stamps[0]), utc_ns=utc_ns)
     ranges = _through_the_air(ranges, (L1 / hertz[known]) ** 2, broadcast.ionosphere)
     note = Inference(f"satellites with no healthy ephemeris: {', '.join(sorted(lacking))}")
     return ranges, [note] * bool(lacking)

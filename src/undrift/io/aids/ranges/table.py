@@ -55,6 +55,8 @@ def read_table(path: Path, time_unit: TimeUnit | None) -> tuple[Ranges, list[str
 
 def _numbers(names: pl.Series) -> np.ndarray:
     """From 12 or G12, as `Ranges` numbers them; -1 for any other."""
-    letter, digits = names.str.extract_groups(rf"^([{SYSTEMS}]?) *(\d{{1,3}})(?:[.,]0*)?$").struct.unnest()
+    letter, digits = names.str.extract_groups(
+        rf"^([{SYSTEMS}]?) *(\d{{1,3}})(?:[.,]0*)?$"
+    ).struct.unnest()
     system = letter.replace_strict({x: SYSTEMS.index(x) for x in SYSTEMS}, default=0)
     return (PER_SYSTEM * system.cast(pl.Int64) + digits.cast(pl.Int64)).fill_null(-1).to_numpy()

@@ -22,6 +22,16 @@ TURN_S = 4  # over which a course shows a rate of turn
 CONCLUSIVE = 100.0  # the gain in log-likelihood for which a log is refused
 
 
+def _cures(changed: Solution, given: Problem) -> bool:
+    """Whether it fits, and is better on the fixes alone too: rest and wheels are only assumed."""
+    if is_troubled(changed):
+        return False
+    ours, theirs = (
+        replace(x, own=(), unscented=False).filtered() for x in (changed.problem, given)
+    )
+    return not theirs.likelihood + DECISIVE > ours.likelihood
+
+
 def check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
     """Swapping two coordinates mirrors the track, so that left turns go right."""
     problem, swapped = solution.problem, fixes.position[:, [1, 0, 2]]
@@ -34,7 +44,7 @@ def check_not_mirrored(solution: Solution, fixes: Fixes) -> None:
     gnss = gnss_measurements(replace(fixes, position=swapped), problem.imu.log, problem.vehicle)
     poses = problem.outside[len(gnss) :]
     mirrored = replace(problem, outside=(*gnss, *poses), unscented=False).filtered()
-    if mirrored.likelihood > solution.likelihood + DECISIVE and not is_troubled(mirrored):
+    if mirrored.likelihood > solution.likelihood + DECISIVE and _cures(mirrored, problem):
         raise UndriftError(
             f"the GNSS track is a mirror image of the motion: {cause}. If not, the gyro or one "
             "of the IMU's axes is reversed."
@@ -81,7 +91,7 @@ def check_gyro(solution: Solution, best: Solution, progress: Progress) -> None:
     gains = candidates[np.argmax(likelihoods > likelihoods.max() - DECISIVE)]
     cured = divided(whole, gains)
     to_beat = best.likelihood * len(fixes) / len(best.fixes)
-    if is_troubled(cured) or not cured.likelihood > to_beat + CONCLUSIVE:
+    if not (cured.likelihood > to_beat + CONCLUSIVE and _cures(cured, whole)):
         return
     errors = cured.x[s.entries(s.GYRO_SCALE)]
     gain = abs(gains[0]) / (1 - max(errors, key=abs))

@@ -73,8 +73,8 @@ def _likelihood(problem: Problem, fixes: Sequence[Measurements], offset: int) ->
 
 def offset_note(offset: int, key: str) -> str:
     cause = ", as GPS time and UTC differ" if abs(offset) == LEAP_SECONDS else ""
+    whose, side = "fixes" if key == "gnss" else key, "behind" if offset > 0 else "ahead of"
     return (
-        f"the {'fixes' if key == 'gnss' else key}' clock is {abs(offset)} s {'behind' if offset > 0 else 'ahead of'} the "
-        f"IMU's{cause}. That has been corrected. Add {offset} to {key}_offset in recording.toml "
-        "to skip the search."
+        f"the {whose}' clock is {abs(offset)} s {side} the IMU's{cause}. That has been corrected. "
+        f"Add {offset} to {key}_offset in recording.toml to skip the search."
     )

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from undrift.core.recording.logs import Fixes
 from undrift.core.earth import UNKNOWN_VARIANCE
+from undrift.core.recording.logs import Fixes
+from undrift.core.series import integral, paced
 from undrift.navigate.filter.checks.fit import LEAST_FIXES
 from undrift.navigate.filter.checks.manoeuvres import MOVING
-from undrift.core.series import integral, paced
 
 SPAN_S = 3.0  # over which a step of the track is well above its noise
 AGREEING = 0.25  # the median distance between the two, as a share of the speed
@@ -40,9 +40,12 @@ def contradicted_velocity(fixes: Fixes) -> str | None:
     if misfit(theirs) < AGREEING:
         return None
     gain = float(np.median(np.abs(theirs / ours)))
-    unit = next((f", as in {name}" for name, size in _UNITS.items() if abs(gain / size - 1) < 0.05), "")
+    unit = next(
+        (f", as in {name}" for name, size in _UNITS.items() if abs(gain / size - 1) < 0.05), ""
+    )
     causes = {
-        f"it is {gain:.3g} times the track's{unit}. State its unit in the header": theirs / (gain or 1),
+        f"it is {gain:.3g} times the track's{unit}. State its unit in the header": theirs
+        / (gain or 1),
         "its east and north are swapped, or its course runs from east": 1j * theirs.conj(),
         "its north has the wrong sign": theirs.conj(),
         "its east has the wrong sign": -theirs.conj(),

@@ -14,7 +14,14 @@ from undrift.core.compiled import compiled
 from undrift.navigate.filter import models
 from undrift.navigate.filter.kalman import correction, ranging
 from undrift.navigate.filter.kalman.linearise import probes
-from undrift.navigate.filter.kalman.monitors import (SUSPENDED, AidMonitor, Monitor, applies, heading_inflation, watch_heading)
+from undrift.navigate.filter.kalman.monitors import (
+    SUSPENDED,
+    AidMonitor,
+    Monitor,
+    applies,
+    heading_inflation,
+    watch_heading,
+)
 from undrift.navigate.filter.kalman.predict import LARGEST_HEADING_SIGMA
 from undrift.navigate.filter.kalman.predict import predict as predict_one
 from undrift.navigate.filter.kalman.setup import Setup

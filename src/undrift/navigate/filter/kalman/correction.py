@@ -105,17 +105,19 @@ def correct(
         share += R[i, i] / lower[i, i] ** 2 / size
         log_determinant += 2 * math.log(lower[i, i])
     event.square = square
-    event.outcome = USED if square < GATES[size] or not event.robust else REJECTED
+    event.outcome = USED if square < GATES[size] else REJECTED
+    if kind == models.STANCE:  # with a gate, a foot that was lost would never be found again
+        event.outcome, share = USED, 1.0
     # Only the measurement's own share of the innovation has heavy tails.
-    weight = 1 + (student_weight(square, size) - 1) * share * event.robust
+    weight = 1 + (student_weight(square, size) - 1) * share
 
     in_world = models.is_outside(kind) or kind == models.OTHER
     if in_world:
         monitor.weight -= (student_cost(square, size) + log_determinant) / 2
         monitor.likelihood -= (student_cost(square, size) + log_determinant) / 2
+    jumped = kind == models.GNSS_POSITION and _gate_fix(x, P, changes, aid, event, innovation)
     if models.is_outside(kind) and not aid.validity.suspended:
-        noise.adapt(monitor, aid, event, R, whitened, elapsed, setup)
-    widened = kind == models.GNSS_POSITION and _gate_fix(x, P, changes, aid, event, innovation)
+        noise.adapt(monitor, aid, event, R, whitened, elapsed, jumped, setup)
     if models.is_anchor(kind):
         residual = vector(innovation, 0)
         if kind == models.GNSS_POSITION:
@@ -134,8 +136,8 @@ def correct(
         free = VEHICLE_FREE
     elif event.outcome in (REJECTED, SUSPENDED):
         return np.zeros(len(P))
-    if widened or event.outcome == REOPENED:
+    if jumped or event.outcome == REOPENED:
         whitened, weight = whiten(P, H, R, innovation), 1.0
-        if widened:
+        if jumped:
             event.square = norm(vector(whitened[0][0], 0)) ** 2
     return update(x, P, (H, R, innovation), whitened, weight, free, in_world)

@@ -197,16 +197,16 @@ def watch_assumption(
         return  # with nothing else to go by, the filter would run away and never agree again
     validity, speed = aid.validity, norm(vector(x, s.VELOCITY))
     was_suspended, wheeled = validity.suspended, event.kind == models.SIDE_SLIP
-    # Rest comes and goes, so that one rejection says nothing of the next.
-    if was_suspended or not models.is_rest(event.kind):
-        weigh(validity, innovation[:3], variances, speed if wheeled else max(speed, CRUISING), elapsed)
+    weigh(validity, innovation[:3], variances, speed if wheeled else max(speed, CRUISING), elapsed)
     if event.t - monitor.lost_at <= min(elapsed, RECENT_S):
         fail(validity)  # a vehicle that stands on a ferry seems at rest, until the fixes are lost
     if was_suspended and not validity.suspended:
         aid.resumed_at = event.t
         for j in range(s.KINEMATIC):
             aid.variances[j] = P[j, j]
-    elif validity.suspended and event.t - aid.resumed_at < RECENT_S:
+    elif event.t - aid.resumed_at > RECENT_S:
+        validity.failures *= validity.suspended
+    elif validity.suspended:
         aid.resumed_at = -np.inf  # it never held, so what it seemed to show is forgotten
         for j in range(s.VELOCITY, s.KINEMATIC):
             disturb(x, P, changes, j, 1.0, aid.variances[j])

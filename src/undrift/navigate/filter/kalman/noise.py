@@ -12,12 +12,12 @@ from undrift.core.compiled import kernel
 from undrift.core.earth import UNKNOWN_VARIANCE
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
-from undrift.navigate.filter.kalman.monitors import USED, AidMonitor, Monitor
+from undrift.navigate.filter.kalman.monitors import AidMonitor, Monitor
 from undrift.navigate.filter.kalman.predict import disturb
 from undrift.navigate.filter.kalman.setup import Setup
 from undrift.navigate.filter.measurements import Event
 from undrift.navigate.filter.tuning import Tuning
-from undrift.navigate.validity import student_weight
+from undrift.navigate.validity import INDEPENDENT_S, student_weight
 
 WHITE, WANDER, PROCESS = range(3)
 LEAST_SCALE, MOST_SCALE = math.log(1 / 16), math.log(1e4)
@@ -51,10 +51,15 @@ def stepped(scale: float, step: float, least: float) -> float:
 
 @kernel
 def adapt_process(
-    monitor: Monitor, aid: AidMonitor, score: float, information: float, setup: Setup
+    monitor: Monitor,
+    aid: AidMonitor,
+    score: float,
+    information: float,
+    elapsed: float,
+    setup: Setup,
 ) -> None:
-    """Slowly: a burst of multipath looks like drift, and the IMU is what bridges it."""
-    step = scoring_step(aid, PROCESS, score, information) / STEADY**2
+    """No faster for more readings: a burst of multipath looks like drift."""
+    step = scoring_step(aid, PROCESS, score, information) * min(elapsed / INDEPENDENT_S, 1.0)
     if setup.adaptive and aid.readings > SETTLING:
         monitor.process_scale = stepped(monitor.process_scale, step, -math.log(STEADY))
 
@@ -67,6 +72,7 @@ def adapt(
     R: Floats,
     whitened: tuple[Floats, Floats, Floats],
     elapsed: float,
+    jumped: bool,
     setup: Setup,
 ) -> None:
     white, cross_covariance, lower = whitened
@@ -83,8 +89,8 @@ def adapt(
             middle += band_score(innovation, aid.means[0], i, gain)
             low += band_score(innovation, aid.means[1], i, slow_gain)
             axes, gains, slow_gains = axes + 1, gains + gain, slow_gains + slow_gain
-    if event.outcome == USED:
-        adapt_process(monitor, aid, low, slow_gains / 2, setup)
+    if not jumped:
+        adapt_process(monitor, aid, low, slow_gains / 2, elapsed, setup)
     if event.kind == models.GNSS_POSITION:
         step = scoring_step(aid, WANDER, middle - low, (gains - slow_gains) / 2)
         if aid.readings > SETTLING:

@@ -34,7 +34,9 @@ CLOCK_SIGMA = 100.0  # m or m/s, about the median residual, at the start and aft
 
 
 @kernel
-def _carry_errors(x: Floats, P: Floats, changes: Floats, aids: Any, seen: Any, setup: Setup) -> None:
+def _carry_errors(
+    x: Floats, P: Floats, changes: Floats, aids: Any, seen: Any, setup: Setup
+) -> None:
     """Each satellite's slow error, from its previous reading. The channels' monitors come last."""
     for satellite in seen:
         aid = aids[s.CHANNELS + satellite.channel - len(P)]
@@ -153,6 +155,7 @@ def correct(
 ) -> Floats:
     """As `correction.correct`, with the `Satellite`s that were seen."""
     aid, m = aids[event.series], 2 * len(seen)
+    elapsed, aid.last_at = event.t - aid.last_at, event.t
     _carry_errors(x, P, changes, aids, seen, setup)
     antenna, J, _ = linearise(values, P, event.kind, setup)
     H, innovation, variances = np.zeros((m, len(P))), np.empty(m), np.empty(m)
@@ -202,6 +205,6 @@ def correct(
         gain = variance / P[s.VELOCITY + i, s.VELOCITY + i]
         score += noise.band_score(change / math.sqrt(variance + 1e-300), aid.means[0], i, gain)
         information += gain / 2
-    noise.adapt_process(monitor, aid, score, information, setup)
+    noise.adapt_process(monitor, aid, score, information, elapsed, setup)
     free = BIASES_HELD if event.rough else ALL_FREE
     return update(x, P, (H, R, innovation), whitened, 1.0, free, True)

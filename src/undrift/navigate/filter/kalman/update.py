@@ -26,7 +26,9 @@ ALL_FREE, BIASES_HELD, VEHICLE_FREE = range(3)
 _HELD = ~np.array(
     [
         models.error_mask((0, s.CHANNELS + s.MOST_CHANNELS)),
-        models.error_mask((0, KINEMATIC), (s.FIX_ERROR, 3), (s.CLOCK, s.CHANNELS + s.MOST_CHANNELS)),
+        models.error_mask(
+            (0, KINEMATIC), (s.FIX_ERROR, 3), (s.CLOCK, s.CHANNELS + s.MOST_CHANNELS)
+        ),
         models.error_mask((s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2)),
     ]
 )
