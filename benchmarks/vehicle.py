@@ -1,6 +1,6 @@
 """Measure the guard, the runtime and the exported code against their targets.
 
-    python benchmarks/vehicle.py [ports] [units] [board] [mega] [ros] [guard] [alarms] [speed]
+    python benchmarks/vehicle.py [ports] [units] [saved] [board] [mega] [ros] [guard] [alarms] [speed]
 
 Needs gcc, gcc-avr, simavr, gcc-arm-none-eabi, qemu-system-arm and .ci/install_ros. Exits with 1
 if a target is missed.
@@ -19,6 +19,7 @@ from undrift.chain.networks.network import NetworkRunner
 from undrift.core.model.network import Signals
 from undrift.core.series import Grid
 from undrift.io.output import log_table, write_log
+from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.open_loop import attitude_error, rms
 from undrift.parallel.threads import one_thread
 from undrift.preprocess.alignment import align
@@ -174,6 +175,36 @@ def units():
     row("bytes in a blob: least, most", [min(sizes), max(sizes)])
 
 
+def saved():
+    """Real, with no calibration: each test recording starts from the state that was saved at the
+    end of a training recording of the same sensor. Its first 20 s are scored."""
+    firmware.build(None, host := folder())
+    print("       mean RMSE (°), cold then from the saved state: of tilt; of heading")
+    for name in ("broad", "euroc", "tumvi", "phones/iphone4s", "phones/iphone5", "phones/nexus5"):
+        paths = {
+            "euroc": (datasets.EUROC_TRAIN, datasets.EUROC_TEST),
+            "tumvi": (datasets.TUMVI_TRAIN, datasets.TUMVI_TEST),
+        }.get(name)
+        training, test = paths or (
+            sorted((datasets.DATA / name / x).iterdir()) for x in ("train", "test")
+        )
+        scores = []
+        for before, path in zip(training, test, strict=False):
+            earlier, recording = map(undrift.read_recording, (before, path))
+            firmware.example(host, log_table(earlier.imu), "attitude", "--save", "saved.bin")
+            log = recording.imu.between(recording.imu.t[0], recording.imu.t[0] + 20)
+            runs = (
+                firmware.example(host, log_table(log), "attitude", *x)
+                for x in ([], ["--load", "saved.bin"])
+            )
+            errors = [attitude_errors(log.t, x[:, 1:5].copy(), recording.reference) for x in runs]
+            headings = [e.heading_drift if log.mag is None else e.heading for e in errors]
+            scores.append(
+                [np.sqrt(np.mean(x**2)) for x in (*(e.inclination for e in errors), *headings)]
+            )
+        row(name, np.degrees(np.mean(scores, axis=0)))
+
+
 def mega():
     """The general library on an emulated ATmega2560, with no calibration."""
     size = np.divide(firmware.avr_size(None, folder(), "float32"), 1024)
@@ -324,4 +355,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    main(__doc__, ports, units, board, mega, ros, guard, alarms, speed)
+    main(__doc__, ports, units, saved, board, mega, ros, guard, alarms, speed)

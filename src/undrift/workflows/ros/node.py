@@ -124,6 +124,8 @@ class _Filter:
         for _ in range(_MOST_AT_ONCE):
             idle = True
             for subscription, handle in self._inputs:
+                if subscription.msg_type is MagneticField and self._relay.holds_a_field:
+                    continue  # or the fields would run ahead of a backlog of samples
                 with subscription.handle:
                     taken = subscription.handle.take_message(subscription.msg_type, False)
                 if taken:

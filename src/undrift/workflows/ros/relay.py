@@ -137,6 +137,11 @@ class Relay:
         self._last: AttitudeSample | None = None
         self._refused = False
 
+    @property
+    def holds_a_field(self) -> bool:
+        """For a sample that is yet to come."""
+        return bool(self._fields)
+
     def temperature(self, celsius: float) -> None:
         if math.isfinite(celsius):
             self._counts["imu/temperature"] += 1
