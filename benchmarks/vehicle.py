@@ -175,34 +175,28 @@ def units():
     row("bytes in a blob: least, most", [min(sizes), max(sizes)])
 
 
+def first_errors(host, recording, *arguments):
+    """Degrees of RMSE in tilt and in heading, over the example program's first 20 s."""
+    log, reference = recording.imu.between(0, 20), recording.reference
+    reference = replace(reference, t=reference.t + (reference.epoch_ns - log.epoch_ns) / 1e9)
+    q_wb = firmware.example(host, log_table(log), "attitude", *arguments)[:, 1:5].copy()
+    errors = attitude_errors(log.t, q_wb, reference)
+    heading = errors.heading_drift if log.mag is None else errors.heading
+    return np.degrees([np.sqrt(np.mean(x**2)) for x in (errors.inclination, heading)])
+
+
 def saved():
     """Real, with no calibration: each test recording starts from the state that was saved at the
-    end of a training recording of the same sensor. Its first 20 s are scored."""
+    end of a training recording of the same sensor."""
     firmware.build(None, host := folder())
-    print("       mean RMSE (°), cold then from the saved state: of tilt; of heading")
-    for name in ("broad", "euroc", "tumvi", "phones/iphone4s", "phones/iphone5", "phones/nexus5"):
-        paths = {
-            "euroc": (datasets.EUROC_TRAIN, datasets.EUROC_TEST),
-            "tumvi": (datasets.TUMVI_TRAIN, datasets.TUMVI_TEST),
-        }.get(name)
-        training, test = paths or (
-            sorted((datasets.DATA / name / x).iterdir()) for x in ("train", "test")
-        )
+    print("       mean RMSE (°) of tilt and heading, from cold; then from the saved state")
+    for name in ("broad", "euroc", "tumvi", *datasets.PHONES):
         scores = []
-        for before, path in zip(training, test, strict=False):
-            earlier, recording = map(undrift.read_recording, (before, path))
+        for paths in zip(*(datasets.recordings(name, x) for x in ("train", "test")), strict=False):
+            earlier, later = map(undrift.read_recording, paths)
             firmware.example(host, log_table(earlier.imu), "attitude", "--save", "saved.bin")
-            log = recording.imu.between(recording.imu.t[0], recording.imu.t[0] + 20)
-            runs = (
-                firmware.example(host, log_table(log), "attitude", *x)
-                for x in ([], ["--load", "saved.bin"])
-            )
-            errors = [attitude_errors(log.t, x[:, 1:5].copy(), recording.reference) for x in runs]
-            headings = [e.heading_drift if log.mag is None else e.heading for e in errors]
-            scores.append(
-                [np.sqrt(np.mean(x**2)) for x in (*(e.inclination for e in errors), *headings)]
-            )
-        row(name, np.degrees(np.mean(scores, axis=0)))
+            scores.append([first_errors(host, later, *x) for x in ([], ["--load", "saved.bin"])])
+        row(name, np.mean(scores, axis=0).ravel())
 
 
 def mega():

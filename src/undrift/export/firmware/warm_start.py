@@ -12,7 +12,7 @@ from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
 
 GYRO_TURN_ON = 0.005  # rad/s: one sigma for a consumer sensor, which also cools while it is off
-ACCEL_TURN_ON = 0.05  # m/s²: likewise
+ACCEL_TURN_ON = 0.1  # m/s²: likewise, with the errors of scale that pass for bias in one pose
 GATE = 3.0  # sigmas of its prior, beyond which a bias shows that the sensor has aged
 
 GYRO, ACCEL, IRON, IRON_COVARIANCE, SIZE = 0, 6, 12, 15, 21
