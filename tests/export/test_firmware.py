@@ -84,6 +84,8 @@ def test_each_precision_keeps_the_network_and_passes_its_vectors(
     assert ((found - expected).std(axis=0) < share * (expected - plain).std(axis=0)).all()
 
     assert firmware.passes_its_vectors(tmp_path)
+    status = firmware.table((tmp_path / "test_expected.csv").read_bytes())[:, -1].astype(int)
+    assert np.mean(status & undrift.Status.FALLBACK == 0) > 0.5  # so that they test the network
 
 
 @needs_gcc

@@ -30,6 +30,7 @@ class Parameters(Record):
     block_ns: Long
     early_ns: Long
     check_ns: Long
+    """The period of the health check."""
     signal_count: int
     tracking: bool
     removes_bias: bool

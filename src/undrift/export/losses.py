@@ -49,14 +49,12 @@ def losses(calibration: Calibration, held: Floats, thermal_bias: bool) -> list[s
     if nonlinearity := model.nonlinearity:
         errors = nonlinearity.error(np.outer(np.linspace(-1, 1, 41), nonlinearity.reach))
         lost.append(f"nonlinearity: up to {sizes(errors)}")
-    return [f"Not held: {line}." for line in lost + network_losses(calibration)]
+    for triad, rise in network_losses(calibration).items():
+        lost.append(f"the network: without it, held-out {triad} error is {rise:.0%} higher")
+    return [f"Not held: {line}." for line in lost]
 
 
-def network_losses(calibration: Calibration) -> list[str]:
-    lost = []
-    if calibration.network and calibration.validation:
-        for triad, score in calibration.validation.scores.items():
-            if score.network_kept and score.network:
-                rise = score.rest / score.network - 1
-                lost.append(f"the network: without it, held-out {triad} error is {rise:.0%} higher")
-    return lost
+def network_losses(calibration: Calibration) -> dict[str, float]:
+    """By what share each triad's held-out error is higher without the network."""
+    scores = calibration.validation.scores if calibration.network and calibration.validation else {}
+    return {t: x.rest / x.network - 1 for t, x in scores.items() if x.network_kept and x.network}

@@ -39,7 +39,7 @@ CHANGING = 6
 PACKED = SIZE * (SIZE + 1) // 2
 """The covariance keeps only its lower triangle, row by row: a microcontroller has little RAM."""
 PLACE = np.zeros((SIZE, SIZE), np.uint8)
-"""Of each entry in it."""
+"""Of each entry in the packed covariance."""
 PLACE[np.tril_indices(SIZE)] = PLACE.T[np.tril_indices(SIZE)] = np.arange(PACKED)
 
 

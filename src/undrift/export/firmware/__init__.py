@@ -43,12 +43,14 @@ def c(whole: Calibration | None, options: ExportOptions) -> Export:
 def blob(calibration: Calibration, options: ExportOptions) -> Export:
     content = packed(calibration)
     notes = [f"Its {len(content)} bytes are for the general library of this release of undrift."]
-    lost = [f"Not held: {line}." for line in network_losses(calibration)]
+    rises = network_losses(calibration)
     for part in ("gyro", "accel", "velocity"):
         if uses := [use for use in calibration.uses_of(part) if use in ("apply", "attitude")]:
             notes.append(f"Not held: the {PART_NAMES[part]}, which improves {' and '.join(uses)}.")
+            if part in rises:
+                notes[-1] += f" Without it, held-out error is {rises[part]:.0%} higher."
     if len(notes) > 1:
-        notes += [*lost, "Networks are compiled in: to keep them, export this calibration --to c."]
+        notes.append("Networks are compiled in: to keep them, export this calibration --to c.")
     if calibration.model.thermal:
         notes.append("It needs the sensor's temperature with every sample.")
     if counts := scaling(calibration):

@@ -33,7 +33,9 @@ def swaying(calibration: Calibration, rate: float | None) -> ImuLog:
     t = np.round(np.arange(int(np.clip(_SECONDS * rate, 100, _MOST_SAMPLES))) / rate, 6)
     centre, amplitude = np.array([0, 0, 0, 0, 0, 9.8]), np.repeat([0.5, 1.0], 3)
     if network:
-        centre[3:] = network.inputs.centre[3:6]
+        # A mean over many poses is shorter than gravity, which would turn the network off.
+        up = network.inputs.centre[3:6] + [0, 0, 1e-9]
+        centre[3:] = STANDARD_GRAVITY * up / np.linalg.norm(up)
         amplitude = (network.inputs.high - network.inputs.low)[:6] / 6
     return _read(calibration, t, centre + amplitude * _waves(t, 6))
 

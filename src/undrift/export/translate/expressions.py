@@ -231,7 +231,7 @@ class Expressions:
             if isinstance(owner.known, ModuleType):
                 return self._static(owner.known.__name__, name, x)
             origin = constant_origin(owner.root, owner.code)  # of a named tuple
-            return self._constant(origin._replace(name=name, about=""), x)
+            return self._constant(origin._replace(column=x, name=name, about=""), x)
         raise Unsupported(f"`{owner.code}` has no field `{name}`")
 
     def _index(self, owner: Value, node: ast.expr) -> Value:

@@ -15,6 +15,7 @@ from undrift.core.records import Record
 class Origin(NamedTuple):
     module: str
     line: int
+    column: int
     name: str
     about: str
 
@@ -49,7 +50,7 @@ def _described(module: str, body: list[ast.stmt]) -> dict[str, Origin]:
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             for x in ast.walk(target):
                 if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store):
-                    found[x.id] = Origin(module, node.lineno, x.id, about)
+                    found[x.id] = Origin(module, node.lineno, x.col_offset, x.id, about)
     return found
 
 
@@ -65,7 +66,7 @@ def constant_origin(module: str, name: str) -> Origin:
                 for alias in node.names:
                     if (alias.asname or alias.name) == name:
                         return constant_origin(node.module, alias.name)
-    return Origin(module, 0, name, "")
+    return Origin(module, 0, 0, name, "")
 
 
 @cache

@@ -9,7 +9,7 @@ from undrift.core.records import Field, Length, Record
 from undrift.export.translate.c_types import Array, Constants, Struct, Tuple, Type, Value, literal
 from undrift.export.translate.layout import Layout, Path, is_table, type_name
 from undrift.export.translate.origins import Origin, field_comment
-from undrift.export.translate.text import braces, described, snake_case, typedef
+from undrift.export.translate.text import braces, described, snake_case, typedef, wrapped
 
 _HELPERS = {
     "min": "({0} a, {0} b) {{ return b < a ? b : a; }}",
@@ -130,7 +130,10 @@ class Program:
             element = kind.element if isinstance(kind, Array) else None
             element = element or ("float" if value.dtype.kind == "f" else f"{value.dtype}_t")
             kind = Array(element, value.shape, const=True)
-            numbers = braces(value.astype(float if element == "float" else int))
+            value = value.astype(float if element == "float" else int)
+            numbers = braces(value)
+            if value.ndim > 1 and value.size:
+                numbers = "\n".join(["{", *(wrapped(f"{braces(x)},", 1) for x in value), "}"])
             return Value(name, kind), f"static {self.declare(kind, name)} = {numbers};"
         found = literal(value)
         code = f"INT64_C({found.code})" if kind == "int64_t" else found.code
