@@ -33,7 +33,7 @@ def run(calibration: Path | None, arguments: list[str]) -> None:
         rclpy.init(args=arguments)
         node = rclpy.create_node("imu_filter")
     except Exception as error:  # rclpy's have no common base
-        raise UndriftError(f"ROS did not start: {error}") from None
+        raise UndriftError(f"ROS did not start. {type(error).__name__}: {error}") from None
     try:
         _Filter(node, calibration)
         with suppress(KeyboardInterrupt, ExternalShutdownException):
