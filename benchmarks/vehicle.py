@@ -1,6 +1,7 @@
 """Measure the guard, the runtime and the exported code against their targets.
 
-    python benchmarks/vehicle.py [ports] [units] [saved] [board] [mega] [ros] [guard] [alarms] [speed]
+    python benchmarks/vehicle.py [ports] [units] [saved] [board] [mega] [ros]
+        [guard] [alarms] [speed]
 
 Needs gcc, gcc-avr, simavr, gcc-arm-none-eabi, qemu-system-arm and .ci/install_ros. Exits with 1
 if a target is missed.

@@ -34,7 +34,7 @@ def swaying(calibration: Calibration, rate: float | None) -> ImuLog:
     centre, amplitude = np.array([0, 0, 0, 0, 0, 9.8]), np.repeat([0.5, 1.0], 3)
     if network:
         # A mean over many poses is shorter than gravity, which would turn the network off.
-        up = network.inputs.centre[3:6] + [0, 0, 1e-9]
+        up = network.inputs.centre[3:6] + np.array([0, 0, 1e-9])
         centre[3:] = STANDARD_GRAVITY * up / np.linalg.norm(up)
         amplitude = (network.inputs.high - network.inputs.low)[:6] / 6
     return _read(calibration, t, centre + amplitude * _waves(t, 6))
