@@ -1,4 +1,4 @@
-"""python benchmarks/vio.py [--one-seed] [real eleven blackouts degraded simulated speed]"""
+"""python benchmarks/vio.py [--one-seed] [real car eleven blackouts degraded simulated speed]"""
 
 import sys
 import time
@@ -15,6 +15,7 @@ import psutil
 from scipy.ndimage import maximum_filter1d
 
 import undrift
+from undrift.core.recording.logs import times_on
 from undrift.metrics.open_loop import reference_velocity
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.odometry import Odometry
@@ -24,7 +25,7 @@ from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import best_time, check, main, row
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
-from cameras import ate, euroc
+from cameras import ate, euroc, level_error
 
 SEEDS = (0,) if "--one-seed" in sys.argv else (0, 1, 2)
 BLACKOUTS = (5.0, 10.0, 20.0)  # s
@@ -41,6 +42,34 @@ def real():
     for name in ("V1_01_easy", "MH_01_easy"):
         recording = _real(name)
         check(f"ATE on {name}", ate(undrift.vio(recording), recording), 0.1, " m")
+
+
+def car():
+    """Real tracks from KITTI, with no calibration: the start, the level error in metres and as a
+    share of the distance, and the path's length over the true one. Then 10 s blackouts."""
+    found, drifts = [], {True: [], False: []}
+    for path in sorted((DATA / "kitti_tracks").glob("*/")):
+        r = undrift.with_vision(undrift.read_recording(path), path)
+        error, distance, length = level_error(run := undrift.vio(r), r)
+        start = run.t[0] - max(times_on(r.imu, r.tracks)[0], 0)
+        found.append([start, error, 100 * error / distance, length / distance])
+        row(path.name, found[-1])
+        spans = [(t, 10) for t in np.arange(25, r.imu.duration - 11, 20)]
+        for wheels, each in drifts.items() if spans else ():
+            dark = undrift.vio(
+                replace(r, vehicle=r.vehicle.but(no_side_slip=wheels)), blackouts=spans
+            )
+            each += [
+                undrift.drift_through(dark.trajectory, r.reference, t, t + 10)[1][-1]
+                for t, _ in spans
+            ]
+    check("the latest start", np.max(found, axis=0)[0], 5, " s")
+    check("mean level error", np.mean(found, axis=0)[2], 1, "%")
+    for wheels, each in drifts.items():
+        row(
+            f"{len(each)} blackouts, no_side_slip={wheels}",
+            [*each, np.sqrt(np.mean(np.square(each)))],
+        )
 
 
 def eleven():
@@ -232,4 +261,4 @@ def speed():
 
 if __name__ == "__main__":
     sys.argv = [word for word in sys.argv if word != "--one-seed"]
-    main(__doc__, real, eleven, blackouts, degraded, simulated, speed)
+    main(__doc__, real, car, eleven, blackouts, degraded, simulated, speed)

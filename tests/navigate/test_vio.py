@@ -11,11 +11,13 @@ from scipy.spatial.transform import Rotation
 
 import undrift
 from undrift.core.earth import Earth
+from undrift.core.recording.vehicle import Vehicle
 from undrift.io.aids.camera_file import camera_text
 from undrift.io.output import write_recording
 from undrift.navigate.strapdown import State, strapdown
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.reprojection import Scene, reproject
+from undrift.navigate.vio.rolling import Rolling
 from undrift.navigate.vio.window import Keyframe, Window
 from undrift.simulate.aids.tracks import FORWARD_CAMERA
 
@@ -338,6 +340,29 @@ def test_real_vision(data, name):
     run = undrift.vio(replace(recording, reference=None))
     assert np.ptp(run.t) > 27
     assert ate(run, recording) < 0.1
+
+
+@pytest.mark.parametrize("name", ["09_26_0009", "09_30_0020"])
+def test_a_car_starts_at_speed(data, name):
+    path = data / "kitti_tracks" / name
+    recording = undrift.with_vision(undrift.read_recording(path), path)
+    run = undrift.vio(replace(recording, imu=recording.imu.between(0, 14), reference=None))
+    speed = np.linalg.norm(run.trajectory.velocity[-1])
+    assert run.t[0] < 5
+    assert speed == pytest.approx({"09_26_0009": 10.1, "09_30_0020": 12.2}[name], rel=0.15)
+
+
+def test_wheels_are_found_and_dropped_when_the_velocity_leaves_their_line():
+    rolling, rng, still = Rolling(Vehicle()), np.random.default_rng(0), np.zeros(3)
+    forward, P = np.array([0.6, 0, 0.8]), 0.01 * np.eye(3)
+    assert rolling.measure(10 * forward, P, still, 0.25) is None
+    for sign in [1] * 30 + [-1] * 10:
+        rolling.observe(sign * 10 * forward + rng.normal(0, 0.05, 3), still, 0.25)
+    variances, axes = np.linalg.eigh(rolling.measure(10 * forward, P, still, 0.25))
+    assert variances[:2] == pytest.approx([0.04, 0.04])
+    assert abs(axes[:, 2] @ forward) > 0.9999
+    sideways = [rolling.measure(10 * forward + [0, 2, 0], P, still, 0.25) for _ in range(3)]
+    assert sideways[-1] is None
 
 
 def test_a_real_imu_with_simulated_tracks(data):

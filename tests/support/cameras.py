@@ -7,7 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 import undrift
-from undrift.core.series import nearest
+from undrift.core.recording.logs import times_on
+from undrift.core.series import interpolate, nearest, paced
 from undrift.navigate.vio.tracker import undistort
 
 
@@ -28,6 +29,20 @@ def euroc(path, seed=0, **tracking):
 
 def ate(run, recording):
     return undrift.trajectory_error(run.trajectory, recording.reference, "se3").ate_m
+
+
+def level_error(run, recording):
+    """Horizontal RMS metres, after the best rotation about the first position; and the metres
+    that the reference and the run each travelled."""
+    path, truth = run.trajectory, recording.reference
+    t = times_on(path, truth)
+    k = (t >= path.t[0]) & (t <= path.t[-1])
+    a, b = (
+        (x - x[0])[:, :2] @ [1, 1j]
+        for x in (interpolate(t[k], path.t, path.position), truth.position[k])
+    )
+    error = np.sqrt(np.mean(np.abs(a * np.exp(1j * np.angle(np.vdot(a, b))) - b) ** 2))
+    return error, *(np.abs(np.diff(x[paced(t[k], 0.1)])).sum() for x in (b, a))
 
 
 def film(recording, camera, folder, rate=10):

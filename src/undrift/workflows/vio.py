@@ -59,7 +59,7 @@ def vio(
     recording = replace(recording, imu=log.between(-np.inf, end))
     imu = prepare(recording, learned_parts(calibration, True, learned), noise, stages, inflate)
     with about(recording.name):
-        odometry = Odometry(imu, recording.gravity, camera, pixel_noise, heading)
+        odometry = Odometry(imu, recording.gravity, camera, pixel_noise, heading, recording.vehicle)
         run = navigate(odometry, frames, spans, smooth)
     return replace(run, notes=(*imu.notes, *run.notes, *notes))
 

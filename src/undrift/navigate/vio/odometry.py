@@ -13,6 +13,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.recording.camera import Camera, Frame
 from undrift.core.recording.logs import GAP_STEPS
+from undrift.core.recording.vehicle import Vehicle
 from undrift.navigate.alignment import levelled
 from undrift.navigate.filter.kalman.monitors import CRUISING
 from undrift.navigate.filter.state import ATTITUDE, HEADING, POSITION, VELOCITY
@@ -20,6 +21,7 @@ from undrift.navigate.inertial import Inertial, VehicleNoise
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.bootstrap import bootstrap
 from undrift.navigate.vio.reprojection import GATE
+from undrift.navigate.vio.rolling import Rolling
 from undrift.navigate.vio.velocity import LearnedVelocity
 from undrift.navigate.vio.views import FEWEST_TRACKS, is_unmoved, shared
 from undrift.navigate.vio.window import GAUGE, Keyframe, Solution, Window
@@ -75,9 +77,11 @@ class Odometry:
         camera: Camera,
         pixel_noise: float,
         heading: float | None,
+        vehicle: Vehicle,
     ) -> None:
         self.imu, self.gravity, self.camera = imu, gravity, camera
         self.velocity = LearnedVelocity(*imu.velocity) if imu.velocity else None
+        self._rolling = Rolling(vehicle) if vehicle.no_side_slip else None
         self._samples, self._sigma = imu.log.samples, pixel_noise * camera.pixel
         quiet = imu.quiet_windows
         self._still = quiet.t[is_quiet(quiet.mean, quiet.spread, QUIET)]
@@ -163,6 +167,10 @@ class Odometry:
         if known := self._known_velocity(start, now, tracked):
             newest.factors.append(factors.body_velocity(newest.number, *known))
         expected = window.state().bodyVelocity()
+        if self._rolling and not tracked:
+            P = self._covariance[factors.VELOCITY, factors.VELOCITY]
+            if (slip := self._rolling.measure(expected, P, newest.rate, now - start)) is not None:
+                newest.factors.append(factors.body_velocity(newest.number, np.zeros(3), slip))
         residuals, failed = self._solve(tracked)
         sigma, state = self._sigmas(), window.state()
         if not self._initialised and not failed and len(window.keyframes) > STILL_FOR:
@@ -175,11 +183,15 @@ class Odometry:
                 sigma[:VELOCITY] = GAUGE
         if self._initialised and not self._failures:
             self._last_good = self._row, state, window.bias()
-        while self._initialised and self._solvable and len(window.keyframes) >= KEYFRAMES:
+        size = self._window_size(sigma)
+        while self._initialised and self._solvable and len(window.keyframes) >= size:
             self._marginalised[window.keyframes[0].row] = self._packed(0)
             window.marginalise()
-        if self.velocity and self._initialised and tracked and not failed:
-            self.velocity.observe(now, state.bodyVelocity())
+        if self._initialised and tracked and not failed:
+            if self.velocity:
+                self.velocity.observe(now, state.bodyVelocity())
+            if self._rolling:
+                self._rolling.observe(state.bodyVelocity(), newest.rate, now - start)
         inliers = residuals[(residuals < GATE) | failed]
         square = float(np.mean(inliers**2)) if len(inliers) else np.nan
         return KeyframeState(
@@ -195,6 +207,12 @@ class Odometry:
         allowed = KNOWN_SPEED + (ROUGH_SHARE if rough else KNOWN_SHARE) * speed
         error, tilt = max(*sigma[VELOCITY:ATTITUDE], change / 2), sigma[ATTITUDE:HEADING].max()
         return bool(error < allowed and tilt < KNOWN_TILT)
+
+    def _window_size(self, sigma: Floats) -> int:
+        """The prior cannot be linearised again, so it waits a while for the scale."""
+        speed = np.linalg.norm(self.window.state().velocity())
+        rough = speed > CRUISING and sigma[VELOCITY:ATTITUDE].max() > KNOWN_SHARE * speed
+        return 2 * KEYFRAMES if rough and not self._marginalised else KEYFRAMES
 
     def _known_velocity(
         self, start: float, now: float, tracked: bool

@@ -272,7 +272,7 @@ def _with_free_scale(seen: Reprojection, p_wc: Floats) -> Reprojection:
     return seen._replace(
         H=seen.H - np.outer(cross, cross) / information,
         g=seen.g - cross * slope / information,
-        cost=seen.cost - slope**2 / information / 2,
+        cost=float(seen.cost - slope**2 / information / 2),
     )
 
 
