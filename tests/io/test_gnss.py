@@ -1,4 +1,6 @@
+from dataclasses import replace
 from functools import reduce
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -6,10 +8,12 @@ import pymap3d
 import pytest
 
 import undrift
+from undrift.export.track import write_trajectory
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.aids.gnss import read_gnss
 from undrift.io.aids.named import read_wheel_speed
 from undrift.io.output import write_log
+from undrift.navigate.result import Navigation
 
 import trips
 
@@ -241,3 +245,17 @@ def test_a_real_drive_with_wheels_and_an_ecef_reference(data):
     assert highway.wheel_speed.speed.mean() == pytest.approx(speed, 0.03)
     run = undrift.fuse(highway)
     assert undrift.trajectory_error(run.trajectory, highway.reference, "yaw").ate_m < 1.5
+
+
+@pytest.mark.parametrize(("sea_level", "mode"), [(47.0, "absolute"), (None, "clampToGround")])
+def test_maps_are_in_utc_and_above_sea_level(tmp_path, sea_level, mode):
+    level = np.tile([1.0, 0, 0, 0], (2, 1))
+    path = undrift.Trajectory([0, 1], np.zeros((2, 3)), level, None, 1_704_153_618 * 10**9)
+    place = {"origin": np.array([0.8, 0.2, 547]), "sea_level": sea_level, "utc_offset": -18}
+    for name in ("a.gpx", "a.kml"):
+        write_trajectory(replace(Navigation.unaided(path), **place), tmp_path / name)
+    gpx, kml = (ElementTree.parse(tmp_path / name) for name in ("a.gpx", "a.kml"))
+    assert gpx.findtext(".//{*}time") == "2024-01-02T00:00:00.000Z"
+    assert kml.findtext(".//{*}altitudeMode") == mode
+    heights = gpx.findtext(".//{*}ele"), kml.findtext(".//{*}coordinates").split(",")[-1]
+    assert list(map(float, heights)) == [547 - (sea_level or 0)] * 2

@@ -35,7 +35,8 @@ _GPX = """<?xml version="1.0" encoding="UTF-8"?>
 """
 _KML = """<?xml version="1.0" encoding="UTF-8"?>
 <kml xmlns="http://www.opengis.net/kml/2.2"><Document><name>undrift</name>
-<Placemark><name>track</name><LineString><tessellate>1</tessellate><coordinates>
+<Placemark><name>track</name><LineString><tessellate>1</tessellate>
+<altitudeMode>{}</altitudeMode><coordinates>
 {}
 </coordinates></LineString></Placemark>
 </Document></kml>
@@ -67,8 +68,8 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
         from undrift.export.odometry import write_odometry  # rosbags is slow to import
 
         write_odometry(path, trajectory, run)
-    elif origin is not None and suffix in _MAPS:
-        write_bytes(path, _map(trajectory, origin, suffix == ".gpx").encode())
+    elif run and origin is not None and suffix in _MAPS:
+        write_bytes(path, _map(run, origin, suffix == ".gpx").encode())
     else:
         table = _table(trajectory, origin).hstack(_estimated(run) if run else [])
         write_table(path, table, "trajectory", float_precision=_DECIMALS, quote_style="never")
@@ -111,12 +112,19 @@ def _estimated(run: Navigation) -> pl.DataFrame:
     return pl.DataFrame({header: lines})[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
 
 
-def _map(trajectory: Trajectory, origin: Floats, gpx: bool) -> str:
+def _map(run: Navigation, origin: Floats, gpx: bool) -> str:
+    """Maps take heights from sea level, and times in UTC."""
+    trajectory = run.trajectory
     rows = np.union1d(paced(trajectory.t, MAP_PERIOD), [len(trajectory.t) - 1])
-    places = _geodetic(trajectory.position[rows], origin).T
+    places = _geodetic(trajectory.position[rows], origin).T - [0, 0, run.sea_level or 0]
     if not gpx:
-        return _KML.format("\n".join(f"{lon:.8f},{lat:.8f},{up:.3f}" for lat, lon, up in places))
-    stamps = whole_nanoseconds(trajectory.epoch_ns, trajectory.t[rows])
+        mode = "clampToGround" if run.sea_level is None else "absolute"
+        return _KML.format(
+            mode, "\n".join(f"{lon:.8f},{lat:.8f},{up:.3f}" for lat, lon, up in places)
+        )
+    stamps = whole_nanoseconds(
+        trajectory.epoch_ns + round(run.utc_offset * 1e9), trajectory.t[rows]
+    )
     times = [""] * len(rows)
     if _YEAR_1990 < stamps[0] / 1e9 < _YEAR_2100:
         dates = np.datetime_as_string(stamps.astype("datetime64[ns]"), "ms", "UTC")
