@@ -56,8 +56,8 @@ class Cells:
         """(rows, columns), NaN where a cell is not a number."""
         values = np.empty((len(self.whole), len(columns)))
         for j, cells in enumerate(map(self.decimals, columns)):
-            exact = cells.dtype == pl.Float64
-            values[:, j] = (cells if exact else cells.cast(pl.Float64, strict=False)).to_numpy()
+            floats = cells if cells.dtype == pl.Float64 else cells.cast(pl.Float64, strict=False)
+            np.concatenate([x.to_numpy() for x in floats.get_chunks()], out=values[:, j])
         return values
 
     def blank(self, columns: Collection[int]) -> Mask:
