@@ -39,7 +39,8 @@ def test_every_format_gives_the_samples(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_cut_file_gives_what_is_whole_and_says_so_or_is_refused(tmp_path, name, capfd):
+def test_a_cut_file_gives_what_is_whole_and_says_so_or_is_refused(tmp_path, name, capfd, caplog):
+    caplog.set_level("WARNING", "undrift")  # a first run says that it is compiling
     WRITERS[name](path := tmp_path / name)
     whole = path.read_bytes()
     for share in (0.001, 0.31, 0.72, 0.997):

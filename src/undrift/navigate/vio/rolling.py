@@ -49,5 +49,6 @@ class Rolling:
         across = np.linalg.svd(self._travel[None])[2][1:]
         variance = float(self._sigma**2 + AXLE**2 * rate @ rate)
         variances = variance + np.diag(across @ covariance @ across.T)
-        weigh(self._validity, across @ velocity, variances, np.linalg.norm(velocity), seconds)
+        speed = float(np.linalg.norm(velocity))
+        weigh(self._validity, across @ velocity, variances, speed, seconds)
         return variance

@@ -40,13 +40,8 @@ class LearnedVelocity:
             return
         residual = self._found.values[row] - self._axes @ velocity
         variances = self._found.sigmas[row] ** 2
-        weigh(
-            self._validity,
-            residual,
-            variances,
-            max(float(np.linalg.norm(velocity)), CRUISING),
-            step,
-        )
+        speed = max(float(np.linalg.norm(velocity)), CRUISING)
+        weigh(self._validity, residual, variances, speed, step)
         if not self.suspended:
             self._seconds += step
             memory = min(self._seconds + OFFSET_PRIOR_S, TUNING.learned_offset_s)
