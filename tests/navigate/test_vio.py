@@ -10,6 +10,7 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.transform import Rotation
 
 import undrift
+from undrift.chain.predictors import Velocities
 from undrift.core.earth import Earth
 from undrift.core.recording.vehicle import Vehicle
 from undrift.io.aids.camera_file import camera_text
@@ -18,6 +19,7 @@ from undrift.navigate.strapdown import State, strapdown
 from undrift.navigate.vio import factors
 from undrift.navigate.vio.reprojection import Scene, reproject
 from undrift.navigate.vio.rolling import Rolling
+from undrift.navigate.vio.velocity import LearnedVelocity
 from undrift.navigate.vio.window import Keyframe, Window
 from undrift.simulate.aids.tracks import FORWARD_CAMERA
 
@@ -363,6 +365,32 @@ def test_wheels_are_found_and_dropped_when_the_velocity_leaves_their_line():
     assert abs(axes[:, 2] @ forward) > 0.9999
     sideways = [rolling.measure(10 * forward + [0, 2, 0], P, still, 0.25) for _ in range(3)]
     assert sideways[-1] is None
+
+
+def learned(errors):
+    """After vision has shown a network, with sigmas of 0.3 m/s, to have these errors."""
+    t, velocity = 0.25 * np.arange(len(errors)), np.array([1.0, 0, 0])
+    found = Velocities(t, velocity + errors, np.full(errors.shape, 0.3), t >= 0)
+    model = LearnedVelocity(found, np.full(3, 5.0))
+    for time in t:
+        model.observe(time, velocity)
+    return model.measure(t[-1], 0.25)
+
+
+def test_a_learned_velocity_is_weighed_by_what_lasts_beyond_its_offset():
+    white = np.random.default_rng(0).normal(0.2, 0.3, (400, 3))
+    wandering = white + 0.3 * np.sin(np.arange(400) / 30)[:, None]
+    (velocity, tight), (_, loose) = learned(white), learned(wandering)
+    assert velocity - white[-1] == pytest.approx([0.8, -0.2, -0.2], abs=0.08)
+    assert 3 * np.trace(tight) < np.trace(loose)
+
+
+def test_a_learned_velocity_outlasts_a_hard_manoeuvre_and_not_another_vehicle():
+    errors = np.zeros((100, 3))
+    errors[90:96, 0] = 2
+    assert learned(errors)
+    errors[60:] = 2
+    assert learned(errors) is None
 
 
 def test_a_real_imu_with_simulated_tracks(data):

@@ -161,7 +161,7 @@ def match(gyro: Angles, other: Angles, around: float = 0.0, search: float = SEAR
     return min(found, key=lambda m: m.misfit, default=None)
 
 
-def correlation(a: Floats, b: Floats) -> Floats:
+def _correlation(a: Floats, b: Floats) -> Floats:
     """Of their deviations from their means, as a lags b by `1 - len(b)` to `len(a) - 1` samples."""
     n = len(a) + len(b) - 1
     size = 1 << n.bit_length()
@@ -188,7 +188,7 @@ def rough_offset(gyro: Angles, other: Angles, step: float, search: float | None 
         allowed = (overlap > 20) & (np.abs(offsets) <= search + step)
     if not allowed.any():
         raise UndriftError("no delay can be found: the signals' times do not overlap")
-    return float(offsets[allowed][np.argmax(correlation(a, b)[allowed])])
+    return float(offsets[allowed][np.argmax(_correlation(a, b)[allowed])])
 
 
 def closest(matches: list[Match | None]) -> Match | None:

@@ -6,7 +6,7 @@ from undrift.chain.predictors import Velocities
 from undrift.core.arrays import Floats
 from undrift.navigate.filter.kalman.monitors import CRUISING
 from undrift.navigate.filter.tuning import TUNING
-from undrift.navigate.validity import Validity, weigh
+from undrift.navigate.validity import Validity, student_weight, weigh
 
 OFFSET_PRIOR_S = 2.0  # what an offset of zero counts for, beside the seconds that have shown one
 LONGEST_STEP = 0.5  # s that one observation counts for
@@ -40,6 +40,8 @@ class LearnedVelocity:
             return
         residual = self._found.values[row] - self._axes @ velocity
         variances = self._found.sigmas[row] ** 2
+        # The network's errors have long tails, and one hard manoeuvre must not suspend it.
+        variances *= [student_weight(square, 1) for square in residual**2 / variances]
         speed = max(float(np.linalg.norm(velocity)), CRUISING)
         weigh(self._validity, residual, variances, speed, step)
         if not self.suspended:
