@@ -1,8 +1,9 @@
-"""python benchmarks/navigation.py [consistency headings drives flights speed]"""
+"""python benchmarks/navigation.py [consistency headings drives ranges flights speed]"""
 
 import sys
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from time import process_time
 from timeit import repeat, timeit
@@ -11,10 +12,13 @@ from unittest.mock import patch
 import numpy as np
 import pandas
 import pyins
+import pymap3d
 from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
 
 import undrift
+from undrift.core.arrays import norms
+from undrift.core.earth import east_north_up
 from undrift.core.series import interpolate
 from undrift.navigate.filter import navigator
 from undrift.navigate.filter.problem import Problem
@@ -32,12 +36,13 @@ RTK_BLACKOUTS = [(start, 15) for start in range(40, 215, 30)]
 def consistency():
     """Simulated: 50 runs of two minutes, with the errors that the filter models and its noise."""
     t, (low, high) = np.arange(1.5, 120), chi2.ppf([0.025, 0.975], 50 * 15) / 50
-    for name, motion, slips in (
-        ("car", "car", True),
-        ("drone", "drone", True),
-        ("car that never slips", "car", False),
+    motions = [(motion, motion, True) for motion in ("car", "drone", "boat", "aircraft")]
+    for (kind, motion, slips), lasting in product(
+        [*motions, ("car that never slips", "car", False)], (0, 40)
     ):
-        nees = np.mean([made.nees(made.modelled(k, 120, motion, slips), t) for k in range(50)], 0)
+        name = f"{kind}, {'lasting' if lasting else 'white'} errors"
+        trips = (made.modelled(k, 120, motion, slips, correlation_time=lasting) for k in range(50))
+        nees = np.mean([made.nees(trip, t) for trip in trips], 0)
         row(f"{name}: least, mean and most NEES", [nees.min(), nees.mean(), nees.max()])
         inside = 100 * np.mean((low < nees) & (nees < high))
         check(f"{name}: NEES within {low:.1f} to {high:.1f}", inside, 90, "%", True)
@@ -126,6 +131,11 @@ def drives():
     check("highway, within three sigma", 100 * np.mean(inside), 95, "%", True)
     _scored("highway, without its wheel speed", replace(highway, wheel_speed=None), [(35, 20)])
 
+    _, inside = _scored(
+        "fixed wing", undrift.read_recording(DATA / "drives/fixed_wing"), [(60, 10), (100, 10)]
+    )
+    check("fixed wing, within three sigma", 100 * np.mean(inside), 95, "%", True)
+
     for split in ("train", "test"):
         found = [
             _scored(f"car, {path.name}", undrift.read_recording(path), [(50, 20)], [(70, 20)])
@@ -134,6 +144,55 @@ def drives():
         ends, inside = (np.concatenate(x) for x in zip(*found, strict=True))
         check(f"car, {split}, mean", ends.mean(), 3, " m")
         check(f"car, {split}, within three sigma", 100 * inside.mean(), 95, "%", True)
+
+
+def _level(errors):
+    metres = np.hypot(*errors.T[:2])
+    return np.sqrt(np.mean(metres**2)), metres.max()
+
+
+def ranges():
+    """Real, with no options and no calibration: horizontal metres from RTK. Needs rnx2rtkp."""
+    city, truth = made.city(DATA), made.city_truth(DATA)
+    seen = city.ranges
+    line = seen.position - pymap3d.geodetic2ecef(*truth[1][0], deg=False)
+    order = np.lexsort((-line @ east_north_up(*truth[1][0, :2])[2] / norms(line), seen.epoch))
+    rank = np.argsort(order) - seen.starts[seen.epoch]
+    three = replace(city, ranges=seen.only((rank < 3) | (seen.t < 200)))
+    for name, recording, since, limit in (
+        ("city, from ranges", city, 0, 3.3),
+        ("city, on three satellites", three, 200, 6),
+        ("city, from fixes", made.city(DATA, ranges=False), 0, 6),
+    ):
+        errors, sigma = made.off_truth(undrift.fuse(recording), *truth, since)
+        rms, worst = _level(errors)
+        check(f"{name}, RMS", rms, limit, " m")
+        check(f"{name}, worst", worst, 7 if recording is city else np.inf, " m")
+        beyond = 100 * np.mean((np.abs(errors) > 3 * sigma)[:, :2].any(axis=1))
+        check(f"{name}, beyond three sigmas", beyond, 5, "%")
+    row(
+        "city, smoothed: RMS and worst",
+        _level(made.off_truth(undrift.fuse(city, smooth=True), *truth)[0]),
+    )
+
+    t, places = made.walk_truth(DATA)
+    rinex, ubx = (undrift.fuse(made.walk(DATA, ubx)) for ubx in (False, True))
+    apart = np.abs(rinex.trajectory.position - ubx.trajectory.position).max()
+    check("walk, UBX from RINEX", apart, 0.01, " m")
+    ours, (stamps, solution) = made.off_truth(rinex, t, places)[0], made.rtklib(DATA)
+    theirs = pymap3d.geodetic2enu(*solution.T, *interpolate(stamps, t, places).T, deg=False)
+    theirs = np.column_stack(theirs)
+    check("walk, RMS against RTKLIB's", _level(ours)[0], _level(theirs)[0], " m")
+    row(
+        "walk, about the mean: ours and RTKLIB's",
+        [_level(x - x.mean(0))[0] for x in (ours, theirs)],
+    )
+    seen = made.walk(DATA).ranges
+    for system, name in enumerate(("GPS", "Galileo", "BeiDou")):
+        fixes = seen.only(seen.system == system).single_point
+        true = interpolate(fixes.t + fixes.epoch_ns / 1e9, t, places)
+        offset = pymap3d.geodetic2enu(*fixes.position.T, *true.T, deg=False)
+        row(f"walk, {name} alone: east and north of RTK", np.median(offset[:2], axis=1))
 
 
 def flights():
@@ -161,7 +220,16 @@ def speed():
     ours = min(repeat(lambda: undrift.fuse(rtk), timer=process_time, number=1, repeat=10))
     theirs = timeit(lambda: _peer(rtk, run, run.noise, [(100, 1)]), timer=process_time, number=1)
     check(f"rtk in {ours:.3f} s, against python-ins", theirs / ours, 300, "x", True)
+    city = made.city(DATA)
+    ours = min(repeat(lambda: undrift.fuse(city), timer=process_time, number=1, repeat=3))
+    check(
+        f"city's ranges in {ours:.2f} s, against real time",
+        city.imu.duration / ours,
+        500,
+        "x",
+        True,
+    )
 
 
 if __name__ == "__main__":
-    main(__doc__, consistency, headings, drives, flights, speed)
+    main(__doc__, consistency, headings, drives, ranges, flights, speed)

@@ -12,7 +12,7 @@ from scipy.stats import chi2
 
 import undrift
 from undrift.chain.predictors import Velocities
-from undrift.io.output import write_recording
+from undrift.io.output import write_log, write_recording
 from undrift.navigate.filter import state
 from undrift.navigate.filter.kalman.predict import predict
 from undrift.navigate.filter.kalman.setup import Setup
@@ -78,15 +78,113 @@ def test_the_transition_is_the_jacobian_that_sigma_points_find():
 
 
 @pytest.mark.parametrize(
-    ("estimator", "motion", "n"), [("eskf", "car", 12), ("eskf", "drone", 12), ("ukf", "car", 4)]
+    ("estimator", "motion", "lasting", "n"),
+    [
+        ("eskf", "car", 0, 12),
+        ("eskf", "drone", 0, 12),
+        ("eskf", "boat", 40, 8),
+        ("ukf", "car", 0, 4),
+    ],
 )
-def test_errors_match_the_covariance_from_the_first_second_to_the_last(estimator, motion, n):
-    t = np.arange(1.5, 60)
-    runs = [trips.nees(trips.modelled(k, 60, motion), t, estimator=estimator) for k in range(n)]
+def test_errors_match_the_covariance_from_the_first_second_to_the_last(
+    estimator, motion, lasting, n
+):
+    t, made = (
+        np.arange(1.5, 60),
+        (trips.modelled(k, 60, motion, correlation_time=lasting) for k in range(n)),
+    )
+    nees = np.mean([trips.nees(x, t, estimator=estimator) for x in made], axis=0)
     low, high = chi2.ppf([0.005, 0.995], n * 15) / n
-    nees = np.mean(runs, axis=0)
     assert np.mean((low < nees) & (nees < high)) > 0.9
     assert nees.max() < high
+
+
+def test_the_process_noise_is_the_sensors():
+    """Against closed forms, so that a factor of two cannot hide."""
+    still = trips.perfect("rest", 120)
+    still = replace(still, imu=still.imu.between(0, 1.005))
+    settings = {"noise": trips.NOISE, "from_reference": True, "zero_velocity": False}
+    loud, quiet = (undrift.fuse(still, inflate=x, **settings).sigma[-1] ** 2 for x in (10, 1e-3))
+    white, walk = (10 * trips.NOISE.density) ** 2, (10 * trips.NOISE.walk) ** 2
+    assert (loud - quiet)[9:] == pytest.approx(walk, rel=0.02)
+    assert (loud - quiet)[[8, 5]] == pytest.approx((white + walk / 3)[[2, 5]], rel=0.05)
+
+
+@pytest.mark.parametrize(("true", "stated", "lasting"), [(3, 3, 40), (0.1, 1, 0), (2, 0.5, 0)])
+def test_the_fixes_noise_is_found(true, stated, lasting):
+    trip = trips.drive(0, rate=2.0, sigma=true, correlation_time=lasting)
+    fixes = trip.recording.gnss
+    fixes = replace(fixes, covariance=fixes.covariance * (stated / true) ** 2, velocity=None)
+    run, t = undrift.fuse(replace(trip.recording, gnss=fixes)), np.arange(40.0, 119)
+    assert 0.6 < run.innovations[0].squares[120:].mean() / 3 < 1.4
+    assert (np.abs(trips.errors(run, trip, t)) < 3 * run.sigma[np.searchsorted(run.t, t)])[
+        :, :3
+    ].mean() > 0.97
+
+
+def test_a_heading_that_nothing_shows_is_not_claimed():
+    """It sets off, and then holds its course, with no rest to show the gyro's bias."""
+    still = trips.perfect("rest", 300)
+    t = still.imu.t
+    trip = trips.sensed(trips.carried(still, np.gradient(ramp(t, 5, 10) * [4, 0, 0], t, axis=0)))
+    fixes = replace(trip.recording.gnss, velocity=None)
+    held = trips.fitted(replace(trip.recording, gnss=fixes), no_side_slip=False)
+    run, t = undrift.fuse(held, zero_velocity=False), np.arange(100.0, 299)
+    sigma = run.sigma[np.searchsorted(run.t, t), 8]
+    assert np.median(sigma) > 0.5
+    assert np.mean(np.abs(trips.errors(run, trip, t)[:, 8]) < 3 * sigma) > 0.9
+
+
+def test_a_steady_drift_is_not_rest():
+    still = trips.perfect("rest", 300)
+    path = still.reference
+    path = replace(
+        path, position=np.outer(path.t, [0.7, 0, 0]), velocity=path.velocity + [0.7, 0, 0]
+    )
+    trip = trips.sensed(replace(still, reference=path), sigma=1.5)
+    run = undrift.fuse(replace(trip.recording, gnss=replace(trip.recording.gnss, velocity=None)))
+    assert not run.diverged
+    assert (
+        np.median(np.linalg.norm(trips.errors(run, trip, np.arange(60.0, 299))[:, :2], axis=1)) < 2
+    )
+
+
+def test_a_gap_in_the_log_is_no_divergence(trip):
+    log = trip.recording.imu
+    kept = (log.t < 60) | (log.t > 60.5)
+    gapped = undrift.ImuLog(log.t[kept], log.gyro[kept], log.accel[kept])
+    run = undrift.fuse(replace(trip.recording, imu=gapped))
+    assert not run.diverged
+    assert miss(run, trip, 70) < 2
+
+
+@pytest.mark.parametrize(
+    ("matrix", "cause"),
+    [(3.6 * np.eye(3), "as in km/h"), (np.eye(3)[[1, 0, 2]], "east and north are swapped")],
+)
+def test_a_velocity_that_contradicts_the_fixes_is_named_and_left_out(trip, matrix, cause):
+    fixes = replace(trip.recording.gnss, velocity=trip.recording.gnss.velocity @ matrix)
+    run = undrift.fuse(replace(trip.recording, gnss=fixes))
+    assert cause in " ".join(run.notes)
+    assert miss(run, trip, 100) < 2
+
+
+def test_fixes_that_are_stamped_on_arrival():
+    trip = trips.drive(0, rate=5.0, sigma=0.03)
+    fixes = trip.recording.gnss
+    late = replace(fixes, t=fixes.t + np.random.default_rng(0).uniform(0, 0.08, len(fixes.t)))
+    run = undrift.fuse(replace(trip.recording, gnss=late))
+    assert np.median(np.hypot(*run.fix_errors[100:, 1:3].T)) < 0.08  # 0.3 m of it is jitter
+
+
+def test_beside_the_pole_the_table_has_the_heading_from_local_north(tmp_path):
+    scenario = undrift.load_scenario("car", duration=60).but(latitude=np.radians(89.998))
+    run = undrift.fuse(undrift.simulate_scenario(scenario).recording)
+    undrift.write_trajectory(run, tmp_path / "out.csv")
+    lat, lon, yaw = np.radians(pl.read_csv(tmp_path / "out.csv")["lat", "lon", "yaw"][[-20, -1]]).T
+    assert abs(lon[1]) > 0.3
+    course = np.arctan2(np.diff(lat), np.diff(lon) * np.cos(lat[1]))
+    assert abs(np.angle(np.exp(1j * (course - yaw[1])))) < 0.1
 
 
 @pytest.mark.parametrize(("estimator", "seconds"), [("eskf", 900), ("ukf", 90)])
@@ -196,12 +294,13 @@ def rigged():
     rig = {"antenna": (0.5, -0.4, 0.7), "latency": (0.12, 0.12)}
     trip = trips.drive(2, rate=5.0, sigma=0.05, **rig)
     truth = trip.recording.reference
-    wheels = undrift.WheelSpeed(truth.t, 1.03 * np.linalg.norm(truth.velocity, axis=1))
+    wheels = undrift.WheelSpeed(truth.t + 0.4, 1.03 * np.linalg.norm(truth.velocity, axis=1))
     return replace(trip, recording=replace(trip.recording, wheel_speed=wheels))
 
 
 def assert_found(run, trip):
     truths = {"gnss_latency": 0.12, "antenna": (0.5, -0.4, 0.7), "wheel_scale": 1.03}
+    truths["wheel_latency"] = 0.4
     for name, true in (truths | {"forward": trip.forward}).items():
         assert (np.abs(run.estimates[name].value - true) < 3.5 * run.estimates[name].sigma).all()
     assert run.estimates["gnss_latency"].sigma < 0.01
@@ -247,8 +346,9 @@ def test_wheels_and_no_side_slip_each_shorten_the_drift():
     assert rolled < held < 0.7 * free
 
 
-def test_no_wheels_are_assumed_on_a_drone():
-    run = undrift.fuse(trips.drive(0, motion="drone", sigma=0.1).recording)
+@pytest.mark.parametrize("motion", ["drone", "boat", "aircraft"])
+def test_no_wheels_are_assumed_off_the_road(motion):
+    run = undrift.fuse(trips.drive(0, motion=motion, sigma=0.1).recording)
     assert "forward" not in run.estimates
 
 
@@ -467,6 +567,14 @@ def test_the_command(cli, car):
     ):
         assert cause in cli("navigate", car, *options.split())[2]
     assert not list(Path().glob("no.*"))
+
+
+def test_a_report_does_not_change_the_estimator(cli, trip, tmp_path):
+    write_log(log := tmp_path / "imu.csv", trip.recording.imu.between(0, 5))
+    for name, options in (("a.tum", []), ("b.tum", ["--report", tmp_path / "b.html"])):
+        assert "The ins ran" in cli("navigate", log, "-o", tmp_path / name, *options)[0]
+    assert (tmp_path / "a.tum").read_text() == (tmp_path / "b.tum").read_text()
+    assert "The ins ran" in (tmp_path / "b.html").read_text()
 
 
 def test_the_table_and_the_maps(cli, car, trip):

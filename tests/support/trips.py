@@ -1,16 +1,20 @@
 """Recordings to navigate through, simulated and real, for the tests and the benchmarks."""
 
+import gzip
+import subprocess
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import polars as pl
 import pymap3d
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 import undrift
+from undrift.core.earth import GPS_EPOCH
 from undrift.core.series import integral, interpolate, nearest
 from undrift.navigate.filter import start, state
 from undrift.navigate.filter.measurements import PERIOD, SLIP_S
@@ -149,6 +153,54 @@ def highway(data):
         "reference": "reference_ecef.csv",
     }
     return _real(data / "drives" / "highway", imu="imu.csv", **files)
+
+
+def city(data, ranges=True):
+    aid = {"ranges": "ranges.parquet"} if ranges else {"gnss": "single_point.parquet"}
+    return _real(data / "drives" / "city", imu="imu.parquet", **aid)
+
+
+def city_truth(data):
+    """Seconds of the week, and places as `Fixes` has them."""
+    t, lat, lon, height = pl.read_parquet(data / "drives" / "city" / "rtk.parquet").to_numpy().T
+    return t, np.column_stack([np.radians(lat), np.radians(lon), height])
+
+
+def walk(data, ubx=False):
+    files = (
+        {"ranges": "rover.ubx.gz"} if ubx else {"ranges": "rover.obs.gz", "ephemeris": "rover.nav"}
+    )
+    return _real(data / "drives" / "walk", imu="imu.csv.gz", **files)
+
+
+def walk_truth(data):
+    fixes = _real(data / "drives" / "walk", imu="imu.csv.gz", gnss="rtk.pos").gnss
+    t = (fixes.t + fixes.epoch_ns / 1e9 - GPS_EPOCH) % 604_800
+    return t, fixes.position - [0, 0, 21.387]  # its heights are above sea level
+
+
+def rtklib(data, systems=57):
+    """Its single-point solution of the walk, as `walk_truth`. `systems` is its mask of them."""
+    folder = data / "drives" / "walk"
+    with TemporaryDirectory() as temporary:
+        obs, settings = Path(temporary, "rover.obs"), Path(temporary, "settings")
+        obs.write_bytes(gzip.decompress((folder / "rover.obs.gz").read_bytes()))
+        settings.write_text(
+            f"pos1-ionoopt=brdc\npos1-tropopt=saas\npos1-navsys={systems}\nout-timeform=tow\n"
+        )
+        command = ["rnx2rtkp", "-k", settings, "-p", "0", obs, folder / "rover.nav"]
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    t, lat, lon, height = np.loadtxt(text.splitlines(), comments="%", usecols=range(1, 5)).T
+    return t, np.column_stack([np.radians(lat), np.radians(lon), height])
+
+
+def off_truth(run, t, places, since=0):
+    """The errors at these true places, and the sigmas there."""
+    path, t = run.trajectory, t - run.trajectory.epoch_ns / 1e9
+    within = (t > path.t[0] + since) & (t < path.t[-1])
+    true = np.column_stack(pymap3d.geodetic2enu(*places[within].T, *run.origin, deg=False))
+    sigma = run.sigma[nearest(run.t, t[within]), :3]
+    return interpolate(t[within], path.t, path.position) - true, sigma
 
 
 def with_fixes(recording, sigma=0.1):

@@ -21,7 +21,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Fixes, ImuLog, Inference, Trajectory, times_on
 from undrift.core.rotations import OpenLoop, best_rotation, cross_matrix, matrices, unit
 from undrift.core.series import Grid, integral, interpolate
-from undrift.preprocess.matching import SEARCH, Angles
+from undrift.preprocess.matching import Angles, match
 
 UP = np.array([0.0, 0.0, 1.0])
 STEP = 0.1  # s between the times at which the two are compared
@@ -33,7 +33,6 @@ CHECK = 8.0  # s: the span over which the course must follow the gyro
 LARGEST_SLIP = np.radians(3)  # the median error of heading over that span, bias apart
 JUMP = 4.0  # sigmas from its neighbours' median, beyond which a step is a jump
 LEAST_VARIATION = 0.1  # m/s² RMS: a force that varies by less shows no direction
-LEAST_MISFIT = 0.02  # m/s²: no track gives the specific force better
 
 # Priors on what is not the sensor's
 MOUNTING = 0.05  # rad: the accelerometer's own errors turn the attitude
@@ -83,30 +82,23 @@ def _mean_at(t: Floats, log: ImuLog, x: Floats) -> Floats:
     return _smoothed(np.diff(interpolate(edges, log.t, integral(log.t, x)), axis=0) / STEP)
 
 
-def _offset_and_forward(track: _Track, force: Floats) -> tuple[float, Floats]:
+def _offset_and_forward(t: Floats, track: _Track, force: Floats) -> tuple[float, Floats]:
     """The seconds to add to the fixes' stamps, and the body's forward axis: those at which the
     specific force along and across the track is most like the accelerometer's."""
-    reach = round(SEARCH / STEP)
-    k = np.flatnonzero(track.known[reach:-reach]) + reach
-    axes = _frame(track.velocity[k], UP)
-    expected = np.einsum("nij,ni->nj", axes, track.force[k])
-    R_bt = best_rotation(force[k], expected).as_matrix()
+    known = track.known
+    axes = _frame(track.velocity[known], UP)
+    expected = np.einsum("nij,ni->nj", axes, track.force[known])
+    R_bt = best_rotation(force[known], expected).as_matrix()
     level, expected = force @ R_bt[:, :2], expected[:, :2] - expected[:, :2].mean(axis=0)
-
-    def regression(shift: int) -> tuple[float, Floats]:
-        """Its misfit, and how the force along the track follows the two level axes."""
-        x = level[k + shift] - level[k + shift].mean(axis=0)
-        ridge = len(x) * LEAST_VARIATION**2 * np.eye(2)  # towards the axes that fit as a whole
-        gain = np.linalg.solve(x.T @ x + ridge, x.T @ expected + ridge)
-        return float(np.prod((expected - x @ gain).std(axis=0) + LEAST_MISFIT)), gain[:, 0]
-
-    costs, gains = zip(*map(regression, range(-reach, reach + 1)), strict=True)
-    best, shift = int(np.argmin(costs)), 0.0
-    if costs[best] < 0.9 * min(costs[0], costs[-1]):  # a steady drive shows no delay
-        before, at, after = costs[best - 1 : best + 2]
-        shift = best - reach + (before - after) / (before - 2 * at + after) / 2
+    found = match(Angles.of_signal(t, level), Angles.of_signal(t[known], expected))
+    # A steady drive shows no delay.
+    offset = found.offset if found and found.agrees and found.sigma < DELAY else 0.0
+    x = interpolate(t[known] + offset, t, level)
+    x -= x.mean(axis=0)
+    ridge = len(x) * LEAST_VARIATION**2 * np.eye(2)  # towards the axes that fit as a whole
+    gain = np.linalg.solve(x.T @ x + ridge, x.T @ expected + ridge)
     # The road's camber disturbs the force across the track, so that along it decides.
-    return STEP * shift, R_bt[:, :2] @ unit(gains[reach + round(shift)])
+    return offset, R_bt[:, :2] @ unit(gain[:, 0])
 
 
 class GnssEvidence:
@@ -125,7 +117,7 @@ class GnssEvidence:
         track = _Track(t, stamps, fixes, earth.gravity)
         if track.known.sum() * STEP < SHORTEST:
             raise too_short
-        offset, self._forward = _offset_and_forward(track, _mean_at(t, log, log.accel))
+        offset, self._forward = _offset_and_forward(t, track, _mean_at(t, log, log.accel))
         self._track = track = _Track(t, stamps + offset, fixes, earth.gravity)
         self._known = known = track.known & self._unbroken.covers(t - REACH, t + REACH)
         self.covered = np.interp(grid.edges[:-1], t, known) > 0.5

@@ -170,7 +170,7 @@ _BUILT_IN = {
     gnss_velocity: error_mask(_MOTION, (s.ACCEL_BIAS, 3), (s.LATENCY, 2), (s.ANTENNA, 3)),
     resting: error_mask(_MOTION),
     body_velocity: error_mask(_MOTION),
-    wheel_speed: error_mask(_MOTION, (s.AXLE, 3), (s.WHEEL_SCALE, 1)),
+    wheel_speed: error_mask(_MOTION, (s.AXLE, 3), (s.WHEEL_SCALE, 2)),
     side_slip: error_mask(
         _MOTION, (s.MOUNTING, 2), (s.AXLE, 3), (s.COMPLIANCE, 2), (s.ACCEL_SCALE, 3)
     ),
@@ -222,6 +222,8 @@ def is_rest(kind: int) -> bool:
 
 @kernel
 def latency(kind: int, x: Floats) -> float:
+    if kind == WHEEL_SPEED:
+        return value(x, s.WHEEL_LATENCY)
     if kind <= RANGES:
         return value(x, s.LATENCY)
     return value(x, s.LATENCY) + value(x, s.VELOCITY_LATENCY) if kind == GNSS_VELOCITY else 0.0

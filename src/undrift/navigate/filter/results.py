@@ -22,6 +22,7 @@ LOST_SPEED, LOST_ANGLE = 3.0, 0.5  # m/s, rad: the least sigmas of a filter that
 SUSPECT_INFLATION, SUSPECT_EXCURSION = 8.0, 0.003
 """A filter says so if it needs its noise so many times larger, or its `bias_excursion` in rad/s."""
 HOPELESS_INFLATION = 30.0  # for most of a run: it then follows the fixes, and knows no attitude
+WHEELED = 0.1  # of the time in motion: an aircraft may seem to roll for a moment
 _CAUSES = "Check the IMU's axes, units and noise, and that the fixes are of the same run."
 
 
@@ -107,11 +108,13 @@ def estimates(solution: Solution) -> dict[str, Estimate]:
     found: dict[str, Estimate] = {}
     if used & {models.GNSS_POSITION, models.RANGES}:
         found |= {"gnss_latency": of(s.LATENCY, 1, "s"), "antenna": of(s.ANTENNA, 3, "m")}
-    if models.SIDE_SLIP in used:
+    slips = solution.of_kind(models.SIDE_SLIP)
+    if np.sum(slips["outcome"] == USED) > WHEELED * np.isfinite(slips["square"]).sum():
         found |= {"forward": _forward(solution), "axle": of(s.AXLE, 3, "m")}
     if models.WHEEL_SPEED in used:
         error = of(s.WHEEL_SCALE, 1)
         found["wheel_scale"] = Estimate(1 + error.value, error.sigma)
+        found["wheel_latency"] = of(s.WHEEL_LATENCY, 1, "s")
     return found
 
 

@@ -46,7 +46,7 @@ PRIORS = {
 }
 GIVEN_FORWARD = 0.05  # rad
 VELOCITY_LATENCY = 0.05  # s
-WHEEL_SCALE = 0.02
+WHEEL_SCALE, WHEEL_LATENCY = 0.02, 0.3  # a share; s, as a speedometer is smoothed
 COMPLIANCE = 0.005  # rad per m/s²
 RAW_SCALE, CALIBRATED_SCALE = 0.01, 0.002
 IONOSPHERE, CLOCK_RATE = 4.0, 0.1  # m, m/s²
@@ -107,7 +107,8 @@ def with_vehicle(x: Floats, core: Floats, vehicle: Vehicle, scale: float, offset
         aim_vehicle(x, (forward, left, up))
         sigma[s.MOUNTING : s.MOUNTING + 2] = GIVEN_FORWARD
     sigma[s.LEARNED_OFFSET : s.LEARNED_OFFSET + 3] = offset
-    sigma[s.VELOCITY_LATENCY], sigma[s.WHEEL_SCALE] = VELOCITY_LATENCY, WHEEL_SCALE
+    sigma[s.VELOCITY_LATENCY] = VELOCITY_LATENCY
+    sigma[s.WHEEL_SCALE], sigma[s.WHEEL_LATENCY] = WHEEL_SCALE, WHEEL_LATENCY
     sigma[s.COMPLIANCE : s.COMPLIANCE + 2] = COMPLIANCE
     sigma[s.GYRO_SCALE :] = scale
     return sigma

@@ -42,14 +42,14 @@ LATENCY = 23
 VELOCITY_LATENCY = 24
 """What a receiver's velocity is later than its position."""
 ANTENNA, AXLE = 25, 28
-WHEEL_SCALE = 31
-COMPLIANCE = 32
+WHEEL_SCALE, WHEEL_LATENCY = 31, 32
+COMPLIANCE = 33
 """Radians of side slip, and of pitch on the suspension, per m/s² of specific force."""
-GYRO_SCALE, ACCEL_SCALE = 34, 37
-CROSS_AXIS = 40
+GYRO_SCALE, ACCEL_SCALE = 35, 38
+CROSS_AXIS = 41
 """Six of the gyro, and three of the accelerometer, whose axes define the body's."""
 
-KINEMATIC, CORE, VARYING, USUAL, ERRORS = GYRO_BIAS, MOUNTING, LATENCY, CROSS_AXIS, 49
+KINEMATIC, CORE, VARYING, USUAL, ERRORS = GYRO_BIAS, MOUNTING, LATENCY, CROSS_AXIS, 50
 """How many errors there are: of the motion; with the biases; with all that changes in time; in a
 filter; and in a smoother's first pass."""
 

@@ -58,7 +58,7 @@ def new_aids(count: int) -> Any:
 def new_bank(x: Floats, P: Floats, series: int) -> Bank:
     slots = HYPOTHESES + 1  # the last is for swapping two
     monitors = np.zeros(slots, Monitor.dtype)
-    for name in ("anchored_at", "lost_at", "rolled_at"):
+    for name in ("anchored_at", "lost_at", "rolled_at", "rested_at"):
         monitors[name] = -np.inf
     monitors["heading_offset"] = np.nan
     aids = new_aids(series + max(len(P) - CHANNELS, 0))

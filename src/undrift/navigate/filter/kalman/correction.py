@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from undrift.core.algebra import add, norm, vector
+from undrift.core.algebra import add, dot, norm, store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled, kernel
 from undrift.navigate.filter import models
@@ -13,12 +13,14 @@ from undrift.navigate.filter.kalman import noise
 from undrift.navigate.filter.kalman.linearise import linearise
 from undrift.navigate.filter.kalman.monitors import (
     GATES,
+    LOST_M,
     REJECTED,
     REOPENED,
     SUSPENDED,
     USED,
     AidMonitor,
     Monitor,
+    add_cost,
     watch_anchor,
     watch_assumption,
 )
@@ -55,17 +57,21 @@ def _gate_fix(
     x: Floats, P: Floats, changes: Floats, aid: AidMonitor, event: Event, innovation: Floats
 ) -> bool:
     """A fix is judged by its whole error, the lasting part too. Within that it may jump, as with
-    multipath or lost ambiguities: no IMU drifts like that. Returns whether it did."""
-    square, jumped = 0.0, event.outcome == REJECTED
+    multipath. Beyond it, a short step that is unlike the last innovation is no drift of the IMU's
+    either, as when RTK changes its ambiguities: the position follows. Returns whether it jumped."""
+    square, jumped, step = 0.0, event.outcome == REJECTED, vector(innovation, 0)
     for i in range(3):
         own = aid.lasting[i] + math.exp(aid.scales[noise.WHITE]) * event.R[i, i]
         error = innovation[i] + s.value(x, s.FIX_ERROR + i)
         square += error**2 / (P[i, i] + max(own, event.R[i, i]))
-    event.outcome = USED if square < GATES[3] else REJECTED
+    abrupt = 2 * dot(step, vector(aid.last_innovation, 0)) < dot(step, step) < LOST_M**2
+    store(aid.last_innovation, 0, step)
+    first = s.FIX_ERROR if square < GATES[3] else s.POSITION
+    event.outcome = USED if first == s.FIX_ERROR or (jumped and abrupt) else REJECTED
     if not (jumped and event.outcome == USED):
         return False
-    for j in range(s.FIX_ERROR, s.FIX_ERROR + 3):
-        disturb(x, P, changes, j, 1.0, norm(vector(innovation, 0)) ** 2)
+    for j in range(first, first + 3):
+        disturb(x, P, changes, j, 1.0, dot(step, step))
     return True
 
 
@@ -113,8 +119,7 @@ def correct(
 
     in_world = models.is_outside(kind) or kind == models.OTHER
     if in_world:
-        monitor.weight -= (student_cost(square, size) + log_determinant) / 2
-        monitor.likelihood -= (student_cost(square, size) + log_determinant) / 2
+        add_cost(monitor, event, student_cost(square, size) + log_determinant)
     jumped = kind == models.GNSS_POSITION and _gate_fix(x, P, changes, aid, event, innovation)
     if models.is_outside(kind) and not aid.validity.suspended:
         noise.adapt(monitor, aid, event, R, whitened, elapsed, jumped, setup)

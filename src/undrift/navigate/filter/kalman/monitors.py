@@ -42,6 +42,7 @@ class Monitor(Record):
     anchored_at: float
     lost_at: float
     rolled_at: float
+    rested_at: float
     spurious: float
     """The share of its information about the heading that came from its own corrections."""
     heading_offset: float
@@ -60,6 +61,7 @@ class AidMonitor(Record):
     """In a row; and the time and the innovation of the first of them."""
     rejected_at: float
     first_residual: Annotated[Floats, 3]
+    last_innovation: Annotated[Floats, 3]
     readings: int
     scales: Annotated[Floats, 2]
     """The logs of what its two kinds of noise are multiplied by, as `noise` finds them."""
@@ -109,6 +111,14 @@ def applies(
             disturb(x, P, changes, j, 0.0, WRONG_BY**2 if setup.unscented else math.pi**2)
         aid.rejections = 0
     return True
+
+
+@kernel
+def add_cost(monitor: Monitor, event: Event, cost: float) -> None:
+    """Twice a reading's negative log-likelihood. At rest, nothing tells one heading from another."""
+    monitor.likelihood -= cost / 2
+    if event.t - monitor.rested_at > 2 * INDEPENDENT_S:
+        monitor.weight -= cost / 2
 
 
 @kernel
@@ -216,6 +226,8 @@ def watch_assumption(
     if validity.suspended:
         monitor.weight -= SURE * (not was_suspended)
         event.outcome = SUSPENDED
+    elif models.is_rest(event.kind) and event.outcome == USED:
+        monitor.rested_at = event.t
     elif wheeled:
         monitor.rolled_at = event.t
         if 2 * speed < CRUISING and math.hypot(innovation[0], innovation[1]) > WRONG_BY * speed:

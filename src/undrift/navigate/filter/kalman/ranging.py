@@ -19,8 +19,10 @@ from undrift.navigate.filter.kalman.linearise import linearise
 from undrift.navigate.filter.kalman.monitors import (
     GATES,
     REJECTED,
+    SLOWEST_ROLLING,
     USED,
     Monitor,
+    add_cost,
     watch_anchor,
 )
 from undrift.navigate.filter.kalman.predict import disturb
@@ -30,6 +32,7 @@ from undrift.navigate.filter.measurements import Event
 from undrift.navigate.validity import student_cost, student_weight
 
 ROUNDS = 3  # of reweighting
+KNOWN_HEADING = 0.05  # rad
 CLOCK_SIGMA = 100.0  # m or m/s, about the median residual, at the start and after a jump
 
 
@@ -79,23 +82,31 @@ def _linearise(
 
 @kernel
 def _follow_clock(
-    x: Floats, P: Floats, changes: Floats, order: int, innovation: Floats, variances: Floats
+    x: Floats,
+    P: Floats,
+    changes: Floats,
+    order: int,
+    innovation: Floats,
+    variances: Floats,
+    predicted: Floats,
 ) -> None:
     """A step that most of the ranges share, or most of the rates, is the receiver's clock's."""
-    least, step, total, count = np.inf, 0.0, 0.0, len(innovation) // 2
-    for i in range(order, len(innovation), 2):
+    least, median, m = np.inf, order, len(innovation)
+    for i in range(order, m, 2):
         cost = 0.0
-        for k in range(order, len(innovation), 2):
-            cost += abs(innovation[k] - innovation[i]) / variances[k]
+        for k in range(order, m, 2):
+            cost += abs(innovation[k] - innovation[i]) / (variances[k] + predicted[k, k])
         if cost < least:
-            least, step = cost, innovation[i]  # the weighted median
-        total += 1 / variances[i]
-    j = s.CLOCK + order
-    if step * step > GATES[1] * (count / total + P[j, j] + P[3 * order + 2, 3 * order + 2]):
-        x[j + 1] += step
-        disturb(x, P, changes, j, 1.0, min(abs(step), CLOCK_SIGMA) ** 2)
-        for i in range(order, len(innovation), 2):
+            least, median = cost, i
+    step = innovation[median]
+    if step * step > GATES[1] * (variances[median] + predicted[median, median]):
+        variance = min(abs(step), CLOCK_SIGMA) ** 2
+        x[s.CLOCK + order + 1] += step
+        disturb(x, P, changes, s.CLOCK + order, 1.0, variance)
+        for i in range(order, m, 2):
             innovation[i] -= step
+            for k in range(order, m, 2):
+                predicted[i, k] += variance
 
 
 @compiled(error_model="numpy")
@@ -164,13 +175,12 @@ def correct(
         variances[i] = math.exp(aid.scales[i % 2]) * seen[i // 2].variance[i % 2]
         if math.isnan(innovation[i]):
             innovation[i], variances[i] = 0.0, 1e12
-    for order in range(2):
-        _follow_clock(x, P, changes, order, innovation, variances)
     predicted = np.zeros((m, m))
     add_product(multiply(H, P), H, predicted)
+    for order in range(2):
+        _follow_clock(x, P, changes, order, innovation, variances, predicted)
     R, cost = _reweigh(predicted, innovation, variances, seen)
-    monitor.weight -= cost / 2
-    monitor.likelihood -= cost / 2
+    add_cost(monitor, event, cost)
 
     event.outcome, event.square = USED, 0.0
     for order in range(2):
@@ -207,4 +217,8 @@ def correct(
         information += gain / 2
     noise.adapt_process(monitor, aid, score, information, elapsed, setup)
     free = BIASES_HELD if event.rough else ALL_FREE
-    return update(x, P, (H, R, innovation), whitened, 1.0, free, True)
+    # A second gain costs as much as the first, and differs only while the heading is being found.
+    finding = (
+        P[s.HEADING, s.HEADING] > KNOWN_HEADING**2 and norm(vector(antenna, 3)) > SLOWEST_ROLLING
+    )
+    return update(x, P, (H, R, innovation), whitened, 1.0, free, finding)

@@ -10,6 +10,7 @@ from undrift.core.compiled import compiled, kernel
 from undrift.navigate.filter import models
 from undrift.navigate.filter import state as s
 from undrift.navigate.filter.kalman.linalg import add_product, cholesky, multiply, solve_lower
+from undrift.navigate.filter.measurements import MOST_NUMBERS
 from undrift.navigate.filter.state import (
     ACCEL_BIAS,
     ACCEL_SCALE,
@@ -138,9 +139,16 @@ def update(
         _transport(P, error)
         white, cross_covariance, _ = whiten(P, *measurement)
         error = multiply(white, cross_covariance)[0]
+    rows = len(cross_covariance)
+    if (
+        rows > MOST_NUMBERS and free == ALL_FREE
+    ):  # with so many, half of P by dot products is quicker
+        columns = cross_covariance.T.copy()
+        add_product(columns * (-1 / weight), columns, P)
+        rows = 0
     for i in range(len(P)):
         error[i] /= weight
-        for k in range(len(cross_covariance)):
+        for k in range(rows):
             factor = cross_covariance[k, i] / weight
             if held[i]:
                 error[i] = 0.0
