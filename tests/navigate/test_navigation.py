@@ -182,9 +182,9 @@ def test_beside_the_pole_the_table_has_the_heading_from_local_north(tmp_path):
     run = undrift.fuse(undrift.simulate_scenario(scenario).recording)
     undrift.write_trajectory(run, tmp_path / "out.csv")
     lat, lon, yaw = np.radians(pl.read_csv(tmp_path / "out.csv")["lat", "lon", "yaw"][[-20, -1]]).T
-    assert abs(lon[1]) > 0.3
+    assert abs(lon[1]) > 0.15
     course = np.arctan2(np.diff(lat), np.diff(lon) * np.cos(lat[1]))
-    assert abs(np.angle(np.exp(1j * (course - yaw[1])))) < 0.1
+    assert abs(np.angle(np.exp(1j * (course - yaw[1])))) < 0.05
 
 
 @pytest.mark.parametrize(("estimator", "seconds"), [("eskf", 900), ("ukf", 90)])

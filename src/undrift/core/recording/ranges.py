@@ -65,6 +65,9 @@ class Ranges:
                 "Their x, y and z must be Earth-centred, in metres."
             )
 
+        if not _ORBITS[0] / 2 < (usual := np.median(self.pseudorange)) < _ORBITS[1]:
+            raise UndriftError(f"the pseudoranges are near {usual:.3g}. They must be in metres.")
+
     @cached_property
     def starts(self) -> Ints:
         """Each epoch's first row."""
@@ -131,8 +134,8 @@ class Ranges:
             raise UndriftError(
                 f"the ranges give no position: at most {most} satellites are seen at once"
                 if most < 4
-                else "the ranges give no position on the Earth. They must be in metres, and of "
-                "the satellites whose positions stand beside them."
+                else "the ranges give no position on the Earth. Are they of the satellites whose "
+                "positions stand beside them?"
             )
         place = np.column_stack(ecef2geodetic(*position[found].T, deg=False))
         R_le = east_north_up(*place.T[:2])

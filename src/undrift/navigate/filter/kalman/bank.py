@@ -209,5 +209,5 @@ def covariance(bank: Bank) -> Floats:
                 by_heading = excess * P[HEADING, i] * P[HEADING, j]
                 out[i, j] += weight * (P[i, j] + by_heading + error[i] * error[j])
     for j in range(3):
-        out[j, j] += bank.monitors[0].unexplained ** 2
+        out[j, j] += bank.monitors[0].unexplained ** 2 + bank.monitors[0].stepped
     return out

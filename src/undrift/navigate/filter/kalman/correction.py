@@ -54,7 +54,7 @@ def carry_errors(
 
 @kernel
 def _gate_fix(
-    x: Floats, P: Floats, changes: Floats, aid: AidMonitor, event: Event, innovation: Floats
+    x: Floats, P: Floats, changes: Floats, monitor: Monitor, aid: AidMonitor, event: Event, innovation: Floats
 ) -> bool:
     """A fix is judged by its whole error, the lasting part too. Within that it may jump, as with
     multipath. Beyond it, a short step that is unlike the last innovation is no drift of the IMU's
@@ -72,6 +72,8 @@ def _gate_fix(
         return False
     for j in range(first, first + 3):
         disturb(x, P, changes, j, 1.0, dot(step, step))
+    if first == s.POSITION:
+        monitor.stepped = max(monitor.stepped, dot(step, step) / 3)
     return True
 
 
@@ -120,7 +122,9 @@ def correct(
     in_world = models.is_outside(kind) or kind == models.OTHER
     if in_world:
         add_cost(monitor, event, student_cost(square, size) + log_determinant)
-    jumped = kind == models.GNSS_POSITION and _gate_fix(x, P, changes, aid, event, innovation)
+    if kind == models.GNSS_POSITION:
+        monitor.stepped *= math.exp(-elapsed / setup.tuning.fix_error_s)
+    jumped = kind == models.GNSS_POSITION and _gate_fix(x, P, changes, monitor, aid, event, innovation)
     if models.is_outside(kind) and not aid.validity.suspended:
         noise.adapt(monitor, aid, event, R, whitened, elapsed, jumped, setup)
     if models.is_anchor(kind):

@@ -39,6 +39,8 @@ class Monitor(Record):
     """The log of what the process noise's variance is multiplied by."""
     unexplained: float
     """m from anchors that are being rejected."""
+    stepped: float
+    """m²: the doubt that steps in the fixes have left. Those before may have been the true ones."""
     anchored_at: float
     lost_at: float
     rolled_at: float
@@ -125,7 +127,7 @@ def add_cost(monitor: Monitor, event: Event, cost: float) -> None:
 def watch_heading(P: Floats, monitor: Monitor, before: float, error: Floats, outside: bool) -> None:
     """After an update. The heading shows in the track's accelerations, and a filter cannot tell
     its own corrections from those. With no acceleration at all, each `outside` update still seems
-    to give about as much information as its correction of the velocity is large, in sigmas²."""
+    to give information: in simulation, 1.3 times its correction of the velocity, in sigmas²."""
     information = monitor.spurious / before
     for j in range(s.VELOCITY, s.VELOCITY + 2):
         information += outside * 1.3 * error[j] ** 2 / (P[j, j] + error[j] ** 2)

@@ -93,7 +93,8 @@ def adapt(
         adapt_process(monitor, aid, low, slow_gains / 2, elapsed, setup)
     if event.kind == models.GNSS_POSITION:
         step = scoring_step(aid, WANDER, middle - low, (gains - slow_gains) / 2)
-        if aid.readings > SETTLING:
+        # Until the white error has come down, it hides the lasting one's steps.
+        if aid.readings > (SETTLING if step > 0 else MEMORY):
             aid.scales[WANDER] = stepped(aid.scales[WANDER], step, LEAST_SCALE)
         least = -MOST_SCALE
     else:

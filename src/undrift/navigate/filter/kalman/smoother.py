@@ -51,4 +51,4 @@ def smooth(t: Floats, history: History, stretches: Iterable[range]) -> None:
             history.covariances[epochs] = P[:, :CORE, :CORE]
     for variances, spurious in zip(history.variances, history.monitors["spurious"], strict=True):
         variances[HEADING] *= heading_inflation(variances[HEADING], spurious)
-    history.variances[:, :3] += history.monitors["unexplained"][:, None] ** 2
+    history.variances[:, :3] += (history.monitors["unexplained"] ** 2 + history.monitors["stepped"])[:, None]
