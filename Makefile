@@ -23,13 +23,14 @@ test: $(INSTALLED)
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadfile
 
 # The main job and the readers of other tools' formats, on the lowest versions that are declared.
-# It installs a built wheel, so a data file that the wheel lacks shows here too.
+# It installs a built wheel, so a data file that the wheel lacks shows here too. With no `learn`,
+# it also shows that the rest runs without PyTorch.
 lowest: export NUMBA_CACHE_DIR = $(CURDIR)/$(LOWEST)/numba
 lowest:
 	$(PYTHON) -m venv $(LOWEST)
 	$(PYTHON) .ci/lowest.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
-		'.[vio,cluster,hdf5]' hypothesis pytest
+		'.[ardupilot,gnss,vio,cluster,hdf5]' hypothesis pytest
 	.ci/main_job $(LOWEST)/bin/undrift
 	$(LOWEST)/bin/pytest --quiet $(patsubst %,tests/io/test_%.py,devices flight_logs gnss)
 
@@ -41,5 +42,5 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
-	missed=0; for script in uncalibrated imu_alone main_job attitude commands bench evidence campaign reading vehicle navigation vio networks line noise_and_drift; do \
+	missed=0; for script in uncalibrated imu_alone main_job attitude commands bench evidence campaign reading vehicle navigation feet vio networks line noise_and_drift; do \
 		$(BIN)/python benchmarks/$$script.py || missed=1; done; exit $$missed

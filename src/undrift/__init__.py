@@ -26,6 +26,8 @@ def __getattr__(name: str) -> Any:
     """Each name is loaded on first use, so that a command pays only for what it runs."""
     if name == "__all__":
         return sorted(_imports())
+    if name == "__version__":
+        return import_module("importlib.metadata").version("undrift")
     if name not in _imports():
         raise AttributeError(f"module 'undrift' has no attribute {name!r}")
     module, original = _imports()[name]

@@ -1,7 +1,8 @@
 """The public Python interface. Import these names from `undrift`."""
 
-from undrift.chain.attitude import AttitudeFilter
-from undrift.chain.corrector import Corrector
+from undrift.calibrate.guidance.inspection import Inspection
+from undrift.chain.attitude import Attitude, AttitudeFilter, AttitudeSample
+from undrift.chain.corrector import Corrector, Sample
 from undrift.chain.status import Status
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
@@ -11,6 +12,7 @@ from undrift.core.model.sensor import Noise, SensorModel
 from undrift.core.recording.camera import Camera, Tracks
 from undrift.core.recording.labels import Encoder, Segment
 from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
+from undrift.core.recording.ranges import Ranges
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
 from undrift.export.track import write_trajectory
 from undrift.io.aids.attach import with_vision
@@ -24,10 +26,12 @@ from undrift.io.settings.scenario import load_scenario
 from undrift.learn.settings import Training
 from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
-from undrift.metrics.trajectory_error import drift_through, trajectory_error
+from undrift.metrics.pair import Comparison
+from undrift.metrics.trajectory_error import TrajectoryError, drift_through, trajectory_error
 from undrift.navigate.filter import models as aids
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.stepwise import Filter
+from undrift.navigate.result import Navigation
 from undrift.navigate.strapdown import State
 from undrift.preprocess.conditioning import (
     align_to_pps,
@@ -47,7 +51,7 @@ from undrift.report.page import (
 from undrift.simulate.power_up import simulate_tracks
 from undrift.simulate.scenario import Scenario, Tracking
 from undrift.workflows.allan import allan, with_noise
-from undrift.workflows.apply import apply
+from undrift.workflows.apply import Corrected, apply
 from undrift.workflows.attitude import attitude
 from undrift.workflows.batch import batch
 from undrift.workflows.compare import compare
@@ -57,16 +61,20 @@ from undrift.workflows.export import write_export
 from undrift.workflows.fit import fit
 from undrift.workflows.fuse import fuse
 from undrift.workflows.inspect import inspect
-from undrift.workflows.navigate import choose_estimator, dead_reckon
+from undrift.workflows.navigate import choose_estimator, dead_reckon, navigate
 from undrift.workflows.predictors import fit_predictors
 from undrift.workflows.simulate import simulate_scenario
 from undrift.workflows.vio import track_images, vio
 
 __all__ = [
+    "Attitude",
     "AttitudeFilter",
+    "AttitudeSample",
     "Budget",
     "Calibration",
     "Camera",
+    "Comparison",
+    "Corrected",
     "Corrector",
     "Earth",
     "Encoder",
@@ -74,11 +82,15 @@ __all__ = [
     "Filter",
     "Fixes",
     "ImuLog",
+    "Inspection",
     "Measurements",
+    "Navigation",
     "Noise",
     "NoiseAnalysis",
+    "Ranges",
     "ReadOptions",
     "Recording",
+    "Sample",
     "Scenario",
     "Segment",
     "SensorModel",
@@ -88,6 +100,7 @@ __all__ = [
     "Tracks",
     "Training",
     "Trajectory",
+    "TrajectoryError",
     "UndriftError",
     "Vehicle",
     "WheelSpeed",
@@ -116,6 +129,7 @@ __all__ = [
     "load_noise",
     "load_scenario",
     "low_pass",
+    "navigate",
     "read_recording",
     "read_recordings",
     "read_table",

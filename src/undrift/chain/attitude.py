@@ -23,6 +23,7 @@ from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration, uncalibrated
+from undrift.core.result import Result
 
 
 @compiled
@@ -113,8 +114,10 @@ class AttitudeSample(Sample):
         return euler_angles(self.q_wb[None])[0]
 
 
-@dataclass(frozen=True, eq=False)
-class Attitude:
+@dataclass(frozen=True, eq=False, repr=False)
+class Attitude(Result):
+    """The orientation at each of n samples."""
+
     t: Floats
     """(n,) the samples' own."""
     q_wb: Floats
@@ -130,6 +133,10 @@ class Attitude:
     """By which they trail the attitude."""
     up: float = 1.0
     """The sign of the world's z axis."""
+    epoch_ns: int = 0
+    """From which `t` counts."""
+    rows: Ints | None = None
+    """(n,) each sample's row in the table that it was read from."""
 
     def revised(self, out: Floats, status: Ints) -> "Attitude":
         """With other rows of `pipeline.attitude` for the same samples."""

@@ -118,7 +118,9 @@ def _backward(epochs: Any, parameters: Any, out: Floats) -> None:
             store(out[k], 0, product(correction, quaternion(out[k], 0)))
             out[k, pipeline.TILT_SIGMA] = tilt_sigma
             if magnetic:
-                out[k, pipeline.HEADING_SIGMA] = heading.sigma(heading_variance)
+                out[k, pipeline.HEADING_SIGMA] = heading.sigma(
+                    heading_variance + 2 * (tilt_sigma**2 - floor)
+                )
         stop = e.sample
 
 

@@ -11,8 +11,6 @@ from undrift.core.errors import UndriftError, about
 if TYPE_CHECKING:
     import polars as pl
 
-    from undrift.chain.attitude import Attitude
-    from undrift.core.arrays import Ints
     from undrift.io.logs.options import ReadOptions
 
 
@@ -53,8 +51,9 @@ def attitude(
     from undrift.io.destination import BAGS, check_outputs
     from undrift.io.live.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
-    from undrift.io.output import attitude_table, corrected_format, write_csv
+    from undrift.io.output import corrected_format, write_csv
     from undrift.workflows.apply import status_notes
+    from undrift.workflows.attitude import attitude_frame
     from undrift.workflows.bag import find_bag, write_corrected_bag
     from undrift.workflows.stream import Live
 
@@ -77,11 +76,6 @@ def attitude(
         check_outputs([*inputs, *filter(None, [calibration])], **{kind: output})
     loaded = undrift.load_calibration(calibration) if calibration else None
 
-    def table(stamps: "Ints", found: "Attitude") -> "pl.DataFrame":
-        angles = np.column_stack([found.euler, found.tilt_sigma, found.heading_sigma])
-        acceleration = np.hstack([found.body_acceleration, found.world_acceleration])
-        return attitude_table(stamps, found.q_wb, angles, found.status, acceleration)
-
     def streamed() -> Iterator["pl.DataFrame"]:
         tell = partial(console.note, name := input_name(recording))
         with about(name), open_input(recording, baud, tell) as file:
@@ -89,7 +83,7 @@ def attitude(
             for stamps, found in live.attitudes(
                 undrift.AttitudeFilter(loaded), magnetometer, world
             ):
-                yield table(stamps, found)
+                yield attitude_frame(stamps, found)
 
     if streaming:
         return write_csv(streamed(), output, "attitude_log", live=True)
@@ -111,7 +105,9 @@ def attitude(
             corrected = read.imu.with_samples(found.samples)
             write_corrected_bag(output, ros1, loaded, read, corrected, original, progress, found)
     if not bag:
-        write_csv(table(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log")
+        write_csv(
+            attitude_frame(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log"
+        )
     notes = read.notes
     if magnetometer and read.imu.mag is not None and not (loaded and loaded.model.magnetometer):
         from undrift.preprocess.field_check import field_problems  # which needs SciPy

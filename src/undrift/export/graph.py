@@ -3,14 +3,16 @@
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from undrift.core.arrays import Floats
-from undrift.core.errors import UndriftError
+from undrift.core.errors import UndriftError, needs_extra
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.network import Network
 from undrift.core.model.predictors import VelocityModel
 from undrift.export.result import Export, ExportOptions
+
+with needs_extra("learn"):
+    from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 _OPSET = 14
 

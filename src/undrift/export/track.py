@@ -71,7 +71,7 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
     elif run and origin is not None and suffix in _MAPS:
         write_bytes(path, _map(run, origin, suffix == ".gpx").encode())
     else:
-        table = _table(trajectory, origin).hstack(_estimated(run) if run else [])
+        table = track_table(result, as_text=True)
         write_table(path, table, "trajectory", float_precision=_DECIMALS, quote_style="never")
 
 
@@ -101,15 +101,25 @@ def _table(trajectory: Trajectory, origin: Floats | None) -> pl.DataFrame:
     return pl.DataFrame({"t": seconds_column(trajectory.epoch_ns, trajectory.t), **columns})
 
 
-def _estimated(run: Navigation) -> pl.DataFrame:
-    """At each sample, the last epoch's biases and sigmas. They are one column of text, so that
+def track_table(result: Navigation | Trajectory, as_text: bool = False) -> pl.DataFrame:
+    """The rows of the CSV."""
+    if isinstance(result, Trajectory):
+        return _table(result, None)
+    table = _table(result.trajectory, result.origin)
+    return table.hstack(_estimated(result, as_text)) if len(result.t) else table
+
+
+def _estimated(run: Navigation, as_text: bool) -> pl.DataFrame:
+    """At each sample, the last epoch's biases and sigmas. `as_text` they are one column, so that
     each epoch's numbers are formatted once."""
     values = np.hstack(
         [run.bias, run.sigma[:, :6], np.degrees(run.sigma[:, 6:9]), run.sigma[:, 9:]]
     )
     table = pl.DataFrame(values, [*_BIASES, *_SIGMAS, *(f"sd_{b}" for b in _BIASES)], orient="row")
-    header, *lines = table.write_csv(float_precision=_DECIMALS).splitlines()
-    return pl.DataFrame({header: lines})[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
+    if as_text:
+        header, *lines = table.write_csv(float_precision=_DECIMALS).splitlines()
+        table = pl.DataFrame({header: lines})
+    return table[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
 
 
 def _map(run: Navigation, origin: Floats, gpx: bool) -> str:

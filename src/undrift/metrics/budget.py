@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from undrift.core.arrays import Checked, Matrix, Vector
+from undrift.core.result import Result
 
 
 class Drift(Checked):
@@ -13,7 +14,7 @@ class Drift(Checked):
     position_m: Vector
 
 
-class Budget(Checked):
+class Budget(Result, Checked):
     runs: int
     t: Vector
     raw: Drift

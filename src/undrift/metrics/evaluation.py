@@ -4,6 +4,7 @@ from pydantic import Field
 
 from undrift.core.arrays import TRIADS, Checked, Matrix, Triad, Vector, Vector3
 from undrift.core.model.calibration import STAGES
+from undrift.core.result import Result
 
 LABELS = {"raw": "raw", "classical": "classical", "rest": "+rest", "network": "+network"}
 """The columns of an evaluation. Each includes the stages before it."""
@@ -87,7 +88,7 @@ class RecordingScore(Checked):
         return {stage: self.stages[stage] for stage in ("raw", *self.shipped)}
 
 
-class Evaluation(Checked):
+class Evaluation(Result, Checked):
     recordings: tuple[RecordingScore, ...]
     held_out_attitude_rmse_deg: dict[str, float] | None
     """By stage: the mean over the recordings that have a reference and were not trained on."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from undrift.core.arrays import TRIADS, Checked, Floats, Matrix3, Vector3
 from undrift.core.recording.logs import ImuLog
+from undrift.core.result import Result
 from undrift.core.series import Grid, block_period
 from undrift.preprocess.pairing import Placement, SecondImu
 
@@ -21,7 +22,7 @@ class Disagreement(Checked):
     """m/s²."""
 
 
-class Comparison(Checked):
+class Comparison(Result, Checked):
     names: tuple[str, str]
     delay_s: float
     """By which the second is late."""

@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats, norms, usual_step
 from undrift.core.errors import UndriftError
 from undrift.core.recording.logs import Trajectory, times_on
+from undrift.core.result import Result
 from undrift.core.rotations import best_rotation, compose, rotation, rotation_vectors
 from undrift.core.series import interpolate, nearest
 from undrift.metrics.open_loop import rms
@@ -20,8 +21,8 @@ ALIGNMENTS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class TrajectoryError:
+@dataclass(frozen=True, eq=False, repr=False)
+class TrajectoryError(Result):
     alignment: str
     ate_m: float | None
     ate_deg: float | None

@@ -8,6 +8,7 @@ import numpy as np
 from undrift.core.arrays import Floats, Mask
 from undrift.core.model.sensor import Noise
 from undrift.core.recording.logs import Trajectory
+from undrift.core.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,8 @@ class Estimate:
     unit: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class Navigation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Navigation(Result):
     estimator: str
     trajectory: Trajectory
     """At every sample from the estimator's start."""

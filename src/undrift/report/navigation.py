@@ -12,6 +12,10 @@ from undrift.navigate.filter.state import HEADING
 from undrift.navigate.result import Blackout, Navigation
 from undrift.report.text import DEGREES, Table, number
 
+_UNAIDED = (
+    "Nothing aided it, so a cheap IMU's position is lost within seconds. On a body, only a sensor "
+    "on a foot can be tracked."
+)
 _COVERED = 0.9  # of a run, below which the scores say how much of it the reference covers
 
 
@@ -36,7 +40,7 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
     if not len(run.t):
         distance = number(float(np.linalg.norm(path.position[-1] - path.position[0])))
         ran = f"The ins ran for {np.ptp(path.t):.0f} s, and ends {distance} m from its start."
-        return [ran, *scores(error)]
+        return [ran, _UNAIDED, *scores(error)]
     end = run.sigma[-1]
     lines = [
         f"The {run.estimator} {'DIVERGED. It ' * run.diverged}ran for {np.ptp(path.t):.0f} s, and "
@@ -61,6 +65,12 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
         if m.residuals is not None
     ]:
         lines.append(f"Median residual: {' and '.join(sizes)}.")
+    if run.footprints is not None and len(run.footprints) > 1:
+        _, seconds, metres, _ = strides(run.footprints).T
+        lines.append(
+            f"On a foot: {len(metres)} strides, {metres.sum():.1f} m in all. The median one is "
+            f"{np.median(metres):.2f} m in {np.median(seconds):.2f} s."
+        )
     if len(run.reopened):
         lines.append(f"Recoveries from a run of rejected positions: {len(run.reopened)}.")
     for m in run.innovations:
@@ -71,6 +81,17 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
                 else "It did not move as if on wheels."
             )
     return lines
+
+
+def strides(footprints: Floats) -> Floats:
+    """(n, 4) each one's start and duration, its level length and its rise."""
+    seconds, east, north, up = np.diff(footprints, axis=0).T
+    return np.column_stack([footprints[:-1, 0], seconds, np.hypot(east, north), up])
+
+
+def stride_table(footprints: Floats) -> Table:
+    rows = [[f"{x:.2f}" for x in stride] for stride in strides(footprints)]
+    return Table("Strides", ["from (s)", "time (s)", "length (m)", "rise (m)"], rows)
 
 
 def drifts(run: Navigation, error: TrajectoryError | None) -> dict[Blackout, tuple[Floats, Floats]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.result import Result
 from undrift.core.series import chunks
+from undrift.workflows.inputs import Input, as_recording
 
 WARNINGS = {
     Status.TEMPERATURE_CLAMPED: "samples outside the fitted temperatures, clamped and flagged",
@@ -29,8 +32,10 @@ WARNINGS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Corrected:
+@dataclass(frozen=True, eq=False, repr=False)
+class Corrected(Result):
+    """A log after the chain."""
+
     log: ImuLog
     status: Ints
     """(n,) `Status` bits."""
@@ -77,17 +82,17 @@ def check_fit(chain: Chain) -> None:
 
 def apply(
     calibration: Calibration,
-    recording: Recording | ImuLog,
+    recording: Input,
     stages: Iterable[str] = STAGES,
     *,
     guard: bool = True,
     check_s: float = PERIOD,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Corrected:
     """Run the chain over a log from its start, as a `Corrector` would sample by sample."""
     stages = tuple(stages)
-    if isinstance(recording, ImuLog):
-        recording = Recording("the log", recording)
+    recording = as_recording(recording, calibration, reading, reference=False)
     if not recording.imu.has_accel:
         network = None if calibration.has_accel else calibration.network
         model = calibration.model.without("accel")

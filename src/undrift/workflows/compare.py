@@ -1,22 +1,26 @@
 """Check two IMUs that are fixed together against each other."""
 
 from dataclasses import replace
+from typing import Any
 
 from undrift.core.errors import about
 from undrift.core.model.calibration import Calibration
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.logs import ImuLog
 from undrift.metrics.pair import WINDOW, Comparison, pair
 from undrift.preprocess.pairing import pair_offset
 from undrift.workflows.apply import apply
+from undrift.workflows.inputs import Input, as_recording
 
 
 def compare(
-    a: Recording, b: Recording, calibrations: tuple[Calibration, Calibration] | None = None
+    a: Input, b: Input, calibrations: tuple[Calibration, Calibration] | None = None, **reading: Any
 ) -> Comparison:
     """Their difference cancels the motion, and with it any error that they share.
 
     Their clocks may have any offset, and are taken to run at one rate.
     """
+    pairs = zip((a, b), calibrations or (None, None), strict=True)
+    a, b = (as_recording(x, calibration, reading, reference=False) for x, calibration in pairs)
     with about(f"{a.name} and {b.name}"):
         delay = -pair_offset(a.imu, b.imu)
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -31,15 +32,20 @@ from undrift.preprocess import fingerprint
 from undrift.preprocess.alignment import align
 from undrift.workflows.apply import apply
 from undrift.workflows.attitude import attitude
+from undrift.workflows.inputs import Input, as_recordings
 
 PLOTTED = 2000  # points in a curve, at most
 
 
 def evaluate(
-    calibration: Calibration, recordings: Sequence[Recording], *, progress: Progress = silent
+    calibration: Calibration,
+    recordings: Input | Sequence[Input],
+    *,
+    progress: Progress = silent,
+    **reading: Any,
 ) -> Evaluation:
     """Score the raw log and the chain after each stage. The chain never sees the reference."""
-    scores = []
+    scores, recordings = [], as_recordings(recordings, calibration, reading)
     for n, recording in enumerate(recordings):
         progress("Evaluating", n, len(recordings))
         scores.append(_score_recording(calibration, recording))

@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Sequence
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,7 @@ from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Solution
 from undrift.calibrate.stages import select_stages, validate
 from undrift.calibrate.terms import select_terms
-from undrift.core.errors import UndriftError
+from undrift.core.errors import UndriftError, needs_extra
 from undrift.core.model.calibration import (
     Calibration,
     Source,
@@ -33,18 +35,20 @@ from undrift.parallel.threads import one_thread
 from undrift.preprocess import fingerprint
 from undrift.workflows.allan import corrected_noise, with_noise
 from undrift.workflows.fuse import fuse
+from undrift.workflows.inputs import Input, as_recordings
 from undrift.workflows.navigate import dead_reckon
 from undrift.workflows.predictors import fit_predictors, usable_flights
 
+WITHOUT_TORCH = "To try the networks too, install undrift again with pip install '.[learn]'."
 LONG_REST = 300.0  # s
 WIDEST_SPAN = 10.0  # °C: over a wider span, the thermal model's error would pass for noise
 
 
 @one_thread()
 def fit(
-    recordings: Sequence[Recording],
+    recordings: Input | Sequence[Input],
     *,
-    pretrain: Sequence[Recording] = (),
+    pretrain: Input | Sequence[Input] = (),
     network: bool = True,
     levelling: bool = True,
     bias_predictor: bool = False,
@@ -53,6 +57,7 @@ def fit(
     training: Training | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Calibration:
     """Learn one IMU's errors from recordings of it, each a power-up of its own.
 
@@ -66,6 +71,7 @@ def fit(
     """
     if seed < 0:
         raise UndriftError("the seed must not be negative")
+    recordings, pretrain = (as_recordings(x, None, reading) for x in (recordings, pretrain))
     if not recordings:
         raise UndriftError("too little data: no recordings")
     if bias_predictor:
@@ -80,10 +86,13 @@ def fit(
         surveys.append(survey(repaired(recording, period), period))
     # A network would learn to shrink the motion, where only that could label it.
     network &= not in_ordinary_use(surveys)
+    missing = (WITHOUT_TORCH,) * (network and find_spec("torch") is None)
+    network &= not missing
+    if network or bias_predictor:
+        with needs_extra("learn"):  # torch is slow to import
+            from undrift.learn.loop import Trainer
+            from undrift.learn.networks import with_networks
     if network:
-        from undrift.learn.loop import Trainer  # torch is slow to import
-        from undrift.learn.networks import with_networks
-
         trainer = Trainer(seed, device, None if checkpoint is None else Path(checkpoint), progress)
 
     classical = ClassicalFit(surveys)
@@ -109,7 +118,7 @@ def fit(
         thirds = make_splits(classical, meters, interleaved=False)[0]
         folds = [selection.replayed(Fold.of(split)) for split in thirds]
     calibration = calibration.but(
-        advice=advise(surveys, solution, len(folds) > 1),
+        advice=(*advise(surveys, solution, len(folds) > 1), *missing),
         validation=validation,
         sources=tuple(_source(recordings[k].imu, s, base, k) for k, s in enumerate(surveys)),
         seed=seed,

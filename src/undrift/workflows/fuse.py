@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Recording
 from undrift.navigate.alignment import reference_start
 from undrift.navigate.blackouts import blackout_spans
 from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.navigator import aids_of, navigate
 from undrift.navigate.filter.start import rolling_as
+from undrift.navigate.foot.stance import Stance, is_on_foot
+from undrift.navigate.foot.zupt import footprints, on_foot
 from undrift.navigate.result import Navigation
+from undrift.workflows.inputs import Input, as_recording
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare
 
 
 def fuse(
-    recording: Recording,
+    recording: Input,
     calibration: Calibration | None = None,
     *,
     estimator: str = "eskf",
@@ -34,9 +37,10 @@ def fuse(
     extra: Sequence[Measurements] = (),
     covariance: bool = False,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Navigation:
     """Without `smooth` no pose rests on a later measurement; only the checks of the fixes' clock,
-    the gyro and the `Vehicle`'s priors see the whole log.
+    the gyro and the `Vehicle`'s priors, and of whether it is on a foot, see the whole log.
 
     `blackouts` are starts and lengths in seconds from the first sample, in which GNSS and poses
     are withheld. Unless `inflate` fixes it, the noise's inflation follows the innovations.
@@ -45,6 +49,7 @@ def fuse(
     """
     if estimator not in ("eskf", "ukf"):
         raise UndriftError(f"the estimator must be eskf or ukf, not {estimator!r}")
+    recording = as_recording(recording, calibration, reading)
     if from_reference:
         recording = replace(on_true_time(recording, calibration), gnss=None, ranges=None, pose=None)
     spans, fixes = blackout_spans(recording.imu, blackouts), recording.fixes
@@ -62,5 +67,9 @@ def fuse(
             known_start=known_start,
             unscented=estimator == "ukf",
         )
+        if stance := Stance(imu.log) if zero_velocity and is_on_foot(imu.log) else None:
+            problem = on_foot(problem, stance)
         run = navigate(problem, fixes, smooth, covariance, progress)
+    if stance:
+        run = replace(run, footprints=footprints(stance, run.trajectory))
     return replace(run, notes=(*imu.notes, *run.notes))

@@ -1,5 +1,7 @@
 """What is in a recording, what is wrong with it, and what it can calibrate."""
 
+from typing import Any
+
 import numpy as np
 
 from undrift.calibrate.evidence.survey import survey
@@ -13,10 +15,13 @@ from undrift.core.series import block_period
 from undrift.parallel.threads import one_thread
 from undrift.preprocess.conditioning import flag_clipping, flag_outliers
 from undrift.preprocess.field_check import field_problems
+from undrift.workflows.inputs import Input, as_recording
 
 
 @one_thread()
-def inspect(recording: Recording, *, progress: Progress = silent) -> Inspection:
+def inspect(recording: Input, *, progress: Progress = silent, **reading: Any) -> Inspection:
+    """How it was read, its faults, and what `fit` could learn from it."""
+    recording = as_recording(recording, None, reading)
     log, notes = recording.imu, recording.notes
     reference = recording.reference or recording.partial_reference
     progress("Inspecting", 0, 2)

@@ -1,28 +1,66 @@
-"""Choose an estimator, and navigate with no aid from outside."""
+"""Choose an estimator and run it, or navigate with no aid from outside."""
 
 import math
+import os
 from collections.abc import Iterable
 from dataclasses import replace
+from inspect import signature
+from typing import Any
 
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import STAGES, WITHOUT_REST, Calibration
-from undrift.core.recording.logs import Recording, Trajectory
+from undrift.core.recording.logs import Trajectory
+from undrift.io.logs.options import ReadOptions
 from undrift.navigate.alignment import reference_start, static_alignment
+from undrift.navigate.foot.stance import is_on_foot
+from undrift.navigate.result import Navigation
 from undrift.navigate.strapdown import strapdown
 from undrift.workflows.apply import apply
 from undrift.workflows.fuse import fuse
+from undrift.workflows.inputs import Input, as_recording
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare
 
 
+def navigate(
+    recording: Input,
+    calibration: Calibration | None = None,
+    *,
+    estimator: str | None = None,
+    **options: Any,
+) -> Navigation:
+    """As the command: by default with the `estimator` that uses every aid, of `ins`, `eskf`, `ukf`
+    and `vio`. The options are reading options, and those of `dead_reckon`, `fuse` or `vio`."""
+    reading = {name: options.pop(name) for name in ReadOptions.model_fields if name in options}
+    read = as_recording(recording, calibration, reading)
+    if isinstance(recording, str | os.PathLike) and not (read.fixes or read.pose):
+        from undrift.io.aids.attach import with_vision
+
+        read = with_vision(read, recording)
+    if estimator is None:
+        shared = {name: options[name] for name in ("from_reference", "learned") if name in options}
+        estimator, _ = choose_estimator(read, calibration, **shared)
+    if estimator == "ins":
+        options.pop("progress", None)
+        if foreign := options.keys() - signature(dead_reckon).parameters.keys():
+            raise UndriftError(f"{min(foreign)} is for a filter, and nothing aids this recording")
+        return Navigation.unaided(dead_reckon(read, calibration, **options | {"aided": False}))
+    if estimator == "vio":
+        from undrift.workflows.vio import vio
+
+        return vio(read, calibration, **options)
+    return fuse(read, calibration, estimator=estimator, **options)
+
+
 def choose_estimator(
-    recording: Recording,
+    recording: Input,
     calibration: Calibration | None = None,
     *,
     from_reference: bool = False,
     learned: Iterable[str] | None = None,
 ) -> tuple[str, str]:
     """The one that uses what the recording and the calibration offer, and what that is."""
+    recording = as_recording(recording, calibration)
     gnss = {"GNSS ranges": recording.ranges} if recording.ranges else {"GNSS": recording.gnss}
     outside = {} if from_reference else {**gnss, "poses": recording.pose}
     chosen = learned_parts(calibration, any(outside.values()), learned)
@@ -30,6 +68,7 @@ def choose_estimator(
         "wheel speed": recording.wheel_speed,
         "no side slip": recording.vehicle.forward,
         "the learned velocity": chosen and chosen.velocity_model,
+        "zero-velocity updates, as the sensor is on a foot": is_on_foot(recording.imu),
     }
     has_vision = recording.camera and (recording.tracks or recording.images)
     if has_vision and not (from_reference or any(outside.values())):
@@ -40,7 +79,7 @@ def choose_estimator(
 
 
 def dead_reckon(
-    recording: Recording,
+    recording: Input,
     calibration: Calibration | None = None,
     *,
     wgs84: bool | None = None,
@@ -49,6 +88,7 @@ def dead_reckon(
     from_reference: bool = False,
     learned: Iterable[str] | None = None,
     aided: bool = True,
+    **reading: Any,
 ) -> Trajectory:
     """Strapdown integration, east-north-up, from the origin and a static alignment.
 
@@ -57,6 +97,7 @@ def dead_reckon(
     The Earth is WGS-84 by default where the latitude is known and no fit has removed its rate.
     From a reference, a calibration's learned velocity is used too, by the filter, if `aided`.
     """
+    recording = as_recording(recording, calibration, reading)
     recording.imu.require_accel()
     learned = None if learned is None else list(learned)
     chosen = learned_parts(calibration, False, learned)

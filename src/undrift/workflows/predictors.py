@@ -1,18 +1,20 @@
 """Add the bias predictor and the motion network to a calibration."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.selection import Partition
-from undrift.core.errors import UndriftError
+from undrift.core.errors import UndriftError, needs_extra
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.logs import Recording
 from undrift.learn.metrics import navigation_metrics
 from undrift.parallel.threads import one_thread
 from undrift.workflows.fuse import fuse
+from undrift.workflows.inputs import Input, as_recordings
 from undrift.workflows.navigate import dead_reckon
 
 FOLDS = 3
@@ -33,22 +35,25 @@ def usable_flights(recordings: Sequence[Recording]) -> list[Recording]:
 @one_thread()
 def fit_predictors(
     calibration: Calibration,
-    recordings: Sequence[Recording],
+    recordings: Input | Sequence[Input],
     *,
     recipe: str = "seq2seq",
     velocity: bool = True,
     seed: int = 0,
     device: str = "cpu",
     progress: Progress = silent,
+    **reading: Any,
 ) -> Calibration:
     """The calibration with both parts, trained on what its chain leaves in these flights.
 
     `recipe` is `seq2seq`; or its baselines, `free-running` with no teacher forcing, and `lstm`.
     Without `velocity`, any motion network that it has stays as it is.
     """
-    from undrift.learn.bias import RECIPES  # torch is slow to import
-    from undrift.learn.loop import Trainer
-    from undrift.learn.networks import with_predictors
+    recordings = as_recordings(recordings, calibration, reading)
+    with needs_extra("learn"):  # torch is slow to import
+        from undrift.learn.bias import RECIPES
+        from undrift.learn.loop import Trainer
+        from undrift.learn.networks import with_predictors
 
     if recipe not in RECIPES:
         raise UndriftError(f"the recipe must be one of {', '.join(RECIPES)}")

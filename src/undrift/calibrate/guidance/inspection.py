@@ -1,6 +1,7 @@
 """What `inspect` finds in a recording. All is SI."""
 
 from undrift.core.arrays import Checked, Vector3
+from undrift.core.result import Result
 from undrift.core.units import LogFormat
 
 
@@ -20,7 +21,7 @@ class Prospect(Checked):
     advice: tuple[str, ...]
 
 
-class Inspection(Checked):
+class Inspection(Result, Checked):
     name: str
     samples: int
     rate_hz: float

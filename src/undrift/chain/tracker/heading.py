@@ -39,6 +39,7 @@ TOLERANCE = 0.1  # of the field: an innovation that is so far past three sigmas 
 LAG = 0.02  # s by which a magnetometer may trail the gyro
 HOLD_TIME = 1.55  # s for which a reading holds. With no new one, the magnetometer is dead.
 PATIENCE = 20.0  # s of disturbance, at most, after which the iron or the field has changed
+SETTLED = 0.2  # rad: of the sigma
 SCALE_NOISE = 1e-3  # √s: errors of scale add up about the vertical, where nothing else sees them
 
 FIELD, IRON, SIZE = range(0, 7, 3)
@@ -73,6 +74,8 @@ class HeadingState(Record):
     added: float
     step: float
     """For the smoother: the last block's drift, and what its measurement changed."""
+    trend: float
+    """rad/s: the recent mean of those changes."""
     agreed_s: float
     """The time for which readings have fitted, less that for which they have not."""
     present: bool
@@ -240,7 +243,8 @@ def likeliest(s: HeadingState, i: int) -> Vector:
 def measure(s: HeadingState, p: HeadingParameters, f: Filter, rate: float) -> None:
     """As the tracker's block closes, with its rate."""
     s.silent_s = min(s.silent_s + f.elapsed, 2 * HOLD_TIME)
-    s.added, s.drift = min(s.drift, UNKNOWN), 0.0
+    # Corrections that add up show a drift of which the covariance knows nothing.
+    s.added, s.drift = min(s.drift + f.elapsed * PATIENCE / 2 * s.trend**2, UNKNOWN), 0.0
     if s.aligned:
         predict(s, f.elapsed)
     if s.count > 0:
@@ -254,6 +258,7 @@ def measure(s: HeadingState, p: HeadingParameters, f: Filter, rate: float) -> No
         east, north, _ = likeliest(s, FIELD)
         s.step = wrapped(math.atan2(east, north) - s.bearing)
         s.bearing, s.offset = wrapped(s.bearing + s.step), wrapped(s.offset + s.step)
+        s.trend += ((s.step if s.variance < SETTLED**2 else 0.0) - f.elapsed * s.trend) / PATIENCE
         level = east**2 + north**2 + 1e-30
         east, north = east / level, north / level
         variance = north**2 * s.P[PLACE[0, 0]] + east**2 * s.P[PLACE[1, 1]]

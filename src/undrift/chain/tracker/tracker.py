@@ -264,7 +264,7 @@ def summarise(s: TrackerState, p: TrackerParameters) -> None:
     tilt = p.tilt_sigma_scale**2 * (kalman.tilt_variance(f) + WANDER_FACTOR * s.wander)
     s.tilt_sigma = min(math.sqrt(tilt + p.tilt_sigma_floor**2), math.pi)
     if field.present:
-        s.heading_sigma = heading.sigma(field.variance)
+        s.heading_sigma = heading.sigma(field.variance + 2 * tilt)  # a steep field magnifies tilt
     else:
         s.heading_sigma = p.heading_sigma_scale * math.sqrt(
             max(kalman.variance_of(f, HEADING), 0.0)

@@ -17,6 +17,7 @@ from undrift.core.model.predictors import BiasPredictor, VelocityModel
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.tracker import TrackerModel
 from undrift.core.model.trial import Trial
+from undrift.core.result import Result
 from undrift.core.units import LogFormat, remembered_axes
 
 STAGES = ("classical", "rest", "network")
@@ -202,7 +203,7 @@ class Source(Checked):
     notes: tuple[str, ...]
 
 
-class Calibration(Checked):
+class Calibration(Result, Checked):
     """The three stages, and what is known about their quality."""
 
     model: SensorModel

@@ -6,6 +6,7 @@ from pydantic import Field
 from undrift.core.arrays import TRIADS, Checked, Floats, Matrix, Vector
 from undrift.core.errors import UndriftError
 from undrift.core.model.sensor import Noise
+from undrift.core.result import Result
 
 TERMS = ("quantisation", "noise_density", "bias_instability", "random_walk", "ramp")
 WALK, RAMP = TERMS.index("random_walk"), TERMS.index("ramp")
@@ -57,7 +58,7 @@ class AllanCurve(Checked):
     fitted: Matrix
 
 
-class NoiseAnalysis(Checked):
+class NoiseAnalysis(Result, Checked):
     name: str
     gyro: NoiseTerms
     accel: NoiseTerms

@@ -25,6 +25,7 @@ from undrift.core.errors import UndriftError
 from undrift.core.recording.camera import Camera, Images, Tracks
 from undrift.core.recording.labels import Encoder, Segment
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
+from undrift.core.result import Result
 from undrift.core.units import LogFormat, remembered_axes
 
 if TYPE_CHECKING:
@@ -71,8 +72,8 @@ def _rows(series: Any, keep: Mask | Ints | slice, *names: str) -> dict[str, Any]
     return {name: frozen(x.take(rows, axis=0)) for name, x in fields.items() if x is not None}
 
 
-@dataclass(frozen=True, eq=False)
-class ImuLog:
+@dataclass(frozen=True, eq=False, repr=False)
+class ImuLog(Result):
     """Samples in the IMU's own axes."""
 
     t: Floats
@@ -159,8 +160,8 @@ class ImuLog:
         return replace(self, **_rows(self, keep, "gyro", "accel", "temp", "mag"))
 
 
-@dataclass(frozen=True, eq=False)
-class Trajectory:
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory(Result):
     """Poses of the IMU in a world whose z axis points up."""
 
     t: Floats

@@ -148,12 +148,12 @@ def learned_velocity(x: Floats, sigmas_and_axes: Floats, out: Floats) -> None:
 
 
 @kernel
-def stance(x: Floats, rate_and_height: Floats, out: Floats) -> None:
-    """The velocity of the point on which a foot rolls, which lies below its pivot."""
-    down = to_body(x, (0.0, 0.0, -rate_and_height[3]))
-    rate = add(vector(rate_and_height, 0), -1.0, triple(x, s.GYRO_BIAS))
-    rolling = cross(rate, add(triple(x, s.AXLE), 1.0, down))
-    out[0], out[1], out[2] = add(to_body(x, vector(x, s.VELOCITY)), 1.0, rolling)
+def stance(x: Floats, rate: Floats, out: Floats) -> None:
+    """The velocity of the point on which a foot rolls, which takes the axle's place. In the
+    world's axes it stays linear when a clipped swing has left a large error."""
+    rolling = cross(add(vector(rate, 0), -1.0, triple(x, s.GYRO_BIAS)), triple(x, s.AXLE))
+    rolling = rotate(quaternion(x, s.ATTITUDE), rolling)
+    out[0], out[1], out[2] = add(vector(x, s.VELOCITY), 1.0, rolling)
 
 
 def error_mask(*spans: tuple[int, int]) -> list[bool]:

@@ -123,7 +123,7 @@ class Problem:
 
     @cached_property
     def schedule(self) -> engine.Schedule:
-        return engine.plan(self.imu, self.first, self.last, self.series)
+        return engine.plan(self.imu, self.first, self.last, self.series, self.tuning.epoch_s)
 
     def _prior(self) -> tuple[Floats, Floats]:
         """The first state, and the sigmas of all its errors."""

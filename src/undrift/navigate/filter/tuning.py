@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Tuning(NamedTuple):
+    epoch_s: float = 0.1
+    """Between the covariance's steps, at most."""
     smoothing_s: float = 0.05
     """Of the samples that lever arms and latency are applied with, to keep vibration out."""
     force_products_s: float = 0.5

@@ -44,6 +44,8 @@ def track(run: Navigation, error: TrajectoryError | None) -> Figure:
         true = interpolate(error.t, path.t, path.position) - error.position
         panel.plot(*_thinned(true).T[:2], color="black", lw=0.7, label="reference")
     panel.plot(*_thinned(path.position).T[:2], color=GREEN, lw=1.2, label=run.estimator)
+    if run.footprints is not None:
+        panel.plot(*run.footprints.T[1:3], "o", color=GREEN, ms=4, label="footprints")
     for n, b in enumerate(run.blackouts):
         dark = _thinned(path.position[(path.t >= b.start) & (path.t < b.stop)])
         panel.plot(*dark.T[:2], color=RED, lw=2, label="blackout" if n == 0 else None)

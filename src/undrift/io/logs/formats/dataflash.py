@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from pymavlink import DFReader
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints, usual_step
-from undrift.core.errors import UndriftError
+from undrift.core.errors import UndriftError, needs_extra
 from undrift.core.model.sensor import SensorModel
 from undrift.core.recording.logs import Fixes, Trajectory
 from undrift.core.series import nearest
@@ -29,6 +28,9 @@ from undrift.io.logs.source import (
     si_table,
     trajectory,
 )
+
+with needs_extra("ardupilot"):
+    from pymavlink import DFReader
 
 POSES = ["XKF1", "NKF1", "EKF1"]
 _WANTED = re.compile(r"(IMU|GYR|ACC)\d?|MAG|GPS|GPA|PARM|[XNE]KF1")

@@ -115,7 +115,7 @@ def correct(
     event.square = square
     event.outcome = USED if square < GATES[size] else REJECTED
     if kind == models.STANCE:  # with a gate, a foot that was lost would never be found again
-        event.outcome, share = USED, 1.0
+        event.outcome = USED
     # Only the measurement's own share of the innovation has heavy tails.
     weight = 1 + (student_weight(square, size) - 1) * share
 
@@ -149,4 +149,4 @@ def correct(
         whitened, weight = whiten(P, H, R, innovation), 1.0
         if jumped:
             event.square = norm(vector(whitened[0][0], 0)) ** 2
-    return update(x, P, (H, R, innovation), whitened, weight, free, in_world)
+    return update(x, P, (H, R, innovation), whitened, weight, free, in_world, kind != models.STANCE)

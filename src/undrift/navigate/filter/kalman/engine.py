@@ -17,7 +17,6 @@ from undrift.navigate.filter.measurements import Measurements
 from undrift.navigate.filter.state import CORE, KINEMATIC, copy
 from undrift.navigate.inertial import Inertial, VehicleNoise
 
-EPOCH_S = 0.1  # between the covariance's steps, at most
 ROUGH_S = 1.0  # after a shock or clipping, in which the sensor's errors are not learned
 VEHICLE = VehicleNoise(aliased=np.repeat([0.35, 0.3], 3), walk=np.repeat([1e-4, 2e-3], 3))
 _STRIDE = 1000  # epochs between reports of progress, and between checkpoints
@@ -56,11 +55,13 @@ class History(NamedTuple):
     changes: Floats
 
 
-def plan(imu: Inertial, first: int, last: int, series: Sequence[Measurements]) -> Schedule:
+def plan(
+    imu: Inertial, first: int, last: int, series: Sequence[Measurements], epoch_s: float
+) -> Schedule:
     """From one sample of the log to another. Measurements must lie between them."""
     t = imu.log.t
     due = [np.searchsorted(t, m.t - 1e-9) for m in series]
-    regular = np.searchsorted(t, np.arange(t[first], t[last], EPOCH_S) - 1e-7)
+    regular = np.searchsorted(t, np.arange(t[first], t[last], epoch_s) - 1e-7)
     rows = np.unique(np.concatenate([regular, [last], *due]))
     at = np.concatenate(due)
     events = np.concatenate([m.events(k) for k, m in enumerate(series)])

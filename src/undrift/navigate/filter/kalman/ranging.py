@@ -221,4 +221,4 @@ def correct(
     finding = (
         P[s.HEADING, s.HEADING] > KNOWN_HEADING**2 and norm(vector(antenna, 3)) > SLOWEST_ROLLING
     )
-    return update(x, P, (H, R, innovation), whitened, 1.0, free, finding)
+    return update(x, P, (H, R, innovation), whitened, 1.0, free, finding, True)

@@ -123,10 +123,11 @@ def update(
     weight: float,
     free: int,
     in_world: bool,
+    steady: bool,
 ) -> Floats:
     """With a measurement's Jacobian, noise and innovation, and what `whiten` made of them.
     Returns the error that was injected. The innovation's covariance is multiplied by `weight`.
-    Errors that are not `free` keep their value and variance.
+    Errors that are not `free` keep their value and variance. A `steady` body has turned little.
 
     A Jacobian in the world's frame is the same at the corrected state, so P is carried there first
     and the gain found again. One in the body's frame is the same in the invariant errors.
@@ -159,7 +160,7 @@ def update(
                     P[i, j] -= factor * cross_covariance[k, j]
     if not in_world:
         _transport(P, error)
-    if not held[ACCEL_BIAS]:
+    if steady and not held[ACCEL_BIAS]:
         _constrain_to_gravity(x, P, error)
     inject(x, P, error)
     return error

@@ -1,0 +1,1 @@
+"""Pedestrian dead reckoning: an IMU on a foot, with zero-velocity updates (ZUPT)."""
