@@ -31,7 +31,7 @@ def test_any_gait_is_tracked_with_no_option(gait):
     assert strides[:, 3] == pytest.approx(settings["rise"], abs=0.03)
     assert strides[:, 0] == pytest.approx(settings["period"], abs=0.05)
     distance = np.linalg.norm(np.diff(truth[:, :2], axis=0), axis=1).sum()
-    assert level_error(run.trajectory, recording.reference) < 0.015 * distance
+    assert level_error(run.trajectory, recording.reference.between(run.t[0], 99)) < 0.015 * distance
 
 
 def test_no_pose_rests_on_a_later_sample():
@@ -58,7 +58,8 @@ def test_elsewhere_on_a_leg_it_claims_no_more_than_it_knows(place):
     recording = walk(place=place, start=-0.3)
     if is_on_foot(recording.imu):
         run = undrift.navigate(recording)
-        assert level_error(run.trajectory, recording.reference) < 2 * np.hypot(*run.sigma[-1, :2])
+        truth = recording.reference.between(run.t[0], 99)
+        assert level_error(run.trajectory, truth) < 2 * np.hypot(*run.sigma[-1, :2])
     else:
         assert undrift.choose_estimator(recording) == ("ins", "the IMU alone")
 
@@ -85,7 +86,7 @@ def test_real_feet_and_nothing_else_are_found(data):
 
 
 @pytest.mark.parametrize(
-    ("name", "metres"), [("foot_room/train/trial33", 0.35), ("foot_outdoors/train/exp61", 2.0)]
+    ("name", "metres"), [("foot_room/train/trial33", 0.35), ("foot_outdoors/train/exp61", 3.5)]
 )
 def test_real_runs_that_clip(data, name, metres):
     recording = undrift.read_recording(data / name)

@@ -1,8 +1,10 @@
 """The Python interface: what it takes, and what its results offer."""
 
 import inspect
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -99,13 +101,14 @@ def test_without_the_extras_it_fits_and_says_what_is_missing(runs, released, tmp
     write_recording(tmp_path / "run", runs[0])
     (tmp_path / "log.bin").write_bytes(b"\xa3\x95" + bytes(99))
     program = f"""
-import sys
-sys.modules.update(torch=None, onnx=None, pymavlink=None)
+from importlib.machinery import PathFinder
+find, absent = PathFinder.find_spec, ("torch", "onnx", "pymavlink")
+PathFinder.find_spec = lambda name, *more: None if name in absent else find(name, *more)
 import undrift
 print(undrift.fit("run").advice)
 old = undrift.load_calibration({str(released)!r})
 print(old.network is not None, len(undrift.apply(old, "run").status))
-for call in (lambda: undrift.write_export(old, "onnx", "x.onnx"), lambda: undrift.inspect("log.bin")):
+for call in (lambda: undrift.write_export(old, "onnx", "x"), lambda: undrift.inspect("log.bin")):
     try:
         call()
     except undrift.UndriftError as error:
@@ -117,3 +120,11 @@ for call in (lambda: undrift.write_export(old, "onnx", "x.onnx"), lambda: undrif
     assert applied == f"True {len(runs[0].imu.t)}"
     assert ".[learn]" in onnx
     assert ".[ardupilot]" in dataflash
+
+
+def test_the_notebook_runs():
+    notebook, names = Path(__file__).parents[2] / "docs" / "tour.ipynb", {}
+    for cell in json.loads(notebook.read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["calibration"].estimates

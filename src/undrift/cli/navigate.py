@@ -104,7 +104,9 @@ def navigate(
     ] = None,
     wheels: Annotated[bool, _for("a filter", "Assume no side slip while that holds.")] = True,
     ranges: Annotated[bool, _for("a filter", "Use the satellites' ranges, and not fixes.")] = True,
-    zero_velocity: Annotated[bool, _for("a filter", "Take a quiet IMU to be at rest.")] = True,
+    zero_velocity: Annotated[
+        bool, _for("a filter", "Take a quiet IMU, or a planted foot, to be at rest.")
+    ] = True,
     stages: Annotated[
         str | None,
         _for(_AIDED, "The stages of the calibration to run (classical,network).", metavar="LIST"),
@@ -140,7 +142,6 @@ def navigate(
     from undrift.export.track import check_track_format
     from undrift.io.destination import check_outputs
     from undrift.io.manifest import input_files
-    from undrift.navigate.result import Navigation
     from undrift.report import navigation
 
     named = filter(None, [calibration, noise, camera, tracks])
@@ -186,43 +187,29 @@ def navigate(
     else:
         console.note(read.name, ["no -o was given, so the trajectory will not be saved"])
 
+    settings: dict[str, Any] = {"learned": parts, "heading": bearing}
     if chosen == "ins":
-        trajectory = undrift.dead_reckon(
-            read,
-            loaded,
-            wgs84=None if earth is None else earth == "wgs84",
-            heading=None if find_north else math.pi / 2 if bearing is None else bearing,
-            align_s=1.0 if align is None else align,
-            from_reference=from_reference,
-            learned=parts,
-            aided=False,
-        )
-        if output:
-            undrift.write_trajectory(trajectory, output)
-        console.note(read.name, read.notes)
-        error = _score(trajectory, read, alignment)
-        run = Navigation.unaided(trajectory)
-        if report:
-            undrift.write_navigation_report(run, error, report)
-        return console.show(*navigation.verdict(run, error))
-
-    with console.progress() as progress:
-        settings: dict[str, Any] = {
+        settings |= {
+            "wgs84": None if earth is None else earth == "wgs84",
+            "heading": None if find_north else math.pi / 2 if bearing is None else bearing,
+            "align_s": 1.0 if align is None else align,
+        }
+    else:
+        settings |= {
             "blackouts": spans(blackout),
             "smooth": smooth,
             "noise": undrift.load_noise(noise)[0] if noise else None,
             "inflate": inflate,
-            "heading": bearing,
             "stages": names("classical,network" if stages is None else stages),
-            "learned": parts,
-            "progress": progress,
         }
-        if chosen == "vio":
-            sigma = 1.0 if pixel_noise is None else pixel_noise
-            run = undrift.vio(read, loaded, pixel_noise=sigma, **settings)
-        else:
-            settings |= {"zero_velocity": zero_velocity, "from_reference": from_reference}
-            run = undrift.fuse(read, loaded, estimator=chosen, **settings)
+    if chosen == "vio":
+        settings["pixel_noise"] = 1.0 if pixel_noise is None else pixel_noise
+    else:
+        settings["from_reference"] = from_reference
+    if chosen in ("eskf", "ukf"):
+        settings["zero_velocity"] = zero_velocity
+    with console.progress() as progress:
+        run = undrift.navigate(read, loaded, estimator=chosen, progress=progress, **settings)
     console.note(read.name, [*read.notes, *run.notes])
     error = _score(run.trajectory, read, alignment)
     if output:

@@ -58,6 +58,7 @@ def check_track_format(path: Path, on_earth: bool) -> None:
 
 
 def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[str]) -> None:
+    """In the format that the extension names: .tum, .csv, .gpx, .kml or a bag."""
     path, run = Path(path), result if isinstance(result, Navigation) else None
     trajectory = result.trajectory if isinstance(result, Navigation) else result
     origin = run.origin if run else None

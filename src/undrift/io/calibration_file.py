@@ -30,6 +30,7 @@ _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
 
 
 def save_calibration(calibration: Calibration, path: str | os.PathLike[str]) -> None:
+    """As one JSON document, which appears whole or not at all."""
     document = {"format": FORMAT, "version": VERSION, "units": UNITS}
     text = json.dumps(document | calibration.model_dump(mode="json"), indent=1)
     text = _LIST_OF_NUMBERS.sub(lambda numbers: "".join(numbers[0].split()), text)
@@ -37,6 +38,7 @@ def save_calibration(calibration: Calibration, path: str | os.PathLike[str]) -> 
 
 
 def load_calibration(path: str | os.PathLike[str]) -> Calibration:
+    """From a file of any released format."""
     path = Path(path)
     damaged = "damaged calibration file ({}). Restore it, or run `undrift fit` again."
     with about(path):

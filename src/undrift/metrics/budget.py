@@ -15,6 +15,8 @@ class Drift(Checked):
 
 
 class Budget(Result, Checked):
+    """How unaided navigation drifts over the times `t`, in all and for each source of error."""
+
     runs: int
     t: Vector
     raw: Drift

@@ -89,6 +89,8 @@ class RecordingScore(Checked):
 
 
 class Evaluation(Result, Checked):
+    """Each recording's scores, stage by stage, and their means over those that `fit` never saw."""
+
     recordings: tuple[RecordingScore, ...]
     held_out_attitude_rmse_deg: dict[str, float] | None
     """By stage: the mean over the recordings that have a reference and were not trained on."""

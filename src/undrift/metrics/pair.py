@@ -23,6 +23,8 @@ class Disagreement(Checked):
 
 
 class Comparison(Result, Checked):
+    """How far two IMUs on one body disagree, and how the second is placed."""
+
     names: tuple[str, str]
     delay_s: float
     """By which the second is late."""

@@ -23,6 +23,8 @@ ALIGNMENTS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TrajectoryError(Result):
+    """The absolute (ATE) and relative (RPE) errors of an estimate against a reference."""
+
     alignment: str
     ate_m: float | None
     ate_deg: float | None

@@ -56,6 +56,8 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Navigation(Result):
+    """A trajectory, east-north-up and in SI, with its sigmas and how well its aids fitted."""
+
     estimator: str
     trajectory: Trajectory
     """At every sample from the estimator's start."""

@@ -31,6 +31,8 @@ from undrift.core.rotations import rotation
 
 @dataclass(frozen=True, eq=False)
 class State:
+    """An attitude, with a (3,) position in m and a velocity in m/s, east-north-up."""
+
     R_wb: Rotation
     position: Floats
     velocity: Floats

@@ -77,7 +77,7 @@ def verdict(run: Navigation, error: TrajectoryError | None) -> list[str]:
         if m.name == "no side slip":
             lines.append(
                 f"It rolled on wheels, with no side slip, for {m.used.mean():.0%} of the run."
-                if m.used.any()
+                if "forward" in run.estimates
                 else "It did not move as if on wheels."
             )
     return lines
@@ -106,6 +106,8 @@ def drifts(run: Navigation, error: TrajectoryError | None) -> dict[Blackout, tup
 
 
 def tables(run: Navigation, error: TrajectoryError | None) -> list[Table]:
+    if not len(run.t):
+        return []
     found, rows = [], []
     for name, estimate in run.estimates.items():
         cells = (", ".join(f"{x:.3f}" for x in xs) for xs in (estimate.value, estimate.sigma))

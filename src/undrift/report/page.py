@@ -64,6 +64,7 @@ def _write(template: str, path: str | os.PathLike[str], **values: object) -> Non
 def write_report(
     calibration: Calibration, evaluation: Evaluation, path: str | os.PathLike[str]
 ) -> None:
+    """The report of `undrift evaluate`, as one HTML file."""
     poses = [pose for source in calibration.sources for pose in source.poses]
     values = {"calibration": calibration, "evaluation": evaluation, "poses": poses}
     values["headline"] = headline(calibration, evaluation)
@@ -71,10 +72,12 @@ def write_report(
 
 
 def write_noise_report(analysis: NoiseAnalysis, path: str | os.PathLike[str]) -> None:
+    """The report of `undrift allan`, as one HTML file."""
     _write("noise.html", path, analysis=analysis, view=noise, plots=noise_figures)
 
 
 def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathLike[str]) -> None:
+    """The report of `undrift inspect`, as one HTML file."""
     poses = found.calibrates.poses if found.calibrates else ()
     _write("inspection.html", path, found=found, log=log, poses=poses, view=inspection)
 
@@ -82,6 +85,7 @@ def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathL
 def write_navigation_report(
     run: Navigation, error: TrajectoryError | None, path: str | os.PathLike[str]
 ) -> None:
+    """The report of `undrift navigate`, as one HTML file."""
     _write("navigation.html", path, run=run, error=error, view=navigation, plots=navigation_figures)
 
 
@@ -90,4 +94,5 @@ def write_line_report(line: Line, path: str | os.PathLike[str]) -> None:
 
 
 def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:
+    """The report of `undrift drift`, as one HTML file."""
     _write("budget.html", path, budget=budget, view=budget_text, plots=budget_figures)

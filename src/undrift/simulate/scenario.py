@@ -232,6 +232,8 @@ Motion = Still | Poses | Table | Circle | Vehicle | Tumble | Replay
 
 
 class Scenario(Checked):
+    """A simulated sensor, its motion and its aids: a scenario file's keys, in SI."""
+
     motion: Motion = Field(default=Still(kind="rest"), discriminator="kind")
     rate: Annotated[float, _measured_in("Hz"), Field(ge=0.1, le=20_000)] = 100
     duration: Seconds | None = None

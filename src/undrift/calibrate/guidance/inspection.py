@@ -22,6 +22,8 @@ class Prospect(Checked):
 
 
 class Inspection(Result, Checked):
+    """What a recording holds, in SI, and what is wrong with it."""
+
     name: str
     samples: int
     rate_hz: float

@@ -59,6 +59,8 @@ class AllanCurve(Checked):
 
 
 class NoiseAnalysis(Result, Checked):
+    """The Allan deviation of a log at rest, and the noise terms of each axis, in SI."""
+
     name: str
     gyro: NoiseTerms
     accel: NoiseTerms

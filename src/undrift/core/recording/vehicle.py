@@ -57,6 +57,8 @@ class Vehicle(Checked):
 
 @dataclass(frozen=True, eq=False)
 class WheelSpeed:
+    """(n,) speeds in m/s, at times `t` in seconds since `epoch_ns`."""
+
     t: Floats
     """(n,) seconds since `epoch_ns`."""
     speed: Floats

@@ -47,6 +47,7 @@ class _File(BaseModel):
 
 
 def load_camera(path: str | os.PathLike[str]) -> Camera:
+    """A camera's model and mounting, from a YAML file."""
     with about(path):
         try:
             return _camera(_File.model_validate(read_yaml(Path(path), "cam0")))

@@ -13,6 +13,8 @@ from undrift.io.tables.headers import ACCEL, GYRO, MAG, ROLES
 
 
 class ReadOptions(Units, Axes):
+    """What a log does not say itself: the command line's reading options."""
+
     columns: tuple[str, ...] | None = None
     """The role of each column by position; `_` skips one."""
     rate: float | None = Field(default=None, ge=0.001, le=1e6)
