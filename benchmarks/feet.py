@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import undrift
-from undrift.navigate.foot.stance import is_on_foot
+from undrift.navigation.foot.stance import is_on_foot
 
 import datasets
 from attitude import cpu_seconds

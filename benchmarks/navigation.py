@@ -20,9 +20,9 @@ import undrift
 from undrift.core.arrays import norms
 from undrift.core.earth import east_north_up
 from undrift.core.series import interpolate
-from undrift.navigate.filter import navigator
-from undrift.navigate.filter.problem import Problem
-from undrift.navigate.filter.state import HEADING
+from undrift.navigation.filter import navigator
+from undrift.navigation.filter.problem import Problem
+from undrift.navigation.filter.state import HEADING
 
 from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import check, main, row

@@ -14,7 +14,7 @@ from scipy import signal
 import undrift
 from undrift.core.earth import Earth
 from undrift.core.model.noise import TERMS
-from undrift.navigate.strapdown import State, strapdown
+from undrift.navigation.strapdown import State, strapdown
 from undrift.noise.allan import allan_deviation
 from undrift.simulate.datasheet import draw_sensor
 

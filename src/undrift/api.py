@@ -28,11 +28,11 @@ from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
 from undrift.metrics.pair import Comparison
 from undrift.metrics.trajectory_error import TrajectoryError, drift_through, trajectory_error
-from undrift.navigate.filter import models as aids
-from undrift.navigate.filter.measurements import Measurements
-from undrift.navigate.filter.stepwise import Filter
-from undrift.navigate.result import Navigation
-from undrift.navigate.strapdown import State
+from undrift.navigation.filter import models as aids
+from undrift.navigation.filter.measurements import Measurements
+from undrift.navigation.filter.stepwise import Filter
+from undrift.navigation.result import Navigation
+from undrift.navigation.strapdown import State
 from undrift.preprocess.conditioning import (
     align_to_pps,
     flag_clipping,

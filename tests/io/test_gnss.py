@@ -13,7 +13,7 @@ from undrift.io.aids.fixes import fixes_from
 from undrift.io.aids.gnss import read_gnss
 from undrift.io.aids.named import read_wheel_speed
 from undrift.io.output import write_log
-from undrift.navigate.result import Navigation
+from undrift.navigation.result import Navigation
 
 import trips
 

@@ -11,7 +11,7 @@ from undrift.core.model.predictors import BlackoutTrial
 from undrift.learn import bias
 from undrift.learn.labels import bias_examples
 from undrift.learn.loop import Trainer
-from undrift.navigate.vio.velocity import LearnedVelocity
+from undrift.navigation.vio.velocity import LearnedVelocity
 from undrift.workflows.prepare import learned_parts, prepare
 
 from cameras import drone, euroc

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 import undrift
 from undrift.core.recording.logs import times_on
 from undrift.core.series import interpolate, nearest, paced
-from undrift.navigate.vio.tracker import undistort
+from undrift.navigation.vio.tracker import undistort
 
 
 def drone(seed=0, seconds=25, **tracking):

@@ -16,10 +16,10 @@ from scipy.spatial.transform import Rotation
 import undrift
 from undrift.core.earth import GPS_EPOCH
 from undrift.core.series import integral, interpolate, nearest
-from undrift.navigate.filter import start, state
-from undrift.navigate.filter.measurements import PERIOD, SLIP_S
-from undrift.navigate.filter.tuning import TUNING
-from undrift.navigate.inertial import RAW_BIAS
+from undrift.navigation.filter import start, state
+from undrift.navigation.filter.measurements import PERIOD, SLIP_S
+from undrift.navigation.filter.tuning import TUNING
+from undrift.navigation.inertial import RAW_BIAS
 from undrift.simulate.aids.gnss import receive
 
 import vehicles

@@ -7,7 +7,7 @@ import numpy as np
 from undrift.core.arrays import whole_nanoseconds
 from undrift.core.recording.logs import Trajectory
 from undrift.io.bag import Odometry, write_odometry_bag
-from undrift.navigate.result import Navigation
+from undrift.navigation.result import Navigation
 
 
 def write_odometry(path: Path, trajectory: Trajectory, run: Navigation | None) -> None:

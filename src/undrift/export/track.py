@@ -18,7 +18,7 @@ from undrift.core.series import paced
 from undrift.io.destination import BAGS
 from undrift.io.files import write_bytes
 from undrift.io.output import seconds_column, write_table, write_tum
-from undrift.navigate.result import Navigation
+from undrift.navigation.result import Navigation
 
 MAP_PERIOD = 0.2  # s between the points of a GPX or KML track
 _DECIMALS = 9

@@ -17,7 +17,7 @@ from undrift.core.recording.vehicle import Vehicle
 from undrift.core.series import paced
 from undrift.metrics.open_loop import rms
 from undrift.metrics.trajectory_error import drift_through
-from undrift.navigate.result import Navigation
+from undrift.navigation.result import Navigation
 
 Fuse = Callable[..., Navigation]
 DeadReckon = Callable[..., Trajectory]

@@ -8,8 +8,8 @@ from scipy.special import chdtri
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
 from undrift.metrics.trajectory_error import ALIGNMENTS, TrajectoryError, drift_through
-from undrift.navigate.filter.state import HEADING
-from undrift.navigate.result import Blackout, Navigation
+from undrift.navigation.filter.state import HEADING
+from undrift.navigation.result import Blackout, Navigation
 from undrift.report.text import DEGREES, Table, number
 
 _UNAIDED = (

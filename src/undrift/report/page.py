@@ -19,7 +19,7 @@ from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
 from undrift.metrics.line import Line
 from undrift.metrics.trajectory_error import TrajectoryError
-from undrift.navigate.result import Navigation
+from undrift.navigation.result import Navigation
 from undrift.report import bench, inspection, navigation, noise, summary
 from undrift.report import budget as budget_text
 from undrift.report import line as line_text

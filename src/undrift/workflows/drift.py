@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
 from undrift.metrics.budget import Budget
-from undrift.navigate.error_budget import Course, Run, run_unit, summarise
+from undrift.navigation.error_budget import Course, Run, run_unit, summarise
 from undrift.parallel.jobs import run_all
 from undrift.simulate.datasheet import sources
 from undrift.simulate.scenario import Scenario

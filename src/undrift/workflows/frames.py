@@ -18,7 +18,7 @@ from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
 from undrift.metrics.pair import Comparison
 from undrift.metrics.trajectory_error import TrajectoryError
-from undrift.navigate.result import Navigation
+from undrift.navigation.result import Navigation
 from undrift.workflows.apply import Corrected
 from undrift.workflows.attitude import attitude_frame
 

@@ -8,14 +8,14 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.progress import Progress, silent
-from undrift.navigate.alignment import reference_start
-from undrift.navigate.blackouts import blackout_spans
-from undrift.navigate.filter.measurements import Measurements
-from undrift.navigate.filter.navigator import aids_of, navigate
-from undrift.navigate.filter.start import rolling_as
-from undrift.navigate.foot.stance import Stance, is_on_foot
-from undrift.navigate.foot.zupt import footprints, on_foot
-from undrift.navigate.result import Navigation
+from undrift.navigation.alignment import reference_start
+from undrift.navigation.blackouts import blackout_spans
+from undrift.navigation.filter.measurements import Measurements
+from undrift.navigation.filter.navigator import aids_of, navigate
+from undrift.navigation.filter.start import rolling_as
+from undrift.navigation.foot.stance import Stance, is_on_foot
+from undrift.navigation.foot.zupt import footprints, on_foot
+from undrift.navigation.result import Navigation
 from undrift.workflows.inputs import Input, as_recording
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare
 

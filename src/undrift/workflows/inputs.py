@@ -54,7 +54,7 @@ def as_recordings(
     options: Mapping[str, Any] | None = None,
 ) -> list[Recording]:
     """One, or a list. Paths are read together, so that the units which one shows serve all."""
-    items = list(given) if isinstance(given, list | tuple) else [given]
+    items: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if items and calibration is None and all(isinstance(x, str | os.PathLike) for x in items):
         from undrift.io.logs.options import ReadOptions
         from undrift.io.recording import read_recordings

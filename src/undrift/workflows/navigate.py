@@ -12,10 +12,10 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import STAGES, WITHOUT_REST, Calibration
 from undrift.core.recording.logs import Trajectory
 from undrift.io.logs.options import ReadOptions
-from undrift.navigate.alignment import reference_start, static_alignment
-from undrift.navigate.foot.stance import is_on_foot
-from undrift.navigate.result import Navigation
-from undrift.navigate.strapdown import strapdown
+from undrift.navigation.alignment import reference_start, static_alignment
+from undrift.navigation.foot.stance import is_on_foot
+from undrift.navigation.result import Navigation
+from undrift.navigation.strapdown import strapdown
 from undrift.workflows.apply import apply
 from undrift.workflows.fuse import fuse
 from undrift.workflows.inputs import Input, as_recording
@@ -44,7 +44,8 @@ def navigate(
         options.pop("progress", None)
         if foreign := options.keys() - signature(dead_reckon).parameters.keys():
             raise UndriftError(f"{min(foreign)} is for a filter, and nothing aids this recording")
-        return Navigation.unaided(dead_reckon(read, calibration, **options | {"aided": False}))
+        options["aided"] = False
+        return Navigation.unaided(dead_reckon(read, calibration, **options))
     if estimator == "vio":
         from undrift.workflows.vio import vio
 

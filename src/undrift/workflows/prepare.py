@@ -12,7 +12,7 @@ from undrift.core.model.sensor import Noise
 from undrift.core.recording.logs import ImuLog, Recording
 from undrift.core.series import block_period
 from undrift.io.settings.noise_model import load_noise
-from undrift.navigate.inertial import Inertial
+from undrift.navigation.inertial import Inertial
 from undrift.workflows.apply import apply
 
 

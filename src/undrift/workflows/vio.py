@@ -11,8 +11,8 @@ from undrift.core.model.sensor import Noise
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.logs import Recording
-from undrift.navigate.blackouts import blackout_spans
-from undrift.navigate.result import Navigation
+from undrift.navigation.blackouts import blackout_spans
+from undrift.navigation.result import Navigation
 from undrift.parallel.threads import one_thread
 from undrift.workflows.prepare import learned_parts, prepare
 
@@ -41,8 +41,8 @@ def vio(
     won their trials.
     """
     with needs_extra("vio"):
-        from undrift.navigate.vio.odometry import Odometry
-        from undrift.navigate.vio.run import camera_of, frames_of, navigate
+        from undrift.navigation.vio.odometry import Odometry
+        from undrift.navigation.vio.run import camera_of, frames_of, navigate
     if not 0.01 <= pixel_noise <= 100:
         raise UndriftError("the pixel noise must lie between 0.01 and 100")
     log, notes = recording.imu, []
@@ -67,7 +67,7 @@ def vio(
 def track_images(recording: Recording, *, progress: Progress = silent) -> Tracks:
     """The front end alone. Its tracks serve in place of the images from then on."""
     with needs_extra("vio"):
-        from undrift.navigate.vio.run import camera_of, tracks_of
+        from undrift.navigation.vio.run import camera_of, tracks_of
     with about(recording.name):
         if (images := recording.images) is None:
             raise UndriftError("it has no images. Name their folder in recording.toml.")

@@ -11,8 +11,8 @@ from undrift.chain.attitude import euler_angles
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.series import interpolate, thinned
 from undrift.metrics.trajectory_error import TrajectoryError
-from undrift.navigate.filter.state import ATTITUDE, GYRO_BIAS, POSITION
-from undrift.navigate.result import Blackout, Navigation
+from undrift.navigation.filter.state import ATTITUDE, GYRO_BIAS, POSITION
+from undrift.navigation.result import Blackout, Navigation
 from undrift.report.figures.style import GREEN, GREY, RED, SKY, panels
 from undrift.report.text import DEGREES, SHOWN
 

@@ -1,0 +1,49 @@
+"""Turns and accelerations, as the IMU and the fixes each show them, second by second."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from undrift.core.arrays import Floats
+from undrift.core.rotations import OpenLoop, unit
+from undrift.core.series import interpolate
+from undrift.navigation.filter.measurements import Measurements
+from undrift.navigation.inertial import Inertial
+from undrift.preprocess.matching import Angles
+
+MOVING = 3.0  # m/s, above which the fixes give a course
+SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9  # over seconds: second differences of fixes are noisy
+
+
+class Manoeuvres(NamedTuple):
+    t: Floats
+    turn_rate: Floats
+    """To the left; NaN where it is not known."""
+    acceleration: Floats
+    """(seconds, k) in axes that do not turn, plus any constant."""
+
+
+def _smoothed(x: Floats) -> Floats:
+    padded = np.pad(x, ((2, 2), (0, 0)), "edge")
+    return np.apply_along_axis(np.convolve, 0, padded, SMOOTHING, "valid")
+
+
+def from_imu(imu: Inertial) -> Manoeuvres:
+    t, rate, force = imu.log.t, imu.samples[:, :3], imu.samples[:, 3:]
+    rate, seconds = rate - np.median(rate, axis=0), np.arange(t[0] + 0.5, max(t[-1], t[0] + 3))
+    held = OpenLoop(t, rate).at_samples.apply(np.array(force))
+    means = Angles.of_signal(t, np.hstack([rate, held])).rates(seconds - 0.5, seconds + 0.5)
+    means = _smoothed(means)
+    return Manoeuvres(seconds, means[:, :3] @ unit(force.mean(axis=0)), means[:, 3:])
+
+
+def from_fixes(fixes: Measurements) -> Manoeuvres:
+    seconds = np.arange(fixes.t[0], max(fixes.t[-1], fixes.t[0] + 3))
+    ahead, behind = (interpolate(seconds + d, fixes.t, fixes.z[:, :2]) for d in (0.5, -0.5))
+    velocity = _smoothed(ahead - behind)
+    acceleration, speed = np.gradient(velocity, axis=0), np.hypot(*velocity.T)
+    # A gap or a jump in the fixes must not dominate.
+    limit = np.quantile(np.abs(acceleration), 0.98)
+    (east, north), acceleration = velocity.T, acceleration.clip(-limit, limit)
+    across = east * acceleration[:, 1] - north * acceleration[:, 0]
+    return Manoeuvres(seconds, across / np.where(speed > MOVING, speed, np.nan) ** 2, acceleration)

@@ -1,0 +1,94 @@
+"""Zero-velocity updates on a foot."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import undrift
+from undrift.io.output import write_recording
+from undrift.navigation.foot.stance import is_on_foot
+
+from gaits import level_error, walk
+from makers import tumbling
+
+GAITS = {
+    "walking": {},
+    "running": {"length": 2.4, "period": 0.7, "swing": 0.8},
+    "stairs": {"length": 0.56, "rise": 0.34},
+    "no rest": {"start": -0.3},
+    "slow log": {"rate": 100},
+}
+
+
+@pytest.mark.parametrize("gait", GAITS)
+def test_any_gait_is_tracked_with_no_option(gait):
+    recording = walk(**GAITS[gait])
+    run, truth = undrift.navigate(recording), recording.reference.position
+    strides = np.diff(run.footprints[3:-1], axis=0)
+    settings = {"length": 1.3, "period": 1.1, "rise": 0} | GAITS[gait]
+    assert np.linalg.norm(strides[:, 1:3], axis=1) == pytest.approx(settings["length"], abs=0.05)
+    assert strides[:, 3] == pytest.approx(settings["rise"], abs=0.03)
+    assert strides[:, 0] == pytest.approx(settings["period"], abs=0.05)
+    distance = np.linalg.norm(np.diff(truth[:, :2], axis=0), axis=1).sum()
+    assert level_error(run.trajectory, recording.reference.between(run.t[0], 99)) < 0.015 * distance
+
+
+def test_no_pose_rests_on_a_later_sample():
+    recording = walk()
+    whole = undrift.navigate(recording).trajectory
+    part = undrift.navigate(recording.imu.between(0, 15.2)).trajectory
+    assert part.position[:-30] == pytest.approx(whole.position[: len(part.t) - 30], abs=1e-6)
+
+
+def test_the_smoother_removes_the_jump_at_each_stance():
+    recording = walk()
+    shocked = recording.imu.accel + np.outer(np.arange(5000) % 220 == 20, [40, 0, 0])
+    log = replace(recording.imu, accel=shocked)
+    filtered, smoothed = (undrift.navigate(log, smooth=x).trajectory for x in (False, True))
+    jumps = [
+        np.abs(np.diff(x.position, axis=0) - (x.velocity[1:] + x.velocity[:-1]) / 400).max()
+        for x in (filtered, smoothed)
+    ]
+    assert jumps[1] < jumps[0] / 5
+
+
+@pytest.mark.parametrize("place", ["shin", "pocket"])
+def test_elsewhere_on_a_leg_it_claims_no_more_than_it_knows(place):
+    recording = walk(place=place, start=-0.3)
+    if is_on_foot(recording.imu):
+        run = undrift.navigate(recording)
+        truth = recording.reference.between(run.t[0], 99)
+        assert level_error(run.trajectory, truth) < 2 * np.hypot(*run.sigma[-1, :2])
+    else:
+        assert undrift.choose_estimator(recording) == ("ins", "the IMU alone")
+
+
+def test_a_hand_is_no_foot():
+    assert not is_on_foot(tumbling(30).imu)
+
+
+def test_the_command_says_so_and_reports_the_strides(cli, tmp_path):
+    write_recording(tmp_path / "walk", walk())
+    out, notes, refusal = cli(
+        "navigate", tmp_path / "walk", "-o", tmp_path / "t.csv", "--report", tmp_path / "r.html"
+    )
+    assert not refusal
+    assert "foot" in notes
+    assert "1.30 m" in out
+    assert "Footprints" in (tmp_path / "r.html").read_text()
+
+
+def test_real_feet_and_nothing_else_are_found(data):
+    for pattern, expected in ("foot_*/train/*5", True), ("phones/*/train/r*", False):
+        logs = [undrift.read_recording(path, reference=False).imu for path in data.glob(pattern)]
+        assert {is_on_foot(log) for log in logs} == {expected}
+
+
+@pytest.mark.parametrize(
+    ("name", "metres"), [("foot_room/train/trial33", 0.35), ("foot_outdoors/train/exp61", 3.5)]
+)
+def test_real_runs_that_clip(data, name, metres):
+    recording = undrift.read_recording(data / name)
+    run = undrift.navigate(recording)
+    assert level_error(run.trajectory, recording.partial_reference) < metres
