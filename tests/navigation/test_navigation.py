@@ -139,7 +139,7 @@ def test_a_steady_drift_is_not_rest():
     still = trips.perfect("rest", 300)
     path = still.reference
     path = replace(
-        path, position=np.outer(path.t, [0.7, 0, 0]), velocity=path.velocity + [0.7, 0, 0]
+        path, position=np.outer(path.t, [0.7, 0, 0]), velocity=np.add(path.velocity, [0.7, 0, 0])
     )
     trip = trips.sensed(replace(still, reference=path), sigma=1.5)
     run = undrift.fuse(replace(trip.recording, gnss=replace(trip.recording.gnss, velocity=None)))

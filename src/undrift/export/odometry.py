@@ -11,7 +11,8 @@ from undrift.navigation.result import Navigation
 
 
 def write_odometry(path: Path, trajectory: Trajectory, run: Navigation | None) -> None:
-    """With no `run` there are no covariances. Aids make a pose jump, so its frame is then `map`."""
+    """Only a filter or the VIO has covariances. Aids make a pose jump, so its frame is `map`."""
+    run = run if run and len(run.t) else None
     t, R_wb = trajectory.t, trajectory.R_wb
     velocity, rate = trajectory.velocity, np.zeros((len(t), 3))
     steps = np.diff(t, prepend=-np.inf)

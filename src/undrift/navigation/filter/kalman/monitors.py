@@ -117,7 +117,7 @@ def applies(
 
 @kernel
 def add_cost(monitor: Monitor, event: Event, cost: float) -> None:
-    """Twice a reading's negative log-likelihood. At rest, nothing tells one heading from another."""
+    """Twice a reading's negative log-likelihood. At rest, all headings are as likely."""
     monitor.likelihood -= cost / 2
     if event.t - monitor.rested_at > 2 * INDEPENDENT_S:
         monitor.weight -= cost / 2
