@@ -118,12 +118,12 @@ def linearise(p: ClassicalParameters, j: int, reading: float, bias: float, scale
 def correct(
     s: ClassicalState,
     p: ClassicalParameters,
-    raw: Floats,
+    x: Floats,
     temp: float,
     dt: float,
     first: bool,
-    out: Floats,
 ) -> None:
+    """A raw sample, in place."""
     if p.thermal.on:
         follow_temperature(s.thermal, p.thermal, temp, dt, first)
         by_heat = weighted(s.thermal, p.thermal, p.thermal.bias)
@@ -131,8 +131,8 @@ def correct(
         scale = weighted(s.thermal, p.thermal, p.thermal.scale)
     for j in range(6):
         bias = p.bias[j] + by_heat[j] if p.thermal.on else p.bias[j]
-        out[j] = linearise(p, j, raw[j], bias, scale[j] if p.thermal.scales else 0.0)
-    rate, force = vector(out, 0), vector(out, 3)
+        x[j] = linearise(p, j, x[j], bias, scale[j] if p.thermal.scales else 0.0)
+    rate, force = vector(x, 0), vector(x, 3)
     for i in range(3):  # the rate does not reach the accelerometer
-        out[i] += dot(vector(p.unmix[i], 3), force) + dot(vector(p.unmix[i], 0), rate)
-        out[3 + i] += dot(vector(p.unmix[3 + i], 3), force)
+        x[i] += dot(vector(p.unmix[i], 3), force) + dot(vector(p.unmix[i], 0), rate)
+        x[3 + i] += dot(vector(p.unmix[3 + i], 3), force)

@@ -19,10 +19,10 @@ def state_bytes(hidden: int, layers: int, bits: int) -> int:
     return _STATE + (_NETWORK_STATE + per_unit * hidden * layers) * (layers > 0)
 
 
-def motion_flash_bytes(hidden: int, bits: int) -> int:
-    """What the motion network adds, at most."""
+def added_flash_bytes(hidden: int, bits: int) -> int:
+    """What the motion or the saturation network adds, at most."""
     return flash_bytes(7, hidden, 1, bits) - _CODE
 
 
-def motion_state_bytes(hidden: int, bits: int) -> int:
+def added_state_bytes(hidden: int, bits: int) -> int:
     return state_bytes(hidden, 1, bits) - _STATE

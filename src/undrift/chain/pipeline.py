@@ -10,7 +10,7 @@ from typing import Annotated
 
 from undrift.chain import classical
 from undrift.chain.monitors import clock, health, mismatch, screen
-from undrift.chain.networks import guard, lstm, motion_network, network
+from undrift.chain.networks import guard, lstm, motion_network, network, saturation_network
 from undrift.chain.scalars import accumulate, nanoseconds
 from undrift.chain.status import BIT
 from undrift.chain.tracker import rest, state, tracker
@@ -47,6 +47,7 @@ class Parameters(Record):
     classical: classical.ClassicalParameters
     network: network.NetworkParameters
     motion: motion_network.MotionNetworkParameters
+    saturation: saturation_network.SaturationNetworkParameters
 
 
 class State(Record):
@@ -80,6 +81,7 @@ class State(Record):
     classical: classical.ClassicalState
     network: network.NetworkState
     motion: motion_network.MotionNetworkState
+    saturation: saturation_network.SaturationNetworkState
 
 
 def configure(
@@ -91,7 +93,7 @@ def configure(
 ) -> Parameters:
     """With `attitude`, the tracker runs even where its bias is not to be removed."""
     if "network" not in stages:
-        calibration = calibration.but(network=None, velocity_model=None)
+        calibration = calibration.but(network=None, velocity_model=None, saturation_network=None)
     p, period = Parameters(), calibration.block_s
     p.block_ns, p.early_ns, p.signal_count = nanoseconds(period), nanoseconds(EARLY * period), 6
     clock.configure(p.clock, period)
@@ -112,6 +114,8 @@ def configure(
     if calibration.velocity_model and p.tracking:
         motion_network.configure(p.motion, calibration.velocity_model, period)
         p.signal_count = max(p.signal_count, p.motion.network.signal_count)
+    if calibration.saturation_network:
+        saturation_network.configure(p.saturation, calibration.saturation_network)
     return p
 
 
@@ -187,7 +191,11 @@ def step(s: State, p: Parameters, t_ns: int, raw: Floats, temp: float) -> int:
     s.age_ns += dt_ns
 
     status = screen.inspect(s.screen, p.screen, raw, temp, dt, first)
-    classical.correct(s.classical, p.classical, raw, s.screen.temp, dt, first, x)
+    for j in range(6):
+        x[j] = raw[j]
+    if p.saturation.on and saturation_network.restore(s.saturation, p.saturation, x, dt):
+        s.screen.x.lost = s.screen.y.lost = s.screen.z.lost = 0.0  # or it would be added twice
+    classical.correct(s.classical, p.classical, x, s.screen.temp, dt, first)
 
     closes = s.age_ns + p.early_ns >= s.block_ns + p.block_ns
     start_ns = s.block_ns

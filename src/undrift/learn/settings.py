@@ -5,13 +5,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from undrift.chain.footprint import flash_bytes, motion_flash_bytes
+from undrift.chain.footprint import added_flash_bytes, flash_bytes
 from undrift.core.arrays import Checked
 from undrift.core.errors import UndriftError
 from undrift.core.model.network import TEMPERATURE
 from undrift.core.model.sensor import LAGS
 
 MOTION_STEPS, MOTION_HIDDEN = 500, 32
+SATURATION_STEPS, SATURATION_HIDDEN = 500, 16
 
 
 class Training(Checked):
@@ -35,6 +36,8 @@ class Training(Checked):
 
     motion: bool = True
     """Whether to try the motion network, where a reference or GNSS gives the velocity."""
+    saturation: bool = True
+    """Whether to try the saturation network, where a gyro on a foot clips."""
 
     @classmethod
     def preset(cls, name: str) -> Self:
@@ -46,12 +49,14 @@ class Training(Checked):
 
     def within(self, flash_kb: float, temperature: bool = True) -> Self:
         """With networks small enough for the whole chain, as int16 C, to fit this flash. The
-        motion network gets what the residual one leaves."""
+        others get what the residual one leaves."""
         inputs = TEMPERATURE + (1 + len(LAGS)) * temperature
         for hidden in range(self.hidden, 3, -1):
             if (spare := 1024 * flash_kb - flash_bytes(inputs, hidden, self.layers, 16)) >= 0:
-                fits = spare >= motion_flash_bytes(MOTION_HIDDEN, 16)
-                return self.but(hidden=hidden, motion=self.motion and fits)
+                needed = added_flash_bytes(MOTION_HIDDEN, 16)
+                motion = self.motion and spare >= needed
+                fits = spare - motion * needed >= added_flash_bytes(SATURATION_HIDDEN, 16)
+                return self.but(hidden=hidden, motion=motion, saturation=self.saturation and fits)
         least = flash_bytes(inputs, 4, self.layers, 16) / 1024
         raise UndriftError(
             f"the smallest network needs {math.ceil(least)} KB. Allow that, or give --no-network."
@@ -65,6 +70,10 @@ class Training(Checked):
     @property
     def motion_steps(self) -> int:
         return min(self.steps, MOTION_STEPS) if self.recipe == "default" else MOTION_STEPS
+
+    @property
+    def saturation_steps(self) -> int:
+        return min(self.steps, SATURATION_STEPS) if self.recipe == "default" else SATURATION_STEPS
 
     @property
     def stops(self) -> list[int]:

@@ -14,6 +14,7 @@ _FIELDS: dict[Part, str] = {
     "accel": "network",
     "velocity": "velocity_model",
     "bias": "bias_predictor",
+    "saturation": "saturation_network",
 }
 
 

@@ -15,7 +15,7 @@ from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.series import Grid, block_period
-from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
+from undrift.preprocess.rests import is_quiet, window_statistics
 
 RAW_BIAS = np.repeat([np.radians(2), 0.25], 3)
 """One sigma of an uncalibrated sensor's biases."""
@@ -116,7 +116,7 @@ class Inertial:
         grid = Grid(self.log.t, block_period(self.log.step))
         mean, spread = window_statistics(grid.mean(self.samples)[:-1])
         quiet = is_quiet(mean, spread / IDLING)
-        quiet &= np.linalg.norm(mean[:, :3], axis=1) < 2 * USUAL_BIAS
+        quiet &= np.linalg.norm(mean[:, :3], axis=1) < 4 * RAW_BIAS[0]
         t, number = grid.edges[WINDOW::WINDOW][: len(mean)], np.arange(len(mean))
         # On a ferry all is quiet, and the force creeps as it gathers way.
         since = np.maximum.accumulate(np.where(quiet, 0, number + 2))  # once it has settled

@@ -63,8 +63,8 @@ def raw_log(
             "it bears the header or the mark of `undrift apply`, so it is corrected already. "
             "Use the raw log. If a raw log has that header by chance, give --gyro-unit."
         )
-    if "network" in stages and calibration.network:
-        inputs = calibration.network.inputs
+    if "network" in stages and (network := calibration.network or calibration.saturation_network):
+        inputs = network.inputs
         slowest, fastest = trusted_counts(inputs, 1.0)
         if not slowest < 1 / log.step < fastest:
             raise UndriftError(
@@ -97,7 +97,7 @@ def apply(
         network = None if calibration.has_accel else calibration.network
         model = calibration.model.without("accel")
         calibration = calibration.but(
-            model=model, network=network, velocity_model=None, gravity=None
+            model=model, network=network, velocity_model=None, saturation_network=None, gravity=None
         )
     corrector = Corrector(calibration, stages, guard=guard, check_s=check_s)
     with about(recording.name):

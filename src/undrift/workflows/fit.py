@@ -34,6 +34,7 @@ from undrift.learn.settings import Training
 from undrift.parallel.threads import one_thread
 from undrift.preprocess import fingerprint
 from undrift.workflows.allan import corrected_noise, with_noise
+from undrift.workflows.feet import clipped_feet, with_saturation_network
 from undrift.workflows.fuse import fuse
 from undrift.workflows.inputs import Input, as_recordings
 from undrift.workflows.navigate import dead_reckon
@@ -84,15 +85,18 @@ def fit(
     for k, recording in enumerate(recordings):
         progress("Classical fit", k, len(recordings) + 1)
         surveys.append(survey(repaired(recording, period), period))
+    settings = training or Training()
+    feet = clipped_feet(recordings) if network and settings.saturation else []
     # A network would learn to shrink the motion, where only that could label it.
     network &= not in_ordinary_use(surveys)
-    missing = (WITHOUT_TORCH,) * (network and find_spec("torch") is None)
-    network &= not missing
-    if network or bias_predictor:
+    missing = (WITHOUT_TORCH,) * bool((network or feet) and find_spec("torch") is None)
+    if missing:
+        network, feet = False, []
+    if network or feet or bias_predictor:
         with needs_extra("learn"):  # torch is slow to import
             from undrift.learn.loop import Trainer
             from undrift.learn.networks import with_networks
-    if network:
+    if network or feet:
         trainer = Trainer(seed, device, None if checkpoint is None else Path(checkpoint), progress)
 
     classical = ClassicalFit(surveys)
@@ -126,12 +130,14 @@ def fit(
         rate_hz=float(f"{1 / recordings[n].imu.step:.4g}"),
     )
     if network and validation and len(folds) > 1:
-        settings = training or Training()
         folds = folds[-settings.folds :]
         metrics = navigation_metrics(folds, fuse, dead_reckon)
         calibration = with_networks(
             selection.whole.but(calibration), folds, metrics, settings, n, trainer, bias_predictor
         )
+    if feet:
+        calibration = with_saturation_network(calibration, feet, settings, trainer)
+    if network or feet:
         trainer.checkpoint.discard()
     calibration = with_magnetometer(calibration, surveys, solution.corrected)
     calibration = _with_measured_noise(calibration, surveys, progress)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from undrift.chain.status import Status
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import Noise
@@ -14,7 +15,7 @@ from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.navigator import aids_of, navigate
 from undrift.navigation.filter.start import rolling_as
 from undrift.navigation.foot.stance import Stance, is_on_foot
-from undrift.navigation.foot.zupt import footprints, on_foot
+from undrift.navigation.foot.zupt import Clipping, on_foot, with_footprints
 from undrift.navigation.result import Navigation
 from undrift.workflows.inputs import Input, as_recording
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare
@@ -54,6 +55,7 @@ def fuse(
         recording = replace(on_true_time(recording, calibration), gnss=None, ranges=None, pose=None)
     spans, fixes = blackout_spans(recording.imu, blackouts), recording.fixes
     calibration = learned_parts(calibration, bool(fixes or recording.pose), learned)
+    stages = tuple(stages)
     imu = prepare(recording, calibration, noise, stages, inflate)
     with about(recording.name):
         known_start = reference_start(imu.log, recording.reference) if from_reference else None
@@ -67,9 +69,11 @@ def fuse(
             known_start=known_start,
             unscented=estimator == "ukf",
         )
-        if stance := Stance(imu.log) if zero_velocity and is_on_foot(imu.log) else None:
-            problem = on_foot(problem, stance)
+        if stance := Stance(imu.log) if zero_velocity and is_on_foot(recording.imu) else None:
+            clipping = Clipping(recording.imu, imu.status & Status.CLIPPED > 0)
+            restored = bool(calibration and calibration.saturation_network and "network" in stages)
+            problem = on_foot(problem, stance, clipping, restored)
         run = navigate(problem, fixes, smooth, covariance, progress)
     if stance:
-        run = replace(run, footprints=footprints(stance, run.trajectory))
+        run = with_footprints(run, stance, clipping)
     return replace(run, notes=(*imu.notes, *run.notes))

@@ -28,12 +28,13 @@ Use = Literal["apply", "attitude", "aided", "dead reckoning"]
 """What networks are tried for. `apply` is also the `Corrector` and the firmware, and `aided` is
 the filters and the VIO."""
 
-Part = Literal["gyro", "accel", "velocity", "bias"]
+Part = Literal["gyro", "accel", "velocity", "bias", "saturation"]
 PART_NAMES: dict[Part, str] = {
     "gyro": "gyro network",
     "accel": "accelerometer network",
     "velocity": "motion network",
     "bias": "bias predictor",
+    "saturation": "saturation network",
 }
 """The first two are the triads of the residual network."""
 
@@ -230,6 +231,7 @@ class Calibration(Result, Checked):
     network: Network | None = None
     bias_predictor: BiasPredictor | None = None
     velocity_model: VelocityModel | None = None
+    saturation_network: Network | None = None
     uses: dict[Part, tuple[Use, ...]] = Field(default_factory=dict)
     """The uses that each learned part won. One that is not listed serves them all."""
 
@@ -237,11 +239,15 @@ class Calibration(Result, Checked):
     def _check(self) -> Self:
         if any(n != 3 for n in Counter(e.group for e in self.estimates).values()):
             raise ValueError("estimates must come in threes, one for each axis")
+        if (n := self.saturation_network) and (n.thermal or n.inputs.high[0] <= 0):
+            raise ValueError("the saturation network needs a positive range, and no temperature")
         return self
 
     def uses_of(self, part: Part) -> tuple[Use, ...]:
         if part in TRIADS:
             present = bool(self.network and self.network.bound[TRIADS[part]].any())
+        elif part == "saturation":
+            present = self.saturation_network is not None
         else:
             model = self.bias_predictor if part == "bias" else self.velocity_model
             if model and model.trial and part not in self.uses:
@@ -273,6 +279,7 @@ class Calibration(Result, Checked):
             network=network.but(bound=network.bound * triads) if network and triads.any() else None,
             bias_predictor=self.bias_predictor if "bias" in parts else None,
             velocity_model=self.velocity_model if "velocity" in parts else None,
+            saturation_network=self.saturation_network if "saturation" in parts else None,
             uses=dict.fromkeys(sorted(parts), get_args(Use)),
         )
 
@@ -280,7 +287,7 @@ class Calibration(Result, Checked):
     def stages(self) -> tuple[str, ...]:
         """Those that change the samples."""
         resting = self.rest.enabled and not self.sees_earth
-        learned = bool(self.network or (self.velocity_model and resting))
+        learned = bool(self.network or self.saturation_network or (self.velocity_model and resting))
         return ("classical", *["rest"] * resting, *["network"] * learned)
 
     @property

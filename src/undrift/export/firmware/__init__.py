@@ -44,7 +44,7 @@ def blob(calibration: Calibration, options: ExportOptions) -> Export:
     content = packed(calibration)
     notes = [f"Its {len(content)} bytes are for the general library of this release of undrift."]
     rises = network_losses(calibration)
-    for part in ("gyro", "accel", "velocity"):
+    for part in ("gyro", "accel", "velocity", "saturation"):
         if uses := [use for use in calibration.uses_of(part) if use in ("apply", "attitude")]:
             notes.append(f"Not held: the {PART_NAMES[part]}, which improves {' and '.join(uses)}.")
             if part in rises:
@@ -89,9 +89,10 @@ def _footprint(calibration: Calibration, general: bool, bits: int) -> list[str]:
         footprint.GENERAL_FLASH if general else footprint.flash_bytes(inputs, hidden, layers, bits)
     )
     state = footprint.state_bytes(hidden, layers, bits)
-    if motion := calibration.velocity_model:
-        flash += footprint.motion_flash_bytes(motion.network.hidden, bits)
-        state += footprint.motion_state_bytes(motion.network.hidden, bits)
+    motion = calibration.velocity_model
+    for added in filter(None, (motion and motion.network, calibration.saturation_network)):
+        flash += footprint.added_flash_bytes(added.hidden, bits)
+        state += footprint.added_state_bytes(added.hidden, bits)
     return [
         f"Flash: about {flash / 1024:.0f} KB on a Cortex-M4, with libm.",
         f"RAM: at most {state / 1024:.1f} KB for each IMU, and {footprint.STACK} B of stack.",

@@ -20,7 +20,7 @@ MAGIC, VERSION = b"UDRC", 1
 MOST_KNOTS = 11
 _TERMS = DEGREE + len(LAGS) + MOST_KNOTS
 _COMPILED_IN = (
-    "check_ns signal_count tracking learned rows_per_sample guard network motion "
+    "check_ns signal_count tracking learned rows_per_sample guard network motion saturation "
     "tracker.smoothing tracker.motion.has_network tracker.motion.learned"
 )
 LAYOUT = Layout(

@@ -30,7 +30,7 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
     undefined=jinja2.StrictUndefined,
 )
-_WEIGHTS = "UNDRIFT_NETWORK_", "UNDRIFT_MOTION_NETWORK_"
+_WEIGHTS = "UNDRIFT_NETWORK_", "UNDRIFT_MOTION_NETWORK_", "UNDRIFT_SATURATION_NETWORK_"
 _SETTINGS = "UNDRIFT_CHECK_NS", "UNDRIFT_ROWS_PER_SAMPLE"
 _SYSTEM_HEADERS = "float limits math stdbool stddef stdint stdio stdlib string time"
 
@@ -95,6 +95,7 @@ def _with_networks(calibration: Calibration, bits: int) -> Program:
         if network:
             between = max(int(calibration.block_s * network.inputs.rates[0]) - 2, 1)
             p.rows_per_sample = max(p.rows_per_sample, math.ceil(stage.lstm.gate_count / between))
+    for stage, network in (*stages, (p.saturation.network, calibration.saturation_network)):
         if network and bits < 32:
             network_stage.configure(stage, network := over_unit_range(network))
             fixed_point.configure(stage.lstm, network, bits)
