@@ -21,7 +21,7 @@ _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
     3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
     4: {"dead_zone", "delay_s", "tracker", "enabled", "trials", "uses", "magnetometer"},
-    5: {"motion_s", "speed", "scale_spread", "axes", "bias_covariance"},
+    5: {"motion_s", "speed", "scale_spread", "axes", "bias_covariance", "saturation_network"},
 }
 """Each version only adds fields, and their defaults mean what the one before meant. The
 tracker's priors are the exception: an older file's estimates narrow them."""

@@ -23,8 +23,8 @@ from undrift.navigation.foot.stance import Stance
 
 WINDOW_S, BURN_IN_S, STREAMS = 3.84, 0.2, 12
 PEAK_RATE = 1e-2
-LOWERED = (0.4, 0.8)  # of the range: where strides are clipped on purpose
-LOWERED_SIGMA = 0.011  # of the range: the RMS error in those that weighs as one stride's
+LOWERED = (0.35, 0.75)  # of the range: where strides are clipped on purpose
+LOWERED_SIGMA = 0.007  # of the range: the RMS error in those that weighs as one stride's
 LARGEST_FORCE, FORCE_SCALE = 80.0, 25.0  # m/s²
 STANCE_SIGMA, TILT_SIGMA = 0.03, 0.005  # m/s and rad that a stride leaves with no clipping
 FOOTPRINT_SIGMA, FOOTPRINT_S = 0.03, 0.15  # m of a known position; s by which it may miss a stance

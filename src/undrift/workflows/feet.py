@@ -89,12 +89,7 @@ def with_saturation_network(
     weights = trainer.trained("Training the saturation network", tasks, settings.saturation_steps)
     metrics: dict[Use, Metric[Partition[Recording]]] = {"dead reckoning": _track, "attitude": _tilt}
     uses = Uses(whole, folds, metrics, trainer.progress)
-    uses.add(
-        "saturation", nets := [task.network(w) for task, w in zip(tasks, weights, strict=True)]
-    )
-    import pickle
-
-    pickle.dump((folds, nets), open(f"/tmp/x/nets{trainer.seed}.pk", "wb"))
+    uses.add("saturation", [task.network(w) for task, w in zip(tasks, weights, strict=True)])
     found = uses.calibration.but(trials=(*calibration.trials, *uses.trials))
     return found if found.uses_of("saturation") else found.but(saturation_network=None)
 

@@ -70,9 +70,9 @@ def fuse(
             unscented=estimator == "ukf",
         )
         if stance := Stance(imu.log) if zero_velocity and is_on_foot(recording.imu) else None:
-            clipping = Clipping(recording.imu, imu.status & Status.CLIPPED > 0)
             restored = bool(calibration and calibration.saturation_network and "network" in stages)
-            problem = on_foot(problem, stance, clipping, restored)
+            clipping = Clipping(recording.imu, imu.status & Status.CLIPPED > 0, restored)
+            problem = on_foot(problem, stance, clipping)
         run = navigate(problem, fixes, smooth, covariance, progress)
     if stance:
         run = with_footprints(run, stance, clipping)

@@ -38,6 +38,8 @@ class Clipping:
     raw: ImuLog
     flagged: Mask
     """The samples in which the chain saw readings pile up."""
+    restored: bool
+    """Whether the saturation network has run, which halves what is lost."""
 
     @cached_property
     def _limit(self) -> Floats:
@@ -56,12 +58,14 @@ class Clipping:
     @cached_property
     def sigma(self) -> Floats:
         """(n, 3) rad that the present span has lost, which grows as the square of its length."""
-        return LOST_RATE * self._limit * self._seconds**2
+        return LOST_RATE / (1 + self.restored) * self._limit * self._seconds**2
 
     @cached_property
     def excess(self) -> Floats:
         """(n, 3) rad/s that add up to a cubic spline's `s T² / 6`, for the slope s before a span.
         The sensor's low-pass filter flattens the slope at the limit itself."""
+        if self.restored:
+            return np.zeros_like(self.raw.gyro)
         gyro, limit, k = self.raw.gyro, self._limit, np.maximum(self._began - 2, 0)
         rise = np.take_along_axis(gyro, self._began, 0) - np.take_along_axis(gyro, k, 0)
         slope = rise * np.sign(gyro) / (2 * self.raw.step)
@@ -77,15 +81,10 @@ def _rises(x: Floats) -> Floats:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _OnFoot(Inertial):
     clipping: Clipping
-    restored: bool
-    """Whether the saturation network has run."""
 
     @cached_property
     def samples(self) -> Floats:
-        samples = super().samples
-        return (
-            samples if self.restored else samples + np.pad(self.clipping.excess, ((0, 0), (0, 3)))
-        )
+        return super().samples + np.pad(self.clipping.excess, ((0, 0), (0, 3)))
 
     def process_noise(self, rows: Ints, vehicle: VehicleNoise) -> Floats:
         """An impact or a clipped swing lasts a few samples, and harms only its own axes."""
@@ -137,7 +136,7 @@ def _zero_rate(imu: Inertial, stance: Stance) -> Measurements:
     return Measurements("no turn in stance", models.resting, t[k], z, covariance, np.zeros(4))
 
 
-def on_foot(problem: Problem, stance: Stance, clipping: Clipping, restored: bool) -> Problem:
+def on_foot(problem: Problem, stance: Stance, clipping: Clipping) -> Problem:
     """With a zero-velocity update at each stance, and none of a vehicle's constraints."""
     imu, tuning = problem.imu, problem.tuning._replace(epoch_s=WINDOW, tilt_products_s=0.0)
     if not problem.outside:  # a heading that nothing measures does no harm by being wrong
@@ -146,7 +145,7 @@ def on_foot(problem: Problem, stance: Stance, clipping: Clipping, restored: bool
     own = (*kept, _zero_velocity(imu, stance), _zero_rate(imu, stance))
     # Shocks and clipping are in every stride, and have their own noise here.
     imu = replace(imu, status=imu.status & ~int(Status.CLIPPED | Status.SHOCK))
-    imu = _OnFoot(**_own_fields(imu), clipping=clipping, restored=restored)
+    imu = _OnFoot(**_own_fields(imu), clipping=clipping)
     return _FootProblem(**_own_fields(replace(problem, imu=imu, own=own, tuning=tuning)))
 
 
