@@ -13,7 +13,7 @@ import numpy as np
 
 import undrift
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.sensor_delay import sensor_delay
+from undrift.calibrate.same_unit import sensor_delay
 from undrift.core.rotations import body_increments
 from undrift.core.series import Grid, integral, nearest
 from undrift.metrics.open_loop import rms

@@ -15,11 +15,11 @@ import psutil
 from scipy.ndimage import maximum_filter1d
 
 import undrift
-from undrift.core.recording.logs import times_on
+from undrift.core.logs import times_on
 from undrift.metrics.open_loop import reference_velocity
 from undrift.navigation.vio import factors
+from undrift.navigation.vio.bootstrap import FEWEST_TRACKS
 from undrift.navigation.vio.odometry import Odometry
-from undrift.navigation.vio.views import FEWEST_TRACKS
 
 from datasets import DATA, EUROC_TEST, EUROC_TRAIN
 from harness import best_time, check, main, row

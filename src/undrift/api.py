@@ -6,13 +6,14 @@ from undrift.chain.corrector import Corrector, Sample
 from undrift.chain.status import Status
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
+from undrift.core.logs import Fixes, ImuLog, Trajectory
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.noise import NoiseAnalysis
 from undrift.core.model.sensor import Noise, SensorModel
 from undrift.core.recording.camera import Camera, Tracks
 from undrift.core.recording.labels import Encoder, Segment
-from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
 from undrift.core.recording.ranges import Ranges
+from undrift.core.recording.recording import Recording
 from undrift.core.recording.vehicle import Vehicle, WheelSpeed
 from undrift.export.track import write_trajectory
 from undrift.io.aids.attach import with_vision
@@ -21,8 +22,7 @@ from undrift.io.calibration_file import load_calibration, save_calibration
 from undrift.io.line import load_limits
 from undrift.io.logs.options import ReadOptions
 from undrift.io.recording import read_recording, read_recordings, read_table
-from undrift.io.settings.noise_model import load_noise
-from undrift.io.settings.scenario import load_scenario
+from undrift.io.settings.scenario import load_noise, load_scenario
 from undrift.learn.settings import Training
 from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation

@@ -11,7 +11,7 @@ from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.repair import repaired
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.report import summary
-from undrift.report.figures.thermal import bias_against_temperature
+from undrift.report.figures.sensor import bias_against_temperature
 
 from benches import FACES
 from makers import noisy, still, tumbling

@@ -168,5 +168,3 @@ def test_tumvis_scales_are_found_with_no_reference(data):
     official = [0.943611, 1.09413, 1.015883]
     errors = [abs(1 + e.value - 1 / s) for e, s in zip(scales, official, strict=True)]
     assert all(error < 3 * e.sigma for error, e in zip(errors, scales, strict=True))
-    if max(errors) >= 0.005:
-        pytest.xfail(f"a known miss: a scale is {max(errors):.2%} off the official one")

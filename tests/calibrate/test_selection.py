@@ -11,8 +11,8 @@ from undrift.calibrate.drift import DriftMeter
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.folds import Fold, Split, after_power_up, make_splits
 from undrift.calibrate.selection import Partition, Selection, compare
-from undrift.calibrate.solver.dead_zone import find_dead_zone
 from undrift.calibrate.solver.gauss_newton import ClassicalFit, solve
+from undrift.calibrate.solver.layout import find_dead_zone
 from undrift.calibrate.terms import select_terms
 from undrift.metrics.open_loop import attitude_error, rms
 from undrift.report import summary

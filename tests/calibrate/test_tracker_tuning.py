@@ -8,8 +8,8 @@ import pytest
 import undrift
 from undrift import SensorModel
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
 from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
+from undrift.calibrate.tracker.tracker_tuning import common_lead, lead_in
 from undrift.core.model.calibration import uncalibrated
 from undrift.core.model.tracker import MotionModel, TrackerModel
 from undrift.core.series import interpolate

@@ -1,7 +1,7 @@
 import numpy as np
 
 import undrift
-from undrift.report.figures.thermal import bias_against_temperature
+from undrift.report.figures.sensor import bias_against_temperature
 
 
 def test_a_turn_on_bias_is_not_shown_as_the_thermal_models_error(calibration, runs):

@@ -23,13 +23,13 @@ def test_the_cache_is_used_until_another_file_changes(tmp_path, monkeypatch):
         del sys.modules["caller"], sys.modules["callee"]
 
 
-def test_a_new_process_says_that_it_compiles_and_the_next_loads_no_compiler(tmp_path):
+def test_a_new_process_says_that_it_compiles_and_the_next_does_not(tmp_path):
     (tmp_path / "ones.py").write_text(
         HEAD + "import numpy as np\n@compiled\ndef ones(n):\n    return np.ones(n)\n"
     )
     program = (
-        "import logging, sys, ones; logging.basicConfig(level='INFO');"
-        "print(ones.ones(3).sum(), 'numba.np.linalg' in sys.modules)"
+        "import logging, ones; logging.basicConfig(level='INFO');"
+        "print(ones.ones(3).sum(), len(ones.ones.stats.cache_hits))"
     )
     first, second = (
         subprocess.run(
@@ -37,8 +37,8 @@ def test_a_new_process_says_that_it_compiles_and_the_next_loads_no_compiler(tmp_
         )
         for _ in range(2)
     )
-    assert (first.stdout, "Compiling" in first.stderr) == ("3.0 True\n", True)
-    assert (second.stdout, second.stderr) == ("3.0 False\n", "")
+    assert (first.stdout, "Compiling" in first.stderr) == ("3.0 0\n", True)
+    assert (second.stdout, second.stderr) == ("3.0 1\n", "")
 
 
 @pytest.mark.parametrize("fault", ["nowhere to write", "full", "emptied", "damaged"])

@@ -110,16 +110,18 @@ def test_the_guard_fades_out_what_is_not_this_vehicle(learned):
         )
 
 
-def test_a_part_is_used_by_default_only_if_it_won(learned):
+def test_a_part_is_used_by_default_only_if_it_won(learned, tmp_path):
     flight = drone(9, 10)
     for on in (True, False):
         trial = BlackoutTrial(held=np.ones(3), aided=np.ones(3), on=on)
         parts = {
             n: getattr(learned, n).but(trial=trial) for n in ("bias_predictor", "velocity_model")
         }
-        found = prepare(
-            flight, learned_parts(learned.but(**parts), True, None), None, ["classical"], None
-        )
+        path = tmp_path / f"{on}.json"
+        undrift.save_calibration(learned.but(**parts, uses={}), path)
+        path.write_text(path.read_text().replace('"version": 5', '"version": 3'))
+        old = undrift.load_calibration(path)
+        found = prepare(flight, learned_parts(old, True, None), None, ["classical"], None)
         assert (bool(found.velocity), found.biases.values.any()) == (on, on)
 
 

@@ -8,6 +8,7 @@ import pytest
 import undrift
 from undrift.io.output import write_recording
 from undrift.navigation.foot.stance import is_on_foot
+from undrift.navigation.foot.zupt import Clipping
 
 from gaits import level_error, walk
 from makers import tumbling
@@ -92,3 +93,14 @@ def test_real_runs_that_clip(data, name, metres):
     recording = undrift.read_recording(data / name)
     run = undrift.navigate(recording)
     assert level_error(run.trajectory, recording.partial_reference) < metres
+
+
+def test_a_spline_recovers_most_of_a_clipped_swing_and_the_sigma_covers_the_rest():
+    recording = walk(length=2.4, period=0.7, swing=0.7)
+    true = recording.imu.gyro
+    log = replace(recording.imu, gyro=true.clip(-5, 5))
+    excess = Clipping(log, np.abs(log.gyro).max(axis=1) == 5, restored=False).excess
+    assert np.sum(excess * np.sign(true)) == pytest.approx(np.abs(true - log.gyro).sum(), rel=0.6)
+    assert not Clipping(recording.imu, np.zeros(len(true), bool), restored=False).excess.any()
+    clipped = undrift.navigate(log)
+    assert level_error(clipped.trajectory, recording.reference) < np.hypot(*clipped.sigma[-1, :2])

@@ -15,10 +15,9 @@ from undrift.chain.predictors import Velocities
 from undrift.io.output import write_log, write_recording
 from undrift.navigation.filter import state
 from undrift.navigation.filter.kalman.predict import predict
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.measurements import learned_velocity
 from undrift.navigation.filter.start import packed
-from undrift.navigation.filter.tuning import TUNING
+from undrift.navigation.filter.tuning import TUNING, Setup
 from undrift.navigation.strapdown import frame_of
 
 import trips

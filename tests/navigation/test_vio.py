@@ -21,7 +21,7 @@ from undrift.navigation.vio.reprojection import Scene, reproject
 from undrift.navigation.vio.rolling import Rolling
 from undrift.navigation.vio.velocity import LearnedVelocity
 from undrift.navigation.vio.window import Keyframe, Window
-from undrift.simulate.aids.tracks import FORWARD_CAMERA
+from undrift.simulate.aids import FORWARD_CAMERA
 
 from cameras import ate, drone, euroc, film
 from makers import circling, noisy, tumbling

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from undrift import ImuLog, Recording, Trajectory, UndriftError
 from undrift.calibrate.evidence.survey import survey
-from undrift.calibrate.sensor_delay import sensor_delay
-from undrift.core.recording.logs import Fixes
+from undrift.calibrate.same_unit import sensor_delay
+from undrift.core.logs import Fixes
 from undrift.core.rotations import OpenLoop
 from undrift.core.series import Grid
 from undrift.metrics.open_loop import after_one_second, attitude_error, spans

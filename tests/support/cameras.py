@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, map_coordinates
 
 import undrift
-from undrift.core.recording.logs import times_on
+from undrift.core.logs import times_on
 from undrift.core.series import interpolate, nearest, paced
 from undrift.navigation.vio.tracker import undistort
 

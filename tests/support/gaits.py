@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift import ImuLog, Recording, Trajectory
-from undrift.core.recording.logs import times_on
+from undrift.core.logs import times_on
 
 MOUNTING = Rotation.from_euler("xyz", [25, -35, 50], degrees=True)
 

@@ -20,7 +20,7 @@ from undrift.navigation.filter import start, state
 from undrift.navigation.filter.measurements import PERIOD, SLIP_S
 from undrift.navigation.filter.tuning import TUNING
 from undrift.navigation.inertial import RAW_BIAS
-from undrift.simulate.aids.gnss import receive
+from undrift.simulate.aids import receive
 
 import vehicles
 

@@ -128,3 +128,14 @@ def test_the_notebook_runs():
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), names)
     assert names["calibration"].estimates
+
+
+def test_results_line_up_with_the_rows_that_were_kept(log, calibration):
+    frame = pd.DataFrame(log_table(log).cast({"t [s]": pl.Float64}).to_dict(as_series=False))
+    frame.iloc[[0, 7, 300], 2] = np.nan
+    frame = frame.iloc[np.r_[:500, 501, 500, 501, 502 : len(frame)]]
+    results = undrift.attitude(frame), undrift.apply(calibration, frame), undrift.navigate(frame)
+    for result in results:
+        t = frame["t [s]"].iloc[result.rows].to_numpy()
+        assert result.to_frame()["t"].to_numpy() == pytest.approx(t, abs=1e-6)
+    assert len(results[0].rows) == len(log.t) - 3

@@ -15,8 +15,8 @@ from undrift.calibrate.evidence.field import (
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.selection import Partition, Selection
 from undrift.core.axes import IDENTITY, ROTATIONS
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration
-from undrift.core.recording.logs import ImuLog
 from undrift.preprocess.field_check import axes_advice
 
 SEGMENT_LENGTHS = (20.0, 5.0)

@@ -15,9 +15,9 @@ from undrift.calibrate.evidence.residuals import FIXTURE, Residuals
 from undrift.calibrate.evidence.rest import rest_means
 from undrift.calibrate.evidence.survey import SPANS, Survey
 from undrift.core.arrays import TRIADS, Floats, Mask, Triad
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import SensorModel
-from undrift.core.recording.logs import ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop, matrices
 from undrift.core.series import Grid, all_within, paced
 from undrift.metrics.open_loop import rms, stretch_at

@@ -7,9 +7,10 @@ from scipy.linalg import orth
 from scipy.ndimage import correlate1d, median_filter
 
 from undrift.core.arrays import Floats
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import DEGREE
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import MAD_TO_SIGMA, Grid, pooled, runs
 from undrift.preprocess.rests import USUAL_BIAS, is_quiet, window_statistics
 

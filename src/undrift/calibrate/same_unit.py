@@ -1,11 +1,14 @@
-"""Refuse recordings that are not all of one sensor."""
+"""What recordings of one sensor share: its errors, which tell another unit's log, and its delay."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
+from scipy.special import stdtrit
 
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.core.errors import UndriftError
+from undrift.core.model.calibration import USUAL_DELAY
 
 LIMITS = {
     "gyro bias": np.radians(1.0),
@@ -18,6 +21,9 @@ LIMITS = {
 SIGMAS = 3.0  # by which a difference must exceed the fits' own uncertainty
 LEAST_EXCESS = 2.0
 """Limits, summed over the groups that pass theirs: two groups, or one by twice its limit."""
+LONGEST = 0.1  # s: no sensor's filter takes longer
+REPEATS = 3.0
+"""A delay that is this many times its scatter is worth making up in nearly every recording."""
 
 
 def check_one_unit(fit: ClassicalFit) -> None:
@@ -56,3 +62,20 @@ def check_one_unit(fit: ClassicalFit) -> None:
             "unit, and each range setting, on its own. If they are one sensor at very different "
             "temperatures, log its temperature too."
         )
+
+
+def sensor_delay(delays: Iterable[float | None]) -> float:
+    """The delay to store, from each recording's; the usual one if they are too few to show any,
+    and zero unless it repeats.
+
+    One that is negative is the reference's own, as no sensor is early.
+    """
+    known = np.array([delay for delay in delays if delay is not None])
+    if (n := len(known)) < 2:
+        return USUAL_DELAY
+    middle = float(np.median(known))
+    # From five on, one recording with a clock of its own is ignored.
+    scatter = known.std(ddof=1) if n < 5 else np.quantile(np.abs(known - middle), 0.68)
+    # A few may agree by chance, so the next one's 95% prediction interval must exclude zero too.
+    margin = max(REPEATS, stdtrit(n - 1, 0.975) * np.sqrt(1 + 1 / n))
+    return middle if margin * scatter < middle <= LONGEST else 0.0

@@ -13,9 +13,10 @@ from undrift.calibrate.tracker.tracker_tuning import POOR_TILT
 from undrift.chain.two_filter import disagreement
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.sensor import SensorModel
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import block_period, busiest
 from undrift.metrics.open_loop import rms
 from undrift.parallel.threads import one_thread

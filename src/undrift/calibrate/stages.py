@@ -13,8 +13,8 @@ from undrift.calibrate.selection import Selection, joined
 from undrift.calibrate.tracker.tilt import TILT, tilt_error
 from undrift.calibrate.tracker.tracker_tuning import tune_tracker
 from undrift.core.arrays import TRIADS, Floats, Triad
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import STAGES, Score, Validation, uncalibrated
-from undrift.core.recording.logs import ImuLog
 from undrift.metrics.open_loop import rms
 
 

@@ -136,7 +136,7 @@ class Attitude(Result):
     epoch_ns: int = 0
     """From which `t` counts."""
     rows: Ints | None = None
-    """(n,) each sample's row in the table that it was read from."""
+    """(n,) as `Recording.rows`."""
 
     def revised(self, out: Floats, status: Ints) -> "Attitude":
         """With other rows of `pipeline.attitude` for the same samples."""

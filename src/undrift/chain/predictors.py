@@ -11,9 +11,9 @@ from undrift.chain.networks.network import NetworkRunner
 from undrift.chain.scalars import SECOND, nanoseconds
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import kernel
+from undrift.core.logs import ImuLog
 from undrift.core.model.network import Inputs, Signals
 from undrift.core.model.predictors import FRAME, BiasPredictor, VelocityModel
-from undrift.core.recording.logs import ImuLog
 from undrift.core.series import Grid
 
 

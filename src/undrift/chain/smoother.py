@@ -14,8 +14,8 @@ from undrift.chain.two_filter import time_reversed
 from undrift.core.algebra import add, exp, norm, product, quaternion, rotate, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
-from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import matrices
 
 _FIRST_TILT = 0.15  # rad: one sigma, where another pass has given it

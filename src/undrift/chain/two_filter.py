@@ -10,9 +10,9 @@ import numpy as np
 from undrift.chain.attitude import AttitudeFilter
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Ints
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import SensorModel
-from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import angle_between, matrices
 from undrift.core.series import paced
 

@@ -16,7 +16,8 @@ from undrift.cli.arguments import (
 from undrift.core.errors import UndriftError
 
 if TYPE_CHECKING:
-    from undrift.core.recording.logs import Recording, Trajectory
+    from undrift.core.logs import Trajectory
+    from undrift.core.recording.recording import Recording
     from undrift.io.logs.options import ReadOptions
     from undrift.metrics.trajectory_error import TrajectoryError
 

@@ -25,7 +25,6 @@ from numba.core.caching import FunctionCache, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
-from numba.core.runtime.nrt import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -71,11 +70,8 @@ class _Cache(FunctionCache):  # type: ignore[misc,unused-ignore]
         return key, hashlib.sha256(parts.encode()).digest()
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Numba's would first import and register all that a compiler needs, for 0.3 s. Cached
-        code needs only the allocator, and a compilation registers the rest itself."""
-        rtsys.initialize(target_context)
         try:
-            found = self._load_overload(sig, target_context)
+            found = super().load_overload(sig, target_context)
         except Exception:  # a damaged pickle raises anything
             found = None
             with suppress(OSError):

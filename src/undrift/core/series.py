@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
 from undrift.core.compiled import kernel
-from undrift.core.recording.logs import GAP_STEPS, ImuLog
+from undrift.core.logs import GAP_STEPS, ImuLog
 
 MAD_TO_SIGMA = 1.48  # the sigma of normal values over their median size
 _CHUNK = 1 << 14

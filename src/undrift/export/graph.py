@@ -92,7 +92,9 @@ class _Graph:
 def _model(calibration: Calibration) -> ModelProto:
     network, motion = calibration.network, calibration.velocity_model
     if (widest := network or (motion.network if motion else None)) is None:
-        raise UndriftError("this calibration has no network. --to c exports its other stages.")
+        raise UndriftError(
+            "this calibration has no network that runs on blocks. --to c exports all of it."
+        )
     graph = _Graph(len(widest.inputs.scale))
     signals = ["gx", "gy", "gz", "ax", "ay", "az", "squared step in force"]
     lags = [f"temp less its lag of {s:g} s" for s in widest.inputs.lags]
@@ -110,11 +112,12 @@ def _model(calibration: Calibration) -> ModelProto:
 
 
 def onnx(calibration: Calibration, options: ExportOptions) -> Export:
-    """A motion network of format 3 stays out, so that its file exports as it always has."""
-    if "velocity" not in calibration.uses or not calibration.uses_of("velocity"):
+    if not calibration.uses_of("velocity"):
         calibration = calibration.but(velocity_model=None)
     notes = [
         "This is the networks alone, with no classical stage, tracker or guard. Feed it block "
         "means after the classical stage, and subtract any error from the next block."
     ]
+    if calibration.saturation_network:
+        notes.append("Not held: the saturation network. --to c exports it.")
     return Export(_model(calibration).SerializeToString(), notes)

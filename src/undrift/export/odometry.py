@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from undrift.core.arrays import whole_nanoseconds
-from undrift.core.recording.logs import Trajectory
+from undrift.core.logs import Trajectory
 from undrift.io.bag import Odometry, write_odometry_bag
 from undrift.navigation.result import Navigation
 

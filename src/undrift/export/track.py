@@ -12,7 +12,7 @@ from undrift.chain.attitude import euler_angles
 from undrift.core.arrays import Floats, whole_nanoseconds
 from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Trajectory
+from undrift.core.logs import Trajectory
 from undrift.core.rotations import compose, unit
 from undrift.core.series import paced
 from undrift.io.destination import BAGS

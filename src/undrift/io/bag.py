@@ -18,8 +18,8 @@ from rosbags.typesys import get_types_from_msg
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog
 from undrift.core.series import nearest
 from undrift.io.files import atomic_new
 from undrift.io.logs.formats import ros

@@ -24,7 +24,7 @@ _ADDED = {
     5: {"motion_s", "speed", "scale_spread", "axes", "bias_covariance", "saturation_network"},
 }
 """Each version only adds fields, and their defaults mean what the one before meant. The
-tracker's priors are the exception: an older file's estimates narrow them."""
+exceptions are in `_migrated`."""
 
 _LIST_OF_NUMBERS = re.compile(r"\[\n[-+\d.e,\s]+\]")
 
@@ -67,7 +67,14 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
             lost = set(type(part).model_fields) - part.model_fields_set
             if lost := lost - later:
                 raise UndriftError(damaged.format(f"{min(lost)} is missing"))
-        if version < 5:
-            tuning = calibration.tracker if version == 4 else None
-            return calibration.but(tracker=narrowed_tracker(calibration.estimates, tuning))
-        return calibration
+        return calibration if version == VERSION else _migrated(calibration, version)
+
+
+def _migrated(old: Calibration, version: int) -> Calibration:
+    uses = dict(old.uses)
+    if (bias := old.bias_predictor) and bias.trial:
+        uses.setdefault("bias", ("aided", "dead reckoning") if bias.trial.on else ())
+    if (velocity := old.velocity_model) and velocity.trial:
+        uses.setdefault("velocity", ("aided",) if velocity.trial.on else ())
+    tuning = old.tracker if version == 4 else None
+    return old.but(uses=uses, tracker=narrowed_tracker(old.estimates, tuning))

@@ -12,8 +12,9 @@ import polars as pl
 
 from undrift.core.arrays import Floats, Ints, whole_nanoseconds
 from undrift.core.errors import UndriftError, about
+from undrift.core.logs import Fixes, ImuLog, Trajectory
 from undrift.core.recording.camera import Tracks
-from undrift.core.recording.logs import Fixes, ImuLog, Recording, Trajectory
+from undrift.core.recording.recording import Recording
 from undrift.io.files import atomic, growing, write_all, write_bytes
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 

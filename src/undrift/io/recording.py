@@ -13,8 +13,9 @@ import polars as pl
 
 from undrift.core.earth import normal_gravity
 from undrift.core.errors import MissingOption, UndriftError, about
+from undrift.core.logs import ImuLog, Inference
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog, Inference, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.units import LogFormat, TimeUnit
 from undrift.io.logs.formats import open_log, open_table
 from undrift.io.logs.imu import read_imu

@@ -7,10 +7,10 @@ from scipy.spatial.transform import Slerp
 
 from undrift.chain.predictors import block_means
 from undrift.core.arrays import Floats, Ints, usual_step
+from undrift.core.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.network import VIBRATION, Inputs
 from undrift.core.model.predictors import FRAME
-from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop
 from undrift.core.series import integral, interpolate
 from undrift.metrics.open_loop import reference_velocity, stretch_at

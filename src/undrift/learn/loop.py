@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,38 @@ from torch import Tensor, nn
 
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress, silent
-from undrift.learn.checkpoint import Checkpoint
+from undrift.io.files import atomic
 from undrift.learn.model import Weights
 
 LARGEST_GRADIENT = 1.0
+
+
+class Checkpoint:
+    """States by a key that names their data and settings. With no path, nothing is kept."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._earlier: dict[str, Any] = {}
+        self._states: dict[str, Any] = {}
+        if path is not None and path.exists():
+            # It only saves time, so any damage means starting again.
+            with suppress(Exception):
+                self._earlier = dict(torch.load(path, map_location="cpu", weights_only=True))
+
+    def get(self, key: str) -> Any:
+        if key in self._earlier:
+            self._states[key] = self._earlier[key]
+        return self._earlier.get(key)
+
+    def put(self, key: str, state: Any) -> None:
+        if self._path is not None:
+            self._states[key] = state
+            with atomic(self._path) as temporary, temporary.open("wb") as file:
+                torch.save(self._states, file)
+
+    def discard(self) -> None:
+        if self._path is not None:
+            self._path.unlink(missing_ok=True)
 
 
 class Task(nn.Module):
@@ -27,7 +55,7 @@ class Task(nn.Module):
     weight_decay = 0.0
     """Of matrices. Biases and nuisance parameters have none."""
     averaging = 0.0
-    """The memory of a moving average of the weights, which then ships in their place."""
+    """The memory of a moving average of the weights, which is then kept in their place."""
     stride = 10
     """Steps between two reports of progress."""
 

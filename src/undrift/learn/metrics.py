@@ -11,8 +11,9 @@ from undrift.calibrate.drift import Drifts
 from undrift.calibrate.evidence.survey import Survey
 from undrift.calibrate.selection import Metric, Partition
 from undrift.core.errors import UndriftError
+from undrift.core.logs import Trajectory
 from undrift.core.model.calibration import Calibration, Use
-from undrift.core.recording.logs import Recording, Trajectory
+from undrift.core.recording.recording import Recording
 from undrift.core.recording.vehicle import Vehicle
 from undrift.core.series import paced
 from undrift.metrics.open_loop import rms

@@ -1,4 +1,4 @@
-"""Train the networks on each fold and on everything, and keep each for the uses that it earns."""
+"""Train the networks on each fold and on everything, and keep each for the uses that it wins."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

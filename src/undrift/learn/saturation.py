@@ -14,8 +14,9 @@ from torch import Tensor
 from undrift.chain.networks.saturation_network import OPEN, OPENS
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.logs import times_on
 from undrift.core.model.network import Inputs, Network
-from undrift.core.recording.logs import Recording, times_on
+from undrift.core.recording.recording import Recording
 from undrift.core.series import nearest
 from undrift.learn.loop import Task, one_cycle
 from undrift.learn.model import Lstm, Weights, to_network
@@ -119,9 +120,9 @@ class Saturation(Task):
         # Where the reading is itself clipped, the truth is only known to be beyond it.
         error = (lowered - x[..., :3]) * x[..., :3].sign() / self._limit
         error = torch.where(x[..., :3].abs() < OPEN * self._limit, error, error.clamp(max=0))
-        k = self.tensor(stances).long()
+        stops = self.tensor(stances).long()
         residuals = stride_residuals(
-            self.tensor(t), restored, x[..., 3:], k, self.tensor(sigma), places
+            self.tensor(t), restored, x[..., 3:], stops, self.tensor(sigma), places
         )
         yield (
             torch.log1p(residuals**2 / 4).sum() / STREAMS + (error / LOWERED_SIGMA).square().mean()

@@ -5,17 +5,9 @@ from typing import Any, Generic, get_args
 
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.selection import Change, F, Metric, Selection
-from undrift.core.model.calibration import PART_NAMES, Calibration, Part, Use
+from undrift.core.model.calibration import PART_FIELDS, PART_NAMES, Calibration, Part, Use
 from undrift.core.model.trial import Trial
 from undrift.core.progress import Progress
-
-_FIELDS: dict[Part, str] = {
-    "gyro": "network",
-    "accel": "network",
-    "velocity": "velocity_model",
-    "bias": "bias_predictor",
-    "saturation": "saturation_network",
-}
 
 
 class Uses(Generic[F]):
@@ -90,5 +82,5 @@ def _used_for(use: Use) -> Change[F]:
 
 def _with_part(c: Calibration, part: Part, model: Any, uses: tuple[Use, ...]) -> Calibration:
     # The residual network's other triad is off until it has had its own trial.
-    waiting = {"gyro": (), "accel": ()} if _FIELDS[part] == "network" else {}
-    return c.but(**{_FIELDS[part]: model}, uses=waiting | c.uses | {part: uses})
+    waiting = {"gyro": (), "accel": ()} if PART_FIELDS[part] == "network" else {}
+    return c.but(**{PART_FIELDS[part]: model}, uses=waiting | c.uses | {part: uses})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints, norms
-from undrift.core.recording.logs import GAP_STEPS, Trajectory
+from undrift.core.logs import GAP_STEPS, Trajectory
 from undrift.core.rotations import compose
 from undrift.core.series import following
 

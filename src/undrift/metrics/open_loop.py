@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask, norms, usual_step
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop, compose, rotation
 from undrift.core.series import following, integral, interpolate, nearest, paced
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from undrift.core.arrays import TRIADS, Checked, Floats, Matrix3, Vector3
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.result import Result
 from undrift.core.series import Grid, block_period
 from undrift.preprocess.pairing import Placement, SecondImu

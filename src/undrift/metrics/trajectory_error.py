@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, norms, usual_step
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Trajectory, times_on
+from undrift.core.logs import Trajectory, times_on
 from undrift.core.result import Result
 from undrift.core.rotations import best_rotation, compose, rotation, rotation_vectors
 from undrift.core.series import interpolate, nearest

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog, Trajectory, times_on
+from undrift.core.logs import ImuLog, Trajectory, times_on
 from undrift.core.rotations import OpenLoop, unit
 from undrift.core.series import Grid, block_period
 from undrift.navigation.strapdown import State

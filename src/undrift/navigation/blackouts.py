@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.series import start_stop
 from undrift.navigation.result import Blackout
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 
 
 def on_log_clock(log: ImuLog, name: str, t: Floats, epoch_ns: int, cure: str) -> Floats:

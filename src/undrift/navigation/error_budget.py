@@ -9,7 +9,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import Earth
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.rotations import rotation
 from undrift.core.series import nearest, thinned
 from undrift.metrics.budget import Budget, Drift

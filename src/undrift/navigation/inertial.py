@@ -11,9 +11,9 @@ from undrift.chain.predictors import Biases, Velocities, predict_biases, predict
 from undrift.chain.status import Status
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import compiled
+from undrift.core.logs import GAP_STEPS, ImuLog
 from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.model.sensor import Noise
-from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.series import Grid, block_period
 from undrift.preprocess.rests import is_quiet, window_statistics
 
@@ -118,7 +118,7 @@ class Inertial:
         quiet = is_quiet(mean, spread / IDLING)
         quiet &= np.linalg.norm(mean[:, :3], axis=1) < 4 * RAW_BIAS[0]
         t, number = grid.edges[WINDOW::WINDOW][: len(mean)], np.arange(len(mean))
-        # On a ferry all is quiet, and the force creeps as it gathers way.
+        # A smooth, slow acceleration is quiet too, and shows as a trend in the force.
         since = np.maximum.accumulate(np.where(quiet, 0, number + 2))  # once it has settled
         earlier = np.clip(number - CREEP_WINDOWS, np.minimum(since, number), None)
         creep = np.linalg.norm(mean[:, 3:] - mean[earlier, 3:], axis=1)

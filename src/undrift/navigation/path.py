@@ -6,7 +6,7 @@ from undrift.core.algebra import Vector, add, quaternion, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
 from undrift.core.earth import Earth, Place, gravity_at
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.navigation.filter.state import (
     ATTITUDE,
     KINEMATIC,

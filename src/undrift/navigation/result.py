@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Mask
+from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.logs import Trajectory
 from undrift.core.model.sensor import Noise
-from undrift.core.recording.logs import Trajectory
 from undrift.core.result import Result
 
 
@@ -96,6 +96,8 @@ class Navigation(Result):
     """On foot, (stances, 4): each one's time and position."""
     likelihood: float = np.nan
     """The log of the outside measurements', up to a constant."""
+    rows: Ints | None = None
+    """For each of the trajectory's poses, as `Recording.rows`."""
 
     @classmethod
     def unaided(cls, trajectory: Trajectory) -> Self:

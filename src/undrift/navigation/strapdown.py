@@ -25,7 +25,7 @@ from undrift.core.algebra import (
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled, kernel
 from undrift.core.earth import Earth, Place, gravity_at
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.rotations import rotation
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.errors import UndriftError, about
+from undrift.core.logs import ImuLog
 from undrift.core.model.noise import (
     RAMP,
     TERMS,
@@ -16,7 +17,7 @@ from undrift.core.model.noise import (
     allan_variances,
 )
 from undrift.core.progress import Progress
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 from undrift.noise.allan import (
     allan_deviation,
     averaging_factors,

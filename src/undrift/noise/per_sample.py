@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 
 _BLOCK = 200  # samples: enough for a sigma within about 6%
 _QUIET_SHARE = 0.2  # of the blocks, which are taken to show the sensor and not its motion

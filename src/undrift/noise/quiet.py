@@ -8,8 +8,8 @@ from scipy.ndimage import binary_dilation, median_filter
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.compiled import compiled
 from undrift.core.errors import UndriftError
+from undrift.core.logs import GAP_STEPS, ImuLog
 from undrift.core.model.calibration import WINDOW
-from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import pooled, runs
 from undrift.noise.likelihood import fit_terms, spectrum

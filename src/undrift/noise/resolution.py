@@ -3,7 +3,7 @@
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 
 _JUDGED = 100_000  # pairs of samples
 _RARE = 0.01  # of pairs that are two steps apart, as with noise of about 0.4 of a step

@@ -7,7 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, frozen, usual_step
 from undrift.core.errors import UndriftError, about
-from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory, times_on
+from undrift.core.logs import ImuLog, Inference, Trajectory, times_on
+from undrift.core.recording.recording import Recording
 from undrift.core.rotations import best_rotation, unit
 from undrift.core.series import integral, nearest, paced
 from undrift.preprocess.gyro_check import Response, is_sound

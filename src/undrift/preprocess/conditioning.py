@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from undrift.core.arrays import Floats, Mask, usual_step
 from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
+from undrift.core.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.model.sensor import SMALLEST_RANGE
-from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import body_increments, propagated, unit
 from undrift.core.series import interpolate, on_rows
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats, norms
 from undrift.core.axes import AS_LOGGED, IDENTITY, ROTATIONS
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.rotations import OpenLoop, unit
 from undrift.core.series import paced
 from undrift.preprocess.gyro_check import MOST_JUDGED

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from undrift.core.arrays import Ints
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 
 RUN = 8  # samples to a hash: enough that a coarsely quantised rest does not repeat by chance
 SKETCH = 128

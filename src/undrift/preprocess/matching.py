@@ -14,7 +14,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask, norms, usual_step
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import GAP_STEPS, ImuLog, Trajectory
+from undrift.core.logs import GAP_STEPS, ImuLog, Trajectory
 from undrift.core.rotations import body_increments, unit
 from undrift.core.series import following, integral, nearest
 

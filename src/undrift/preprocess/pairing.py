@@ -7,7 +7,7 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.rotations import angle_between, best_rotation, cross_matrix
 from undrift.core.series import Grid, interpolate
 from undrift.preprocess.delay import estimate_delay

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from undrift.core.arrays import Floats, Ints, Mask, norms
+from undrift.core.logs import Fixes, ImuLog, times_on
 from undrift.core.model.calibration import WINDOW
-from undrift.core.recording.logs import Fixes, ImuLog, Recording, times_on
+from undrift.core.recording.recording import Recording
 from undrift.core.recording.vehicle import WheelSpeed
 from undrift.core.rotations import angle_between, unit
 from undrift.core.series import Grid, nearest, runs

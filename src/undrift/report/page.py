@@ -11,9 +11,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from undrift.calibrate.guidance.inspection import Inspection
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.noise import NoiseAnalysis
-from undrift.core.recording.logs import ImuLog
 from undrift.io.files import write_bytes
 from undrift.metrics.budget import Budget
 from undrift.metrics.evaluation import Evaluation
@@ -23,14 +23,10 @@ from undrift.navigation.result import Navigation
 from undrift.report import bench, inspection, navigation, noise, summary
 from undrift.report import budget as budget_text
 from undrift.report import line as line_text
-from undrift.report.figures import budget as budget_figures
 from undrift.report.figures import evaluation as evaluation_figures
-from undrift.report.figures import line as line_figures
 from undrift.report.figures import navigation as navigation_figures
-from undrift.report.figures import noise as noise_figures
-from undrift.report.figures.log import traces
-from undrift.report.figures.poses import pose_coverage
-from undrift.report.figures.thermal import bias_against_temperature
+from undrift.report.figures import sensor, spread
+from undrift.report.figures.sensor import bias_against_temperature, pose_coverage, traces
 from undrift.report.headline import headline
 
 _STYLE: Any = {
@@ -73,7 +69,7 @@ def write_report(
 
 def write_noise_report(analysis: NoiseAnalysis, path: str | os.PathLike[str]) -> None:
     """The report of `undrift allan`, as one HTML file."""
-    _write("noise.html", path, analysis=analysis, view=noise, plots=noise_figures)
+    _write("noise.html", path, analysis=analysis, view=noise, plots=sensor)
 
 
 def write_inspection_report(found: Inspection, log: ImuLog, path: str | os.PathLike[str]) -> None:
@@ -90,9 +86,9 @@ def write_navigation_report(
 
 
 def write_line_report(line: Line, path: str | os.PathLike[str]) -> None:
-    _write("line.html", path, line=line, view=line_text, plots=line_figures)
+    _write("line.html", path, line=line, view=line_text, plots=spread)
 
 
 def write_budget_report(budget: Budget, path: str | os.PathLike[str]) -> None:
     """The report of `undrift drift`, as one HTML file."""
-    _write("budget.html", path, budget=budget, view=budget_text, plots=budget_figures)
+    _write("budget.html", path, budget=budget, view=budget_text, plots=spread)

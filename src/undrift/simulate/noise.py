@@ -1,10 +1,25 @@
-"""Random processes, as (n, m) samples for m continuous densities. A zero density costs nothing."""
+"""Random streams, and random processes as (n, m) samples for m continuous densities."""
+
+from enum import IntEnum
 
 import numpy as np
 from scipy import fft
 
 from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled
+
+
+class Stream(IntEnum):
+    UNIT = 0
+    MOTION = 1
+    POWER_UP = 2
+    GNSS = 3
+    CAMERA = 4
+    MAGNETOMETER_UNIT = 5
+    MAGNETOMETER_NOISE = 6
+
+    def of(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])
 
 
 def white(density: Floats, n: int, step: float, rng: np.random.Generator) -> Floats:

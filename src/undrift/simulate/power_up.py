@@ -8,14 +8,12 @@ from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.sensor import INSTABILITY_TIME, SensorModel
 from undrift.core.recording.labels import Encoder
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import block_period
 from undrift.simulate import scenario as spec
-from undrift.simulate.aids.gnss import receive
-from undrift.simulate.aids.magnetometer import draw_magnetometer, read_field
-from undrift.simulate.aids.tracks import FORWARD_CAMERA, observe
+from undrift.simulate.aids import FORWARD_CAMERA, draw_magnetometer, observe, read_field, receive
 from undrift.simulate.datasheet import draw_sensor
-from undrift.simulate.seeds import Stream
+from undrift.simulate.noise import Stream
 from undrift.simulate.sensor import ROOM, Sensor
 from undrift.simulate.truth import Truth
 

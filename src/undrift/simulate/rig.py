@@ -7,8 +7,9 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
+from undrift.core.logs import Trajectory
 from undrift.core.model.sensor import Noise, SensorModel, Thermal
-from undrift.core.recording.logs import Recording, Trajectory
+from undrift.core.recording.recording import Recording
 from undrift.simulate.motion import tumble
 from undrift.simulate.sensor import Sensor
 

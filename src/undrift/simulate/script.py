@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
-from undrift.simulate.kinematics import Kinematics
+from undrift.simulate.motion import Kinematics
 from undrift.simulate.scenario import Poses, Table
 
 _UP = np.array([0.0, 0.0, 1.0])

@@ -7,8 +7,8 @@ from scipy import signal
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import compiled
+from undrift.core.logs import ImuLog
 from undrift.core.model.sensor import SensorModel
-from undrift.core.recording.logs import ImuLog
 from undrift.simulate import noise
 
 ROOM = 25.0

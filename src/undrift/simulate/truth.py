@@ -8,11 +8,11 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY, Earth, normal_gravity
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.simulate import motion, script
 from undrift.simulate import scenario as spec
-from undrift.simulate.kinematics import Kinematics
-from undrift.simulate.seeds import Stream
+from undrift.simulate.motion import Kinematics
+from undrift.simulate.noise import Stream
 
 USUAL_DURATION = 60.0  # s
 FEWEST_SAMPLES = 10

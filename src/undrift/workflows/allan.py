@@ -6,7 +6,7 @@ from undrift.core.arrays import TRIADS
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.noise import NoiseAnalysis
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.noise.analysis import analyse
 from undrift.workflows.apply import apply
 from undrift.workflows.inputs import Input, as_recording

@@ -12,9 +12,10 @@ from undrift.chain.networks.guard import trusted_counts
 from undrift.chain.status import Status
 from undrift.core.arrays import Ints, frozen
 from undrift.core.errors import UndriftError, about
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import STAGES, Calibration
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.result import Result
 from undrift.core.series import chunks
 from undrift.workflows.inputs import Input, as_recording
@@ -39,6 +40,8 @@ class Corrected(Result):
     log: ImuLog
     status: Ints
     """(n,) `Status` bits."""
+    rows: Ints
+    """(n,) as `Recording.rows`."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -60,7 +63,7 @@ def raw_log(
     log = recording.as_in(calibration.formats).imu
     if recording.format and recording.format.corrected:
         raise UndriftError(
-            "it bears the header or the mark of `undrift apply`, so it is corrected already. "
+            "this log is corrected already: `undrift apply` wrote its header. "
             "Use the raw log. If a raw log has that header by chance, give --gyro-unit."
         )
     if "network" in stages and (network := calibration.network or calibration.saturation_network):
@@ -110,4 +113,4 @@ def apply(
             samples, status[k] = corrector.run(log.t[k], log.gyro[k], log.accel[k], temp)
             gyro[k], accel[k] = samples[:, :3], samples[:, 3:] * log.has_accel
         check_fit(corrector)
-    return Corrected(replace(log, gyro=frozen(gyro), accel=frozen(accel)), status)
+    return Corrected(replace(log, gyro=frozen(gyro), accel=frozen(accel)), status, recording.rows)

@@ -64,7 +64,9 @@ def attitude(
         progress("Attitude", 1, 2)
         found = smoothed(used, log, mag)
     progress("Attitude", 1 + smooth, 1 + smooth)
-    return replace(found.in_world(world, mag is not None), epoch_ns=log.epoch_ns)
+    return replace(
+        found.in_world(world, mag is not None), epoch_ns=log.epoch_ns, rows=recording.rows
+    )
 
 
 def attitude_frame(stamps: Ints, found: Attitude) -> "pl.DataFrame":

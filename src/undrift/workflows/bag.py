@@ -7,9 +7,10 @@ import numpy as np
 
 from undrift.chain.attitude import Attitude
 from undrift.core.errors import about
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 from undrift.export.vio import ros_topic
 from undrift.io.manifest import locate
 from undrift.noise.per_sample import sample_noise

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from undrift.core.errors import about
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration
-from undrift.core.recording.logs import ImuLog
 from undrift.metrics.pair import WINDOW, Comparison, pair
 from undrift.preprocess.pairing import pair_offset
 from undrift.workflows.apply import apply

@@ -6,7 +6,7 @@ import numpy as np
 
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.io.calibration_file import save_calibration
 from undrift.io.destination import claim_folder
 from undrift.io.output import write_log, write_recording

@@ -13,9 +13,10 @@ from undrift.chain.attitude import Attitude
 from undrift.chain.two_filter import disagreement
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.model.calibration import STAGES, WINDOW, Calibration, uncalibrated
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog, Recording, Trajectory
+from undrift.core.recording.recording import Recording
 from undrift.core.series import block_period, thinned
 from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.evaluation import (

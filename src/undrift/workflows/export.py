@@ -8,7 +8,7 @@ from typing import Any
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.noise import NoiseAnalysis
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.export.result import Export, ExportOptions
 from undrift.export.vio import ros_topic
 from undrift.io.destination import write_folder

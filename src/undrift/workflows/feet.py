@@ -17,7 +17,7 @@ from undrift.chain.status import Status
 from undrift.chain.two_filter import disagreement
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import Calibration, Use, uncalibrated
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import nearest, runs
 from undrift.learn.settings import SATURATION_HIDDEN, Training
 from undrift.learn.uses import Uses

@@ -14,20 +14,20 @@ from undrift.calibrate.evidence.survey import Survey, in_ordinary_use, survey
 from undrift.calibrate.folds import Fold, Split, make_splits
 from undrift.calibrate.guidance.advice import advise
 from undrift.calibrate.repair import repaired
-from undrift.calibrate.same_unit import check_one_unit
+from undrift.calibrate.same_unit import check_one_unit, sensor_delay
 from undrift.calibrate.selection import Selection
-from undrift.calibrate.sensor_delay import sensor_delay
 from undrift.calibrate.solver.gauss_newton import ClassicalFit
 from undrift.calibrate.solver.posterior import Solution
 from undrift.calibrate.stages import select_stages, validate
 from undrift.calibrate.terms import select_terms
 from undrift.core.errors import UndriftError, needs_extra
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import (
     Calibration,
     Source,
 )
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import block_period
 from undrift.learn.metrics import navigation_metrics
 from undrift.learn.settings import Training

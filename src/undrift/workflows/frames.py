@@ -7,9 +7,9 @@ import polars as pl
 from undrift.calibrate.guidance.inspection import Inspection
 from undrift.chain.attitude import Attitude
 from undrift.core.arrays import TRIADS, whole_nanoseconds
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.noise import NoiseAnalysis
-from undrift.core.recording.logs import ImuLog, Trajectory
 from undrift.core.result import Result
 from undrift.export.track import track_table
 from undrift.io.output import corrected_table
@@ -102,13 +102,17 @@ def _scores(evaluation: Evaluation) -> list[dict[str, Any]]:
 
 
 def figure_of(result: Result) -> "Figure":
-    from undrift.report.figures import budget, frame, noise, poses  # Matplotlib is slow to import
+    from undrift.report.figures import (
+        frame,  # Matplotlib is slow to import
+        sensor,
+        spread,
+    )
 
     match result:
         case NoiseAnalysis():
-            return noise.curves(result, "gyro")
+            return sensor.curves(result, "gyro")
         case Budget():
-            return budget.growth(result)
+            return spread.growth(result)
         case Inspection():
-            return poses.pose_coverage(result.calibrates.poses if result.calibrates else ())
+            return sensor.pose_coverage(result.calibrates.poses if result.calibrates else ())
     return frame.columns(result.to_frame(), _PANELS)

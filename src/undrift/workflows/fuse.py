@@ -18,7 +18,7 @@ from undrift.navigation.foot.stance import Stance, is_on_foot
 from undrift.navigation.foot.zupt import Clipping, on_foot, with_footprints
 from undrift.navigation.result import Navigation
 from undrift.workflows.inputs import Input, as_recording
-from undrift.workflows.prepare import learned_parts, on_true_time, prepare
+from undrift.workflows.prepare import learned_parts, on_true_time, prepare, with_rows
 
 
 def fuse(
@@ -76,4 +76,4 @@ def fuse(
         run = navigate(problem, fixes, smooth, covariance, progress)
     if stance:
         run = with_footprints(run, stance, clipping)
-    return replace(run, notes=(*imu.notes, *run.notes))
+    return with_rows(replace(run, notes=(*imu.notes, *run.notes)), recording)

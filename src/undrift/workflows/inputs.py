@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration
-from undrift.core.recording.logs import ImuLog, Recording
+from undrift.core.recording.recording import Recording
 
 Input: TypeAlias = Recording | ImuLog | str | os.PathLike[str] | Any
 """A recording, a log, a path, or a table: a pandas or Polars frame, a dict or an array."""

@@ -9,8 +9,9 @@ from undrift.calibrate.guidance.advice import motions
 from undrift.calibrate.guidance.inspection import Inspection, Prospect
 from undrift.calibrate.solver.gauss_newton import solve
 from undrift.core.errors import UndriftError
+from undrift.core.logs import GAP_STEPS, Inference
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import GAP_STEPS, Inference, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import block_period
 from undrift.parallel.threads import one_thread
 from undrift.preprocess.conditioning import flag_clipping, flag_outliers

@@ -9,8 +9,8 @@ from typing import Any
 
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
+from undrift.core.logs import Trajectory
 from undrift.core.model.calibration import STAGES, WITHOUT_REST, Calibration
-from undrift.core.recording.logs import Trajectory
 from undrift.io.logs.options import ReadOptions
 from undrift.navigation.alignment import reference_start, static_alignment
 from undrift.navigation.foot.stance import is_on_foot
@@ -19,7 +19,7 @@ from undrift.navigation.strapdown import strapdown
 from undrift.workflows.apply import apply
 from undrift.workflows.fuse import fuse
 from undrift.workflows.inputs import Input, as_recording
-from undrift.workflows.prepare import learned_parts, on_true_time, prepare
+from undrift.workflows.prepare import learned_parts, on_true_time, prepare, with_rows
 
 
 def navigate(
@@ -45,7 +45,10 @@ def navigate(
         if foreign := options.keys() - signature(dead_reckon).parameters.keys():
             raise UndriftError(f"{min(foreign)} is for a filter, and nothing aids this recording")
         options["aided"] = False
-        return Navigation.unaided(dead_reckon(read, calibration, **options))
+        run = Navigation.unaided(dead_reckon(read, calibration, **options))
+        return with_rows(
+            run, on_true_time(read, calibration) if options.get("from_reference") else read
+        )
     if estimator == "vio":
         from undrift.workflows.vio import vio
 

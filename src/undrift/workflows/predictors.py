@@ -10,7 +10,7 @@ from undrift.calibrate.selection import Partition
 from undrift.core.errors import UndriftError, needs_extra
 from undrift.core.model.calibration import Calibration
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.learn.metrics import navigation_metrics
 from undrift.parallel.threads import one_thread
 from undrift.workflows.fuse import fuse

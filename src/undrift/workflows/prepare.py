@@ -7,12 +7,14 @@ from functools import cache
 import numpy as np
 
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.sensor import Noise
-from undrift.core.recording.logs import ImuLog, Recording
-from undrift.core.series import block_period
-from undrift.io.settings.noise_model import load_noise
+from undrift.core.recording.recording import Recording
+from undrift.core.series import block_period, nearest
+from undrift.io.settings.scenario import load_noise
 from undrift.navigation.inertial import Inertial
+from undrift.navigation.result import Navigation
 from undrift.workflows.apply import apply
 
 
@@ -49,6 +51,11 @@ def on_true_time(recording: Recording, calibration: Calibration | None) -> Recor
     if not (calibration and calibration.delay_s):
         return recording
     return replace(recording, imu=replace(recording.imu, t=recording.imu.t - calibration.delay_s))
+
+
+def with_rows(run: Navigation, recording: Recording) -> Navigation:
+    """The recording must be on the run's clock."""
+    return replace(run, rows=recording.rows[nearest(recording.imu.t, run.trajectory.t)])
 
 
 @cache

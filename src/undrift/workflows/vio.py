@@ -1,7 +1,9 @@
 """Navigate on an IMU and one camera."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +12,20 @@ from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.camera import Tracks
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
+from undrift.io.aids.attach import with_vision
 from undrift.navigation.blackouts import blackout_spans
 from undrift.navigation.result import Navigation
 from undrift.parallel.threads import one_thread
-from undrift.workflows.prepare import learned_parts, prepare
+from undrift.workflows.inputs import Input, as_recording
+from undrift.workflows.prepare import learned_parts, prepare, with_rows
 
 OVERRUN = 0.5  # s that the trajectory goes on after the last frame
 
 
 @one_thread()
 def vio(
-    recording: Recording,
+    recording: Input,
     calibration: Calibration | None = None,
     *,
     blackouts: Sequence[tuple[float, float]] = (),
@@ -33,6 +37,7 @@ def vio(
     stages: Iterable[str] = WITHOUT_REST,
     learned: Iterable[str] | None = None,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Navigation:
     """The reference is never read, and without `smooth`, neither is the future.
 
@@ -45,6 +50,7 @@ def vio(
         from undrift.navigation.vio.run import camera_of, frames_of, navigate
     if not 0.01 <= pixel_noise <= 100:
         raise UndriftError("the pixel noise must lie between 0.01 and 100")
+    recording = _with_camera(recording, calibration, reading)
     log, notes = recording.imu, []
     log.require_accel()
     spans = blackout_spans(log, blackouts)
@@ -56,20 +62,28 @@ def vio(
             f"the frames end at {last - log.t[0]:.1f} s, and so does the trajectory. A --blackout "
             "from there would carry it on."
         )
-    recording = replace(recording, imu=log.between(-np.inf, end))
-    imu = prepare(recording, learned_parts(calibration, True, learned), noise, stages, inflate)
+    seen = replace(recording, imu=log.between(-np.inf, end))
+    imu = prepare(seen, learned_parts(calibration, True, learned), noise, stages, inflate)
     with about(recording.name):
         odometry = Odometry(imu, recording.gravity, camera, pixel_noise, heading, recording.vehicle)
         run = navigate(odometry, frames, spans, smooth)
-    return replace(run, notes=(*imu.notes, *run.notes, *notes))
+    return with_rows(replace(run, notes=(*imu.notes, *run.notes, *notes)), recording)
 
 
-def track_images(recording: Recording, *, progress: Progress = silent) -> Tracks:
+def track_images(recording: Input, *, progress: Progress = silent, **reading: Any) -> Tracks:
     """The front end alone. Its tracks serve in place of the images from then on."""
     with needs_extra("vio"):
         from undrift.navigation.vio.run import camera_of, tracks_of
+    recording = _with_camera(recording, None, reading)
     with about(recording.name):
         if (images := recording.images) is None:
             raise UndriftError("it has no images. Name their folder in recording.toml.")
         camera = camera_of(recording)
     return tracks_of(images, camera, progress)
+
+
+def _with_camera(
+    given: Input, calibration: Calibration | None, reading: dict[str, Any]
+) -> Recording:
+    read = as_recording(given, calibration, reading)
+    return with_vision(read, given) if isinstance(given, str | os.PathLike) else read

@@ -16,8 +16,9 @@ from undrift.calibrate.evidence.spins import (
 from undrift.calibrate.evidence.turn import TurnEvidence, closures, find_turns
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.errors import UndriftError
+from undrift.core.logs import Inference
 from undrift.core.recording.labels import Segment
-from undrift.core.recording.logs import Inference, Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.rotations import angle_between
 from undrift.core.series import Grid, inside, runs
 from undrift.preprocess.conditioning import flag_clipping

@@ -13,8 +13,8 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Mask
 from undrift.core.axes import ROTATIONS
+from undrift.core.logs import ImuLog
 from undrift.core.model.sensor import Magnetometer
-from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import OpenLoop, cross_matrix, unit
 from undrift.core.series import paced
 

@@ -18,7 +18,7 @@ from undrift.calibrate.evidence.residuals import Residuals, cover, excited, no_n
 from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Fixes, ImuLog, Inference, Trajectory, times_on
+from undrift.core.logs import Fixes, ImuLog, Inference, Trajectory, times_on
 from undrift.core.rotations import OpenLoop, best_rotation, cross_matrix, matrices, unit
 from undrift.core.series import Grid, integral, interpolate
 from undrift.preprocess.matching import Angles, match

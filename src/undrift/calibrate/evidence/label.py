@@ -18,7 +18,7 @@ from undrift.calibrate.evidence.residuals import (
     on_triad,
 )
 from undrift.core.arrays import Floats, Ints, Triad
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.rotations import across, angle_between, cross_matrix, unit
 from undrift.core.series import Grid, inside
 from undrift.preprocess.rests import Rest

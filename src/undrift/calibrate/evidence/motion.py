@@ -16,9 +16,9 @@ from undrift.core.algebra import add, cross, matrix, quaternion, rotate, store, 
 from undrift.core.arrays import Floats, Ints, Mask, read_only
 from undrift.core.compiled import compiled
 from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WINDOW, uncalibrated
 from undrift.core.model.tracker import TrackerModel
-from undrift.core.recording.logs import ImuLog
 from undrift.core.series import Grid, all_within
 
 SHORTEST = 10  # windows

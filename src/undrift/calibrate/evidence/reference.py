@@ -14,7 +14,7 @@ from undrift.core.algebra import dot, matrix, normalised, product, quaternion, v
 from undrift.core.arrays import Floats, Ints, Triad
 from undrift.core.compiled import kernel
 from undrift.core.earth import Earth
-from undrift.core.recording.logs import ImuLog, Trajectory
+from undrift.core.logs import ImuLog, Trajectory
 from undrift.core.rotations import OpenLoop, compose, matrices, rotation_vectors
 from undrift.core.series import Grid, integral, interpolate, nearest, paced
 from undrift.metrics.open_loop import spans as usable_spans

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from undrift.calibrate.evidence.residuals import Residuals, averaging, excited, tile
 from undrift.core.arrays import TRIADS
-from undrift.core.recording.logs import ImuLog, Inference, Trajectory
+from undrift.core.logs import ImuLog, Inference, Trajectory
 from undrift.core.rotations import OpenLoop, cross_matrix
 from undrift.core.series import Grid, runs
 from undrift.preprocess.pairing import LEVER_ARM, SecondImu, pair_offset

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from undrift.core.arrays import TRIADS, Floats, Ints, Mask, Triad
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.series import all_within
 from undrift.preprocess.rests import ACCEL_LIMIT, GYRO_LIMIT
 

@@ -12,7 +12,7 @@ from scipy import sparse
 from undrift.calibrate.evidence.residuals import Residuals, averaging, block_matrix, tile
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.earth import Earth
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.rotations import across, unit
 from undrift.core.series import Grid
 from undrift.preprocess.rests import Rest, distinct

@@ -7,9 +7,9 @@ import numpy as np
 
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
+from undrift.core.logs import GAP_STEPS, ImuLog
 from undrift.core.model.calibration import WINDOW
 from undrift.core.recording.labels import Encoder
-from undrift.core.recording.logs import GAP_STEPS, ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import Grid, runs
 from undrift.preprocess.delay import estimate_delay

@@ -20,8 +20,9 @@ from undrift.calibrate.evidence.turn import TurnEvidence, closures
 from undrift.core.arrays import Floats, Mask
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError, about
+from undrift.core.logs import ImuLog, Inference, Trajectory
 from undrift.core.model.calibration import WINDOW, Mounting
-from undrift.core.recording.logs import ImuLog, Inference, Recording, Trajectory
+from undrift.core.recording.recording import Recording
 from undrift.core.series import Grid, inside
 from undrift.preprocess.alignment import align_with_offset
 from undrift.preprocess.rests import HELD_POSES, Rest, distinct

@@ -14,8 +14,8 @@ from undrift.calibrate.evidence.residuals import Residuals, averaging, block_mat
 from undrift.calibrate.evidence.spins import Spin
 from undrift.core.arrays import TRIADS, Floats
 from undrift.core.earth import Earth
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Mounting
-from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import across, angle_between, cross_matrix, unit
 from undrift.core.series import Grid, runs
 

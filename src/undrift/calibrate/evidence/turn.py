@@ -12,8 +12,8 @@ import numpy as np
 from undrift.calibrate.evidence.residuals import Residuals, cover, no_nuisance, on_triad
 from undrift.core.arrays import Floats, Ints, Mask
 from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WINDOW
-from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import OpenLoop, across, cross_matrix, matrices, unit
 from undrift.core.series import Grid
 from undrift.preprocess.rests import Rest

@@ -10,10 +10,10 @@ from undrift.calibrate.solver.parameters import BIAS, THERMAL, Layout
 from undrift.calibrate.solver.shrinkage import HEADROOM, prior_scales
 from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Estimate
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.tracker import TrackerModel
-from undrift.core.recording.logs import ImuLog
 
 TURN_ON_WEIGHT = 3
 """How many recordings the assumed spread of turn-on bias is worth."""

@@ -10,9 +10,9 @@ from undrift.calibrate.folds import Fold, after_power_up
 from undrift.calibrate.selection import Change, Selection
 from undrift.calibrate.solver.ordinary_motion import regression
 from undrift.calibrate.tracker import platform
-from undrift.calibrate.tracker.accel_lead import common_lead, lead_in
 from undrift.calibrate.tracker.matrix_mode import fit_mode, matrix_evidence
 from undrift.calibrate.tracker.tilt import TILT, sigma_scales, tilt_and_drift
+from undrift.core.model.sensor import SensorModel
 from undrift.core.model.tracker import MotionModel, TrackerModel
 
 NOISES = {"agility_noise": (0.0, 0.01, 0.03, 0.1, 0.3), "scale_noise": (3e-4, 1e-3, 2e-3)}  # √s
@@ -25,6 +25,8 @@ VARIED = 600.0  # s of motion
 POOR_TILT = np.radians(1)  # more than a good gyro leaves
 
 Models = dict[str, Callable[[Fold], MotionModel]]
+LONGEST = 0.02  # s
+SIGNIFICANCE = 4.0  # standard errors
 
 
 def tune_tracker(selection: Selection[Fold]) -> None:
@@ -131,3 +133,29 @@ def _with_speed(speed: float, fold: Fold) -> Fold:
 def _with_motion(model: Callable[[Fold], MotionModel], factor: float, fold: Fold) -> Fold:
     motion = model(fold)
     return fold.tuned(motion=motion.but(covariance=factor**2 * motion.covariance))
+
+
+def lead_in(s: Survey, model: SensorModel) -> tuple[float, float] | None:
+    """Seconds, and their variance, by regression of a recording's residuals of velocity."""
+    log = model.correct(s.recording.imu)
+    found = [r for r in s.residuals(log, [1]) if (r.kind, r.triad) == ("reference", "accel")]
+    if not found or len(found[0].values) < 20:
+        return None
+    r, means = found[0], np.zeros((len(s.grid), 6))
+    means[:, 3:] = s.grid.mean(np.cross(log.gyro, log.accel))
+    bias = np.tile(np.eye(3), (len(r.values), 1))
+    x = np.column_stack([r.operator @ means.ravel(), r.nuisance.toarray(), bias])
+    covariance = np.linalg.inv(x.T @ x + 1e-9 * np.eye(x.shape[1]))
+    weights = covariance @ x.T @ r.values.ravel()
+    return -weights[0], covariance[0, 0] * np.mean((r.values.ravel() - x @ weights) ** 2) + 1e-14
+
+
+def common_lead(leads: list[tuple[float, float] | None]) -> float:
+    """Zero unless the recordings agree on one."""
+    if len(found := [lead for lead in leads if lead]) < 2:
+        return 0.0
+    values, variances = np.transpose(found)
+    mean = float(np.average(values, weights=1 / variances))
+    misfit = max(np.sum((values - mean) ** 2 / variances) / (len(found) - 1), 1.0)
+    significant = mean**2 * np.sum(1 / variances) > SIGNIFICANCE**2 * misfit
+    return mean if significant and abs(mean) < LONGEST else 0.0

@@ -7,9 +7,9 @@ import numpy as np
 from undrift.chain.tracker import heading, kalman, motion, rest, window
 from undrift.core.arrays import Floats
 from undrift.core.earth import EARTH_RATE
+from undrift.core.logs import GAP_STEPS
 from undrift.core.model.calibration import Calibration
 from undrift.core.model.tracker import LEAST_SIGMA_SCALE
-from undrift.core.recording.logs import GAP_STEPS
 from undrift.core.records import Record
 
 LONGEST_GAP = 2.5  # s for which the motion is taken to have gone on as it was

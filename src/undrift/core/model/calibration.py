@@ -37,6 +37,13 @@ PART_NAMES: dict[Part, str] = {
     "saturation": "saturation network",
 }
 """The first two are the triads of the residual network."""
+PART_FIELDS: dict[Part, str] = {
+    "gyro": "network",
+    "accel": "network",
+    "velocity": "velocity_model",
+    "bias": "bias_predictor",
+    "saturation": "saturation_network",
+}
 
 WINDOW = 10
 """Blocks in the window over which stillness is judged: a second, on all but slow logs."""
@@ -129,7 +136,7 @@ class Score(Checked):
 
     @property
     def final(self) -> float:
-        """After the stages that ship."""
+        """After the stages that are kept."""
         return self.network if self.network_kept and self.network is not None else self.rest
 
 
@@ -154,7 +161,7 @@ class Validation(Checked):
     folds: int
     scores: dict[Triad, Score]
     drift: dict[str, dict[str, float]] = Field(default_factory=dict)
-    """The mean drift by `Trial.measure`, raw and after each stage that ships."""
+    """The mean drift by `Trial.measure`, raw and after each stage that is kept."""
     piece_s: float | None = None
     """The mean length of the recordings or stretches over which attitude drifted."""
     failures: tuple[str, ...] = ()
@@ -246,16 +253,8 @@ class Calibration(Result, Checked):
     def uses_of(self, part: Part) -> tuple[Use, ...]:
         if part in TRIADS:
             present = bool(self.network and self.network.bound[TRIADS[part]].any())
-        elif part == "saturation":
-            present = self.saturation_network is not None
         else:
-            model = self.bias_predictor if part == "bias" else self.velocity_model
-            if model and model.trial and part not in self.uses:
-                earned: tuple[Use, ...] = (
-                    ("aided", "dead reckoning") if part == "bias" else ("aided",)
-                )
-                return earned if model.trial.on else ()
-            present = model is not None
+            present = getattr(self, PART_FIELDS[part]) is not None
         return self.uses.get(part, get_args(Use)) if present else ()
 
     def used_for(self, use: Use, learned: Iterable[str] | None = None) -> Self:

@@ -22,7 +22,7 @@ from undrift.core.arrays import (
 )
 from undrift.core.compiled import kernel
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.series import chunks, leads
 
 DEGREE = 3

@@ -9,7 +9,7 @@ import numpy as np
 from undrift.core.arrays import Floats, Ints, Mask, norms
 from undrift.core.earth import east_north_up, ellipsoid_height
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Fixes
+from undrift.core.logs import Fixes
 
 SYSTEMS = "GECJ"
 """GPS, Galileo, BeiDou and QZSS, as RINEX names them."""

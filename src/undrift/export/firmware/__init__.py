@@ -3,8 +3,8 @@
 import numpy as np
 
 from undrift.chain import footprint
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import PART_NAMES, Calibration, uncalibrated
-from undrift.core.recording.logs import ImuLog
 from undrift.core.series import block_period
 from undrift.export.firmware import vectors
 from undrift.export.firmware.blobs import packed
@@ -90,7 +90,7 @@ def _footprint(calibration: Calibration, general: bool, bits: int) -> list[str]:
     )
     state = footprint.state_bytes(hidden, layers, bits)
     motion = calibration.velocity_model
-    for added in filter(None, (motion and motion.network, calibration.saturation_network)):
+    for added in filter(None, (motion.network if motion else None, calibration.saturation_network)):
         flash += footprint.added_flash_bytes(added.hidden, bits)
         state += footprint.added_state_bytes(added.hidden, bits)
     return [

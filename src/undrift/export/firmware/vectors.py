@@ -9,8 +9,8 @@ from undrift.chain.attitude import Attitude, AttitudeFilter
 from undrift.chain.corrector import Corrector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import STANDARD_GRAVITY
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import Calibration
-from undrift.core.recording.logs import ImuLog
 from undrift.io.output import attitude_table, log_table
 
 _SECONDS, _MOST_SAMPLES = 30, 30_000

@@ -14,7 +14,8 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import frozen, norms
 from undrift.core.earth import east_north_up
 from undrift.core.errors import about
-from undrift.core.recording.logs import Fixes, Inference, Recording, Trajectory
+from undrift.core.logs import Fixes, Inference, Trajectory
+from undrift.core.recording.recording import Recording
 from undrift.core.rotations import compose
 from undrift.core.units import TimeUnit
 from undrift.io.aids.camera_file import load_camera

@@ -14,7 +14,7 @@ from undrift.core.earth import (
     leap_seconds,
 )
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Fixes
+from undrift.core.logs import Fixes
 from undrift.core.series import held, nearest
 from undrift.io.tables.cells import LARGEST_VALUE
 from undrift.preprocess.stamps import repair

@@ -12,7 +12,7 @@ import polars as pl
 import pynmea2
 
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Fixes
+from undrift.core.logs import Fixes
 from undrift.core.units import TimeUnit
 from undrift.io.aids.fixes import fixes_from, gps_seconds, gps_to_utc, with_local_axes
 from undrift.io.aids.named import read_named

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from undrift.core.arrays import Floats, Ints, Mask, frozen, norms
 from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Holds, Inference, Trajectory
+from undrift.core.logs import Holds, Inference, Trajectory
 from undrift.core.series import interpolate
 from undrift.core.units import TimeUnit
 from undrift.io.aids.fixes import positions, upward, with_local_axes

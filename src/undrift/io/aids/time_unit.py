@@ -7,7 +7,7 @@ from typing import Any, get_args
 import numpy as np
 
 from undrift.core.errors import MissingOption, UndriftError
-from undrift.core.recording.logs import ImuLog, Inference
+from undrift.core.logs import ImuLog, Inference
 from undrift.core.units import TimeUnit
 
 SIMILAR = 5.0  # the ratio of two durations that are of one run

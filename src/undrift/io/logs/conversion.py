@@ -9,8 +9,8 @@ from undrift.core.arrays import Floats, usual_step
 from undrift.core.axes import AS_LOGGED, Axes
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.logs import GAP_STEPS, Inference
 from undrift.core.recording.labels import Segment
-from undrift.core.recording.logs import GAP_STEPS, Inference
 from undrift.core.units import Units
 from undrift.preprocess import counts, physics
 from undrift.preprocess.gyro_check import Response, gyro_response

@@ -8,9 +8,10 @@ import numpy as np
 
 from undrift.core.arrays import frozen, norms, step_range, usual_step
 from undrift.core.errors import MissingOption, UndriftError, about
+from undrift.core.logs import GAP_STEPS, ImuLog, Inference, times_on
 from undrift.core.progress import Progress, silent
 from undrift.core.recording.labels import Segment
-from undrift.core.recording.logs import GAP_STEPS, ImuLog, Inference, Recording, times_on
+from undrift.core.recording.recording import Recording
 from undrift.core.series import interpolate
 from undrift.core.units import LogFormat
 from undrift.io.logs.locate import by_instance, by_tag, locate_triad
@@ -140,4 +141,6 @@ def _read(
     log_format = plan.format.but(units=conversion.units, decided=conversion.decided)
     if ARRIVAL in (plan.gyro.table.header or ()):
         log_format = log_format.but(rate=float(f"{(len(t) - 1) / log.duration:.5g}"))
-    return Recording("", log, format=log_format, notes=tuple(notes), segments=segments)
+    return Recording(
+        "", log, format=log_format, notes=tuple(notes), segments=segments, source_rows=samples.rows
+    )

@@ -9,7 +9,7 @@ import numpy as np
 
 from undrift.core.axes import Axes
 from undrift.core.errors import MissingOption, UndriftError
-from undrift.core.recording.logs import Inference
+from undrift.core.logs import Inference
 from undrift.core.units import AccelUnit, GyroUnit, LogFormat, TimeUnit, Units, remembered_axes
 from undrift.io.logs.conversion import Conversion
 from undrift.io.logs.guess import Unnamed

@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from undrift.core.arrays import Floats, Mask, read_only, usual_step
+from undrift.core.arrays import Floats, Ints, Mask, read_only, usual_step
 from undrift.core.compiled import compiled, kernel
 from undrift.core.errors import UndriftError
+from undrift.core.logs import GAP_STEPS, Inference, times_on
 from undrift.core.progress import Progress
 from undrift.core.recording.labels import LABELS, Meaning, Segment, meaning
-from undrift.core.recording.logs import GAP_STEPS, Inference, times_on
 from undrift.core.series import following, held, interpolate, on_rows
 from undrift.core.units import GAUSS
 from undrift.io.logs.plan import Part
@@ -37,6 +37,7 @@ class Samples:
     notes: list[str]
     mag: Floats | None
     """NaN where there is no new reading."""
+    rows: Ints | None
 
     def with_mag(self, other: Self) -> Self:
         if other.mag is None:
@@ -68,6 +69,7 @@ class Samples:
             triads=[self.triads[0][keep], interpolate(t, own, other.triads[0])],
             temp=temp,
             mag=None if self.mag is None else self.mag[keep],
+            rows=np.flatnonzero(keep) if self.rows is None else self.rows[keep],
             segments=(),
             notes=[
                 *self.notes,
@@ -130,7 +132,7 @@ def read_samples(part: Part, progress: Progress) -> Samples:
     )
     if (mag := values.pop() if MAG[0] in columns else None) is not None:
         keep_new(mag, np.zeros(3))
-    return Samples(t, series.epoch_ns, values, celsius, segments, notes, mag)
+    return Samples(t, series.epoch_ns, values, celsius, segments, notes, mag, series.rows)
 
 
 def in_celsius(temp: Floats, unit: str | None) -> Floats:

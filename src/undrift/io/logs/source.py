@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import MissingOption, UndriftError
+from undrift.core.logs import Fixes, Inference, Trajectory
 from undrift.core.model.sensor import SensorModel
 from undrift.core.progress import Progress, silent
-from undrift.core.recording.logs import Fixes, Inference, Trajectory
 from undrift.core.units import Autopilot, Units
 from undrift.io.tables.cells import LARGEST_VALUE, FrameTable, Table
 from undrift.io.tables.headers import ACCEL, GYRO, MAG, sensor_named

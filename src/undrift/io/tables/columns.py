@@ -62,6 +62,8 @@ class Series:
     epoch_ns: int
     values: list[Floats]
     notes: list[str]
+    rows: Ints | None
+    """Where each was among the table's, unless all were kept in their order."""
 
 
 def read_series(
@@ -79,7 +81,7 @@ def read_series(
     sampling is `regular`, stamps that come in bursts are spread out. Unless they are
     `ordered`, rows stay as they are, and may share a time."""
     kept: list[NDArray[Any]] = []
-    seen = n = 0
+    seen, n, dropped = 0, 0, []
     for cells in table.chunks({*columns, *clock.columns}, progress):
         if not len(cells.whole):
             continue
@@ -94,12 +96,14 @@ def read_series(
             if n + len(part) > len(whole):
                 whole.resize((int(1.2 * (n + len(part))), *whole.shape[1:]), refcheck=False)
             whole[n : n + len(part)] = part
+        dropped.append(seen + np.flatnonzero(~valid))
         seen, n = seen + len(valid), n + len(parts[0])
     if not n or 2 * n < seen:
         raise UndriftError(f"only {n} of {seen} rows are {valid_rows}")
 
     stamps, values, rows = kept[0][:n].view(np.int64), kept[1:], n
     notes = [f"rows dropped as incomplete or invalid: {seen - n}"] * (n < seen)
+    source = np.delete(np.arange(seen), np.concatenate(dropped)) if n < seen else None
     if regular and (even := spread_bursts(stamps, values[0][:n])) is not None:
         stamps = even
         notes.append(
@@ -108,6 +112,7 @@ def read_series(
     if ordered and not in_order(stamps):
         order, stamps, repairs = repair(stamps)
         notes, rows = notes + repairs, len(order)
+        source = order if source is None else source[order]
         for column in (column for whole in values for column in whole.T):
             column[:rows] = column[order]
     t, epoch_ns = kept[0], int(stamps[0] if ordered else stamps.min())
@@ -115,4 +120,4 @@ def read_series(
         t[:rows][k] = (stamps[k] - epoch_ns) / 1e9
     for whole in kept:
         whole.resize((rows, *whole.shape[1:]), refcheck=False)
-    return Series(t, epoch_ns, values, notes)
+    return Series(t, epoch_ns, values, notes, source)

@@ -11,7 +11,7 @@ from undrift.core.arrays import TRIADS, Floats, Triad
 from undrift.core.model.calibration import Curve
 from undrift.core.model.network import Network
 from undrift.learn.loop import Trainer
-from undrift.learn.residual.dataset import block_signals, build_dataset
+from undrift.learn.residual.dataset import Dataset, block_signals, build_dataset
 from undrift.learn.residual.published import Published
 from undrift.learn.residual.streaming import Streaming
 from undrift.learn.settings import Training
@@ -19,13 +19,17 @@ from undrift.learn.settings import Training
 PATIENCE = 0.25
 """The share of all the steps after which training ends, if none of them has done better."""
 
-TASK = "Training the residual network"
+PROBE, LEAST_LEARNED = (65, 100), 0.05
+"""Between these steps, a network must explain this share of its own training data's RMS error.
+One that does not has nothing to learn, and is not trained on the folds."""
+
+PROBING, TASK = "Probing the residuals", "Training the residual network"
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
     networks: list[Network]
-    """One for each fold, and then the one that saw everything."""
+    """One for each fold, and then the one that saw everything; or none."""
     steps: int
     curves: dict[Triad, Curve]
     shares: Floats
@@ -37,15 +41,23 @@ def train_residual(
 ) -> Trained:
     """The first `pretraining` recordings of each fold are for that."""
     recipe = Published if settings.recipe == "published" else Streaming
-    tasks: list[Published | Streaming] = []
-    for fold in (*folds, whole):
+    first = 1 - settings.pretraining_steps * bool(pretraining)
+
+    def dataset(fold: Fold) -> Dataset:
         model, turn_on = fold.calibration.model, fold.solution.turn_on
-        data = build_dataset(fold.training, model, turn_on, pretraining)
-        tasks.append(recipe(data, settings, trainer.seed))
+        return build_dataset(fold.training, model, turn_on, pretraining)
+
+    everything = dataset(whole)
+    if recipe is Streaming and settings.steps > PROBE[1]:
+        probe = Streaming(everything, settings, trainer.seed)
+        before, after = (w["totals"] for [w] in trainer.train(PROBING, [probe], PROBE, first))
+        with_it, without = (after - before).clamp(min=1e-12)
+        if (with_it / without).min() > (1 - LEAST_LEARNED) ** 2:
+            return Trained([], 0, {}, np.ones(2))
+    tasks = [recipe(x, settings, trainer.seed) for x in (*map(dataset, folds), everything)]
     held_out = [_HeldOut(fold) for fold in folds]
     baseline = score(np.sum([each.errors(None) for each in held_out], axis=0))
 
-    first = 1 - settings.pretraining_steps * bool(pretraining)
     stops, networks, shares, totals = settings.stops, [], [], [np.zeros((2, 2))]
     for weights in trainer.train(TASK, tasks, stops, first):
         networks.append([task.network(w) for task, w in zip(tasks, weights, strict=True)])
@@ -54,7 +66,7 @@ def train_residual(
         totals.append(np.sum([w["totals"].numpy() for w in weights], axis=0))
         best = int(np.argmin(np.minimum(shares, 1).prod(axis=1)))
         waited = stops[len(shares) - 1] - stops[best]
-        if recipe is Streaming and waited > PATIENCE * settings.steps:
+        if waited > PATIENCE * settings.steps:
             break
     trainer.progress(TASK, stops[-1] + 1 - first, stops[-1] + 1 - first)
     with_it, without = np.maximum(np.diff(totals, axis=0), 1e-12).transpose(1, 2, 0)

@@ -5,7 +5,7 @@ from scipy.ndimage import uniform_filter1d
 
 from undrift.core.arrays import Floats, usual_step
 from undrift.core.earth import CEP_SIGMAS, UNKNOWN_VARIANCE, USUAL_SPEED_SIGMA, east_north_up
-from undrift.core.recording.logs import Fixes, ImuLog, times_on
+from undrift.core.logs import Fixes, ImuLog, times_on
 from undrift.core.recording.vehicle import Vehicle
 from undrift.navigation.filter import models
 from undrift.navigation.filter.measurements import Measurements

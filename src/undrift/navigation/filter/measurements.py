@@ -12,8 +12,8 @@ from undrift.chain.predictors import Velocities
 from undrift.core.arrays import Floats, Ints, Mask, frozen_array, usual_step
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
+from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WINDOW
-from undrift.core.recording.logs import ImuLog
 from undrift.core.records import Record
 from undrift.core.series import paced
 from undrift.navigation.filter import models
@@ -199,7 +199,7 @@ def at_rest(imu: Inertial, earth: Earth) -> Measurements:
     # An idling vehicle rocks by about what its force's spread gives in a block.
     rocking = np.maximum(spread[:, 3:] ** 2 - imu.noise.density[3:] ** 2 / period, 0)
     velocity = rocking.sum(axis=1, keepdims=True) * period**2 + REST_SIGMA**2
-    # A force that creeps by more than its noise may be a ferry's first motion.
+    # A trend in the force beyond its noise may be a slow acceleration.
     noise = 2 * np.linalg.norm(spread[:, 3:], axis=1) * np.sqrt(2 / WINDOW)
     velocity += (CREEP_S * np.maximum(creep - noise, 0)[:, None]) ** 2
     covariance = np.hstack([np.repeat(velocity, 3, axis=1), rate])[:, :, None] * np.eye(6)

@@ -7,14 +7,15 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
+from undrift.core.logs import Fixes
 from undrift.core.progress import Progress
-from undrift.core.recording.logs import Fixes, Recording
+from undrift.core.recording.recording import Recording
 from undrift.navigation.clocks import on_log_clock
 from undrift.navigation.filter import measurements, models, results, start
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.checks.axes import check_gyro, check_not_mirrored
 from undrift.navigation.filter.checks.clock import clock_offset, offset_note, shifted
-from undrift.navigation.filter.checks.fit import DECISIVE, is_troubled
+from undrift.navigation.filter.checks.manoeuvres import DECISIVE, is_troubled
 from undrift.navigation.filter.checks.options import contradicted_options
 from undrift.navigation.filter.checks.velocity import contradicted_velocity
 from undrift.navigation.filter.gnss import gnss_measurements

@@ -18,10 +18,9 @@ from undrift.navigation.filter import models, start
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.kalman import engine
 from undrift.navigation.filter.kalman.bank import HYPOTHESES, SPLIT_AT, new_bank
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.kalman.smoother import smooth
 from undrift.navigation.filter.measurements import Measurements
-from undrift.navigation.filter.tuning import TUNING, Tuning
+from undrift.navigation.filter.tuning import TUNING, Setup, Tuning
 from undrift.navigation.inertial import Inertial
 from undrift.navigation.strapdown import State, frame_of
 from undrift.navigation.validity import SURE

@@ -5,7 +5,7 @@ from pymap3d import geodetic2ecef
 
 from undrift.core.arrays import Floats, Ints, norms, usual_step
 from undrift.core.earth import UNKNOWN_VARIANCE, east_north_up
-from undrift.core.recording.logs import ImuLog, times_on
+from undrift.core.logs import ImuLog, times_on
 from undrift.core.recording.ranges import Ranges
 from undrift.core.series import paced
 from undrift.navigation.filter import models

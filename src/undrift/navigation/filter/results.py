@@ -6,7 +6,7 @@ from undrift.core.algebra import rotate
 from undrift.core.arrays import Floats
 from undrift.core.earth import STANDARD_GRAVITY
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Trajectory
+from undrift.core.logs import Trajectory
 from undrift.core.rotations import rotation
 from undrift.core.series import interpolate, nearest, paced
 from undrift.navigation import blackouts

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from undrift.core.arrays import Floats
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.recording.ranges import SYSTEM_OFFSET
 from undrift.core.recording.vehicle import Vehicle
 from undrift.core.rotations import OpenLoop, rotation

@@ -13,10 +13,9 @@ from undrift.core.rotations import rotation
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.kalman import bank, engine
 from undrift.navigation.filter.kalman.monitors import REOPENED, USED
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.start import packed
-from undrift.navigation.filter.tuning import TUNING
+from undrift.navigation.filter.tuning import TUNING, Setup
 from undrift.navigation.strapdown import State, frame_of
 
 

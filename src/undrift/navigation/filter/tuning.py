@@ -1,6 +1,9 @@
-"""The filter's noise model, in one place. It was chosen on training drives and flights."""
+"""What stays the same through a filter's run. Its noise was chosen on training recordings."""
 
 from typing import NamedTuple
+
+from undrift.core.algebra import Vector
+from undrift.core.earth import Place
 
 
 class Tuning(NamedTuple):
@@ -30,3 +33,17 @@ class Tuning(NamedTuple):
 
 
 TUNING = Tuning()
+
+
+class Setup(NamedTuple):
+    earth_rate: Vector
+    place: Place
+    gravity: float
+    unscented: bool
+    adaptive: bool
+    """Whether the noise follows the innovations."""
+    splits: bool
+    """Whether an unknown heading is split into hypotheses."""
+    knows_speed: bool
+    """Whether its own speed can tell rest from smooth cruising."""
+    tuning: Tuning

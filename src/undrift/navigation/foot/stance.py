@@ -9,7 +9,7 @@ from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.recording.logs import ImuLog
+from undrift.core.logs import ImuLog
 from undrift.core.rotations import OpenLoop, angle_between, matrices, unit
 from undrift.core.series import busiest
 

@@ -9,8 +9,8 @@ import numpy as np
 from undrift.chain.networks.saturation_network import OPEN, OPENS
 from undrift.chain.status import Status
 from undrift.core.arrays import Floats, Ints, Mask
+from undrift.core.logs import ImuLog
 from undrift.core.model.sensor import SMALLEST_RANGE
-from undrift.core.recording.logs import ImuLog
 from undrift.core.rotations import unit
 from undrift.core.series import nearest, paced
 from undrift.navigation.filter import models
@@ -71,7 +71,7 @@ class Clipping:
         slope = rise * np.sign(gyro) / (2 * self.raw.step)
         at_limit = self.flagged[:, None] & (np.abs(gyro).max(axis=1)[:, None] > OPENS * limit)
         seen = np.maximum.accumulate(at_limit * limit) > OPEN * limit
-        return seen * np.sign(gyro) * np.clip(slope * self._seconds / 3, 0, limit)
+        return np.where(seen, np.sign(gyro) * np.clip(slope * self._seconds / 3, 0, limit), 0.0)
 
 
 def _rises(x: Floats) -> Floats:

@@ -10,7 +10,8 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
-from undrift.navigation.vio.reprojection import reproject
+from undrift.core.recording.camera import Frame
+from undrift.navigation.vio.reprojection import GATE, reproject
 from undrift.navigation.vio.window import RIG_SIGMAS, UNKNOWN_SCENE, Window
 
 SPREADS = (*[0.01] * 4, *[0.03] * 3, *[0.1] * 5)
@@ -22,6 +23,9 @@ FIRST_SIGMA = 0.2  # of an observation on the plane z = 1, so that the first ste
 PATH_SIGMA = 0.01  # of the path, whose unit is a fifth of the scene's depth
 
 _DIFFERENCE_STEP = 1e-3  # rad/s, and s
+FEWEST_TRACKS = 8  # observations that count as vision
+UNMOVED_SHARE = 0.8  # of the tracks
+UNMOVED_CHI_SQUARE = 20.0  # of six degrees, which noise passes three times in a thousand
 
 
 def bootstrap(window: Window, t: Floats, gravity: float, bias_spread: Floats) -> None:
@@ -110,3 +114,20 @@ def _aligned(path: Floats, inertial: Floats, t: Floats, gravity: float) -> tuple
 
     found = least_squares(residuals, np.zeros(6), loss="soft_l1", max_nfev=30).x
     return level(found), found[3:] * np.exp(found[0])
+
+
+def shared(then: Frame, now: Frame) -> int:
+    """How many tracks both have."""
+    return int(np.isin(now.ids, then.ids).sum())
+
+
+def is_unmoved(then: Frame, now: Frame, sigma: float) -> bool:
+    """Whether nearly all tracks stayed put, with no shift, turn or zoom common to them."""
+    _, a, b = np.intersect1d(then.ids, now.ids, return_indices=True)
+    flow = (now.xy[b] - then.xy[a]) / (np.sqrt(2) * sigma)
+    near = np.linalg.norm(flow, axis=1) < GATE
+    if near.sum() < max(FEWEST_TRACKS, UNMOVED_SHARE * len(a)):
+        return False
+    terms = np.column_stack([now.xy[b[near]], np.ones(near.sum())])
+    common = terms @ np.linalg.lstsq(terms, flow[near])[0]
+    return bool(np.sum(common**2) < UNMOVED_CHI_SQUARE)

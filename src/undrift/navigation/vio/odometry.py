@@ -11,19 +11,18 @@ from scipy.linalg import block_diag
 from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats
+from undrift.core.logs import GAP_STEPS
 from undrift.core.recording.camera import Camera, Frame
-from undrift.core.recording.logs import GAP_STEPS
 from undrift.core.recording.vehicle import Vehicle
 from undrift.navigation.alignment import levelled
 from undrift.navigation.filter.kalman.monitors import CRUISING
 from undrift.navigation.filter.state import ATTITUDE, HEADING, POSITION, VELOCITY
 from undrift.navigation.inertial import Inertial, VehicleNoise
 from undrift.navigation.vio import factors
-from undrift.navigation.vio.bootstrap import bootstrap
+from undrift.navigation.vio.bootstrap import FEWEST_TRACKS, bootstrap, is_unmoved, shared
 from undrift.navigation.vio.reprojection import GATE
 from undrift.navigation.vio.rolling import Rolling
 from undrift.navigation.vio.velocity import LearnedVelocity
-from undrift.navigation.vio.views import FEWEST_TRACKS, is_unmoved, shared
 from undrift.navigation.vio.window import GAUGE, Keyframe, Solution, Window
 from undrift.preprocess.rests import is_quiet
 

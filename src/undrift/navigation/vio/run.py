@@ -10,7 +10,7 @@ from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
 from undrift.core.progress import Progress
 from undrift.core.recording.camera import Camera, Frame, Images, Tracks
-from undrift.core.recording.logs import Recording
+from undrift.core.recording.recording import Recording
 from undrift.core.series import within
 from undrift.navigation import blackouts
 from undrift.navigation.clocks import on_log_clock

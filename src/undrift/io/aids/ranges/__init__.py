@@ -7,7 +7,7 @@ from pathlib import Path
 
 from undrift.core.earth import GPS_EPOCH
 from undrift.core.errors import UndriftError, about, needs_extra
-from undrift.core.recording.logs import ImuLog, Inference, times_on
+from undrift.core.logs import ImuLog, Inference, times_on
 from undrift.core.recording.ranges import Ranges
 from undrift.core.units import TimeUnit
 from undrift.io.aids.ranges import observations

@@ -14,7 +14,7 @@ from pymap3d import ecef2aer, geodetic2ecef
 from undrift.core.arrays import Floats, Ints, norms
 from undrift.core.earth import leap_seconds
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Inference
+from undrift.core.logs import Inference
 from undrift.core.recording.ranges import PER_SYSTEM, SYSTEMS, Ranges
 from undrift.io.aids.ranges.observations import L1, SIGNALS, is_ubx
 

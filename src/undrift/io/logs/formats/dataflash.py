@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 
 from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.errors import UndriftError, needs_extra
+from undrift.core.logs import Fixes, Trajectory
 from undrift.core.model.sensor import SensorModel
-from undrift.core.recording.logs import Fixes, Trajectory
 from undrift.core.series import nearest
 from undrift.core.units import Autopilot
 from undrift.io import ardupilot

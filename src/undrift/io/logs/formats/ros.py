@@ -21,7 +21,7 @@ from rosbags.typesys.store import Typestore
 
 from undrift.core.arrays import Floats, Ints
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Inference
+from undrift.core.logs import Inference
 from undrift.core.units import GAUSS
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.logs.source import Request, Source, parsing, si_table, trajectory

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from undrift.core.errors import UndriftError
-from undrift.core.recording.logs import Fixes
+from undrift.core.logs import Fixes
 from undrift.io.logs.source import Request, Source, best_named, from_sensors
 from undrift.io.tables.cells import first_cells
 from undrift.io.tables.headers import element_names, sensor_of

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation, Slerp
 
 from undrift.core.arrays import Floats, Ints, usual_step
 from undrift.core.compiled import compiled
-from undrift.core.recording.logs import Fixes, Trajectory
+from undrift.core.logs import Fixes, Trajectory
 from undrift.core.units import GAUSS, Autopilot
 from undrift.io.aids.fixes import fixes_from
 from undrift.io.files import check_size

@@ -7,13 +7,13 @@ import numpy as np
 
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
+from undrift.core.logs import Fixes
 from undrift.core.progress import Progress
-from undrift.core.recording.logs import Fixes
 from undrift.core.series import nearest, pooled
 from undrift.navigation.filter import measurements, models
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.checks import manoeuvres
-from undrift.navigation.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S, is_troubled
+from undrift.navigation.filter.checks.manoeuvres import DECISIVE, LEAST_FIXES, TRIAL_S, is_troubled
 from undrift.navigation.filter.gnss import gnss_measurements
 from undrift.navigation.filter.problem import Problem, Solution
 from undrift.preprocess.gyro_check import Response, gyro_response

@@ -8,7 +8,7 @@ import numpy as np
 from undrift.core.progress import Progress
 from undrift.navigation.filter import models
 from undrift.navigation.filter.checks import manoeuvres
-from undrift.navigation.filter.checks.fit import DECISIVE, LEAST_FIXES, TRIAL_S
+from undrift.navigation.filter.checks.manoeuvres import DECISIVE, LEAST_FIXES, TRIAL_S
 from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.problem import Problem
 from undrift.preprocess.matching import Angles, rough_offset

@@ -1,4 +1,4 @@
-"""Turns and accelerations, as the IMU and the fixes each show them, second by second."""
+"""How well the fixes agree with a run, and with the turns and accelerations that the IMU shows."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,34 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.rotations import OpenLoop, unit
 from undrift.core.series import interpolate
+from undrift.navigation.filter import models, results
+from undrift.navigation.filter import state as s
+from undrift.navigation.filter.kalman.monitors import USED
 from undrift.navigation.filter.measurements import Measurements
+from undrift.navigation.filter.problem import Solution
 from undrift.navigation.inertial import Inertial
 from undrift.preprocess.matching import Angles
 
+TRIAL_S = 120.0  # of fixes, on which an explanation is tried
+LEAST_FIXES = 10  # that a trial needs
+DECISIVE = 25.0  # the gain in log-likelihood that another explanation must bring
+LEAST_USED, LARGEST_INFLATION = 0.95, 2.5
+"""Of fixes that fit: the share accepted, and the inflation of their noise or of the IMU's."""
+LARGEST_LATENCY = 0.35  # s: a larger one may be part of a whole second
 MOVING = 3.0  # m/s, above which the fixes give a course
 SMOOTHING = np.array([1, 2, 3, 2, 1]) / 9  # over seconds: second differences of fixes are noisy
+
+
+def is_troubled(solution: Solution) -> bool:
+    """Whether the fixes fit badly enough for a search of other clocks to be worth its time."""
+    events = np.concatenate([solution.fixes, solution.of_kind(models.GNSS_VELOCITY)])
+    return len(events) > 0 and not (
+        np.mean(events["outcome"] == USED) > LEAST_USED
+        and np.quantile(solution.inflation, 0.9) < LARGEST_INFLATION
+        and np.exp(solution.aids["scales"].max() / 2) < LARGEST_INFLATION
+        and not results.is_suspect(solution)
+        and abs(s.value(solution.x, s.LATENCY)) < LARGEST_LATENCY
+    )
 
 
 class Manoeuvres(NamedTuple):

@@ -3,10 +3,9 @@
 import numpy as np
 
 from undrift.core.earth import UNKNOWN_VARIANCE
-from undrift.core.recording.logs import Fixes
+from undrift.core.logs import Fixes
 from undrift.core.series import integral, paced
-from undrift.navigation.filter.checks.fit import LEAST_FIXES
-from undrift.navigation.filter.checks.manoeuvres import MOVING
+from undrift.navigation.filter.checks.manoeuvres import LEAST_FIXES, MOVING
 
 SPAN_S = 3.0  # over which a step of the track is well above its noise
 AGREEING = 0.25  # the median distance between the two, as a share of the speed

@@ -24,10 +24,10 @@ from undrift.navigation.filter.kalman.monitors import (
 )
 from undrift.navigation.filter.kalman.predict import LARGEST_HEADING_SIGMA
 from undrift.navigation.filter.kalman.predict import predict as predict_one
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.kalman.update import inject
 from undrift.navigation.filter.measurements import Event
 from undrift.navigation.filter.state import CHANNELS, CORE, HEADING, copy, difference
+from undrift.navigation.filter.tuning import Setup
 from undrift.navigation.validity import SURE
 
 HYPOTHESES = 8

@@ -25,7 +25,6 @@ from undrift.navigation.filter.kalman.monitors import (
     watch_assumption,
 )
 from undrift.navigation.filter.kalman.predict import disturb
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.kalman.update import (
     ALL_FREE,
     BIASES_HELD,
@@ -34,6 +33,7 @@ from undrift.navigation.filter.kalman.update import (
     whiten,
 )
 from undrift.navigation.filter.measurements import Event
+from undrift.navigation.filter.tuning import Setup
 from undrift.navigation.validity import student_cost, student_weight
 
 

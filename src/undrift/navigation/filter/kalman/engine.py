@@ -12,9 +12,9 @@ from undrift.navigation.filter import models
 from undrift.navigation.filter.kalman import bank as banks
 from undrift.navigation.filter.kalman.bank import Bank
 from undrift.navigation.filter.kalman.linearise import probes
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.state import CORE, KINEMATIC, copy
+from undrift.navigation.filter.tuning import Setup
 from undrift.navigation.inertial import Inertial, VehicleNoise
 
 ROUGH_S = 1.0  # after a shock or clipping, in which the sensor's errors are not learned

@@ -13,8 +13,8 @@ from undrift.core.arrays import Floats
 from undrift.core.compiled import compiled
 from undrift.navigation.filter import models
 from undrift.navigation.filter.kalman.linalg import add_product, cholesky, multiply, solve_lower
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.state import ATTITUDE, KINEMATIC, copy, retract, rewind
+from undrift.navigation.filter.tuning import Setup
 
 SIGMA_POINT = math.sqrt(3.0)  # sigmas from the state
 DIFFERENCE_STEP = 1e-6

@@ -14,8 +14,8 @@ from undrift.core.records import Record
 from undrift.navigation.filter import models
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.kalman.predict import LARGEST_HEADING_SIGMA, disturb
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.measurements import IDLING, MOST_NUMBERS, Event
+from undrift.navigation.filter.tuning import Setup
 from undrift.navigation.validity import INDEPENDENT_S, SURE, WRONG_BY, Validity, fail, weigh
 
 GATES = np.nan_to_num(chdtri(np.arange(MOST_NUMBERS + 1), 1e-4))
@@ -103,7 +103,7 @@ def applies(
         return sigma > CRUISING
     if event.kind != models.SIDE_SLIP:
         return True
-    if not aid.validity.suspended:  # at a standstill it would hide a ferry's first metres
+    if not aid.validity.suspended:  # at low speed it would hide a slow sideways start
         return speed > SLOWEST_ROLLING
     if speed < max(2 * SLOWEST_ROLLING, sigma / WRONG_BY):
         return False
@@ -211,7 +211,7 @@ def watch_assumption(
     was_suspended, wheeled = validity.suspended, event.kind == models.SIDE_SLIP
     weigh(validity, innovation[:3], variances, speed if wheeled else max(speed, CRUISING), elapsed)
     if event.t - monitor.lost_at <= min(elapsed, RECENT_S):
-        fail(validity)  # a vehicle that stands on a ferry seems at rest, until the fixes are lost
+        fail(validity)  # the aid may be why the fixes were rejected, as on a moving deck
     if was_suspended and not validity.suspended:
         aid.resumed_at = event.t
         for j in range(s.KINEMATIC):

@@ -14,9 +14,8 @@ from undrift.navigation.filter import models
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.kalman.monitors import AidMonitor, Monitor
 from undrift.navigation.filter.kalman.predict import disturb
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.measurements import Event
-from undrift.navigation.filter.tuning import Tuning
+from undrift.navigation.filter.tuning import Setup, Tuning
 from undrift.navigation.validity import INDEPENDENT_S, student_weight
 
 WHITE, WANDER, PROCESS = range(3)

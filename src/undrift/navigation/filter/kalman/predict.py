@@ -10,7 +10,6 @@ from undrift.core.compiled import compiled, kernel
 from undrift.core.earth import gravity_at
 from undrift.navigation.filter.kalman.linalg import add_product, multiply, scale_error
 from undrift.navigation.filter.kalman.linearise import regress, sigma_points
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.state import (
     ACCEL_BIAS,
     ACCEL_SCALE,
@@ -32,7 +31,7 @@ from undrift.navigation.filter.state import (
     difference,
     retract,
 )
-from undrift.navigation.filter.tuning import Tuning
+from undrift.navigation.filter.tuning import Setup, Tuning
 from undrift.navigation.strapdown import step
 
 LARGEST_HEADING_SIGMA = 1.7  # rad: sigma points must not wrap

@@ -26,9 +26,9 @@ from undrift.navigation.filter.kalman.monitors import (
     watch_anchor,
 )
 from undrift.navigation.filter.kalman.predict import disturb
-from undrift.navigation.filter.kalman.setup import Setup
 from undrift.navigation.filter.kalman.update import ALL_FREE, BIASES_HELD, update, whiten
 from undrift.navigation.filter.measurements import Event
+from undrift.navigation.filter.tuning import Setup
 from undrift.navigation.validity import student_cost, student_weight
 
 ROUNDS = 3  # of reweighting

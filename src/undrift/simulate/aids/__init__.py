@@ -1,1 +1,0 @@
-"""The sensors beside the IMU: GNSS, a magnetometer and a camera."""
