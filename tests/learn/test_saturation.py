@@ -13,7 +13,7 @@ from undrift.workflows.feet import clipped_feet
 import firmware
 from gaits import walk
 
-LIMIT = 5.0  # rad/s
+LIMIT = 2.8  # rad/s
 
 
 def run(seed, limit=LIMIT):
@@ -82,7 +82,7 @@ def test_true_rates_leave_no_residuals_and_clipped_ones_do():
     known = torch.tensor(log.stances[None, :6]), sigma, log.places[None, :6]
     true, clipped = (
         stride_residuals(t, x[..., :3].clamp(-limit, limit), x[..., 3:], *known)
-        for limit in (99, 4)
+        for limit in (99, 2.5)
     )
     assert len(true) == 5 + 4 + 5 + 10
     assert true.abs().max() < 2

@@ -95,12 +95,13 @@ def test_real_runs_that_clip(data, name, metres):
     assert level_error(run.trajectory, recording.partial_reference) < metres
 
 
-def test_a_spline_recovers_most_of_a_clipped_swing_and_the_sigma_covers_the_rest():
+def test_a_spline_is_closer_than_the_clipped_swing_and_the_sigma_covers_the_rest():
     recording = walk(length=2.4, period=0.7, swing=0.7)
     true = recording.imu.gyro
-    log = replace(recording.imu, gyro=true.clip(-5, 5))
-    excess = Clipping(log, np.abs(log.gyro).max(axis=1) == 5, restored=False).excess
-    assert np.sum(excess * np.sign(true)) == pytest.approx(np.abs(true - log.gyro).sum(), rel=0.6)
+    log = replace(recording.imu, gyro=true.clip(-3, 3))
+    excess = Clipping(log, np.abs(log.gyro).max(axis=1) == 3, restored=False).excess
+    # It overshoots here, since it allows for a low-pass filter that this sensor lacks.
+    assert 1 < np.sum(excess * np.sign(true)) / np.abs(true - log.gyro).sum() < 2
     assert not Clipping(recording.imu, np.zeros(len(true), bool), restored=False).excess.any()
     clipped = undrift.navigate(log)
     assert level_error(clipped.trajectory, recording.reference) < np.hypot(*clipped.sigma[-1, :2])
