@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from undrift.core.arrays import Floats, Mask
 from undrift.core.errors import UndriftError
 from undrift.core.model.calibration import STAGES, Calibration, narrowed_tracker
 from undrift.core.model.sensor import SensorModel
-from undrift.core.series import runs
+from undrift.core.series import block_means, runs
 from undrift.metrics.open_loop import rms
 
 FOLDS = 3
@@ -164,9 +165,14 @@ class Fold(Partition[Survey]):
 def run_chain(
     calibration: Calibration, s: Survey, stages: tuple[str, ...], gyro_offset: Floats | float = 0.0
 ) -> Floats:
-    log = s.recording.imu
-    corrector = Corrector(calibration, stages)
-    return s.grid.mean(corrector.run(log.t, log.gyro + gyro_offset, log.accel, log.temp)[0])
+    """The block means of its output, which is not kept."""
+    log, corrector, means = s.recording.imu, Corrector(calibration, stages), []
+    for start, stop in pairwise([*s.grid.first[::SCARCE], len(log.t)]):
+        k, temp = slice(start, stop), None if log.temp is None else log.temp[start:stop]
+        samples = corrector.run(log.t[k], log.gyro[k] + gyro_offset, log.accel[k], temp)[0]
+        first = s.grid.first[s.grid.index[start] :][:SCARCE] - start
+        means.append(block_means(first, samples))
+    return np.vstack(means)
 
 
 def after_power_up(fold: Fold) -> Drifts:

@@ -29,8 +29,9 @@ TRIADS: dict[Triad, slice] = {"gyro": slice(0, 3), "accel": slice(3, 6)}
 
 def frozen_array(value: Any, *shape: int | None) -> Floats:
     """A read-only, finite float64 array of the given shape, in which None is any length. It is a
-    copy, unless the value is such an array already."""
-    ready = isinstance(value, np.ndarray) and value.base is None and not value.flags.writeable
+    copy, unless the value is such an array already, or a run of its rows."""
+    owner = value if getattr(value, "base", None) is None else value.base
+    ready = isinstance(owner, np.ndarray) and owner.base is None and not owner.flags.writeable
     try:
         array = np.array(value, dtype=np.float64, order="C", copy=None if ready else True)
     except (TypeError, ValueError, OverflowError):

@@ -58,8 +58,10 @@ def _freeze(series: Any, **widths: tuple[int, ...]) -> None:
 
 def _rows(series: Any, keep: Mask | Ints | slice, *names: str) -> dict[str, Any]:
     """These rows of `t` and of the named fields, as arrays that need no further copy."""
-    rows = np.arange(len(series.t))[keep]
     fields = {name: getattr(series, name) for name in ("t", *names)}
+    if isinstance(keep, slice):
+        return {name: x[keep] for name, x in fields.items() if x is not None}
+    rows = np.arange(len(series.t))[keep]
     return {name: frozen(x.take(rows, axis=0)) for name, x in fields.items() if x is not None}
 
 

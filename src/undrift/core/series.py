@@ -89,7 +89,7 @@ def _average(first: Ints, x: Floats, means: Floats) -> None:
             means[block, j] = total / len(rows)
 
 
-def _block_means(first: Ints, x: Floats) -> Floats:
+def block_means(first: Ints, x: Floats) -> Floats:
     """Of the rows from each `first` to the next, and from the last to the end."""
     means, width = np.empty((len(first), *x.shape[1:])), math.prod(x.shape[1:])
     _average(first, read_only(x).reshape(len(x), width), means.reshape(len(first), width))
@@ -99,7 +99,7 @@ def _block_means(first: Ints, x: Floats) -> Floats:
 def pooled(x: Floats, size: int) -> Floats:
     """The means of each `size` rows in turn. Rows that are left over are dropped."""
     whole = len(x) // size * size
-    return _block_means(np.arange(0, whole, size), x[:whole])
+    return block_means(np.arange(0, whole, size), x[:whole])
 
 
 def thinned(x: NDArray[Any], most: int) -> NDArray[Any]:
@@ -241,7 +241,7 @@ class Grid:
 
     def mean(self, x: Floats) -> Floats:
         """(n, ...) samples to (blocks, ...) means."""
-        return _block_means(self.first, x)
+        return block_means(self.first, x)
 
     def means(self, log: ImuLog) -> Floats:
         """(blocks, 6) of a log's samples."""

@@ -1,13 +1,14 @@
 """How far an estimated attitude is from a reference on the same clock."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from undrift.core.arrays import Floats, Ints, norms
+from undrift.core.arrays import Floats, Ints, norms, usual_step
 from undrift.core.logs import GAP_STEPS, Trajectory
 from undrift.core.rotations import compose
-from undrift.core.series import following
+from undrift.core.series import chunks, following
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +31,31 @@ class AttitudeErrors:
 
 
 def attitude_errors(t: Floats, q_wb: Floats, reference: Trajectory) -> AttitudeErrors:
-    after = following(t, reference.t)
+    longest, n = GAP_STEPS * usual_step(t), 0
+    sample, errors = np.empty(len(reference.t), np.int64), np.empty((4, len(reference.t)))
+    for k in chunks(len(reference.t)):
+        nearest, *found = _errors(t, q_wb, reference.t[k], reference.q_wb[k], longest)
+        kept, n = slice(n, n + len(nearest)), n + len(nearest)
+        sample[kept], errors[:, kept] = nearest, found
+    return AttitudeErrors(errors[0, :n], sample[:n], *errors[1:, :n])
+
+
+def _errors(t: Floats, q_wb: Floats, at: Floats, true: Floats, longest: float) -> tuple[Any, ...]:
+    after = following(t, at)
     step = t[after] - t[after - 1]
-    share = (reference.t - t[after - 1]) / step
-    keep = (np.abs(share - 0.5) <= 0.5 + 1e-6) & (step <= GAP_STEPS * np.median(step))
+    share = (at - t[after - 1]) / step
+    keep = (np.abs(share - 0.5) <= 0.5 + 1e-6) & (step <= longest)
     after, share = after[keep], share[keep]
     a, b = q_wb.take(after - 1, axis=0), q_wb.take(after, axis=0)
     b *= (share * np.sign(np.einsum("ni,ni->n", a, b)))[:, None]
     a *= (1 - share)[:, None]
     a += b
-    error = compose(a, reference.q_wb.compress(keep, axis=0), invert=True)  # in the world
+    error = compose(a, true.compress(keep, axis=0), invert=True)  # in the world
     w, z = error[:, ::3].T / norms(error)
-    return AttitudeErrors(
-        t=reference.t[keep],
-        sample=after - (share < 0.5),
-        inclination=2 * np.arccos(np.minimum(np.hypot(w, z), 1)),
-        heading=2 * np.arctan2(z * np.copysign(1, w), np.abs(w)),
-        total=2 * np.arccos(np.minimum(np.abs(w), 1)),
+    return (
+        after - (share < 0.5),
+        at[keep],
+        2 * np.arccos(np.minimum(np.hypot(w, z), 1)),
+        2 * np.arctan2(z * np.copysign(1, w), np.abs(w)),
+        2 * np.arccos(np.minimum(np.abs(w), 1)),
     )

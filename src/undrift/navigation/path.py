@@ -28,7 +28,7 @@ def densify(
     if smooth:
         _spread_jumps(log.t[rows[0] :], rows - rows[0], states, path)
     path[rows - rows[0]] = states[:, : path.shape[1]]
-    position, velocity, q_wb = (x.copy() for x in np.split(path, [VELOCITY, ATTITUDE], axis=1))
+    position, velocity, q_wb = np.split(path, [VELOCITY, ATTITUDE], axis=1)
     return trajectory_of(log, q_wb, position, velocity)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from undrift.calibrate.evidence.residuals import Residuals
 from undrift.calibrate.evidence.survey import SPANS, Survey, survey
-from undrift.chain.attitude import Attitude
 from undrift.chain.two_filter import disagreement
 from undrift.core.arrays import Floats
 from undrift.core.errors import UndriftError
@@ -91,47 +90,52 @@ def _score_recording(calibration: Calibration, recording: Recording) -> Recordin
             continue
         corrected = apply(calibration, recording, STAGES[:n])
         stages[stage] = _score_stage(s, corrected.log, _errors(s, corrected.log, windows))
+        notes = corrected.notes
+        del corrected  # the arrays of a long log are large
     sources = calibration.sources
-    # Aligning a reference to the samples has made up any delay.
-    found = attitude(recording, calibration.but(delay_s=0.0)) if log.has_accel else None
+    tilt, scored = (
+        _score_tilt(calibration, s, recording, aligned) if log.has_accel else (None, None)
+    )
     return RecordingScore(
         name=recording.name,
         used_in_training=any(fingerprint.shares(log, [source.sketch for source in sources]))
         or fingerprint.sha256(log) in [source.sha256 for source in sources],
         duration_s=log.duration,
         window_s=windows * WINDOW * s.grid.period,
-        notes=s.recording.notes + corrected.notes,
+        notes=s.recording.notes + notes,
         stages=stages,
         shipped=calibration.used_for("apply").stages,
         temperature=None
         if log.temp is None
         else s.grid.mean(np.column_stack([log.t - log.t[0], log.temp])),
-        attitude=_score_attitude(found, aligned) if found and aligned else None,
-        tilt=_score_tilt(calibration, s, log, found, aligned) if found else None,
+        attitude=scored,
+        tilt=tilt,
     )
 
 
 def _score_tilt(
-    calibration: Calibration, s: Survey, log: ImuLog, found: Attitude, aligned: Trajectory | None
-) -> TiltScore | None:
+    calibration: Calibration, s: Survey, recording: Recording, aligned: Trajectory | None
+) -> tuple[TiltScore | None, AttitudeScore | None]:
     if not (aligned or s.motion or s.guide):
-        return None
-    prior = uncalibrated(s.grid.period).but(delay_s=0.0)
-    errors = []
-    for c in (prior, calibration):
-        if aligned:
-            forward = found if c is calibration else attitude(log, c, magnetometer=False)
-            e = attitude_errors(forward.t, forward.q_wb, aligned)
-            sample, error = e.sample, e.inclination
+        return None, None
+    log, errors, traces, scored = recording.imu, [], [], None
+    for c in (uncalibrated(s.grid.period), calibration):
+        if aligned:  # which has made up any delay
+            given = recording if c is calibration else replace(log, mag=None)
+            scored = _score_attitude(given, c.but(delay_s=0.0), aligned)
+            errors.append(scored.inclination_rmse_deg)
+            traces.append(scored.trace)
         else:
             sample, error = disagreement(c, log)
-        errors.append(np.degrees(error))
-    return TiltScore(
-        uncalibrated_deg=rms(errors[0]),
-        calibrated_deg=rms(errors[1]),
+            errors.append(float(np.degrees(rms(error))))
+            traces.append(_trace(log.t[sample] - log.t[0], np.degrees(error)))
+    tilt = TiltScore(
+        uncalibrated_deg=errors[0],
+        calibrated_deg=errors[1],
         measured=aligned is not None,
-        trace=_trace(log.t[sample] - log.t[0], *errors),
+        trace=np.column_stack([traces[0][:, :2], traces[1][:, 1]]),
     )
+    return tilt, scored
 
 
 def _mean_tilt(tilts: list[TiltScore]) -> TiltScore:
@@ -142,15 +146,17 @@ def _mean_tilt(tilts: list[TiltScore]) -> TiltScore:
     )
 
 
-def _score_attitude(found: Attitude, aligned: Trajectory) -> AttitudeScore:
-    e = attitude_errors(found.t, found.q_wb, aligned)
+def _score_attitude(given: Input, calibration: Calibration, aligned: Trajectory) -> AttitudeScore:
+    found = attitude(given, calibration)
+    e, start = attitude_errors(found.t, found.q_wb, aligned), found.t[0]
     tilt_sigma, heading_sigma = found.tilt_sigma[e.sample], found.heading_sigma[e.sample]
+    del found
     curves = np.degrees([e.inclination, tilt_sigma, np.abs(e.heading_drift), heading_sigma])
     return AttitudeScore(
         inclination_rmse_deg=rms(curves[0]),
         heading_rmse_deg=rms(curves[2]),
         within_two_sigma=float(np.mean(e.inclination <= 2 * tilt_sigma)),
-        trace=_trace(e.t - found.t[0], *curves),
+        trace=_trace(e.t - start, *curves),
     )
 
 

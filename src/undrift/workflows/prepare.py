@@ -34,7 +34,8 @@ def prepare(
     if (noise := noise or (calibration.model.noise if calibration else None)) is None:
         noise = _consumer_noise()
         notes += ("no noise was measured or given, so a consumer-grade IMU's is assumed",)
-    return Inertial(corrected.log, corrected.status, calibration, noise, inflate, notes)
+    log = corrected.log if calibration else recording.imu  # which is the same, and no copy
+    return Inertial(log, corrected.status, calibration, noise, inflate, notes)
 
 
 def learned_parts(

@@ -71,7 +71,9 @@ class _Comparison:
         del loop  # the arrays of a long log are large
         self.R_blocks = sums / np.diff(self.grid.first, append=len(force))[:, None, None]
         force[:, 2] -= self.gravity
-        self._log_t, self._position = log.t, integral(log.t, integral(log.t, force))
+        for axis in force.T:  # it becomes the position
+            axis[:] = integral(log.t, integral(log.t, axis[:, None]))[:, 0]
+        self._log_t, self._position = log.t, force
         self.truth = excited(self.grid.means(log))
 
     def _R_wb(self, poses: Ints) -> Floats:

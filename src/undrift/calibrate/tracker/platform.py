@@ -11,7 +11,7 @@ from undrift.core.arrays import Floats
 from undrift.core.model.calibration import WINDOW
 from undrift.core.model.sensor import SensorModel
 from undrift.core.model.tracker import MotionModel
-from undrift.core.rotations import cross_matrix, unit
+from undrift.core.rotations import cross_matrix, matrices, unit
 from undrift.core.series import all_within, nearest
 from undrift.metrics.open_loop import reference_velocity
 from undrift.preprocess.rests import window_statistics
@@ -27,12 +27,12 @@ Examples = tuple[Floats, Floats, Floats]
 def examples(s: Survey) -> Examples:
     """Raw block means, the body's velocity as each block closes, and the variance of the rate
     about the horizontal in each window of motion."""
-    reference, means = s.recording.reference, s.grid.mean(s.recording.imu.samples)
+    reference, means = s.recording.reference, s.grid.means(s.recording.imu)
     assert reference is not None
-    velocity, known = reference_velocity(reference)
     pose = nearest(reference.t, s.grid.edges[1:])
-    k = known[pose] & s.usable & (np.abs(reference.t[pose] - s.grid.edges[1:]) < s.grid.period)
-    in_body = np.einsum("nji,nj->ni", reference.R_wb[pose].as_matrix(), velocity[pose])
+    velocity, known = reference_velocity(reference, pose)
+    k = known & s.usable & (np.abs(reference.t[pose] - s.grid.edges[1:]) < s.grid.period)
+    in_body = np.einsum("nji,nj->ni", matrices(reference.q_wb[pose]), velocity)
     mean, spread = window_statistics(means)
     tilting = np.sum(spread[:, :3] ** 2 * (1 - unit(mean[:, 3:]) ** 2), axis=1)
     moving = (k & (np.linalg.norm(in_body, axis=1) > LEAST_SPEED))[::WINDOW][: len(mean)]

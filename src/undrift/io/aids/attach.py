@@ -70,7 +70,9 @@ def with_aids(
         q_wb /= norms(q_wb)[:, None]
         read = replace(read, reference=replace(local, q_wb=frozen(q_wb)))
         if local.holds != "poses":
-            note = Inference(f"the reference holds only {local.holds}: they are scored, not fitted")
+            note = Inference(
+                f"the reference holds only {local.holds}: the classical stage does not use them"
+            )
             notes = [*read.notes, note]
             read = replace(read, reference=None, partial_reference=read.reference, notes=(*notes,))
     return read
