@@ -25,7 +25,9 @@ from undrift.navigation.foot.stance import Stance
 WINDOW_S, BURN_IN_S, STREAMS = 3.84, 0.2, 12
 PEAK_RATE = 1e-2
 LOWERED = (0.35, 0.75)  # of the range: where strides are clipped on purpose
-LOWERED_SIGMA = 0.007  # of the range: the RMS error in those that weighs as one stride's
+LOWERED_SIGMA = 0.005  # of the range: the RMS error in those that weighs as one stride's
+ROUNDING_S = 0.025  # over which they are then averaged: a real limit is soft, and then filtered
+ANGLE_S = 0.075  # over which their errors are averaged, since only the angle matters
 LARGEST_FORCE, FORCE_SCALE = 80.0, 25.0  # m/s²
 STANCE_SIGMA, TILT_SIGMA = 0.03, 0.005  # m/s and rad that a stride leaves with no clipping
 FOOTPRINT_SIGMA, FOOTPRINT_S = 0.03, 0.15  # m of a known position; s by which it may miss a stance
@@ -70,6 +72,7 @@ class Saturation(Task):
         self._limit, self._steps = limit, steps
         rates = [1 / np.median(np.diff(log.t)) for log in logs]
         self._length, self._burn_in = (round(s * max(rates)) for s in (WINDOW_S, BURN_IN_S))
+        self._rounding, self._angle = (int(s * max(rates)) | 1 for s in (ROUNDING_S, ANGLE_S))
         high = np.array([limit] * 3 + [LARGEST_FORCE] * 3 + [3])
         self._inputs = Inputs(
             rates=(min(rates), max(rates)),
@@ -95,8 +98,8 @@ class Saturation(Task):
         return one_cycle(step / self._steps, PEAK_RATE / 25, PEAK_RATE, 0.0, 0.1)
 
     def forward(self, x: Tensor, limit: Tensor) -> Tensor:
-        """The rates after the chain's `restore`, had the range been `limit`."""
-        rates = x[..., :3].clamp(-limit, limit)
+        """The rates after the chain's `restore`, if the range is `limit`."""
+        rates = x[..., :3]
         share = ((rates.abs() / limit - OPENS) / (OPEN - OPENS)).clamp(0, 1)
         force = x[..., 3:].clamp(-LARGEST_FORCE, LARGEST_FORCE) / FORCE_SCALE
         out = self.lstm(torch.cat([2 * rates / limit, force, share.sum(-1, keepdim=True)], -1))[0]
@@ -115,11 +118,14 @@ class Saturation(Task):
         x = self.tensor(samples)
         shares = np.append(np.ones(STREAMS), rng.uniform(*LOWERED, STREAMS))
         limits = self.tensor(self._limit * shares[:, None, None])
-        restored, lowered = self(x.repeat(2, 1, 1), limits).chunk(2)
+        rates, lower = x[..., :3], limits[STREAMS:]
+        clipped = torch.cat([_averaged(rates.clamp(-lower, lower), self._rounding), x[..., 3:]], -1)
+        restored, lowered = self(torch.cat([x, clipped]), limits).chunk(2)
 
         # Where the reading is itself clipped, the truth is only known to be beyond it.
-        error = (lowered - x[..., :3]) * x[..., :3].sign() / self._limit
-        error = torch.where(x[..., :3].abs() < OPEN * self._limit, error, error.clamp(max=0))
+        error = (lowered - _averaged(rates, self._rounding)) / self._limit
+        unknown = (rates.abs() > OPEN * self._limit) & (error * rates > 0)
+        error = _averaged(error * ~unknown, self._angle)
         stops = self.tensor(stances).long()
         residuals = stride_residuals(
             self.tensor(t), restored, x[..., 3:], stops, self.tensor(sigma), places
@@ -161,6 +167,11 @@ def stride_residuals(
     turn = torch.complex((stride[a] * stride[b]).sum(-1), sine) * true[a] / true[b]
     found.append(turn.angle() / FOOTPRINT_SIGMA / torch.hypot(1 / true[a].abs(), 1 / true[b].abs()))
     return torch.cat(found)
+
+
+def _averaged(x: Tensor, samples: int) -> Tensor:
+    """Over an odd number of them, about each."""
+    return torch.nn.functional.avg_pool1d(x.mT, samples, 1, samples // 2).mT
 
 
 def _joint(sigma: Tensor, least: float) -> Tensor:

@@ -13,6 +13,7 @@ from undrift.core.rotations import best_rotation, compose, rotation, rotation_ve
 from undrift.core.series import interpolate, nearest
 from undrift.metrics.open_loop import rms
 
+MOST_POSES = 1_000_000  # of a longer reference, evenly spaced ones are scored
 ALIGNMENTS = {
     "none": "with no alignment",
     "start": "from the first pose's position and heading",
@@ -48,13 +49,14 @@ def trajectory_error(
     """At those of the reference's poses that the estimate has a sample beside."""
     if alignment not in ALIGNMENTS:
         raise UndriftError(f"the alignment must be one of {', '.join(ALIGNMENTS)}")
-    t = times_on(estimate, reference)
+    some = reference.only(np.s_[:: len(reference.t) // MOST_POSES + 1])
+    t = times_on(estimate, some)
     beside = nearest(estimate.t, t)
     kept = np.abs(estimate.t[beside] - t) <= 0.51 * usual_step(estimate.t)
     if kept.sum() < 3:
         raise UndriftError("the reference does not overlap the trajectory. Give reference_offset.")
     t, q_est = t[kept], estimate.q_wb.take(beside[kept], axis=0)
-    q_ref, true = (x.compress(kept, axis=0) for x in (reference.q_wb, reference.position))
+    q_ref, true = (x.compress(kept, axis=0) for x in (some.q_wb, some.position))
     position = interpolate(t, estimate.t, estimate.position)
     R_align = Rotation.identity()
     placed, turned = reference.holds != "attitudes", "positions" not in reference.holds

@@ -42,9 +42,10 @@ def linearise(
     for n, s in enumerate(surveys):
         own = p + 6 * n + np.arange(6)
         corrected = model.with_offset(u[own]).correct(s.recording.imu)
+        residuals = s.best_residuals(corrected)
+        del corrected  # the arrays of a long log are large
         jacobians = _Jacobians(s, layout, model, active)
         columns = np.append(np.flatnonzero(active), own)
-        residuals = s.best_residuals(corrected)
         if s.motion and few_turns:  # they cannot show their own noise, and the motion covers them
             residuals = [r for r in residuals if r.kind != "turn"]
         found += [(n, r, jacobians, columns) for r in residuals]

@@ -13,7 +13,7 @@ import numpy as np
 from undrift.calibrate.evidence.survey import Survey
 from undrift.core.arrays import Floats
 from undrift.core.model.sensor import SensorModel
-from undrift.core.rotations import OpenLoop
+from undrift.core.rotations import OpenLoop, matrices
 from undrift.core.series import all_within, nearest, paced
 from undrift.metrics.open_loop import stretch_at
 
@@ -53,10 +53,10 @@ def matrix_evidence(s: Survey, model: SensorModel) -> MatrixEvidence | None:
     R_w0 = poses.R_wb * loop.at(poses.t).inv()
     residuals = (R_w0[1:].inv() * R_w0[:-1]).as_rotvec()
 
-    R_0b, seconds = loop.at_samples.as_matrix(), np.gradient(log.t)[:, None]
-    inputs = np.hstack([gyro * seconds, seconds])
-    sums = np.array([R_0b[a:b].reshape(-1, 9).T @ inputs[a:b] for a, b in pairwise(sample)])
-    sums = sums.reshape(-1, 3, 3, 4)
+    seconds, sums = np.gradient(log.t)[:, None], np.empty((len(sample) - 1, 3, 3, 4))
+    for total, (a, b) in zip(sums, pairwise(sample), strict=True):
+        inputs = np.hstack([gyro[a:b] * seconds[a:b], seconds[a:b]])
+        total[:] = (matrices(loop.q[a:b]).reshape(-1, 9).T @ inputs).reshape(3, 3, 4)
     stretch, blocks = stretch_at(log, poses.t), s.grid.index[sample]
     usable = (stretch[1:] == stretch[:-1]) & all_within(s.usable, blocks[:-1], blocks[1:])
     if usable.sum() < FEWEST_SPANS:
