@@ -42,5 +42,5 @@ lint: $(INSTALLED)
 
 benchmark: $(INSTALLED)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmarks]'
-	missed=0; for script in uncalibrated imu_alone feet paper main_job attitude commands bench evidence campaign reading vehicle navigation feet vio networks line noise_and_drift; do \
+	missed=0; for script in uncalibrated imu_alone feet paper main_job attitude commands bench evidence campaign reading vehicle navigation vio networks line noise_and_drift; do \
 		$(BIN)/python benchmarks/$$script.py || missed=1; done; exit $$missed

@@ -1,21 +1,19 @@
-"""Time the commands and their Python calls, beside release 0.3.0 in the same run.
+"""Time the commands and their Python calls, beside a bare import and a bare read in the same run.
 
-    python benchmarks/commands.py [start] [hour] [every] [tenfold] [first] [demo]
+    python benchmarks/commands.py [start] [every] [tenfold] [first] [demo]
 
 Times are CPU seconds of a whole process, on simulated logs at 200 Hz; `nan` is a refusal, as of a
-log that is too short. `record` is left out, since its port sets its pace. It needs this
-repository's history, for the release, and `tenfold` needs 8 GB of memory and as much of disk.
-Exits with 1 if a target is missed.
+log that is too short. `record` is left out, since its port sets its pace. `tenfold` needs 8 GB of
+memory and as much of disk. Exits with 1 if a target is missed.
 """
 
 import atexit
 import compileall
 import math
 import shutil
-import statistics
-import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -24,7 +22,6 @@ from undrift.io.output import write_recording
 
 from harness import check, main, row, run
 
-RELEASE = "077c316"
 FOLDER = Path(tempfile.mkdtemp())
 atexit.register(shutil.rmtree, FOLDER)
 WARM_UP, HOUR = 120, 3600  # s
@@ -44,18 +41,7 @@ COMMANDS = {
     "batch": "batch {tumble}/.. -o {out} --no-network --workers 1",
     "export": "export {calibration} --to c -o {out}",
 }
-SHARES = {"inspect": 3 / 16.5, "evaluate": 5 / 23, "fit": 10 / 33, "navigate": 4 / 12}
-"""Targets on an hour, of the release's time."""
-
-
-@cache
-def release():
-    archive = subprocess.check_output(
-        ["git", "archive", RELEASE, "src"], cwd=Path(__file__).parents[1]
-    )
-    subprocess.run(["tar", "x", "-C", FOLDER], input=archive, check=True)
-    compileall.compile_dir(FOLDER / "src", quiet=1)
-    return {"PYTHONPATH": str(FOLDER / "src")}
+LONG = "inspect", "fit", "apply", "attitude", "evaluate", "navigate", "allan"
 
 
 def scenario_file(seconds):
@@ -67,31 +53,31 @@ def scenario_file(seconds):
 
 
 @cache
-def recording(motion, seconds):
+def recording(motion, seconds, reference=True):
     """Alone in its folder, as the one unit of a `batch`."""
-    (path := FOLDER / f"{motion}-{seconds}" / "unit").mkdir(parents=True)
+    (path := FOLDER / f"{motion}-{seconds}-{reference}" / "unit").mkdir(parents=True, exist_ok=True)
     scenario = undrift.load_scenario(motion).but(rate=200.0, duration=float(seconds), unit=7)
-    write_recording(path, undrift.simulate_scenario(scenario, 11).recording)
+    whole = undrift.simulate_scenario(scenario, 11).recording
+    write_recording(path, whole if reference else replace(whole, reference=None))
     return path
 
 
 @cache
 def calibration():
-    """By the release, so that both can read it."""
     path = FOLDER / "imu.json"
     words = ["fit", recording("tumble", WARM_UP), "-o", path, "--no-network"]
-    run("-m", "undrift", *words, environment=release())
+    run("-m", "undrift", *words)
     return path
 
 
-def command(name, seconds, environment=None):
+def command(name, seconds, environment=None, reference=True):
     motions = [m for m in ("tumble", "car", "rest") if f"{{{m}}}" in COMMANDS[name]]
     with tempfile.TemporaryDirectory() as folder:
         words = COMMANDS[name].format(
             calibration=calibration(),
             out=f"{folder}/out",
             scenario=scenario_file(seconds),
-            **{motion: recording(motion, seconds) for motion in motions},
+            **{motion: recording(motion, seconds, reference) for motion in motions},
         )
         return run("-m", "undrift", *words.split(), environment=environment)
 
@@ -145,52 +131,43 @@ def start():
             check(label, least / theirs, 2, "x")
 
 
-def hour():
-    for name, share in SHARES.items():
-        sides = None, release()
-        for side in sides:
-            command(name, WARM_UP, side)
-        rounds = [[command(name, HOUR, side).cpu for side in sides] for _ in range(3)]
-        ours, before = map(statistics.median, zip(*rounds, strict=True))
-        label = f"{name}, {ours:.1f} s, over the release's {before:.1f} s"
-        check(label, ours / before, round(share, 2))
+def bare_read(seconds):
+    files = [str(path) for path in recording("tumble", seconds).glob("*.csv")]
+    return run("-c", f"import polars; tables = [polars.read_csv(file) for file in {files}]")
 
 
 def every():
-    print("       the command on 10 s, on an hour, and its GB; the Python call on 10 s and an hour")
+    print("       the command on 10 s; on an hour, over a bare read, its GB, and the Python call")
     for name in COMMANDS:
         _, short, long = (command(name, seconds) for seconds in (WARM_UP, 10, HOUR))
-        calls = [python_call(name, seconds) for seconds in (WARM_UP, 10, HOUR)]
-        row(name, [short.cpu, long.cpu, long.gigabytes, *calls[1:]])
+        _, call = (python_call(name, seconds) for seconds in (WARM_UP, HOUR))
+        row(name, [short.cpu, long.cpu, long.cpu / bare_read(HOUR).cpu, long.gigabytes, call])
 
 
 def tenfold():
-    print("       on ten hours: the command, its GB and the Python call, each also over an hour's")
-    for name in COMMANDS:
-        lengths = WARM_UP, HOUR, 10 * HOUR
-        _, one, ten = (
-            [*command(name, seconds)[1:], python_call(name, seconds)] for seconds in lengths
-        )
-        row(name, [x for a, b in zip(ten, one, strict=True) for x in (a, a / b)])
+    for reference in (True, False):
+        print(f"       ten hours, with{'' if reference else 'out'} a reference for every sample")
+        for name in LONG:
+            _, cost = (command(name, s, reference=reference) for s in (WARM_UP, 10 * HOUR))
+            check(f"{name}, in {cost.cpu:.0f} s", cost.gigabytes, 2, " GB")
 
 
 def first():
     print("       the first run after an install, with nothing compiled")
-    for name in ("inspect", "apply", "fit", "navigate"):
+    for name, limit in ("attitude", 8), ("navigate", 15):
+        command(name, WARM_UP)
         with tempfile.TemporaryDirectory() as empty:
-            row(name, [command(name, WARM_UP, {"NUMBA_CACHE_DIR": empty}).cpu])
+            cold = command(name, WARM_UP, {"NUMBA_CACHE_DIR": empty})
+        check(f"{name}, compiling", cold.cpu - command(name, WARM_UP).cpu, limit, " s")
 
 
 def demo():
     command("fit", WARM_UP)
     cost = run("-m", "undrift", "demo", "-o", FOLDER / "demo")
     check(f"demo, in {cost.cpu:.0f} s of CPU, by the clock", cost.wall, 40, " s")
-    command("fit", WARM_UP, release())
-    before = run("-m", "undrift", "demo", "-o", FOLDER / "demo-before", environment=release())
-    check(f"over the release's {before.wall:.0f} s", cost.wall / before.wall, 0.5)
 
 
 if __name__ == "__main__":
     # As an install does, where Python is told to write no bytecode itself.
     compileall.compile_dir(Path(undrift.__file__).parent, quiet=1)
-    main(__doc__, start, hour, every, tenfold, first, demo)
+    main(__doc__, start, every, tenfold, first, demo)

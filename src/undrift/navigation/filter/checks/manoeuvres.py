@@ -54,8 +54,8 @@ def from_imu(imu: Inertial) -> Manoeuvres:
     t, rate, force = imu.log.t, imu.samples[:, :3], imu.samples[:, 3:]
     rate, seconds = rate - np.median(rate, axis=0), np.arange(t[0] + 0.5, max(t[-1], t[0] + 3))
     columns = *rate.T, *OpenLoop(t, rate).rotated(force).T  # one at a time, to save memory
-    means = [Angles.of_signal(t, x).rates(seconds - 0.5, seconds + 0.5) for x in columns]
-    means = _smoothed(np.hstack(means))
+    each = [Angles.of_signal(t, x).rates(seconds - 0.5, seconds + 0.5) for x in columns]
+    means = _smoothed(np.hstack(each))
     return Manoeuvres(seconds, means[:, :3] @ unit(force.mean(axis=0)), means[:, 3:])
 
 
