@@ -18,16 +18,16 @@ def holds(new, old):
 def test_a_released_file_opens_whole(released, calibration, tmp_path):
     save_calibration(calibration, tmp_path / "again.json")
     old, new = (json.loads(path.read_text()) for path in (released, tmp_path / "again.json"))
-    assert holds(new, old | {"version": 5})
-    assert not holds(new, old | {"version": 5, "seed": 1})
+    assert holds(new, old | {"version": 6})
+    assert not holds(new, old | {"version": 6, "seed": 1})
 
 
-@pytest.mark.parametrize("version", [2, 3, 4, 5])
+@pytest.mark.parametrize("version", [2, 3, 4, 5, 6])
 def test_later_released_files_open_whole(released, tmp_path, version):
     source = released.with_name(f"format-{version}.json")
     save_calibration(load_calibration(source), tmp_path / "again.json")
     new, old = (json.loads(path.read_text()) for path in (tmp_path / "again.json", source))
-    assert holds(new, old | {"version": 5})
+    assert holds(new, old | {"version": 6})
 
 
 def test_a_released_file_corrects_as_it_did(released, calibration):
@@ -43,7 +43,7 @@ def test_a_released_file_corrects_as_it_did(released, calibration):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda d: d.update(version=6), "newer undrift.*Upgrade"),
+        (lambda d: d.update(version=7), "newer undrift.*Upgrade"),
         (lambda d: d.pop("format"), "not a calibration file"),
         (lambda d: d["units"].update(gyro="deg/s"), "units"),
         (lambda d: d.pop("network"), "network is missing"),

@@ -119,7 +119,7 @@ def test_a_part_is_used_by_default_only_if_it_won(learned, tmp_path):
         }
         path = tmp_path / f"{on}.json"
         undrift.save_calibration(learned.but(**parts, uses={}), path)
-        path.write_text(path.read_text().replace('"version": 5', '"version": 3'))
+        path.write_text(path.read_text().replace('"version": 6', '"version": 3'))
         old = undrift.load_calibration(path)
         found = prepare(flight, learned_parts(old, True, None), None, ["classical"], None)
         assert (bool(found.velocity), found.biases.values.any()) == (on, on)

@@ -87,7 +87,8 @@ def test_the_python_runs(name, own_logs, capsys):
 def test_options_and_links_exist(name):
     parameters = [p for c in (APP, *APP.commands.values()) for p in c.params]
     options = {flag for p in parameters for flag in (*p.opts, *p.secondary_opts)}
-    assert set(OPTION.findall(text(name))) <= {*options, "--help", *OF_OTHER_TOOLS}
+    removed = {"--fit-latency"} if name == "CHANGELOG.md" else set()
+    assert set(OPTION.findall(text(name))) <= {*options, *removed, "--help", *OF_OTHER_TOOLS}
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text(name)):
         path = PAGES[name].parent / target if target else PAGES[name]
         assert path.exists(), target

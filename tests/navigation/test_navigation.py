@@ -79,7 +79,7 @@ def test_the_transition_is_the_jacobian_that_sigma_points_find():
 @pytest.mark.parametrize(
     ("estimator", "motion", "lasting", "n"),
     [
-        ("eskf", "car", 0, 12),
+        ("eskf", "car", 0, 24),
         ("eskf", "drone", 0, 12),
         ("eskf", "boat", 40, 8),
         ("ukf", "car", 0, 4),

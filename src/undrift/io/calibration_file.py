@@ -13,7 +13,7 @@ from undrift.core.model.calibration import Calibration, narrowed_tracker
 from undrift.io.files import check_size, write_bytes
 
 FORMAT = "undrift calibration"
-VERSION = 5
+VERSION = 6
 UNITS = {"time": "s", "gyro": "rad/s", "accel": "m/s2", "temperature": "degC"}
 LARGEST_FILE = 64 << 20
 
@@ -21,7 +21,8 @@ _ADDED = {
     2: {"nonlinearity", "sees_earth", "rate_hz", "gravity", "gravity_limit"},
     3: {"bias_predictor", "velocity_model", "motion_shift", "motion_walk"},
     4: {"dead_zone", "delay_s", "tracker", "enabled", "trials", "uses", "magnetometer"},
-    5: {"motion_s", "speed", "scale_spread", "axes", "bias_covariance", "saturation_network"},
+    5: {"motion_s", "speed", "scale_spread", "axes", "bias_covariance"},
+    6: {"saturation_network"},
 }
 """Each version only adds fields, and their defaults mean what the one before meant. The
 exceptions are in `_migrated`."""
@@ -67,7 +68,7 @@ def load_calibration(path: str | os.PathLike[str]) -> Calibration:
             lost = set(type(part).model_fields) - part.model_fields_set
             if lost := lost - later:
                 raise UndriftError(damaged.format(f"{min(lost)} is missing"))
-        return calibration if version == VERSION else _migrated(calibration, version)
+        return calibration if version >= 5 else _migrated(calibration, version)
 
 
 def _migrated(old: Calibration, version: int) -> Calibration:
