@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import re
 import signal
@@ -35,6 +36,10 @@ def summary():
         return {row["unit"]: row for row in csv.DictReader(file)}
 
 
+def to_ten_digits(calibration):
+    return json.loads(calibration.model_dump_json(), parse_float=lambda x: f"{float(x):.9e}")
+
+
 def test_a_bad_unit_loses_nothing_and_a_rerun_does_what_is_missing(cli, line):
     (line / "=1+1<b>").mkdir()
     (line / "=1+1<b>/log.csv").write_text("not a log")
@@ -52,7 +57,10 @@ def test_a_bad_unit_loses_nothing_and_a_rerun_does_what_is_missing(cli, line):
     assert str(line.absolute()) not in Path("out/summary.csv").read_text(encoding="utf-8")
     assert "=1+1&lt;b&gt;" in Path("out/summary.html").read_text(encoding="utf-8")
     alone = undrift.fit(undrift.read_recordings([line / "unit-1/imu.csv"]), network=False)
-    assert undrift.load_calibration("out/unit-1.json").model_dump() == alone.model_dump()
+    stored, scores = undrift.load_calibration("out/unit-1.json"), {"trials", "validation"}
+    assert stored.model_dump(exclude=scores) == alone.model_dump(exclude=scores)
+    # NumPy's vector and scalar loops may differ in the last bit of an angle.
+    assert to_ten_digits(stored) == to_ten_digits(alone)
     assert float(rows["unit-1"]["gyro bias y [rad/s]"]) == pytest.approx(alone.model.gyro_bias[1])
 
     def rerun():
