@@ -41,7 +41,9 @@ def compared(training, residuals):
     ]
 
     def by(calibration, stages, guard=True):
-        found = residuals(lambda r: undrift.apply(calibration, r, stages, guard=guard).log)
+        found = residuals(
+            lambda r: undrift.apply(calibration, r, stages, guard=guard).log if stages else r.imu
+        )
         each = [[rms(x[k]) for x in (r.mean(0), r.std(0)) for k in np.s_[:3, 3:]] for r in found]
         return 1e3 * np.mean(each, axis=0)
 

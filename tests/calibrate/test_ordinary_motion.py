@@ -7,11 +7,12 @@ import pytest
 
 import undrift
 from undrift import Recording, SensorModel
-from undrift.calibrate.evidence.motion import LEAD
+from undrift.calibrate.evidence.motion import INPUTS, LEAD, PLATFORM, _propagate
 from undrift.calibrate.evidence.survey import survey
 from undrift.calibrate.solver.layout import layout_for
 from undrift.calibrate.solver.ordinary_motion import TUNING, regression
 from undrift.calibrate.tracker.platform import from_motion
+from undrift.chain.tracker import kalman
 from undrift.core.earth import Earth
 from undrift.core.model.calibration import USUAL_DELAY
 from undrift.core.model.sensor import Thermal
@@ -168,3 +169,15 @@ def test_tumvis_scales_are_found_with_no_reference(data):
     official = [0.943611, 1.09413, 1.015883]
     errors = [abs(1 + e.value - 1 / s) for e, s in zip(scales, official, strict=True)]
     assert all(error < 3 * e.sigma for error, e in zip(errors, scales, strict=True))
+
+
+def test_a_gyros_error_turns_the_attitude_and_leaves_the_true_velocity():
+    """With a right-invariant error, that velocity is `v + θ x v + δv`."""
+    f, width = kalman.Filter(), INPUTS
+    f.velocity = [20.0, 3.0, -1.0]
+    integrals = np.random.default_rng(0).normal(size=(3, 3, width))
+    X = np.zeros((kalman.SIZE, 6 * width + PLATFORM + 1))
+    _propagate(f.array[0], integrals, np.zeros(3), X)
+    turn, change = (X[k : k + 3, : 3 * width].T for k in (kalman.ATTITUDE, kalman.VELOCITY))
+    assert pytest.approx(integrals.reshape(3, -1)) == turn.T
+    assert change == pytest.approx(-np.cross(turn, f.velocity))

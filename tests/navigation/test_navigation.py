@@ -535,6 +535,19 @@ def test_ate_and_rpe_agree_with_evo(trip):
     assert [error.ate_m, error.ate_deg, error.rpe_m, error.rpe_deg] == pytest.approx(found, 1e-4)
 
 
+def test_aligning_by_yaw_removes_a_turn_about_the_vertical_and_no_tilt(trip):
+    truth = trip.recording.reference
+
+    def error(rotation_vector):
+        R = Rotation.from_rotvec(rotation_vector)
+        q_wb = (R * truth.R_wb).as_quat(scalar_first=True)
+        moved = undrift.Trajectory(truth.t, R.apply(np.array(truth.position)) + 5, q_wb)
+        return undrift.trajectory_error(moved, truth, "yaw")
+
+    assert error([0, 0, 0.7]).ate_m == pytest.approx(0, abs=1e-6)
+    assert error([0.01, 0, 0]).ate_deg == pytest.approx(np.degrees(0.01), rel=0.01)
+
+
 @pytest.fixture
 def car(trip, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
