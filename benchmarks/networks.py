@@ -20,7 +20,8 @@ from undrift.core.series import interpolate
 from undrift.metrics.attitude import attitude_errors
 from undrift.metrics.open_loop import attitude_error, rms
 
-from attitude import paths, scored_reference, test_recordings
+import datasets
+from attitude import scored_reference, test_recordings
 from harness import check, main, row
 
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
@@ -31,7 +32,7 @@ SEEDS = (0,) if "--one-seed" in sys.argv else (0, 1, 2)
 
 @cache
 def fitted(name, seed):
-    training = undrift.read_recordings(paths(name, "train"))
+    training = undrift.read_recordings(datasets.recordings(name, "train"))
     wall, cpu = time.perf_counter(), time.process_time()
     calibration = undrift.fit(training, seed=seed)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
@@ -60,7 +61,9 @@ def open_loop(name, calibration):
 
 def inclination(name, calibration):
     errors = []
-    for recording, path in zip(test_recordings(name), paths(name, "test"), strict=True):
+    for recording, path in zip(
+        test_recordings(name), datasets.recordings(name, "test"), strict=True
+    ):
         found = undrift.attitude(recording, calibration, magnetometer=False)
         reference = scored_reference(recording, path)
         errors.append(rms(attitude_errors(found.t, found.q_wb, reference).inclination))
@@ -141,7 +144,9 @@ def foreign():
     motion is that platform's corrected log, resampled so that its rate cannot give it away."""
     for name, other in (("crazyflie", "tumvi"), ("euroc", "tumvi"), ("kitti", "crazyflie")):
         calibration, errors = fitted(name, 0)[0].but(delay_s=0.0), []
-        own = undrift.fit(undrift.read_recordings(paths(other, "train")), network=False)
+        own = undrift.fit(
+            undrift.read_recordings(datasets.recordings(other, "train")), network=False
+        )
         for s in _surveys(other):
             truth = undrift.apply(own, s.recording).log
             t = np.arange(truth.t[0], truth.t[-1], 1 / calibration.rate_hz)

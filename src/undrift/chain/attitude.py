@@ -1,7 +1,8 @@
 """The chain's attitude, for a chunk or one sample, with the same result."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -141,6 +142,12 @@ class Attitude(Result):
     def revised(self, out: Floats, status: Ints) -> "Attitude":
         """With other rows of `pipeline.attitude` for the same samples."""
         return Attitude(self.t, *_columns(out), status, self.samples, self.delay_s)
+
+    def only(self, part: slice) -> "Attitude":
+        """Those samples."""
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        cut: dict[str, Any] = {k: x[part] for k, x in columns.items() if isinstance(x, np.ndarray)}
+        return replace(self, **cut)
 
     def in_world(self, world: World, magnetic: bool) -> "Attitude":
         """From the chain's own world, which is `magnetic` if it was given a magnetometer."""

@@ -14,26 +14,36 @@ from undrift.core.logs import ImuLog
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import SensorModel
 from undrift.core.rotations import angle_between, matrices
-from undrift.core.series import paced
+from undrift.core.series import chunks, paced
 
 SETTLING = 10.0  # s at the log's end, in which the backward filter is still converging
 
 
 def disagreement(calibration: Calibration, log: ImuLog) -> tuple[Ints, Floats]:
     """A sample of each block, and there the angle between the two verticals over √2, in radians."""
-    samples = log.t, log.gyro, log.accel, log.temp
-    chain = AttitudeFilter(calibration.but(delay_s=0.0))
-    forward, x = chain.run(*samples), Corrector(calibration, WITHOUT_REST).run(*samples)[0][::-1]
-    # A log often starts at rest and ends in motion, so this pass starts from the first's bias.
-    rates = chain.gyro_bias - x[:, :3]
-    rest = calibration.rest.but(bias_spread=calibration.rest.shift, motion_shift=1.0)
-    backward = AttitudeFilter(time_reversed(calibration.but(rest=rest))).run(
-        -log.t[::-1], rates, x[:, 3:]
-    )
     k = paced(log.t, calibration.block_s)
     k = k[log.t[k] <= log.t[-1] - min(SETTLING, log.duration / 4)]
-    ups = matrices(forward.q_wb[k])[:, 2], matrices(backward.q_wb[-1 - k])[:, 2]
-    return k, angle_between(*ups) / np.sqrt(2)
+    samples = log.t, log.gyro, log.accel, log.temp
+    chain = AttitudeFilter(calibration.but(delay_s=0.0))
+    forward, x = (
+        _verticals(chain, k, *samples),
+        Corrector(calibration, WITHOUT_REST).run(*samples)[0],
+    )
+    # A log often starts at rest and ends in motion, so this pass starts from the first's bias.
+    np.subtract(chain.gyro_bias, x[:, :3], out=x[:, :3])
+    rest = calibration.rest.but(bias_spread=calibration.rest.shift, motion_shift=1.0)
+    chain = AttitudeFilter(time_reversed(calibration.but(rest=rest)))
+    backward = _verticals(chain, len(x) - 1 - k[::-1], -log.t[::-1], x[::-1, :3], x[::-1, 3:])
+    return k, angle_between(forward, backward[::-1]) / np.sqrt(2)
+
+
+def _verticals(chain: AttitudeFilter, k: Ints, t: Floats, *columns: Floats | None) -> Floats:
+    """(len(k), 3) in the body's axes, at those samples. It runs in parts, to save memory."""
+    found = []
+    for part in chunks(len(t)):
+        q_wb = chain.run(t[part], *(x if x is None else x[part] for x in columns)).q_wb
+        found.append(q_wb[k[slice(*np.searchsorted(k, [part.start, part.stop]))] - part.start])
+    return matrices(np.concatenate(found))[:, 2]
 
 
 def time_reversed(calibration: Calibration) -> Calibration:

@@ -48,6 +48,7 @@ def attitude(
     import undrift
     from undrift.chain.attitude import World
     from undrift.cli import console
+    from undrift.core.series import chunks
     from undrift.io.destination import BAGS, check_outputs
     from undrift.io.live.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
@@ -105,9 +106,9 @@ def attitude(
             corrected = read.imu.with_samples(found.samples)
             write_corrected_bag(output, ros1, loaded, read, corrected, original, progress, found)
     if not bag:
-        write_csv(
-            attitude_frame(read.imu.stamps, found).iter_slices(1 << 16), output, "attitude_log"
-        )
+        stamps = read.imu.stamps
+        parts = (attitude_frame(stamps[k], found.only(k)) for k in chunks(len(stamps)))
+        write_csv(parts, output, "attitude_log")
     notes = read.notes
     if magnetometer and read.imu.mag is not None and not (loaded and loaded.model.magnetometer):
         from undrift.preprocess.field_check import field_problems  # which needs SciPy

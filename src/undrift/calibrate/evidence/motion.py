@@ -81,23 +81,15 @@ class MotionEvidence:
         if not rough:  # the fit has its own unknowns for the turn-on biases, but not their wander
             p.rest.prior, p.accel_bias_spread = np.full(3, WANDER[0] ** 2), WANDER[1] ** 2
         terms = np.zeros((len(self.grid), 0)) if terms is None else terms
-        samples = corrected.samples * np.repeat([1, STANDARD_GRAVITY / self.gravity], 3)
+        t, samples = read_only(corrected.t), corrected.samples
+        samples[:, 3:] *= STANDARD_GRAVITY / self.gravity
+        del corrected  # a long log's is large
         width, n = INPUTS + terms.shape[1], (len(self.grid) - 1) // SPAN
         sums = np.zeros((n, 3, 6 * width + PLATFORM + 1))
         clipped = np.zeros((n, 6))
         records = state.TrackerState().array, p.array, screen.ScreenState().array, limits.array
         raw, means = read_only(self.raw.samples), self.grid.mean(samples)
-        _filter(
-            *records,
-            read_only(corrected.t),
-            raw,
-            samples,
-            means,
-            terms,
-            self.grid.first,
-            sums,
-            clipped,
-        )
+        _filter(*records, t, raw, samples, means, terms, self.grid.first, sums, clipped)
         first = SPAN * np.arange(n)
         keep = all_within(self.covered & usable, first, first + SPAN - 1)
         keep &= np.isfinite(sums).all(axis=(1, 2)) & ~clipped[:, :3].any(axis=1)
