@@ -105,3 +105,12 @@ def test_a_spline_is_closer_than_the_clipped_swing_and_the_sigma_covers_the_rest
     assert not Clipping(recording.imu, np.zeros(len(true), bool), restored=False).excess.any()
     clipped = undrift.navigate(log)
     assert level_error(clipped.trajectory, recording.reference) < np.hypot(*clipped.sigma[-1, :2])
+
+
+def test_dead_reckoning_uses_the_stances_so_that_a_network_must_beat_them():
+    recording = walk(0)
+    recording = replace(recording, imu=replace(recording.imu, accel=recording.imu.accel + 0.1))
+    aided, alone = (
+        undrift.dead_reckon(recording, from_reference=True, aided=x) for x in (True, False)
+    )
+    assert level_error(aided, recording.reference) < 0.3 < level_error(alone, recording.reference)

@@ -5,6 +5,8 @@ Their errors are then nearly independent, so half of their squared difference es
 It cannot show what they share: a mounting error, or an accelerometer's bias while nothing turns.
 """
 
+from typing import Any
+
 import numpy as np
 
 from undrift.chain.attitude import AttitudeFilter
@@ -41,7 +43,8 @@ def _verticals(chain: AttitudeFilter, k: Ints, t: Floats, *columns: Floats | Non
     """(len(k), 3) in the body's axes, at those samples. It runs in parts, to save memory."""
     found = []
     for part in chunks(len(t)):
-        q_wb = chain.run(t[part], *(x if x is None else x[part] for x in columns)).q_wb
+        own: list[Any] = [x if x is None else x[part] for x in columns]
+        q_wb = chain.run(t[part], *own).q_wb
         found.append(q_wb[k[slice(*np.searchsorted(k, [part.start, part.stop]))] - part.start])
     return matrices(np.concatenate(found))[:, 2]
 

@@ -99,13 +99,17 @@ def dead_reckon(
     `heading` is the x axis's, in radians clockwise from north; None finds north from the
     Earth's rate. `from_reference` starts from the reference's first pose and velocity instead.
     The Earth is WGS-84 by default where the latitude is known and no fit has removed its rate.
-    From a reference, a calibration's learned velocity is used too, by the filter, if `aided`.
+    From a reference, the filter uses a learned velocity or a foot's stances, if `aided`.
     """
     recording = as_recording(recording, calibration, reading)
     recording.imu.require_accel()
     learned = None if learned is None else list(learned)
     chosen = learned_parts(calibration, False, learned)
-    if aided and from_reference and chosen and chosen.velocity_model:
+    if (
+        aided
+        and from_reference
+        and ((chosen and chosen.velocity_model) or is_on_foot(recording.imu))
+    ):
         return fuse(recording, calibration, from_reference=True, learned=learned).trajectory
     if learned and "velocity" in learned:
         raise UndriftError("the learned velocity is for a filter or the VIO")
