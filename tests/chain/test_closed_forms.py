@@ -1,5 +1,7 @@
 """Parts of the chain whose errors an end-to-end bound would hide."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -78,3 +80,11 @@ def test_two_filters_estimate_an_error_that_they_do_not_share():
     log = undrift.ImuLog(log.t, log.gyro + noise, log.accel)
     true = angle_between(matrices(undrift.attitude(log, PLAIN).q_wb)[:, 2], up)
     assert rms(disagreement(PLAIN, log)[1]) == pytest.approx(rms(true), rel=0.15)
+
+
+def test_a_bias_far_beyond_its_prior_is_learned_as_the_sensor_turns():
+    recording = tumbling(120)
+    log = replace(recording.imu, accel=recording.imu.accel + np.array([0.7, -0.5, 1.2]))
+    found, true = undrift.attitude(log, PLAIN).q_wb, recording.reference.q_wb
+    error = angle_between(matrices(found)[:, 2], matrices(true)[:, 2])
+    assert np.degrees(rms(error[9000:])) < 0.7

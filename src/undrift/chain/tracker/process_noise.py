@@ -31,6 +31,13 @@ def add_clipping_noise(s: TrackerState) -> None:
 
 
 @kernel
+def accel_excess(s: TrackerState, p: TrackerParameters) -> float:
+    """A large bias along gravity, which shows at once, makes large ones across it likely."""
+    bias = vector(s.filter.accel_bias, 0)
+    return max(dot(bias, bias) / 3 - p.accel_bias_spread, s.accel_excess)
+
+
+@kernel
 def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float) -> None:
     f, dt, resting = s.filter, s.filter.elapsed, s.rest.found == rest.AT_REST
     gyro = p.gyro_noise + p.scale_noise * rate**2 + (MISFIT_NOISE * s.motion.misfit) ** 2
@@ -45,6 +52,10 @@ def add_process_noise(s: TrackerState, p: TrackerParameters, rate: float) -> Non
         kalman.add_noise(f, ATTITUDE, 2, tilt)
     else:
         motion.add_process_noise(s.motion, f)
+    if not p.smoothing:  # the smoother and the fit calibrate the sensor instead
+        excess = accel_excess(s, p)
+        kalman.add_noise(f, ACCEL_BIAS, 3, excess - s.accel_excess)
+        s.accel_excess = excess
     drift = 0.0
     for j in range(3):
         # A bias wanders no further than it does between power-ups.

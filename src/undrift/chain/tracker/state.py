@@ -64,6 +64,8 @@ class TrackerState(Record):
     """The recent sum of the tilt's."""
     wander: float
     """The recent mean of its square."""
+    accel_excess: float
+    """(m/s²)² by which the accelerometer's bias has shown its prior to be too narrow."""
     rested: bool
     """Since it last moved."""
     restarted: bool

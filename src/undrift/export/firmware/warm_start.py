@@ -7,6 +7,7 @@ was learned carries over, so a saved state narrows the prior by no more than it 
 from undrift.chain import pipeline
 from undrift.chain.monitors.screen import LARGEST
 from undrift.chain.tracker import heading, kalman, tracker
+from undrift.chain.tracker.process_noise import accel_excess
 from undrift.core.algebra import store, vector
 from undrift.core.arrays import Floats
 from undrift.core.compiled import kernel
@@ -64,6 +65,7 @@ def restore(s: pipeline.State, p: pipeline.Parameters, saved: Floats) -> None:
     tracker.assume_priors(f, p.tracker)
     carry_over(f, kalman.GYRO_BIAS, f.gyro_bias, saved[GYRO:], GYRO_TURN_ON)
     carry_over(f, kalman.ACCEL_BIAS, f.accel_bias, saved[ACCEL:], ACCEL_TURN_ON)
+    s.tracker.accel_excess = accel_excess(s.tracker, p.tracker)  # its variance allows for that
     for i in range(3):
         field.x[heading.IRON + i] = field.saved_iron[i] = saved[IRON + i]
         for j in range(i + 1):
