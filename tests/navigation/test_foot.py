@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import undrift
+from undrift.chain.monitors.screen import screened
+from undrift.core.model.calibration import uncalibrated
 from undrift.io.output import write_recording
 from undrift.navigation.foot.stance import is_on_foot
 from undrift.navigation.foot.zupt import Clipping
@@ -114,3 +116,12 @@ def test_dead_reckoning_uses_the_stances_so_that_a_network_must_beat_them():
         undrift.dead_reckon(recording, from_reference=True, aided=x) for x in (True, False)
     )
     assert level_error(aided, recording.reference) < 0.3 < level_error(alone, recording.reference)
+
+
+def test_the_screen_alone_flags_what_the_chain_does():
+    log = walk(**GAITS["running"]).imu
+    log = replace(log, gyro=log.gyro.clip(-2.8, 2.8), accel=log.accel + 50 * (log.t > 20)[:, None])
+    chain = undrift.Corrector(uncalibrated()).run(log.t, log.gyro, log.accel)[1]
+    both = int(undrift.Status.CLIPPED | undrift.Status.SHOCK)
+    assert np.array_equal(screened(log), chain & both)
+    assert np.bitwise_or.reduce(screened(log)) == both

@@ -11,12 +11,12 @@ import numpy as np
 from undrift.calibrate.drift import Drifts
 from undrift.calibrate.selection import Metric, Partition
 from undrift.calibrate.tracker.tilt import TILT
-from undrift.chain.corrector import Corrector
+from undrift.chain.monitors.screen import screened
 from undrift.chain.networks.saturation_network import OPENS
 from undrift.chain.status import Status
 from undrift.chain.two_filter import disagreement
 from undrift.core.errors import UndriftError
-from undrift.core.model.calibration import Calibration, Use, uncalibrated
+from undrift.core.model.calibration import Calibration, Use
 from undrift.core.recording.recording import Recording
 from undrift.core.series import nearest, runs
 from undrift.learn.settings import SATURATION_HIDDEN, Training
@@ -38,8 +38,7 @@ def clipped_feet(recordings: Sequence[Recording]) -> list[Recording]:
     """The logs of a foot, in pieces if they are few; or none, unless every fold can have one that
     clips."""
     feet = [r for r in recordings if r.imu.duration > SHORTEST_PIECE and is_on_foot(r.imu)]
-    logs = ((r.imu.t, r.imu.gyro, r.imu.accel, None) for r in feet)
-    if not any((Corrector(uncalibrated()).run(*x)[1] & Status.CLIPPED).any() for x in logs):
+    if not any((screened(r.imu) & Status.CLIPPED).any() for r in feet):
         return []
     limit = _limit(feet)
     if sum(_clips(r, limit) for r in feet) < FOLDS:

@@ -4,18 +4,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-import numpy as np
-
+from undrift.chain.monitors.screen import screened
 from undrift.core.errors import UndriftError
-from undrift.core.logs import ImuLog
-from undrift.core.model.calibration import Calibration, uncalibrated
+from undrift.core.model.calibration import Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.recording.recording import Recording
-from undrift.core.series import block_period, nearest
+from undrift.core.series import nearest
 from undrift.io.settings.scenario import load_noise
 from undrift.navigation.inertial import Inertial
 from undrift.navigation.result import Navigation
-from undrift.workflows.apply import apply
+from undrift.workflows.apply import apply, status_notes
 
 
 def prepare(
@@ -29,13 +27,16 @@ def prepare(
     recording.imu.require_accel()
     if inflate is not None and not 1e-3 <= inflate <= 1e3:
         raise UndriftError("the inflation must lie between 0.001 and 1000")
-    corrected = apply(calibration or _no_correction(recording.imu), recording, stages)
-    notes = corrected.notes
+    if calibration:
+        corrected = apply(calibration, recording, stages)
+        log, status = corrected.log, corrected.status
+    else:  # any bias is the estimator's to find, and the whole chain is slow to compile
+        log, status = recording.imu, screened(recording.imu)
+    notes = status_notes(status)
     if (noise := noise or (calibration.model.noise if calibration else None)) is None:
         noise = _consumer_noise()
         notes += ("no noise was measured or given, so a consumer-grade IMU's is assumed",)
-    log = corrected.log if calibration else recording.imu  # which is the same, and no copy
-    return Inertial(log, corrected.status, calibration, noise, inflate, notes)
+    return Inertial(log, status, calibration, noise, inflate, notes)
 
 
 def learned_parts(
@@ -62,9 +63,3 @@ def with_rows(run: Navigation, recording: Recording) -> Navigation:
 @cache
 def _consumer_noise() -> Noise:
     return load_noise("consumer")[0]
-
-
-def _no_correction(log: ImuLog) -> Calibration:
-    """It still flags shocks and clipping. Any bias is the estimator's to find."""
-    usual = uncalibrated(block_period(log.step))
-    return usual.but(rest=usual.rest.but(enabled=False, bias_spread=np.ones(3)))

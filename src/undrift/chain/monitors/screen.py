@@ -1,7 +1,9 @@
 """Faults in single samples: values that are not numbers, clipping, shocks, and lost samples."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
+
+import numpy as np
 
 from undrift.chain.monitors import saturation
 from undrift.chain.status import BIT
@@ -9,7 +11,8 @@ from undrift.core.algebra import add, dot, store, vector
 from undrift.core.arrays import Floats, Ints
 from undrift.core.compiled import kernel
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.core.model.calibration import Calibration
+from undrift.core.logs import ImuLog
+from undrift.core.model.calibration import Calibration, uncalibrated
 from undrift.core.model.network import VIBRATION
 from undrift.core.model.sensor import SMALLEST_RANGE
 from undrift.core.records import Record
@@ -174,3 +177,20 @@ def inspect(
     for j in range(6):
         s.last[j] = raw[j]
     return status
+
+
+def screened(log: ImuLog) -> Ints:
+    """(n,) the bits of shocks and clipping, as the chain sets them with no calibration."""
+    p, status = ScreenParameters(), np.empty(len(log.t), np.int64)
+    configure(p, uncalibrated())
+    _screen(ScreenState().array, p.array, log.t, log.gyro, log.accel, np.empty(6), status)
+    return status
+
+
+@kernel
+def _screen(
+    states: Any, limits: Any, t: Floats, gyro: Floats, accel: Floats, x: Floats, status: Ints
+) -> None:
+    for k in range(len(t)):
+        store(x, 0, vector(gyro[k], 0) + vector(accel[k], 0))
+        status[k] = inspect(states[0], limits[0], x, 0.0, t[k] - t[max(k - 1, 0)], k == 0)
