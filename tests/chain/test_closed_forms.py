@@ -10,7 +10,7 @@ import undrift
 from undrift.chain.monitors import saturation
 from undrift.chain.tracker import heading, kalman
 from undrift.chain.two_filter import disagreement
-from undrift.core.model.calibration import uncalibrated
+from undrift.core.model.calibration import Estimate, narrowed_tracker, uncalibrated
 from undrift.core.model.sensor import Nonlinearity
 from undrift.core.rotations import angle_between, matrices
 from undrift.metrics.open_loop import rms
@@ -88,3 +88,12 @@ def test_a_bias_far_beyond_its_prior_is_learned_as_the_sensor_turns():
     found, true = undrift.attitude(log, PLAIN).q_wb, recording.reference.q_wb
     error = angle_between(matrices(found)[:, 2], matrices(true)[:, 2])
     assert np.degrees(rms(error[9000:])) < 0.7
+
+
+@pytest.mark.parametrize("error, unseen", [(0.01, 0.03), (0.09, 0.09 / np.sqrt(3))])
+def test_a_large_scale_error_widens_the_prior_of_an_axis_that_was_not_seen(error, unseen):
+    found = zip("xyz", (error, 0, 0), (0.002, 0.004, None), strict=True)
+    estimates = [
+        Estimate(group="gyro scale", axis=a, unit="", value=v, sigma=s) for a, v, s in found
+    ]
+    np.testing.assert_allclose(narrowed_tracker(estimates).scale_spread, [0.002, 0.004, unseen])

@@ -111,17 +111,25 @@ class Estimate(Checked):
 def narrowed_tracker(
     estimates: Sequence[Estimate], tuning: TrackerModel | None = None
 ) -> TrackerModel:
-    """With the priors on the gyro's errors cut to what these estimates leave. Only the spread of
-    its scales changes in a `tuning` that is given."""
+    """With its priors set to what these estimates leave. Only the spread of the gyro's scales
+    changes in a `tuning` that is given."""
     prior = TrackerModel()
+    scale, bias = prior.scale_spread.max(), prior.accel_bias_spread
     sigmas = {(e.group, e.axis): e.sigma or np.inf for e in estimates}
-    scale, skew = (
-        np.clip([sigmas.get((group, a), np.inf) for a in "xyz"], SCALE_CHANGE, prior.scale_spread)
-        for group in ("gyro scale", "gyro non-orthogonality")
-    )
+
+    def left(group: str, least: float, usual: float) -> Floats:
+        # A large error on one axis makes large ones likely on those that the data did not show.
+        rms = np.sqrt(sum(e.value**2 for e in estimates if e.group == group) / 3)
+        return np.clip([sigmas.get((group, a), np.inf) for a in "xyz"], least, max(usual, rms))
+
+    scales, skews = (left(f"gyro {x}", SCALE_CHANGE, scale) for x in ("scale", "non-orthogonality"))
     # Half of the noise is for timing and nonlinearity, which no matrix removes.
-    share = max(*scale / prior.scale_spread, *skew / prior.scale_spread, 1 / 2)
-    return (tuning or prior.but(scale_noise=share * prior.scale_noise)).but(scale_spread=scale)
+    share = np.clip(max(*scales, *skews) / scale, 1 / 2, 1)
+    own = prior.but(
+        scale_noise=share * prior.scale_noise,
+        accel_bias_spread=left("accel bias", bias, bias).max(),
+    )
+    return (tuning or own).but(scale_spread=scales)
 
 
 class Score(Checked):
