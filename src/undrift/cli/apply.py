@@ -45,8 +45,11 @@ def apply(
     baud: Baud = 115_200,
 ) -> None:
     """Correct a log or a stream. Causal, and needs no reference."""
+    import numpy as np
+
     import undrift
     from undrift.cli import console
+    from undrift.core.series import chunks
     from undrift.io.destination import check_outputs
     from undrift.io.live.port import input_name, is_live, open_input
     from undrift.io.manifest import input_files
@@ -84,11 +87,15 @@ def apply(
         if bag:
             write_corrected_bag(output, form == "ros1", loaded, read, done.log, original, progress)
     if not bag:
-        log = done.log
-        samples = log.samples if log.has_accel else log.gyro
-        table = corrected_table(log.stamps, samples, log.temp, done.status, form == "euroc")
+        log, stamps = done.log, done.log.stamps
+
+        def table(k: slice) -> "pl.DataFrame":
+            samples = np.hstack([log.gyro[k], log.accel[k]]) if log.has_accel else log.gyro[k]
+            temp = None if log.temp is None else log.temp[k]
+            return corrected_table(stamps[k], samples, temp, done.status[k], form == "euroc")
+
         if form == "parquet":
-            write_table(output, table, "corrected_log", parquet=True)
+            write_table(output, table(np.s_[:]), "corrected_log", parquet=True)
         else:
-            write_csv(table.iter_slices(1 << 16), output, "corrected_log")
+            write_csv(map(table, chunks(len(stamps))), output, "corrected_log")
     console.note(read.name, read.notes + done.notes)

@@ -14,10 +14,10 @@ from undrift.core.earth import east_north_up
 from undrift.core.errors import UndriftError
 from undrift.core.logs import Trajectory
 from undrift.core.rotations import compose, unit
-from undrift.core.series import paced
+from undrift.core.series import chunks, paced
 from undrift.io.destination import BAGS
 from undrift.io.files import write_bytes
-from undrift.io.output import seconds_column, write_table, write_tum
+from undrift.io.output import seconds_column, write_csv, write_tum
 from undrift.navigation.result import Navigation
 
 MAP_PERIOD = 0.2  # s between the points of a GPX or KML track
@@ -72,8 +72,8 @@ def write_trajectory(result: Navigation | Trajectory, path: str | os.PathLike[st
     elif run and origin is not None and suffix in _MAPS:
         write_bytes(path, _map(run, origin, suffix == ".gpx").encode())
     else:
-        table = track_table(result, as_text=True)
-        write_table(path, table, "trajectory", float_precision=_DECIMALS, quote_style="never")
+        parts = (track_table(result, k, as_text=True) for k in chunks(len(trajectory.t)))
+        write_csv(parts, path, "trajectory", float_precision=_DECIMALS, quote_style="never")
 
 
 def _geodetic(position: Floats, origin: Floats) -> Floats:
@@ -81,46 +81,50 @@ def _geodetic(position: Floats, origin: Floats) -> Floats:
     return np.array(pymap3d.enu2geodetic(*position.T, *np.degrees(origin[:2]), origin[2]))
 
 
-def _table(trajectory: Trajectory, origin: Floats | None) -> pl.DataFrame:
+def _table(trajectory: Trajectory, origin: Floats | None, rows: slice) -> pl.DataFrame:
     """On the Earth, velocity and attitude are in the level frame of each point."""
-    q_wb, velocity = unit(trajectory.q_wb), trajectory.velocity
+    t, position, q_wb = trajectory.t[rows], trajectory.position[rows], unit(trajectory.q_wb[rows])
+    velocity = None if trajectory.velocity is None else trajectory.velocity[rows]
     groups = []
     if origin is not None:
-        place = _geodetic(trajectory.position, origin)
+        place = _geodetic(position, origin)
         groups.append(("lat lon height", place))
         R_lw = east_north_up(*np.radians(place[:2])) @ east_north_up(*origin[:2]).T
         q_wb = compose(
             Rotation.from_matrix(R_lw, assume_valid=True).as_quat(scalar_first=True), q_wb
         )
         velocity = None if velocity is None else np.einsum("nij,nj->ni", R_lw, velocity)
-    groups.append(("east north up", trajectory.position.T))
+    groups.append(("east north up", position.T))
     if velocity is not None:
         groups.append(("ve vn vu", velocity.T))
     groups.append(("roll pitch yaw", np.degrees(euler_angles(q_wb)).T))
     groups.append(("qw qx qy qz", q_wb.T))
     columns = {name: x for names, xs in groups for name, x in zip(names.split(), xs, strict=True)}
-    return pl.DataFrame({"t": seconds_column(trajectory.epoch_ns, trajectory.t), **columns})
+    return pl.DataFrame({"t": seconds_column(trajectory.epoch_ns, t), **columns})
 
 
-def track_table(result: Navigation | Trajectory, as_text: bool = False) -> pl.DataFrame:
-    """The rows of the CSV."""
+def track_table(
+    result: Navigation | Trajectory, rows: slice = np.s_[:], as_text: bool = False
+) -> pl.DataFrame:
+    """These rows of the CSV."""
     if isinstance(result, Trajectory):
-        return _table(result, None)
-    table = _table(result.trajectory, result.origin)
-    return table.hstack(_estimated(result, as_text)) if len(result.t) else table
+        return _table(result, None, rows)
+    table = _table(result.trajectory, result.origin, rows)
+    return table.hstack(_estimated(result, rows, as_text)) if len(result.t) else table
 
 
-def _estimated(run: Navigation, as_text: bool) -> pl.DataFrame:
+def _estimated(run: Navigation, rows: slice, as_text: bool) -> pl.DataFrame:
     """At each sample, the last epoch's biases and sigmas. `as_text` they are one column, so that
     each epoch's numbers are formatted once."""
-    values = np.hstack(
-        [run.bias, run.sigma[:, :6], np.degrees(run.sigma[:, 6:9]), run.sigma[:, 9:]]
-    )
+    last = np.searchsorted(run.t, run.trajectory.t[rows], "right") - 1
+    epochs, each = np.unique(last, return_inverse=True)
+    sigma = run.sigma[epochs]
+    values = np.hstack([run.bias[epochs], sigma[:, :6], np.degrees(sigma[:, 6:9]), sigma[:, 9:]])
     table = pl.DataFrame(values, [*_BIASES, *_SIGMAS, *(f"sd_{b}" for b in _BIASES)], orient="row")
     if as_text:
         header, *lines = table.write_csv(float_precision=_DECIMALS).splitlines()
         table = pl.DataFrame({header: lines})
-    return table[np.searchsorted(run.t, run.trajectory.t, "right") - 1]
+    return table[each]
 
 
 def _map(run: Navigation, origin: Floats, gpx: bool) -> str:

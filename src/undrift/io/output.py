@@ -15,6 +15,7 @@ from undrift.core.errors import UndriftError, about
 from undrift.core.logs import Fixes, ImuLog, Trajectory
 from undrift.core.recording.camera import Tracks
 from undrift.core.recording.recording import Recording
+from undrift.core.series import chunks
 from undrift.io.files import atomic, growing, write_all, write_bytes
 from undrift.io.tables.headers import ACCEL, CORRECTED_MARK, GYRO, MAG
 
@@ -115,7 +116,14 @@ def attitude_table(
     return pl.DataFrame(dict(zip(_ATTITUDE_HEADER, columns, strict=True)))
 
 
-def write_csv(tables: Iterable[pl.DataFrame], path: Path, kind: str, live: bool = False) -> None:
+def write_csv(
+    tables: Iterable[pl.DataFrame],
+    path: Path,
+    kind: str,
+    live: bool = False,
+    header: bool = True,
+    **options: Any,
+) -> None:
     """Each part as it comes, to stdout for `-`. A `live` input cannot be read again, so its file
     keeps every part; any other appears whole or not at all."""
     with ExitStack() as stack:
@@ -128,15 +136,15 @@ def write_csv(tables: Iterable[pl.DataFrame], path: Path, kind: str, live: bool 
             temporary = stack.enter_context(atomic(path, kind))
             write = partial(write_all, stack.enter_context(temporary.open("wb")))
         for n, table in enumerate(tables):
-            write(table.write_csv(include_header=n == 0))
+            write(table.write_csv(include_header=header and n == 0, **options))
 
 
 def write_table(
-    path: Path, table: pl.DataFrame, kind: str | None = None, parquet: bool = False, **options: Any
+    path: Path, table: pl.DataFrame, kind: str | None = None, parquet: bool = False
 ) -> None:
     with atomic(path, kind) as temporary, temporary.open("wb") as file:  # for names not in UTF-8
         try:
-            (table.write_parquet if parquet else table.write_csv)(file, **options)
+            (table.write_parquet if parquet else table.write_csv)(file)
         except pl.exceptions.ComputeError as error:  # Parquet's writer wraps the system's error
             raise OSError(str(error)) from None
 
@@ -146,9 +154,13 @@ def write_log(path: Path, log: ImuLog, status: Ints | None = None) -> None:
 
 
 def write_tum(path: Path, trajectory: Trajectory, kind: str = RECORDING) -> None:
-    poses = pl.DataFrame(np.hstack([trajectory.position, np.roll(trajectory.q_wb, -1, axis=1)]))
-    poses.insert_column(0, seconds_column(trajectory.epoch_ns, trajectory.t).rename("t"))
-    write_table(path, poses, kind, separator=" ", include_header=False, float_precision=9)
+    def poses(k: slice) -> pl.DataFrame:
+        t = seconds_column(trajectory.epoch_ns, trajectory.t[k]).rename("t")
+        q_xyzw = np.roll(trajectory.q_wb[k], -1, axis=1)
+        return pl.DataFrame(np.hstack([trajectory.position[k], q_xyzw])).insert_column(0, t)
+
+    parts = map(poses, chunks(len(trajectory.t)))
+    write_csv(parts, path, kind, header=False, separator=" ", float_precision=9)
 
 
 def _fixes_table(fixes: Fixes) -> pl.DataFrame:
