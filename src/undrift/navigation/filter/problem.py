@@ -124,13 +124,17 @@ class Problem:
     def schedule(self) -> engine.Schedule:
         return engine.plan(self.imu, self.first, self.last, self.series, self.tuning.epoch_s)
 
+    @property
+    def _levelling_s(self) -> float:
+        return 2 * start.LEVELLING_S
+
     def _prior(self) -> tuple[Floats, Floats]:
         """The first state, and the sigmas of all its errors."""
         imu, log, first = self.imu, self.imu.log, self.first
         if self.known_start:
             state, sigma = self.known_start[1], start.FROM_REFERENCE
         else:
-            since = log.t[first] - 2 * start.LEVELLING_S - log.step
+            since = log.t[first] - self._levelling_s - log.step
             before = log.between(since, log.t[first] + 1e-9)
             state, sigma = start.first_state(before, self.series, self.heading)
         x = start.packed(state, imu.samples[max(first - 4, 0) : first + 1].mean(axis=0))

@@ -17,7 +17,7 @@ from undrift.navigation.filter import models
 from undrift.navigation.filter import state as s
 from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.problem import Problem
-from undrift.navigation.foot.stance import WINDOW, Stance
+from undrift.navigation.foot.stance import LEAST_SPEED, STRIDE, WINDOW, Stance
 from undrift.navigation.inertial import Inertial, VehicleNoise
 from undrift.navigation.result import Navigation
 
@@ -28,7 +28,6 @@ LOST_RATE = 3.0  # of the limit, a second: one sigma of a clipped rate's mean ex
 REPEATED = 0.04  # of the lost angle's sigma: what turns the heading the same way in every stride
 PLANTED, SWAY = 0.1, 0.003  # s for which a foot is flat; rad/s at which a standing one turns
 PIVOT = 0.1  # m: one sigma of the way from the IMU to the point on which the foot rolls
-SCALE = 0.002  # one sigma of a scale error that is estimated: strides show them poorly
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +100,26 @@ class _OnFoot(Inertial):
         return noise
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class _FootProblem(Problem):
+    stance: Stance
+
+    @cached_property
+    def first(self) -> int:
+        """A swing shows no tilt, so it starts where the first stride is stillest."""
+        if self.outside or self.known_start:
+            return super().first
+        t = self.imu.log.t
+        begin, end = np.searchsorted(t, t[0] + np.array([2 * WINDOW, STRIDE]))
+        return int(begin + np.maximum(self.stance.speed[begin : end + 1], LEAST_SPEED).argmin())
+
+    @property
+    def _levelling_s(self) -> float:
+        return super()._levelling_s if self.outside else WINDOW
+
     def _prior(self) -> tuple[Floats, Floats]:
         x, sigma = super()._prior()
-        sigma[s.AXLE : s.AXLE + 3], sigma[s.GYRO_SCALE : s.ERRORS] = PIVOT, SCALE
+        sigma[s.AXLE : s.AXLE + 3] = PIVOT
         if not self.outside and self.heading is None:  # the first heading defines the frame
             sigma[s.HEADING] = 1e-3
         return x, sigma
@@ -146,7 +160,9 @@ def on_foot(problem: Problem, stance: Stance, clipping: Clipping) -> Problem:
     # Shocks and clipping are in every stride, and have their own noise here.
     imu = replace(imu, status=imu.status & ~int(Status.CLIPPED | Status.SHOCK))
     imu = _OnFoot(**_own_fields(imu), clipping=clipping)
-    return _FootProblem(**_own_fields(replace(problem, imu=imu, own=own, tuning=tuning)))
+    return _FootProblem(
+        **_own_fields(replace(problem, imu=imu, own=own, tuning=tuning)), stance=stance
+    )
 
 
 def with_footprints(run: Navigation, stance: Stance, clipping: Clipping) -> Navigation:
