@@ -27,6 +27,7 @@ BY_IMPACT = 4e-3  # √s, for each m/s² of the force's second difference
 LOST_RATE = 3.0  # of the limit, a second: one sigma of a clipped rate's mean excess
 REPEATED = 0.04  # of the lost angle's sigma: what turns the heading the same way in every stride
 PLANTED, SWAY = 0.1, 0.003  # s for which a foot is flat; rad/s at which a standing one turns
+STEADY = 0.01  # rad/s by which the rate of a standing foot varies, with a cheap gyro's noise
 PIVOT = 0.1  # m: one sigma of the way from the IMU to the point on which the foot rolls
 
 
@@ -143,7 +144,11 @@ def _zero_rate(imu: Inertial, stance: Stance) -> Measurements:
     k = k[paced(t[k], PLANTED)]
     rates, forces = np.dsplit(imu.samples[k[:, None] - np.arange(n)], 2)
     rate, up = rates.mean(axis=1), unit(forces.mean(axis=1))
-    variance = SWAY**2 + np.sum(np.cross(rate, up) ** 2 + rates.var(axis=1), axis=1)
+    variance = SWAY**2 + rates.var(axis=1).sum(axis=1)
+    # The gyro's bias is no roll. It shows while the rate is steadier than in any stride.
+    weight = (STEADY**2 / variance[:, None]) ** 2
+    bias = np.cumsum(weight * rate, axis=0) / (1 + np.cumsum(weight, axis=0))
+    variance += np.sum(np.cross(rate - bias, up) ** 2, axis=1)
     covariance = np.tile(np.eye(6), (len(k), 1, 1))  # which says nothing of the rest
     covariance[:, 3:, 3:] += up[:, :, None] * up[:, None] * (variance - 1)[:, None, None]
     z = np.hstack([0 * rate, rate])
