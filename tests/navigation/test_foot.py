@@ -9,8 +9,8 @@ import undrift
 from undrift.chain.monitors.screen import screened
 from undrift.core.model.calibration import uncalibrated
 from undrift.io.output import write_recording
+from undrift.navigation.foot.clipping import Clipping
 from undrift.navigation.foot.stance import is_on_foot
-from undrift.navigation.foot.zupt import Clipping
 
 from gaits import level_error, walk
 from makers import tumbling
@@ -35,6 +35,38 @@ def test_any_gait_is_tracked_with_no_option(gait):
     assert strides[:, 0] == pytest.approx(settings["period"], abs=0.05)
     distance = np.linalg.norm(np.diff(truth[:, :2], axis=0), axis=1).sum()
     assert level_error(run.trajectory, recording.reference.between(run.t[0], 99)) < 0.015 * distance
+
+
+def without(log, start, seconds):
+    kept = (log.t < start) | (log.t > start + seconds)
+    return undrift.ImuLog(log.t[kept], log.gyro[kept], log.accel[kept])
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("start, seconds", [(10.0, 0.3), (10.1, 1.0), (11.2, 3.5)])
+def test_a_gap_is_bridged_by_earlier_strides_and_widens_the_sigma(start, seconds, smooth):
+    recording = walk()
+    log = without(recording.imu, start, seconds)
+    whole, run = (undrift.navigate(x, smooth=smooth) for x in (recording, log))
+    assert np.isin(run.trajectory.t, log.t).all()
+    assert np.linalg.norm(run.trajectory.position[-1] - whole.trajectory.position[-1]) < 0.3
+    assert run.sigma[-1, 8] == pytest.approx(np.hypot(whole.sigma[-1, 8], 0.4 * seconds), rel=0.1)
+    assert np.hypot(*run.sigma[-1, :2]) > 2 * seconds
+
+
+def test_a_gap_before_any_stride_or_of_most_of_the_log_is_no_crash():
+    log = walk().imu
+    assert len(undrift.navigate(without(log, 0.001, 0.5)).footprints) > 15
+    with pytest.raises(undrift.UndriftError, match="lasts 3600 s from 12 s"):
+        undrift.navigate(replace(log, t=log.t + 3600 * (log.t > 12)))
+
+
+def test_a_track_that_begins_in_a_swing_starts_level():
+    recording = walk(start=-0.1)
+    path = undrift.navigate(recording).trajectory
+    true = recording.reference.between(path.t[0], 99).R_wb[0]
+    up = [R_wb.inv().apply([0, 0, 1]) for R_wb in (path.R_wb[0], true)]
+    assert np.degrees(np.arccos(up[0] @ up[1])) < 2
 
 
 def test_no_pose_rests_on_a_later_sample():

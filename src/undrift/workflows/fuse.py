@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from undrift.chain.status import Status
 from undrift.core.errors import UndriftError, about
 from undrift.core.model.calibration import WITHOUT_REST, Calibration
 from undrift.core.model.sensor import Noise
@@ -14,8 +13,8 @@ from undrift.navigation.blackouts import blackout_spans
 from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.navigator import aids_of, navigate
 from undrift.navigation.filter.start import rolling_as
-from undrift.navigation.foot.stance import Stance, is_on_foot
-from undrift.navigation.foot.zupt import Clipping, on_foot, with_footprints
+from undrift.navigation.foot.stance import is_on_foot
+from undrift.navigation.foot.zupt import Foot
 from undrift.navigation.result import Navigation
 from undrift.workflows.inputs import Input, as_recording
 from undrift.workflows.prepare import learned_parts, on_true_time, prepare, with_rows
@@ -41,7 +40,8 @@ def fuse(
     **reading: Any,
 ) -> Navigation:
     """Without `smooth` no pose rests on a later measurement; only the checks of the fixes' clock,
-    the gyro and the `Vehicle`'s priors, and of whether it is on a foot, see the whole log.
+    the gyro and the `Vehicle`'s priors, and of whether it is on a foot and where its first stance
+    is, look ahead.
 
     `blackouts` are starts and lengths in seconds from the first sample, in which GNSS and poses
     are withheld. Unless `inflate` fixes it, the noise's inflation follows the innovations.
@@ -58,6 +58,10 @@ def fuse(
     stages = tuple(stages)
     imu = prepare(recording, calibration, noise, stages, inflate)
     with about(recording.name):
+        restored = bool(calibration and calibration.saturation_network and "network" in stages)
+        on_foot = zero_velocity and is_on_foot(recording.imu)
+        if foot := Foot(recording.imu, imu, restored) if on_foot else None:
+            imu = foot.imu
         known_start = reference_start(imu.log, recording.reference) if from_reference else None
         problem = aids_of(recording, imu, zero_velocity, spans)
         if known_start and recording.wheel_speed:
@@ -69,11 +73,7 @@ def fuse(
             known_start=known_start,
             unscented=estimator == "ukf",
         )
-        if stance := Stance(imu.log) if zero_velocity and is_on_foot(recording.imu) else None:
-            restored = bool(calibration and calibration.saturation_network and "network" in stages)
-            clipping = Clipping(recording.imu, imu.status & Status.CLIPPED > 0, restored)
-            problem = on_foot(problem, stance, clipping)
+        problem = foot.problem(problem) if foot else problem
         run = navigate(problem, fixes, smooth, covariance, progress)
-    if stance:
-        run = with_footprints(run, stance, clipping)
+    run = foot.result(run) if foot else run
     return with_rows(replace(run, notes=(*imu.notes, *run.notes)), recording)
