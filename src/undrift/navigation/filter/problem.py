@@ -138,7 +138,8 @@ class Problem:
             before = log.between(since, log.t[first] + 1e-9)
             state, sigma = start.first_state(before, self.series, self.heading)
         x = start.packed(state, imu.samples[max(first - 4, 0) : first + 1].mean(axis=0))
-        scale = start.CALIBRATED_SCALE if imu.calibration else start.RAW_SCALE
+        left = imu.calibration.tracker.scale_spread.max() if imu.calibration else np.inf
+        scale = float(np.clip(left, start.CALIBRATED_SCALE, start.RAW_SCALE))
         core = np.append(sigma, imu.bias_spread)
         sigma = start.with_vehicle(x, core, self.vehicle, scale, self.tuning.learned_offset)
         satellites = self.schedule.satellites
