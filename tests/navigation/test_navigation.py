@@ -148,13 +148,16 @@ def test_a_steady_drift_is_not_rest():
     )
 
 
-def test_a_gap_in_the_log_is_no_divergence(trip):
+@pytest.mark.parametrize("seconds", [0.5, 4, 30])
+def test_a_gap_in_the_log_is_no_divergence(trip, seconds):
     log = trip.recording.imu
-    kept = (log.t < 60) | (log.t > 60.5)
+    kept = (log.t < 60) | (log.t > 60 + seconds)
     gapped = undrift.ImuLog(log.t[kept], log.gyro[kept], log.accel[kept])
-    run = undrift.fuse(replace(trip.recording, imu=gapped))
+    run = undrift.fuse(replace(trip.recording, imu=gapped), covariance=True)
     assert not run.diverged
-    assert miss(run, trip, 70) < 2
+    assert miss(run, trip, 69.5 + seconds) < 2
+    after = np.searchsorted(run.t, 60 + seconds)
+    assert miss(run, trip, run.t[after]) < 3 * np.sqrt(np.trace(run.covariance[after, :2, :2]))
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,12 @@ class Problem:
 
     @cached_property
     def _available(self) -> list[Measurements]:
-        return [*(m.only(~within(m.t, self.blackouts)) for m in self.outside), *self.own]
+        """Nothing can be compared with the state in a long gap, or levelled on before its end."""
+        t = self.imu.log.t
+        k = np.flatnonzero(np.diff(t) > self.tuning.longest_step_s)
+        gaps = np.column_stack([t[k] + 1e-6, t[np.minimum(k + 2, len(t) - 1)]])
+        given = (*(m.only(~within(m.t, self.blackouts)) for m in self.outside), *self.own)
+        return [m.only(~within(m.t, gaps)) if len(k) else m for m in given]
 
     @cached_property
     def first(self) -> int:
@@ -122,7 +127,7 @@ class Problem:
 
     @cached_property
     def schedule(self) -> engine.Schedule:
-        return engine.plan(self.imu, self.first, self.last, self.series, self.tuning.epoch_s)
+        return engine.plan(self.imu, self.first, self.last, self.series, self.tuning)
 
     @property
     def _levelling_s(self) -> float:

@@ -16,6 +16,10 @@ class Tuning(NamedTuple):
     tilt_products_s: float = 12.0
     """How long errors of the second order are taken to last. Those of heading and force last
     until the next fix, of heading alone through a manoeuvre, and of tilt until a turn."""
+    longest_step_s: float = 1.0
+    """For which the readings at a gap's ends are trusted. Through the rest of it, it coasts..."""
+    unseen: tuple[float, float, float] = (1.0, 0.2, 0.15)
+    """...and may accelerate by so many m/s², turn by so many rad/s, and tilt by so many rad."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
     slip_speed: float = 5.0

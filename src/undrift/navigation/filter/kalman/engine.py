@@ -14,7 +14,7 @@ from undrift.navigation.filter.kalman.bank import Bank
 from undrift.navigation.filter.kalman.linearise import probes
 from undrift.navigation.filter.measurements import Measurements
 from undrift.navigation.filter.state import CORE, KINEMATIC, copy
-from undrift.navigation.filter.tuning import Setup
+from undrift.navigation.filter.tuning import Setup, Tuning
 from undrift.navigation.inertial import Inertial, VehicleNoise
 
 ROUGH_S = 1.0  # after a shock or clipping, in which the sensor's errors are not learned
@@ -56,12 +56,12 @@ class History(NamedTuple):
 
 
 def plan(
-    imu: Inertial, first: int, last: int, series: Sequence[Measurements], epoch_s: float
+    imu: Inertial, first: int, last: int, series: Sequence[Measurements], tuning: Tuning
 ) -> Schedule:
     """From one sample of the log to another. Measurements must lie between them."""
     t = imu.log.t
     due = [np.searchsorted(t, m.t - 1e-9) for m in series]
-    regular = np.searchsorted(t, np.arange(t[first], t[last], epoch_s) - 1e-7)
+    regular = np.searchsorted(t, np.arange(t[first], t[last], tuning.epoch_s) - 1e-7)
     rows = np.unique(np.concatenate([regular, [last], *due]))
     at = np.concatenate(due)
     events = np.concatenate([m.events(k) for k, m in enumerate(series)])
@@ -69,11 +69,14 @@ def plan(
     events["lag"] += t[at] - events["t"]
     shocks = np.append(-np.inf, t[imu.rough])
     events["rough"] = t[at] - shocks[np.searchsorted(shocks, t[at], "right") - 1] < ROUGH_S
+    noise = imu.process_noise(rows, VEHICLE)
+    # What a gap loses grows with its length only for as long as it is integrated.
+    noise[:, 1, 0] /= np.maximum(np.diff(t, prepend=t[0])[rows, None] / tuning.longest_step_s, 1)
     return Schedule(
         t,
         imu.samples,
         rows,
-        imu.process_noise(rows, VEHICLE),
+        noise,
         events.take(np.argsort(at, kind="stable")),
         next((m.satellites for m in series if m.kind == models.RANGES), None),
     )
