@@ -15,10 +15,11 @@ from undrift.core.logs import GAP_STEPS, ImuLog
 from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.series import Grid, block_period
+from undrift.navigation.turn_on import USUAL, gyro_bias_prior
 from undrift.preprocess.rests import is_quiet, window_statistics
 
-RAW_BIAS = np.repeat([np.radians(2), 0.25], 3)
-"""One sigma of an uncalibrated sensor's biases."""
+RAW_BIAS = np.repeat([USUAL, 0.25], 3)
+"""One sigma of an uncalibrated sensor's usual biases."""
 CALIBRATED_ACCEL_BIAS = 0.1  # m/s²: the same after a calibration, at worst
 LOST_MOTION_VARIANCE = np.repeat([0.3, 3.0], 3) ** 2
 """The variance of the motion that is lost in a shock or clipping..."""
@@ -101,11 +102,16 @@ class Inertial:
     def rough(self) -> Mask:
         return self.status & int(Status.CLIPPED | Status.SHOCK) > 0
 
-    @property
+    @cached_property
+    def gyro_bias(self) -> Floats:
+        """The mean of what is left in the samples at power-up."""
+        return np.zeros(3) if self.calibration else gyro_bias_prior(self.log)[0]
+
+    @cached_property
     def bias_spread(self) -> Floats:
-        """One sigma of what is left in the samples at power-up."""
+        """One sigma of that, and of the accelerometer's."""
         if self.calibration is None:
-            return RAW_BIAS
+            return np.append(gyro_bias_prior(self.log)[1], RAW_BIAS[3:])
         rest = self.calibration.rest
         return np.append(
             rest.bias_spread, [min((rest.gravity_limit or 0.2) / 4, CALIBRATED_ACCEL_BIAS)] * 3
@@ -116,7 +122,6 @@ class Inertial:
         grid = Grid(self.log.t, block_period(self.log.step))
         mean, spread = window_statistics(grid.mean(self.samples)[:-1])
         quiet = is_quiet(mean, spread / IDLING)
-        quiet &= np.linalg.norm(mean[:, :3], axis=1) < 4 * RAW_BIAS[0]
         t, number = grid.edges[WINDOW::WINDOW][: len(mean)], np.arange(len(mean))
         # A smooth, slow acceleration is quiet too, and shows as a trend in the force.
         since = np.maximum.accumulate(np.where(quiet, 0, number + 2))  # once it has settled

@@ -1,7 +1,7 @@
 """A log and its measurements, and the filter's or the smoother's answer to them."""
 
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -141,8 +141,10 @@ class Problem:
         else:
             since = log.t[first] - self._levelling_s - log.step
             before = log.between(since, log.t[first] + 1e-9)
+            before = replace(before, gyro=before.gyro - imu.gyro_bias)
             state, sigma = start.first_state(before, self.series, self.heading)
         x = start.packed(state, imu.samples[max(first - 4, 0) : first + 1].mean(axis=0))
+        x[s.entries(s.GYRO_BIAS)] = imu.gyro_bias
         left = imu.calibration.tracker.scale_spread.max() if imu.calibration else np.inf
         scale = float(np.clip(left, start.CALIBRATED_SCALE, start.RAW_SCALE))
         core = np.append(sigma, imu.bias_spread)
