@@ -160,6 +160,23 @@ def test_a_gap_in_the_log_is_no_divergence(trip, seconds):
     assert miss(run, trip, run.t[after]) < 3 * np.sqrt(np.trace(run.covariance[after, :2, :2]))
 
 
+def test_a_gap_after_the_first_sample_delays_the_start(trip):
+    log = trip.recording.imu
+    kept = (log.t == log.t[0]) | (log.t > 3)
+    gapped = undrift.ImuLog(log.t[kept], log.gyro[kept], log.accel[kept])
+    assert miss(undrift.fuse(replace(trip.recording, imu=gapped)), trip, 70) < 2
+
+
+@pytest.mark.parametrize("block", [100, 200])
+def test_the_steps_of_a_slow_log_are_no_gaps(trip, block):
+    log = trip.recording.imu
+    t = log.t.reshape(-1, block).mean(axis=1)
+    means = (x.reshape(-1, block, 3).mean(axis=1) for x in (log.gyro, log.accel))
+    run = undrift.fuse(replace(trip.recording, imu=undrift.ImuLog(t, *means)))
+    assert not run.diverged
+    assert np.sqrt(np.mean(run.fix_errors[5:, 1:3] ** 2)) < 1.5
+
+
 @pytest.mark.parametrize(
     ("matrix", "cause"),
     [(3.6 * np.eye(3), "as in km/h"), (np.eye(3)[[1, 0, 2]], "east and north are swapped")],

@@ -21,10 +21,11 @@ LEVEL, VERTICAL = np.array([[USUAL, LARGE, USUAL, 0.5], [USUAL, LARGE, 0.2, 0.5]
 def gyro_bias_prior(log: ImuLog) -> tuple[Floats, Floats]:
     """Its mean and sigmas, given the first readings. Only a large bias moves the mean from zero:
     a usual one is left to the filter, which knows more of the motion."""
-    opening = log.between(log.t[0], log.t[0] + OPENING_S + log.step / 2)
-    blocks = Grid(opening.t, block_period(log.step)).mean(opening.samples)[:-1]
-    if len(blocks) < 2:
+    n = np.searchsorted(log.t, log.t[0] + OPENING_S + log.step / 2)
+    period = block_period(log.step)
+    if log.t[n - 1] - log.t[0] < 2 * period:  # too little to show a steady rate
         return np.zeros(3), np.full(3, USUAL)
+    blocks = Grid(log.t[:n], period).mean(np.hstack([log.gyro[:n], log.accel[:n]]))[:-1]
     blocks[:, 3:] /= STANDARD_GRAVITY
     rate, force = blocks.mean(axis=0).reshape(2, 3)
     rate_variance, force_variance = blocks.var(axis=0).reshape(2, 3).mean(axis=1)

@@ -7,7 +7,7 @@ import numpy as np
 from undrift.core.arrays import Floats
 from undrift.core.earth import Earth
 from undrift.core.errors import UndriftError
-from undrift.core.logs import Fixes
+from undrift.core.logs import GAP_STEPS, Fixes
 from undrift.core.progress import Progress
 from undrift.core.recording.recording import Recording
 from undrift.navigation.clocks import on_log_clock
@@ -21,6 +21,7 @@ from undrift.navigation.filter.checks.velocity import contradicted_velocity
 from undrift.navigation.filter.gnss import gnss_measurements
 from undrift.navigation.filter.problem import Problem
 from undrift.navigation.filter.ranges import range_measurements
+from undrift.navigation.filter.tuning import TUNING
 from undrift.navigation.inertial import Inertial
 from undrift.navigation.result import Estimate, Navigation
 
@@ -49,7 +50,10 @@ def aids_of(recording: Recording, imu: Inertial, zero_velocity: bool, blackouts:
         own.append(measurements.learned_velocity(*imu.velocity))
     if zero_velocity:
         own.append(measurements.at_rest(imu, earth))
-    return Problem(imu, earth, tuple(outside), tuple(own), blackouts, vehicle, scored=scored)
+    # A slow log's usual steps are no gaps.
+    tuning = TUNING._replace(longest_step_s=max(TUNING.longest_step_s, GAP_STEPS * log.step))
+    aids = tuple(outside), tuple(own)
+    return Problem(imu, earth, *aids, blackouts, vehicle, tuning=tuning, scored=scored)
 
 
 def navigate(

@@ -51,7 +51,7 @@ class Filter:
             adaptive=False,
             splits=True,
             knows_speed=False,
-            tuning=TUNING,
+            tuning=TUNING._replace(longest_step_s=np.inf),  # it has no rate to tell a gap by
         )
         self._noise = np.array([[noise.density, noise.walk], np.zeros((2, 6))]) ** 2
         self._series: dict[str, int] = {}
