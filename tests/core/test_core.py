@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from undrift import ImuLog, SensorModel, Trajectory, UndriftError
 from undrift.core.earth import normal_gravity
 from undrift.core.rotations import OpenLoop
-from undrift.core.series import Blocks, Grid, following, leads
+from undrift.core.series import Blocks, Grid, following, leads, within
 from undrift.simulate.rig import consumer_sensor
 from undrift.simulate.sensor import loop_state
 
@@ -114,3 +114,9 @@ def test_following_is_a_binary_search_for_times_in_any_order(seed, n, ordered):
     at = np.append(rng.uniform(-1, t[-1] + 1, rng.integers(400)), rng.choice(t, 20))
     at = np.sort(at) if ordered else at
     assert following(t, at).tolist() == np.searchsorted(t, at).clip(1, n - 1).tolist()
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9))))
+def test_a_time_is_within_spans_that_may_overlap_or_be_empty(spans):
+    found = within(np.arange(10.0), np.array(spans, float).reshape(-1, 2))
+    assert list(found) == [any(a <= t < b for a, b in spans) for t in range(10)]

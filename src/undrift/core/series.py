@@ -74,7 +74,8 @@ def start_stop(starts_and_lengths: Sequence[tuple[float, float]]) -> Floats:
 
 def within(t: Floats, spans: Floats) -> Mask:
     """Which times lie in any of (n, 2) starts and stops."""
-    return np.count_nonzero((t[:, None] >= spans[:, 0]) & (t[:, None] < spans[:, 1]), axis=1) > 0
+    starts, stops = np.sort(spans[spans[:, 0] < spans[:, 1]], axis=0).T
+    return np.searchsorted(starts, t, "right") > np.searchsorted(stops, t, "right")
 
 
 @kernel
