@@ -5,7 +5,7 @@ import pytest
 
 import undrift
 from undrift.core.earth import STANDARD_GRAVITY
-from undrift.navigation.turn_on import USUAL, gyro_bias_prior
+from undrift.navigation.turn_on import USUAL_SIGMA, gyro_bias_prior
 
 import trips
 
@@ -19,13 +19,13 @@ def steady(degrees, load=1.0):
 def test_a_steady_rate_that_does_not_tilt_the_sensor_is_bias():
     mean, sigma = gyro_bias_prior(steady([9, -7, 5]))
     assert np.degrees(mean) == pytest.approx([9, -7, 5], abs=1)
-    assert (sigma > USUAL).all()
+    assert (sigma > USUAL_SIGMA).all()
 
 
 def test_a_usual_bias_leaves_the_prior_as_it_was():
     mean, sigma = gyro_bias_prior(steady([1, -2, 1]))
     assert np.degrees(mean) == pytest.approx(0, abs=0.05)
-    assert sigma == pytest.approx(USUAL, rel=0.01)
+    assert sigma == pytest.approx(USUAL_SIGMA, rel=0.01)
 
 
 @pytest.mark.parametrize("bank", [0, 15, 30, 45])

@@ -15,10 +15,10 @@ from undrift.core.logs import GAP_STEPS, ImuLog
 from undrift.core.model.calibration import WINDOW, Calibration
 from undrift.core.model.sensor import Noise
 from undrift.core.series import Grid, block_period
-from undrift.navigation.turn_on import USUAL, gyro_bias_prior
+from undrift.navigation.turn_on import USUAL_SIGMA, gyro_bias_prior
 from undrift.preprocess.rests import is_quiet, window_statistics
 
-RAW_BIAS = np.repeat([USUAL, 0.25], 3)
+RAW_BIAS = np.repeat([USUAL_SIGMA, 0.25], 3)
 """One sigma of an uncalibrated sensor's usual biases."""
 CALIBRATED_ACCEL_BIAS = 0.1  # m/s²: the same after a calibration, at worst
 LOST_MOTION_VARIANCE = np.repeat([0.3, 3.0], 3) ** 2

@@ -11,10 +11,11 @@ from undrift.core.logs import ImuLog
 from undrift.core.series import Grid, block_period
 
 OPENING_S = 0.5  # of samples, which have come before any filter starts
-USUAL, LARGE = np.radians([2, 8])  # one sigma of a bias
+USUAL_SIGMA, LARGE_SIGMA = np.radians([2, 8])  # one sigma of a bias
 WEIGHT = np.array([0.7, 0.1, 0.1, 0.1])
 """Of a usual bias, a large one, and a usual one in a steady turn and in any smooth manoeuvre..."""
-LEVEL, VERTICAL = np.array([[USUAL, LARGE, USUAL, 0.5], [USUAL, LARGE, 0.2, 0.5]])
+LEVEL = np.array([USUAL_SIGMA, LARGE_SIGMA, USUAL_SIGMA, 0.5])
+VERTICAL = np.array([USUAL_SIGMA, LARGE_SIGMA, 0.2, 0.5])
 """...and one sigma of the rad/s that each reads about a level axis, and about the vertical."""
 
 
@@ -24,7 +25,7 @@ def gyro_bias_prior(log: ImuLog) -> tuple[Floats, Floats]:
     n = np.searchsorted(log.t, log.t[0] + OPENING_S + log.step / 2)
     period = block_period(log.step)
     if log.t[n - 1] - log.t[0] < 2 * period:  # too little to show a steady rate
-        return np.zeros(3), np.full(3, USUAL)
+        return np.zeros(3), np.full(3, USUAL_SIGMA)
     blocks = Grid(log.t[:n], period).mean(np.hstack([log.gyro[:n], log.accel[:n]]))[:-1]
     blocks[:, 3:] /= STANDARD_GRAVITY
     rate, force = blocks.mean(axis=0).reshape(2, 3)
@@ -34,6 +35,6 @@ def gyro_bias_prior(log: ImuLog) -> tuple[Floats, Floats]:
     turning += (rate @ force) ** 2 * max(force @ force - 1, 0)
     C = np.multiply.outer(LEVEL**2 + turning, np.eye(3))
     C += np.multiply.outer(VERTICAL**2 - LEVEL**2, np.outer(force, force))
-    surprise = np.linalg.solve(C, rate) @ rate + np.linalg.slogdet(C)[1]
-    large = softmax(np.log(WEIGHT) - surprise / 2)[1]
-    return large * rate, np.sqrt(USUAL**2 + large * rate**2)
+    deviance = np.linalg.solve(C, rate) @ rate + np.linalg.slogdet(C)[1]
+    large = softmax(np.log(WEIGHT) - deviance / 2)[1]
+    return large * rate, np.sqrt(USUAL_SIGMA**2 + large * rate**2)

@@ -17,9 +17,11 @@ class Tuning(NamedTuple):
     """How long errors of the second order are taken to last. Those of heading and force last
     until the next fix, of heading alone through a manoeuvre, and of tilt until a turn."""
     longest_step_s: float = 1.0
-    """For which the readings at a gap's ends are trusted. Through the rest of it, it coasts..."""
-    unseen: tuple[float, float, float] = (1.0, 0.2, 0.15)
-    """...and may accelerate by so many m/s², turn by so many rad/s, and tilt by so many rad."""
+    """For which the readings at a gap's ends are trusted. The filter coasts through the rest..."""
+    coasting_acceleration: float = 1.0
+    coasting_turn_rate: float = 0.2
+    coasting_tilt: float = 0.15
+    """...with these sigmas, in m/s², rad/s and rad."""
     mounting_walk: float = 1e-4
     """rad/√s: load and road move the vehicle's axes."""
     slip_speed: float = 5.0

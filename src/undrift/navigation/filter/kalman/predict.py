@@ -125,10 +125,10 @@ def predict(
     """Through a short run of samples, of which the first is the last one before. `noise` is
     (2, 6) squared densities and walks. Returns the transition's kinematic rows."""
     dt, n = t[-1] - t[0], len(P)
-    unseen = max(t[-1] - t[-2] - setup.tuning.longest_step_s, 0.0)  # a gap ends an epoch
-    if unseen > 0:
+    coasted = max(t[-1] - t[-2] - setup.tuning.longest_step_s, 0.0)  # a gap ends an epoch
+    if coasted > 0:
         t = t.copy()
-        t[-1] -= unseen
+        t[-1] -= coasted
     if setup.unscented:
         states = sigma_points(x, P)
         errors = np.zeros((len(states), KINEMATIC))
@@ -140,19 +140,21 @@ def predict(
         retract(x, shift)
     else:
         mean, sample = _propagate(x, t, samples, setup)
-        F = _transition(mean, sample, setup.earth_rate, dt - unseen, n)
+        F = _transition(mean, sample, setup.earth_rate, dt - coasted, n)
         kinematic = np.zeros((KINEMATIC, KINEMATIC))
-    for i in range(3 * (unseen > 0)):
-        x[POSITION + i] += unseen * x[VELOCITY + i]
-        for j in range(n):
-            F[POSITION + i, j] += unseen * F[VELOCITY + i, j]
+    if coasted > 0:
+        for i in range(3):
+            x[POSITION + i] += coasted * x[VELOCITY + i]
+            for j in range(n):
+                F[POSITION + i, j] += coasted * F[VELOCITY + i, j]
     FP = multiply(F, P)
     add_product(FP, F, kinematic)
     for i in range(KINEMATIC):
         for j in range(n):
             P[i, j] = P[j, i] = kinematic[i, j] if j < KINEMATIC else FP[i, j]
-    _add_noise(x, P, F, mean, noise, dt - unseen, setup.tuning)
-    _add_slow_noise(x, P, noise, dt, unseen, setup.tuning)
+    _add_noise(x, P, F, mean, noise, dt - coasted, setup.tuning)
+    _add_coasting_noise(P, coasted, setup.tuning)
+    _add_walks(x, P, noise, dt, setup.tuning)
     if P[HEADING, HEADING] > LARGEST_HEADING_SIGMA**2:
         scale_error(P, HEADING, LARGEST_HEADING_SIGMA / math.sqrt(P[HEADING, HEADING]))
     return F
@@ -177,16 +179,19 @@ def _add_noise(
 
 
 @kernel
-def _add_slow_noise(
-    x: Floats, P: Floats, noise: Floats, dt: float, unseen: float, tuning: Tuning
-) -> None:
-    """Of what goes on through a gap too, of which so many seconds were not integrated."""
-    acceleration, turn_rate, tilt = tuning.unseen
+def _add_coasting_noise(P: Floats, dt: float, tuning: Tuning) -> None:
+    angle = tuning.coasting_turn_rate * dt
     for i in range(3):
-        P[VELOCITY + i, VELOCITY + i] += (acceleration * unseen) ** 2
-        P[POSITION + i, POSITION + i] += (acceleration * unseen**2 / 2) ** 2
-        angle = turn_rate * unseen
-        P[ATTITUDE + i, ATTITUDE + i] += (angle if i == 2 else min(angle, tilt)) ** 2
+        P[VELOCITY + i, VELOCITY + i] += (tuning.coasting_acceleration * dt) ** 2
+        P[POSITION + i, POSITION + i] += (tuning.coasting_acceleration * dt**2 / 2) ** 2
+        P[ATTITUDE + i, ATTITUDE + i] += (
+            angle if i == 2 else min(angle, tuning.coasting_tilt)
+        ) ** 2
+
+
+@kernel
+def _add_walks(x: Floats, P: Floats, noise: Floats, dt: float, tuning: Tuning) -> None:
+    """Of the states that wander through a gap too."""
     for j in range(6):
         P[GYRO_BIAS + j, GYRO_BIAS + j] += noise[1, j] * dt
     if len(P) > CORE:
